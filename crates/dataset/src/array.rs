@@ -1,0 +1,157 @@
+//! Single arrays: mapped and checked for reading, streamed for writing.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use crate::npy::{DATA_OFFSET, Dtype, Element, Header};
+use crate::{ArrayEntry, Error, IoContext, Result, durable, mapping};
+
+/// Arrays up to this size are checksummed when opened, which takes a few milliseconds.
+const VERIFY_ON_OPEN_BYTES: usize = 32 << 20;
+/// Whole, aligned writes of this size let the kernel cache the file in huge pages.
+const WRITE_BYTES: usize = 4 << 20;
+
+/// A mapped `.npy` file that agrees with its manifest entry.
+#[derive(Debug)]
+pub(crate) struct Array {
+    map: Mmap,
+    pub path: PathBuf,
+    pub entry: ArrayEntry,
+}
+
+impl Array {
+    pub fn open(folder: &Path, entry: &ArrayEntry) -> Result<Self> {
+        let path = folder.join(&entry.file);
+        if path.file_name() != Some(entry.file.as_ref()) {
+            return Err(Error::damaged(path, "the manifest names a file outside the folder"));
+        }
+        if !path.exists() {
+            return Err(Error::damaged(path, "the file is missing"));
+        }
+        let file = durable::open_file(&path)?;
+        let file_bytes = file.metadata().cannot("read", &path)?.len();
+        let header = Header::read(&file, file_bytes).map_err(|why| Error::damaged(&path, why))?;
+        let expected = Header {
+            dtype: entry.dtype.in_header(),
+            shape: entry.shape.clone(),
+            fortran_order: false,
+            data_offset: DATA_OFFSET as u64,
+        };
+        let data_bytes = || header.shape.iter().product::<u64>() * header.dtype.size() as u64;
+        if header != expected || file_bytes != header.data_offset + data_bytes() {
+            let problem = format!(
+                "the manifest expects {} {:?} after a {DATA_OFFSET}-byte header, but the file has \
+                 {} {:?} in {file_bytes} bytes",
+                entry.dtype, entry.shape, header.dtype, header.shape
+            );
+            return Err(Error::damaged(path, problem));
+        }
+        let map = mapping::map(&file).cannot("map", &path)?;
+        let array = Self { map, path, entry: entry.clone() };
+        if array.bytes().len() <= VERIFY_ON_OPEN_BYTES {
+            array.verify()?;
+        }
+        Ok(array)
+    }
+
+    /// Checks the type and the shape; `None` stands for any extent.
+    pub fn expect(self, dtype: Dtype, shape: &[Option<u64>]) -> Result<Self> {
+        let found = &self.entry.shape;
+        let fits = |(want, got): (&Option<u64>, &u64)| want.is_none_or(|want| want == *got);
+        if self.entry.dtype == dtype
+            && shape.len() == found.len()
+            && shape.iter().zip(found).all(fits)
+        {
+            return Ok(self);
+        }
+        let problem = format!("{} {found:?} does not fit the manifest's counts", self.entry.dtype);
+        Err(self.damaged(problem))
+    }
+
+    pub fn verify(&self) -> Result<()> {
+        if checksum_text(xxh3_64(self.bytes())) == self.entry.xxh3 {
+            return Ok(());
+        }
+        Err(self.damaged("the contents do not match their checksum"))
+    }
+
+    pub fn damaged(&self, problem: impl Into<String>) -> Error {
+        Error::damaged(&self.path, problem)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.map[DATA_OFFSET..]
+    }
+
+    pub fn values<T: Element>(&self) -> &[T] {
+        debug_assert_eq!(T::DTYPE, self.entry.dtype);
+        bytemuck::cast_slice(self.bytes())
+    }
+}
+
+fn checksum_text(checksum: u64) -> String {
+    format!("{checksum:016x}")
+}
+
+/// Streams an array of unknown length into a `.npy` file.
+pub struct ArrayWriter<T> {
+    file: File,
+    path: PathBuf,
+    pending: Vec<u8>,
+    checksum: Xxh3,
+    elements: u64,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> ArrayWriter<T> {
+    /// Starts the file at `path`.
+    pub fn create(path: PathBuf) -> Result<Self> {
+        Ok(Self {
+            file: File::create(&path).cannot("create", &path)?,
+            path,
+            pending: vec![0; DATA_OFFSET],
+            checksum: Xxh3::new(),
+            elements: 0,
+            element: PhantomData,
+        })
+    }
+
+    /// Adds `values` at the end.
+    pub fn append(&mut self, values: &[T]) -> Result<()> {
+        let mut bytes: &[u8] = bytemuck::cast_slice(values);
+        self.checksum.update(bytes);
+        self.elements += values.len() as u64;
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(bytes.len().min(WRITE_BYTES - self.pending.len()));
+            self.pending.extend_from_slice(now);
+            bytes = later;
+            if self.pending.len() == WRITE_BYTES {
+                self.file.write_all(&self.pending).cannot("write", &self.path)?;
+                self.pending.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Completes and syncs the file: a matrix with `columns`, or else a vector.
+    pub fn finish(mut self, columns: Option<usize>) -> Result<ArrayEntry> {
+        let shape = match columns {
+            Some(columns) => vec![self.elements / columns.max(1) as u64, columns as u64],
+            None => vec![self.elements],
+        };
+        let mut complete = || {
+            self.file.write_all(&self.pending)?;
+            self.file.rewind()?;
+            self.file.write_all(&Header::encode(T::DTYPE, &shape))?;
+            self.file.sync_all()
+        };
+        complete().cannot("write", &self.path)?;
+        let file = self.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(ArrayEntry { file, dtype: T::DTYPE, shape, xxh3: checksum_text(self.checksum.digest()) })
+    }
+}

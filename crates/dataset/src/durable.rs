@@ -1,0 +1,216 @@
+//! Files that survive a crash: written beside their place, synced, renamed, and versioned.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::{Error, IoContext, Result};
+
+/// The largest manifest or settings file that is read.
+const MAX_TEXT_BYTES: u64 = 64 << 20;
+const PARTIAL_MARK: &str = ".graphmill-partial-";
+/// A younger leftover may belong to a process that has not locked it yet.
+const LEFTOVER_AGE: Duration = Duration::from_secs(10);
+
+/// Opens a regular file. A named pipe would block for ever, so it is refused first.
+pub fn open_file(path: &Path) -> Result<File> {
+    if !fs::metadata(path).cannot("open", path)?.is_file() {
+        return Err(Error::invalid(path, "expected a regular file"));
+    }
+    File::open(path).cannot("open", path)
+}
+
+/// Reads a small text file, less its byte-order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    open_file(path)?.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).cannot("read", path)?;
+    if bytes.len() as u64 > MAX_TEXT_BYTES {
+        return Err(Error::invalid(path, format!("over the limit of {MAX_TEXT_BYTES} bytes")));
+    }
+    let text = String::from_utf8(bytes)
+        .map_err(|_| Error::invalid(path, "the file is not UTF-8 text; save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// A stored JSON format: its name, and the newest version that this release knows.
+#[derive(Clone, Copy, Debug)]
+pub struct Format {
+    /// The value of the key `format`.
+    pub name: &'static str,
+    /// The value of the key `version`.
+    pub version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: String,
+    version: u32,
+    #[serde(flatten)]
+    body: T,
+}
+
+impl Format {
+    /// `body` as JSON, led by the format's name and version.
+    pub fn to_json(self, body: &impl Serialize) -> String {
+        let versioned = Versioned { format: self.name.into(), version: self.version, body };
+        serde_json::to_string_pretty(&versioned).expect("plain data serialises") + "\n"
+    }
+
+    /// Parses `text`, which came from `path`, after checking its format and version.
+    pub fn parse_json<T: DeserializeOwned>(self, text: &str, path: &Path) -> Result<T> {
+        let malformed = |error| Error::invalid(path, format!("not a valid {}: {error}", self.name));
+        let Versioned { format, version, body: () } =
+            serde_json::from_str(text).map_err(malformed)?;
+        if format != self.name {
+            return Err(Error::invalid(path, format!("expected {}, found {format}", self.name)));
+        }
+        if !(1..=self.version).contains(&version) {
+            let problem = format!(
+                "format version {version} is unknown to this graphmill, which reads up to {}; \
+                 upgrade graphmill",
+                self.version
+            );
+            return Err(Error::invalid(path, problem));
+        }
+        serde_json::from_str(text).map_err(malformed)
+    }
+
+    /// Reads the file at `path`.
+    pub fn read_json<T: DeserializeOwned>(self, path: &Path) -> Result<T> {
+        self.parse_json(&read_text(path)?, path)
+    }
+}
+
+fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Whether `name` is that of a file or folder that was still being written.
+pub fn is_partial(name: &std::ffi::OsStr) -> bool {
+    name.to_string_lossy().starts_with(PARTIAL_MARK)
+}
+
+/// Makes a rename in `folder` durable.
+fn sync_folder(folder: &Path) -> Result<()> {
+    if cfg!(unix) {
+        File::open(folder).and_then(|f| f.sync_all()).cannot("sync", folder)
+    } else {
+        Ok(())
+    }
+}
+
+/// Removes what killed writers left in `folder`. A live writer holds a lock on its own.
+pub fn remove_leftovers(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let abandoned = || -> io::Result<bool> {
+            let age = entry.metadata()?.modified()?.elapsed().unwrap_or_default();
+            Ok(age > LEFTOVER_AGE && File::open(entry.path())?.try_lock().is_ok())
+        };
+        if is_partial(&entry.file_name()) && abandoned().unwrap_or(false) {
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+        }
+    }
+}
+
+/// A file that appears at its path whole, or not at all.
+pub struct StagedFile {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl StagedFile {
+    /// Starts an empty file beside `path`.
+    pub fn create(path: &Path) -> Result<Self> {
+        remove_leftovers(parent_of(path));
+        // `make_in` keeps the usual permissions; a plain temporary file is private to its owner.
+        let file = tempfile::Builder::new()
+            .prefix(PARTIAL_MARK)
+            .make_in(parent_of(path), |path| File::create_new(path))
+            .cannot("create", path)?;
+        let _ = file.as_file().try_lock();
+        Ok(Self { file, path: path.to_owned() })
+    }
+
+    /// The file to write to.
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// Syncs the file and renames it over whatever is at its path.
+    pub fn commit(self) -> Result<()> {
+        self.file().sync_all().cannot("write", &self.path)?;
+        self.file.persist(&self.path).map_err(|failed| failed.error).cannot("write", &self.path)?;
+        sync_folder(parent_of(&self.path))
+    }
+}
+
+/// Replaces the file at `path` with `bytes`, all at once.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let staged = StagedFile::create(path)?;
+    staged.file().write_all(bytes).cannot("write", path)?;
+    staged.commit()
+}
+
+/// A folder that appears at its path whole, or not at all.
+pub struct StagedFolder {
+    folder: TempDir,
+    _lock: Option<File>,
+    path: PathBuf,
+}
+
+impl StagedFolder {
+    /// Starts an empty folder beside `path`, creating the folders above it.
+    pub fn create(path: &Path) -> Result<Self> {
+        // The real path: `.` and `dir/..` cannot be renamed over, and a link should stay a link.
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let parent = parent_of(&path);
+        fs::create_dir_all(parent).cannot("create", parent)?;
+        remove_leftovers(parent);
+        let folder = Self::scratch(&path)?;
+        let lock = File::open(folder.path()).ok().filter(|handle| handle.try_lock().is_ok());
+        Ok(Self { folder, _lock: lock, path })
+    }
+
+    fn scratch(beside: &Path) -> Result<TempDir> {
+        let builder = tempfile::Builder::new().prefix(PARTIAL_MARK).tempdir_in(parent_of(beside));
+        builder.cannot("create", beside)
+    }
+
+    /// Where the files go until [`commit`](Self::commit).
+    pub fn staging_path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Where the folder will appear.
+    pub fn final_path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Moves the folder into place. A folder already there is deleted if `replace` is set, and is
+    /// otherwise kept in place of this one, as suits two processes that fill one cache.
+    pub fn commit(mut self, replace: bool) -> Result<()> {
+        sync_folder(self.folder.path())?;
+        if let Err(error) = fs::rename(self.folder.path(), &self.path) {
+            if !self.path.is_dir() {
+                return Err(error).cannot("create", &self.path);
+            }
+            if !replace {
+                return Ok(());
+            }
+            let bin = Self::scratch(&self.path)?;
+            let old = bin.path().join("old");
+            fs::rename(&self.path, &old).cannot("replace", &self.path)?;
+            if let Err(error) = fs::rename(self.folder.path(), &self.path) {
+                let _ = fs::rename(&old, &self.path);
+                return Err(error).cannot("replace", &self.path);
+            }
+        }
+        self.folder.disable_cleanup(true);
+        sync_folder(parent_of(&self.path))
+    }
+}

@@ -1,0 +1,87 @@
+//! The typed graph, as borrowed slices. A homogeneous graph is one node type and one relation.
+
+/// The most nodes that one type can have: ids are 32 bits, and the last value means "none".
+pub const MAX_NODES: u64 = u32::MAX as u64 - 1;
+
+/// The in-edges of one relation, in compressed sparse column form.
+///
+/// Large arrays are not read when a data set is opened, so readers check what they take from them.
+#[derive(Clone, Copy, Debug)]
+pub struct Csc<'a> {
+    /// Destination `i` hears from `sources[offsets[i]..offsets[i + 1]]`.
+    pub offsets: &'a [u64],
+    /// Source ids, ascending within each destination.
+    pub sources: &'a [u32],
+}
+
+impl<'a> Csc<'a> {
+    /// The sources of the edges into `node`, or `None` if the offsets are damaged.
+    #[inline]
+    pub fn neighbors(&self, node: u32) -> Option<&'a [u32]> {
+        let bounds = self.offsets.get(node as usize..node as usize + 2)?;
+        self.sources.get(usize::try_from(bounds[0]).ok()?..usize::try_from(bounds[1]).ok()?)
+    }
+}
+
+/// A [`Csc`] that owns its arrays, for graphs that fit in memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CscBuf {
+    offsets: Vec<u64>,
+    sources: Vec<u32>,
+}
+
+impl CscBuf {
+    /// Sorts `(source, destination)` pairs; every destination must be below `destinations`.
+    pub fn from_edges(destinations: u32, edges: impl IntoIterator<Item = (u32, u32)>) -> Self {
+        let mut edges: Vec<_> = edges.into_iter().collect();
+        edges.sort_unstable_by_key(|&(source, destination)| (destination, source));
+        let mut offsets = vec![0; destinations as usize + 1];
+        for &(_, destination) in &edges {
+            offsets[destination as usize + 1] += 1;
+        }
+        for node in 0..destinations as usize {
+            offsets[node + 1] += offsets[node];
+        }
+        Self { offsets, sources: edges.into_iter().map(|(source, _)| source).collect() }
+    }
+
+    /// Borrows the arrays.
+    pub fn view(&self) -> Csc<'_> {
+        Csc { offsets: &self.offsets, sources: &self.sources }
+    }
+}
+
+/// The edges from one node type into another, or into itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Relation<'a> {
+    /// The middle of the triplet `source:name:destination`.
+    pub name: &'a str,
+    /// The node type that messages come from.
+    pub source: usize,
+    /// The node type that messages go to.
+    pub destination: usize,
+    /// Whether any node is its own neighbour.
+    pub has_self_loops: bool,
+    /// The edges.
+    pub csc: Csc<'a>,
+}
+
+/// The topology of a data set.
+#[derive(Clone, Debug)]
+pub struct Graph<'a> {
+    /// Nodes per type.
+    pub node_counts: Vec<u32>,
+    /// Every relation.
+    pub relations: Vec<Relation<'a>>,
+}
+
+impl<'a> Graph<'a> {
+    /// A graph of one node type and one relation.
+    pub fn homogeneous(csc: Csc<'a>) -> Self {
+        let nodes = csc.offsets.len() as u32 - 1;
+        let is_loop = |node| csc.neighbors(node).is_some_and(|list| list.contains(&node));
+        let has_self_loops = (0..nodes).any(is_loop);
+        let relation = Relation { name: "to", source: 0, destination: 0, has_self_loops, csc };
+        Self { node_counts: vec![nodes], relations: vec![relation] }
+    }
+}

@@ -1,0 +1,29 @@
+//! The on-disk data set: a typed graph in CSC, features, labels, splits and the user's ids.
+//!
+//! A data set is a folder of `.npy` arrays and a manifest (`docs/formats.md`). [`Dataset::open`]
+//! maps the arrays and lends views of them, so opening costs milliseconds whatever the size.
+
+mod array;
+mod dataset;
+pub mod durable;
+mod error;
+mod graph;
+mod ids;
+mod manifest;
+mod mapping;
+mod monitor;
+pub mod npy;
+mod table;
+mod task;
+mod writer;
+
+pub use array::ArrayWriter;
+pub use dataset::{Dataset, NodeType};
+pub use error::{Error, IoContext, Result};
+pub use graph::{Csc, CscBuf, Graph, MAX_NODES, Relation};
+pub use ids::{Id, Ids};
+pub use manifest::{ArrayEntry, FORMAT_VERSION, MANIFEST_FILE};
+pub use monitor::{Monitor, Progress};
+pub use table::{MAX_WIDTH, Table, Values};
+pub use task::{Labels, MAX_CLASSES, Split, Task, TaskKind};
+pub use writer::{CscWriter, DatasetWriter, NewTask};

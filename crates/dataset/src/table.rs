@@ -1,0 +1,115 @@
+//! Feature matrices, in the type they came in.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use crate::array::Array;
+use crate::npy::{Dtype, Element};
+use crate::{ArrayEntry, Result};
+
+/// The most feature columns that a node type can have.
+pub const MAX_WIDTH: usize = 1 << 20;
+
+/// A row-major matrix of features. Cloning shares the memory.
+#[derive(Clone, Debug)]
+pub struct Table {
+    storage: Arc<Storage>,
+    dtype: Dtype,
+    width: usize,
+}
+
+#[derive(Debug)]
+enum Storage {
+    Mapped(Array),
+    /// Words, so that the bytes are aligned for every element type; and the length in bytes.
+    Memory(Vec<u32>, usize),
+}
+
+/// A run of feature values.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Values<'a> {
+    F32(&'a [f32]),
+    F16(&'a [f16]),
+    Bf16(&'a [bf16]),
+}
+
+impl Values<'_> {
+    /// Converts the `out.len()` values from position `start` on.
+    #[inline(always)]
+    pub fn read(self, start: usize, out: &mut [f32]) {
+        let range = start..start + out.len();
+        match self {
+            Self::F32(values) => out.copy_from_slice(&values[range]),
+            Self::F16(values) => values[range].convert_to_f32_slice(out),
+            Self::Bf16(values) => {
+                for (out, value) in out.iter_mut().zip(&values[range]) {
+                    *out = f32::from_bits(u32::from(value.to_bits()) << 16);
+                }
+            }
+        }
+    }
+}
+
+impl Table {
+    /// Maps the array that `entry` describes, which must have `rows` rows.
+    pub fn open(folder: &Path, entry: &ArrayEntry, rows: u32) -> Result<Self> {
+        let dtype = match entry.dtype {
+            half @ (Dtype::F16 | Dtype::Bf16) => half,
+            _ => Dtype::F32,
+        };
+        let array = Array::open(folder, entry)?.expect(dtype, &[Some(rows.into()), None])?;
+        let width = entry.shape[1] as usize;
+        if !(1..=MAX_WIDTH).contains(&width) {
+            return Err(array.damaged(format!("{width} columns; expected 1 to {MAX_WIDTH}")));
+        }
+        Ok(Self { storage: Arc::new(Storage::Mapped(array)), dtype, width })
+    }
+
+    /// Copies rows of `width` values of `f32`, `f16` or `bf16`.
+    pub fn from_values<T: Element>(values: &[T], width: usize) -> Self {
+        assert!(matches!(T::DTYPE, Dtype::F32 | Dtype::F16 | Dtype::Bf16) && width > 0);
+        let storage = Storage::Memory(bytemuck::pod_collect_to_vec(values), size_of_val(values));
+        Self { storage: Arc::new(storage), dtype: T::DTYPE, width }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.bytes().len() / (self.width * self.dtype.size())
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The stored type.
+    pub fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    /// All values as stored.
+    pub fn bytes(&self) -> &[u8] {
+        match &*self.storage {
+            Storage::Mapped(array) => array.bytes(),
+            Storage::Memory(words, length) => &bytemuck::cast_slice(words)[..*length],
+        }
+    }
+
+    /// All values, row after row.
+    pub fn values(&self) -> Values<'_> {
+        match self.dtype {
+            Dtype::F16 => Values::F16(bytemuck::cast_slice(self.bytes())),
+            Dtype::Bf16 => Values::Bf16(bytemuck::cast_slice(self.bytes())),
+            _ => Values::F32(bytemuck::cast_slice(self.bytes())),
+        }
+    }
+
+    /// Converts row `row` into `out`, which is one row wide.
+    pub fn read_row(&self, row: u32, out: &mut [f32]) {
+        self.values().read(row as usize * self.width, out);
+    }
+}

@@ -1,0 +1,243 @@
+//! Writing a data set: arrays stream into a staging folder, which is renamed into place at the end.
+
+use std::fs;
+use std::path::Path;
+
+use crate::array::Array;
+use crate::durable::{self, StagedFolder};
+use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, RelationEntry, TaskEntry};
+use crate::npy::Element;
+use crate::{ArrayEntry, ArrayWriter, Csc, Dataset, Error, IoContext, Labels, Result};
+use crate::{MANIFEST_FILE, Split, TaskKind};
+
+/// The labels and splits of a data set being written.
+#[derive(Clone, Debug)]
+pub struct NewTask<'a> {
+    /// The labelled node type.
+    pub node_type: usize,
+    /// The number of classes.
+    pub classes: usize,
+    /// The user's name for each class.
+    pub class_names: Option<Vec<String>>,
+    /// A label for every node of the type.
+    pub labels: Labels<'a>,
+    /// Training, validation and test nodes, each in ascending order.
+    pub splits: [&'a [u32]; 3],
+}
+
+/// Builds a data set. Dropping it before [`finish`](Self::finish) leaves nothing behind.
+pub struct DatasetWriter {
+    folder: StagedFolder,
+    manifest: Manifest,
+}
+
+/// Streams one relation, destination after destination.
+pub struct CscWriter {
+    ends: (usize, String, usize),
+    offsets: ArrayWriter<u64>,
+    sources: ArrayWriter<u32>,
+    destinations: u32,
+    edges: u64,
+    self_loops: u64,
+}
+
+pub(crate) fn relation_file(relation: usize, part: &str) -> String {
+    format!("relation-{relation}.{part}.npy")
+}
+
+impl CscWriter {
+    /// Adds the next destinations. `part.offsets` starts at 0, and each list is ascending.
+    pub fn append(&mut self, part: Csc<'_>) -> Result<()> {
+        let ends: Vec<u64> = part.offsets[1..].iter().map(|end| self.edges + end).collect();
+        if self.ends.0 == self.ends.2 {
+            for (node, bounds) in (self.destinations..).zip(part.offsets.windows(2)) {
+                let list = &part.sources[bounds[0] as usize..bounds[1] as usize];
+                self.self_loops += list.iter().filter(|&&source| source == node).count() as u64;
+            }
+        }
+        self.destinations += ends.len() as u32;
+        self.edges += part.sources.len() as u64;
+        self.offsets.append(&ends)?;
+        self.sources.append(part.sources)
+    }
+}
+
+impl DatasetWriter {
+    /// Starts a data set that will appear at `path`, which must be new, empty or a data set.
+    pub fn create(path: &Path, name: &str) -> Result<Self> {
+        check_replaceable(path)?;
+        let manifest = Manifest { name: name.into(), ..Manifest::default() };
+        Ok(Self { folder: StagedFolder::create(path)?, manifest })
+    }
+
+    /// A place for temporary files, on the same disk as the data set.
+    pub fn scratch_folder(&self) -> &Path {
+        self.folder.staging_path()
+    }
+
+    fn array<T: Element>(&self, file: String) -> Result<ArrayWriter<T>> {
+        ArrayWriter::create(self.folder.staging_path().join(file))
+    }
+
+    fn whole<T: Element>(
+        &self,
+        file: String,
+        values: &[T],
+        columns: Option<usize>,
+    ) -> Result<ArrayEntry> {
+        let mut array = self.array(file)?;
+        array.append(values)?;
+        array.finish(columns)
+    }
+
+    /// Adds a node type and returns its number.
+    pub fn add_node_type(&mut self, name: &str, count: u32) -> usize {
+        let entry = NodeTypeEntry { name: name.into(), count, features: None, ids: None };
+        self.manifest.node_types.push(entry);
+        self.manifest.node_types.len() - 1
+    }
+
+    /// Starts the feature matrix of a node type; [`set_features`](Self::set_features) ends it.
+    pub fn features<T: Element>(&self, node_type: usize) -> Result<ArrayWriter<T>> {
+        self.array(format!("nodes-{node_type}.features.npy"))
+    }
+
+    /// Completes the feature matrix of a node type.
+    pub fn set_features<T: Element>(
+        &mut self,
+        node_type: usize,
+        rows: ArrayWriter<T>,
+        width: usize,
+    ) -> Result<()> {
+        self.manifest.node_types[node_type].features = Some(rows.finish(Some(width))?);
+        Ok(())
+    }
+
+    /// Gives the nodes of a type numbers as ids.
+    pub fn set_integer_ids(&mut self, node_type: usize, ids: &[i64]) -> Result<()> {
+        let values = self.whole(format!("nodes-{node_type}.ids.npy"), ids, None)?;
+        self.manifest.node_types[node_type].ids = Some(IdsEntry::Integer { values });
+        Ok(())
+    }
+
+    /// Gives the nodes of a type text as ids.
+    pub fn set_text_ids<'a>(
+        &mut self,
+        node_type: usize,
+        ids: impl IntoIterator<Item = &'a str>,
+    ) -> Result<()> {
+        let mut offsets = self.array(format!("nodes-{node_type}.id-offsets.npy"))?;
+        let mut bytes = self.array(format!("nodes-{node_type}.id-bytes.npy"))?;
+        let mut end = 0_u64;
+        offsets.append(&[end])?;
+        for id in ids {
+            end += id.len() as u64;
+            offsets.append(&[end])?;
+            bytes.append(id.as_bytes())?;
+        }
+        let entry = IdsEntry::Text { offsets: offsets.finish(None)?, bytes: bytes.finish(None)? };
+        self.manifest.node_types[node_type].ids = Some(entry);
+        Ok(())
+    }
+
+    /// Starts the next relation; [`add_relation`](Self::add_relation) ends it.
+    pub fn relation(&self, source: usize, name: &str, destination: usize) -> Result<CscWriter> {
+        let number = self.manifest.relations.len();
+        let mut offsets = self.array(relation_file(number, "offsets"))?;
+        offsets.append(&[0])?;
+        Ok(CscWriter {
+            ends: (source, name.into(), destination),
+            offsets,
+            sources: self.array(relation_file(number, "sources"))?,
+            destinations: 0,
+            edges: 0,
+            self_loops: 0,
+        })
+    }
+
+    /// Completes a relation and returns its number.
+    pub fn add_relation(&mut self, edges: CscWriter) -> Result<usize> {
+        let (source, name, destination) = edges.ends;
+        self.manifest.relations.push(RelationEntry {
+            source: self.manifest.node_types[source].name.clone(),
+            name,
+            destination: self.manifest.node_types[destination].name.clone(),
+            self_loops: edges.self_loops,
+            offsets: edges.offsets.finish(None)?,
+            sources: edges.sources.finish(None)?,
+        });
+        Ok(self.manifest.relations.len() - 1)
+    }
+
+    /// Lends `read` a relation that is already written.
+    pub fn with_relation<T, E: From<Error>>(
+        &self,
+        relation: usize,
+        read: impl FnOnce(Csc<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let entry = &self.manifest.relations[relation];
+        let offsets = Array::open(self.folder.staging_path(), &entry.offsets)?;
+        let sources = Array::open(self.folder.staging_path(), &entry.sources)?;
+        read(Csc { offsets: offsets.values(), sources: sources.values() })
+    }
+
+    /// Writes the labels and splits.
+    pub fn set_task(&mut self, task: NewTask<'_>) -> Result<()> {
+        let file = String::from("labels.npy");
+        let (kind, labels) = match task.labels {
+            Labels::Classes(classes) => (TaskKind::Multiclass, self.whole(file, classes, None)?),
+            Labels::Flags { values, width } => {
+                (TaskKind::Multilabel, self.whole(file, values, Some(width))?)
+            }
+        };
+        let split = |split| self.whole(format!("{split}.npy"), task.splits[split as usize], None);
+        self.manifest.task = Some(TaskEntry {
+            node_type: self.manifest.node_types[task.node_type].name.clone(),
+            kind,
+            classes: task.classes,
+            class_names: task.class_names,
+            labels,
+            train: split(Split::Train)?,
+            valid: split(Split::Valid)?,
+            test: split(Split::Test)?,
+        });
+        Ok(())
+    }
+
+    /// Moves the data set into place and opens it. One that is already there is replaced if
+    /// `replace` is set, and otherwise kept.
+    pub fn finish(self, replace: bool) -> Result<Dataset> {
+        let staging = self.folder.staging_path();
+        durable::write(&staging.join(MANIFEST_FILE), FORMAT.to_json(&self.manifest).as_bytes())?;
+        // Whatever it replaces is only deleted once the new one is known to open.
+        Dataset::open(staging)?;
+        let path = self.folder.final_path().to_owned();
+        check_replaceable(&path)?;
+        self.folder.commit(replace)?;
+        Dataset::open(&path)
+    }
+}
+
+/// Refuses a place that holds anything but the files of a data set.
+fn check_replaceable(path: &Path) -> Result<()> {
+    if !path.exists() {
+        return Ok(());
+    }
+    let refuse =
+        |what: String| Error::invalid(path, format!("{what}; choose a new or empty folder"));
+    if !path.is_dir() {
+        return Err(refuse("this is a file".into()));
+    }
+    let manifest = Manifest::read(path).ok();
+    let is_ours = |name: &str| {
+        let listed = |it: &Manifest| it.arrays().iter().any(|array| array.file == name);
+        manifest.as_ref().is_some_and(|it| name == MANIFEST_FILE || listed(it))
+    };
+    for entry in fs::read_dir(path).cannot("read", path)? {
+        let name = entry.cannot("read", path)?.file_name().to_string_lossy().into_owned();
+        if !is_ours(&name) {
+            return Err(refuse(format!("the folder holds '{name}', which import will not delete")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! Blocks: the bipartite graph that one layer computes on.
+
+use graphmill_dataset::{Graph, Relation};
+
+use crate::expand::map_lists;
+use crate::id_map::IdMap;
+use crate::{Draw, Error, Fanout, Hop, Sampler, check_seed};
+
+/// The picked edges of one relation, grouped by destination.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edges {
+    /// Destination `i` hears from `sources[offsets[i]..offsets[i + 1]]`.
+    pub offsets: Vec<u32>,
+    /// In a block, positions among the nodes of the source type.
+    pub sources: Vec<u32>,
+    /// Degrees in the whole graph, where asked for and the relation stays within one type.
+    pub degrees: Option<Degrees>,
+}
+
+impl Edges {
+    /// The sources of one destination.
+    #[inline]
+    pub fn of(&self, destination: usize) -> &[u32] {
+        &self.sources[self.offsets[destination] as usize..self.offsets[destination + 1] as usize]
+    }
+}
+
+/// In-degrees in the whole graph, by which GCN normalises.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Degrees {
+    /// Per source node of the block, not counting self-loops.
+    pub without_loops: Vec<u32>,
+    /// Per destination node, as stored.
+    pub stored: Vec<u32>,
+}
+
+/// The nodes and edges of one layer of one batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// Per node type, the ids of the source nodes. The destinations come first.
+    pub nodes: Vec<Vec<u32>>,
+    /// Per node type, how many of `nodes` are destinations.
+    pub destinations: Vec<usize>,
+    /// Per relation, the picked edges.
+    pub edges: Vec<Edges>,
+}
+
+/// Draws the blocks of batches from one graph.
+pub struct BlockBuilder<'a> {
+    graph: &'a Graph<'a>,
+    sampler: &'a dyn Sampler,
+    with_degrees: bool,
+    map: IdMap,
+}
+
+impl<'a> BlockBuilder<'a> {
+    /// Blocks will carry [`Degrees`] if `with_degrees` is set.
+    pub fn new(graph: &'a Graph<'a>, sampler: &'a dyn Sampler, with_degrees: bool) -> Self {
+        Self { graph, sampler, with_degrees, map: IdMap::default() }
+    }
+
+    /// A block per hop, the input layer's first. `fanouts[hop][relation]` starts at the seed nodes.
+    ///
+    /// Each hop is drawn afresh for all nodes so far. A node type that no earlier hop has reached
+    /// has no frontier, so relations that cannot reach the seed nodes cost nothing.
+    pub fn sample(
+        &mut self,
+        seed_type: usize,
+        seeds: &[u32],
+        fanouts: &[Vec<Fanout>],
+        draw: Draw,
+    ) -> Result<Vec<Block>, Error> {
+        for &seed in seeds {
+            check_seed(seed.into(), self.graph.node_counts[seed_type])?;
+        }
+        let mut seed_frontier = vec![Vec::new(); self.graph.node_counts.len()];
+        seed_frontier[seed_type] = seeds.to_vec();
+        let mut blocks: Vec<Block> = Vec::with_capacity(fanouts.len());
+        for (depth, fanouts) in fanouts.iter().enumerate() {
+            let frontier = blocks.last().map_or(&seed_frontier, |inner| &inner.nodes);
+            blocks.push(self.hop(frontier.clone(), depth, fanouts, draw)?);
+        }
+        blocks.reverse();
+        Ok(blocks)
+    }
+
+    fn hop(
+        &mut self,
+        mut nodes: Vec<Vec<u32>>,
+        depth: usize,
+        fanouts: &[Fanout],
+        draw: Draw,
+    ) -> Result<Block, Error> {
+        let Graph { node_counts, relations } = self.graph;
+        let destinations: Vec<usize> = nodes.iter().map(Vec::len).collect();
+        let mut edges = Vec::with_capacity(relations.len());
+        for (relation_id, (relation, &fanout)) in relations.iter().zip(fanouts).enumerate() {
+            let source_count = node_counts[relation.source];
+            let hop = Hop { draw, depth, relation_id, relation, source_count, fanout };
+            edges.push(self.sampler.expand(&hop, &nodes[relation.destination])?);
+        }
+
+        for (node_type, nodes) in nodes.iter_mut().enumerate() {
+            let outgoing = edges.iter_mut().zip(relations).filter(|(_, it)| it.source == node_type);
+            let picks: Vec<_> = outgoing.map(|(edges, _)| &mut edges.sources).collect();
+            let total = picks.iter().map(|picks| picks.len()).sum();
+            if total > 0 {
+                self.map.reset(nodes, total, node_counts[node_type]);
+                picks.into_iter().for_each(|picks| self.map.relabel(picks, nodes));
+            }
+        }
+
+        for (relation_id, (edges, relation)) in edges.iter_mut().zip(relations).enumerate() {
+            if self.with_degrees && relation.source == relation.destination {
+                let found =
+                    degrees(relation, &nodes[relation.source], destinations[relation.source]);
+                edges.degrees = Some(found.ok_or(Error::Damaged { relation: relation_id })?);
+            }
+        }
+        Ok(Block { nodes, destinations, edges })
+    }
+}
+
+fn degrees(relation: &Relation<'_>, nodes: &[u32], destinations: usize) -> Option<Degrees> {
+    let without_loops = map_lists(relation.csc, nodes, |node, list| {
+        let loops = || {
+            let first = list.partition_point(|&source| source < node);
+            list[first..].iter().take_while(|&&source| source == node).count()
+        };
+        (list.len() - if relation.has_self_loops { loops() } else { 0 }) as u32
+    })?;
+    let stored = map_lists(relation.csc, &nodes[..destinations], |_, list| list.len() as u32)?;
+    Some(Degrees { without_loops, stored })
+}

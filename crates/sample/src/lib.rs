@@ -1,0 +1,48 @@
+//! Seed nodes into blocks: neighbour and LABOR sampling, and the random generator behind them.
+//!
+//! Every draw is a pure function of its [`Key`], so a sample never depends on threads or on the
+//! order of work. A [`Sampler`] expands one frontier; a [`BlockBuilder`] strings the hops together.
+
+mod block;
+mod expand;
+mod id_map;
+mod labor;
+mod neighbor;
+mod node_set;
+mod prefetch;
+mod random;
+
+pub use block::{Block, BlockBuilder, Degrees, Edges};
+pub use expand::{Draw, Fanout, Hop, Sampler};
+pub use labor::LaborSampler;
+pub use neighbor::NeighborSampler;
+pub use node_set::NodeSet;
+pub use prefetch::{prefetch, prefetch_all};
+pub use random::{Key, Purpose};
+
+/// Why a sample could not be drawn.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// A seed node does not exist.
+    #[error("seed node {id} is out of range: there are {count} nodes, with ids from 0 to {}", i64::from(*count) - 1)]
+    SeedOutOfRange {
+        /// The id given.
+        id: i64,
+        /// The number of nodes of its type.
+        count: u32,
+    },
+    /// A neighbour list points outside its arrays or names a node that does not exist.
+    #[error("a neighbour list of relation {relation} is damaged")]
+    Damaged {
+        /// The relation's number.
+        relation: usize,
+    },
+    /// Positions within a block are 32 bits.
+    #[error("one hop of a batch has over 2^31 edges; lower --batch-size or --num-neighbors")]
+    TooManyEdges,
+}
+
+/// Checks an id that came from outside against the `count` nodes of its type.
+pub fn check_seed(id: i64, count: u32) -> Result<u32, Error> {
+    u32::try_from(id).ok().filter(|&node| node < count).ok_or(Error::SeedOutOfRange { id, count })
+}
