@@ -42,7 +42,10 @@ fn read_typed(
     let (names, numbers) = match &rows[..] {
         [names, numbers] if names.len() == numbers.len() => (names, numbers),
         _ => {
-            return Err(invalid(counts, "expected a line of node types and a line of their counts"));
+            return Err(invalid(
+                counts,
+                "expected a line of node types and a line of their counts",
+            ));
         }
     };
     let mut labelled = Vec::new();

@@ -1,1 +1,45 @@
-//! .
+//! The [`Device`] trait, over which every model is written once, and its CPU implementation.
+//!
+//! Most of a layer is one operation, [`Device::combine`]: gather, multiply, add and activate. Run
+//! over reversed edges and transposed weights, the same operation is the gradient of its input.
+
+mod cpu;
+mod device;
+mod operands;
+
+pub use cpu::Cpu;
+pub use device::Device;
+pub use operands::{
+    Activation, AdamStep, AttentionGradient, Block, Combine, Dropout, Function, Gather, Loss,
+    Product, Route, Rows, Scaling, Source, Term, WeightGradient, Weighting,
+};
+
+/// Why an operation failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A buffer could not be allocated.
+    #[error(
+        "out of memory for a {rows} x {width} matrix; lower --batch-size, --num-neighbors or --hidden"
+    )]
+    OutOfMemory {
+        /// Its rows.
+        rows: usize,
+        /// Its columns.
+        width: usize,
+    },
+    /// The operands do not fit together, which is a fault in the caller.
+    #[error("{operation} got {found} {what}, and expected {expected}")]
+    Shape {
+        /// The operation.
+        operation: &'static str,
+        /// What was counted.
+        what: &'static str,
+        /// The count in the operand.
+        found: usize,
+        /// The count that would fit.
+        expected: usize,
+    },
+}
+
+/// A result with this crate's [`Error`].
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;

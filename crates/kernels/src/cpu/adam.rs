@@ -1,0 +1,78 @@
+//! Adam's update, for whole parameters and for chosen rows of an embedding table.
+
+use rayon::prelude::*;
+
+use super::buffer::Buffer;
+use super::tiles::task_rows;
+use super::{Cpu, expect};
+use crate::{AdamStep, Result};
+
+/// Weight decay drives unused weights towards zero for ever. They are cut off here, before they
+/// become subnormal and slow every product that touches them.
+const NEGLIGIBLE: f32 = 1e-30;
+const SPARSE_TASKS: usize = 256;
+
+pub(super) fn update(
+    cpu: &Cpu,
+    step: AdamStep,
+    gradient: &Buffer,
+    rows: Option<&Vec<u32>>,
+    state: [&mut Buffer; 3],
+) -> Result {
+    let (table_rows, width) = (state[0].rows(), state[0].width());
+    expect("adam", "gradient rows", gradient.rows(), rows.map_or(table_rows, Vec::len))?;
+    expect("adam", "gradient columns", gradient.width(), width)?;
+    // Sorted by table row, so that each task finds the updates of its own part of the table.
+    let updates = rows.map(|rows| {
+        let mut updates: Vec<(u32, u32)> = rows.iter().copied().zip(0..).collect();
+        updates.par_sort_unstable();
+        updates
+    });
+    let part = task_rows(width).max(table_rows / SPARSE_TASKS);
+    let [values, means, squares] =
+        state.map(|buffer| buffer.values_mut().par_chunks_mut(part * width));
+    values.zip(means).zip(squares).enumerate().for_each(|(number, ((values, means), squares))| {
+        let own = number * part..number * part + values.len() / width;
+        cpu.vectorized(
+            #[inline(always)]
+            || {
+                let Some(updates) = &updates else {
+                    return apply(step, gradient.span(own), values, means, squares);
+                };
+                let first = updates.partition_point(|&(row, _)| (row as usize) < own.start);
+                for &(row, at) in
+                    updates[first..].iter().take_while(|(row, _)| (*row as usize) < own.end)
+                {
+                    let start = (row as usize - own.start) * width;
+                    apply(
+                        step,
+                        gradient.row(at as usize),
+                        &mut values[start..],
+                        &mut means[start..],
+                        &mut squares[start..],
+                    );
+                }
+            },
+        );
+    });
+    Ok(())
+}
+
+#[inline(always)]
+fn apply(
+    step: AdamStep,
+    gradient: &[f32],
+    values: &mut [f32],
+    means: &mut [f32],
+    squares: &mut [f32],
+) {
+    let flush = |value: f32| if value.abs() < NEGLIGIBLE { 0.0 } else { value };
+    for (((gradient, value), mean), square) in gradient.iter().zip(values).zip(means).zip(squares) {
+        let gradient = gradient + step.weight_decay * *value;
+        *mean = flush(*mean + step.rates[0] * (gradient - *mean));
+        *square = flush(*square + step.rates[1] * (gradient * gradient - *square));
+        *value = flush(
+            *value - step.step_size * *mean / (square.sqrt() / step.correction + step.epsilon),
+        );
+    }
+}

@@ -1,0 +1,96 @@
+//! Matrices in anonymous mappings: page-aligned, on huge pages, and reused from batch to batch.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use memmap2::MmapMut;
+
+use crate::{Error, Result};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// A row-major matrix of `f32` in host memory.
+#[derive(Debug, Default)]
+pub struct Buffer {
+    memory: Option<MmapMut>,
+    rows: usize,
+    width: usize,
+}
+
+impl Buffer {
+    pub(super) fn zeros(rows: usize, width: usize) -> Result<Self> {
+        let mut buffer = Self::default();
+        buffer.reshape(rows, width)?;
+        Ok(buffer)
+    }
+
+    /// Sets the shape and lends the values, which are left over from earlier use.
+    pub(super) fn reshape(&mut self, rows: usize, width: usize) -> Result<&mut [f32]> {
+        let out_of_memory = || Error::OutOfMemory { rows, width };
+        let bytes = rows.checked_mul(width * size_of::<f32>()).ok_or_else(out_of_memory)?;
+        if bytes > self.memory.as_ref().map_or(0, |memory| memory.len()) {
+            *self = Self::default();
+            // Batches vary in size. Pages of the margin cost nothing until they are touched.
+            let mut capacity = bytes.saturating_add(bytes / 8);
+            if capacity >= HUGE_PAGE / 2 {
+                capacity =
+                    capacity.checked_next_multiple_of(HUGE_PAGE).ok_or_else(out_of_memory)?;
+            }
+            let memory = MmapMut::map_anon(capacity).map_err(|_| out_of_memory())?;
+            #[cfg(target_os = "linux")]
+            let _ = memory.advise(memmap2::Advice::HugePage); // Only a hint.
+            self.memory = Some(memory);
+        }
+        (self.rows, self.width) = (rows, width);
+        Ok(self.values_mut())
+    }
+
+    #[inline]
+    pub(super) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    #[inline]
+    pub(super) fn width(&self) -> usize {
+        self.width
+    }
+
+    #[inline]
+    pub(super) fn values(&self) -> &[f32] {
+        let bytes = self.rows * self.width * size_of::<f32>();
+        self.memory.as_ref().map_or(&[], |memory| bytemuck::cast_slice(&memory[..bytes]))
+    }
+
+    #[inline]
+    pub(super) fn values_mut(&mut self) -> &mut [f32] {
+        let bytes = self.rows * self.width * size_of::<f32>();
+        self.memory
+            .as_mut()
+            .map_or(&mut [], |memory| bytemuck::cast_slice_mut(&mut memory[..bytes]))
+    }
+
+    #[inline]
+    pub(super) fn row(&self, row: usize) -> &[f32] {
+        self.span(row..row + 1)
+    }
+
+    #[inline]
+    pub(super) fn span(&self, rows: Range<usize>) -> &[f32] {
+        &self.values()[rows.start * self.width..rows.end * self.width]
+    }
+}
+
+/// Buffers that operations borrow for their temporaries.
+#[derive(Debug, Default)]
+pub(super) struct Pool(Mutex<Vec<Buffer>>);
+
+impl Pool {
+    /// The lock is not held during `work`, which may run other jobs while it waits for its own.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Buffer) -> T) -> T {
+        let free = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buffer = free().pop().unwrap_or_default();
+        let result = work(&mut buffer);
+        free().push(buffer);
+        result
+    }
+}

@@ -1,0 +1,105 @@
+//! Small loops that the compiler vectorises. None fuses a multiplication with an addition or
+//! reorders a sum, so each gives the same bits on every instruction set.
+
+/// `sums += values`, over the length of `sums`.
+#[inline(always)]
+pub(super) fn add(sums: &mut [f32], values: &[f32]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum += value;
+    }
+}
+
+/// `sums += weights[0] * rows[0] + weights[1] * rows[1] + ...`, from left to right.
+#[inline(always)]
+pub(super) fn add_weighted<const N: usize>(sums: &mut [f32], rows: [&[f32]; N], weights: [f32; N]) {
+    #[inline(always)]
+    fn lanes<const L: usize, const N: usize>(
+        sums: &mut [f32],
+        rows: [&[f32]; N],
+        weights: [f32; N],
+        at: &mut usize,
+    ) {
+        while *at + L <= sums.len() {
+            let sums = &mut sums[*at..*at + L];
+            let mut lanes = [0.0; L];
+            lanes.copy_from_slice(sums);
+            for n in 0..N {
+                let row = &rows[n][*at..*at + L];
+                for lane in 0..L {
+                    lanes[lane] += weights[n] * row[lane];
+                }
+            }
+            sums.copy_from_slice(&lanes);
+            *at += L;
+        }
+    }
+    let mut rows = rows;
+    for row in &mut rows {
+        *row = &row[..sums.len()];
+    }
+    let mut at = 0;
+    lanes::<16, N>(sums, rows, weights, &mut at);
+    lanes::<4, N>(sums, rows, weights, &mut at);
+    lanes::<1, N>(sums, rows, weights, &mut at);
+}
+
+/// The sum of `term(a[i], b[i])`, in sixteen interleaved lanes.
+#[inline(always)]
+pub(super) fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let ((a_blocks, a_rest), (b_blocks, b_rest)) =
+        (a.as_chunks::<16>(), b[..a.len()].as_chunks::<16>());
+    let mut lanes = [0.0; 16];
+    for (a, b) in a_blocks.iter().zip(b_blocks) {
+        for lane in 0..16 {
+            lanes[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let mut quarter = [0.0; 4];
+    for lane in 0..4 {
+        quarter[lane] = (lanes[lane] + lanes[lane + 8]) + (lanes[lane + 4] + lanes[lane + 12]);
+    }
+    let mut sum = (quarter[0] + quarter[2]) + (quarter[1] + quarter[3]);
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        sum += term(a, b);
+    }
+    sum
+}
+
+#[inline(always)]
+pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    sum_pairs(a, b, |a, b| a * b)
+}
+
+/// `e^x` for `x <= 0`, within 2 parts in 10^7. Below -60 it is 0, which keeps subnormal numbers,
+/// and their slow arithmetic, out of the gradients. NaN stays NaN.
+#[inline(always)]
+pub(super) fn exp_negative(x: f32) -> f32 {
+    // Adding 1.5 * 2^23 rounds to a whole number, and leaves that number in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    const LN_2_HIGH: f32 = 355.0 / 512.0;
+    const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+    let shifted = x * std::f32::consts::LOG2_E + ROUND;
+    let power = shifted - ROUND;
+    let rest = x - power * LN_2_HIGH - power * LN_2_LOW;
+    let mut series = 1.0 / 5040.0;
+    for coefficient in [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
+        series = series * rest + coefficient;
+    }
+    let two_to_power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
+    if x < -60.0 { 0.0 } else { series * two_to_power }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::exp_negative;
+
+    #[test]
+    fn exp_is_accurate_and_keeps_nan() {
+        for x in (0..600_000).map(|step| step as f32 * -1e-4) {
+            let error = f64::from(exp_negative(x)) / f64::from(x).exp() - 1.0;
+            assert!(error.abs() < 2e-7, "{x}: {error}");
+        }
+        assert_eq!([0.0, -61.0, f32::NEG_INFINITY].map(exp_negative), [1.0, 0.0, 0.0]);
+        assert!(exp_negative(f32::NAN).is_nan());
+    }
+}

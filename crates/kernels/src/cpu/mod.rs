@@ -1,0 +1,203 @@
+//! The CPU device. Work is cut into tiles by shape alone and runs on the current rayon pool.
+//!
+//! Inner loops are plain Rust, compiled once per instruction set and chosen at run time: whatever
+//! is `#[inline(always)]` inside [`Cpu::vectorized`] gets the widest vectors that the CPU has.
+
+mod activation;
+mod adam;
+mod aggregate;
+mod attention;
+mod backward;
+mod buffer;
+mod combine;
+mod edges;
+mod loss;
+mod math;
+mod matmul;
+mod norm;
+mod rows;
+mod tiles;
+
+use graphmill_dataset::Table;
+use pulp::Arch;
+
+use self::buffer::{Buffer, Pool};
+use crate::{
+    Activation, AdamStep, AttentionGradient, Combine, Device, Error, Loss, Result, Rows, Scaling,
+    WeightGradient, Weighting,
+};
+
+/// The processor that this program runs on.
+#[derive(Debug, Default)]
+pub struct Cpu {
+    arch: Arch,
+    scratch: Pool,
+}
+
+impl Cpu {
+    /// One device per instruction set that this processor has, the widest first.
+    pub fn each_instruction_set() -> Vec<Self> {
+        let mut sets = vec![Arch::new()];
+        #[cfg(target_arch = "x86_64")]
+        if matches!(sets[0], Arch::V4(_)) {
+            sets.extend(pulp::x86::V3::try_new().map(Arch::V3));
+        }
+        sets.push(Arch::Scalar);
+        sets.into_iter().map(|arch| Self { arch, scratch: Pool::default() }).collect()
+    }
+
+    /// The name of the instruction set in use.
+    pub fn instruction_set(&self) -> &'static str {
+        match self.arch {
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(_) => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            Arch::V3(_) => "AVX2",
+            #[cfg(target_arch = "aarch64")]
+            Arch::Neon(_) => "NEON",
+            _ => "baseline",
+        }
+    }
+
+    /// Runs `body`, which must be `#[inline(always)]`, compiled for this device's instruction set.
+    #[inline(always)]
+    fn vectorized<T>(&self, body: impl FnOnce() -> T) -> T {
+        self.arch.dispatch(body)
+    }
+}
+
+fn expect(operation: &'static str, what: &'static str, found: usize, expected: usize) -> Result {
+    if found == expected { Ok(()) } else { Err(Error::Shape { operation, what, found, expected }) }
+}
+
+impl Device for Cpu {
+    type Buffer = Buffer;
+    type Index = Vec<u32>;
+    type Features = rows::Features;
+    type Edges = edges::Edges;
+
+    fn upload(&self, values: &[f32], width: usize, out: &mut Buffer) -> Result {
+        expect("upload", "values beyond the last row", values.len() % width, 0)?;
+        out.reshape(values.len() / width, width)?.copy_from_slice(values);
+        Ok(())
+    }
+
+    fn download(&self, buffer: &Buffer) -> Result<Vec<f32>> {
+        Ok(buffer.values().to_vec())
+    }
+
+    fn zeros(&self, rows: usize, width: usize) -> Result<Buffer> {
+        Buffer::zeros(rows, width)
+    }
+
+    fn copy_rows(&self, rows: &Buffer, table: &mut Buffer, first_row: usize) -> Result {
+        expect("copy_rows", "columns", rows.width(), table.width())?;
+        tiles::copy(rows.values(), &mut table.values_mut()[first_row * rows.width()..]);
+        Ok(())
+    }
+
+    fn load_index(&self, index: Vec<u32>) -> Result<Vec<u32>> {
+        Ok(index)
+    }
+
+    fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<rows::Features> {
+        rows::Features::new(table, scaling)
+    }
+
+    fn load_edges(
+        &self,
+        edges: graphmill_sample::Edges,
+        nodes: &[u32],
+        weighting: Weighting,
+        reversible: bool,
+    ) -> Result<edges::Edges> {
+        edges::Edges::new(edges, nodes, weighting, reversible)
+    }
+
+    fn combine(&self, operation: Combine<'_, Self>, out: &mut Buffer) -> Result {
+        combine::forward(self, operation, out)
+    }
+
+    fn combine_backward(
+        &self,
+        gradient: &mut Buffer,
+        activation: Option<(Activation<'_, Self>, &Buffer)>,
+        weights: Vec<WeightGradient<'_, Self>>,
+        bias: Option<&mut Buffer>,
+    ) -> Result {
+        backward::parameter_gradients(self, gradient, activation, weights, bias)
+    }
+
+    fn fold_attention(&self, weight: &Buffer, vectors: [&Buffer; 2], out: &mut Buffer) -> Result {
+        attention::fold(weight, vectors, out)
+    }
+
+    fn fold_attention_backward(
+        &self,
+        gradient: &Buffer,
+        weight: (&Buffer, &mut Buffer),
+        vectors: [(&Buffer, &mut Buffer); 2],
+    ) -> Result {
+        attention::fold_backward(gradient, weight, vectors)
+    }
+
+    fn edge_softmax(
+        &self,
+        edges: &edges::Edges,
+        scores: Rows<'_, Self>,
+        scale: f32,
+        out: &mut Buffer,
+    ) -> Result {
+        attention::softmax(self, edges, scores, scale, out)
+    }
+
+    fn edge_softmax_backward(
+        &self,
+        operands: AttentionGradient<'_, Self>,
+        out: &mut Buffer,
+    ) -> Result {
+        attention::softmax_backward(self, operands, out)
+    }
+
+    fn layer_norm(
+        &self,
+        input: &Buffer,
+        affine: [&Buffer; 2],
+        activation: Activation<'_, Self>,
+        out: &mut Buffer,
+    ) -> Result {
+        norm::forward(self, input, affine, activation, out)
+    }
+
+    fn layer_norm_backward(
+        &self,
+        gradient: &mut Buffer,
+        activation: (Activation<'_, Self>, &Buffer),
+        input: &Buffer,
+        weight: &Buffer,
+        affine_gradients: [&mut Buffer; 2],
+    ) -> Result {
+        norm::backward(self, gradient, activation, input, weight, affine_gradients)
+    }
+
+    fn loss(
+        &self,
+        loss: Loss,
+        logits_and_targets: [&Buffer; 2],
+        scale: f32,
+        losses: &mut Buffer,
+        gradient: &mut Buffer,
+    ) -> Result {
+        loss::compute(self, loss, logits_and_targets, scale, losses, gradient)
+    }
+
+    fn adam(
+        &self,
+        step: AdamStep,
+        gradient: &Buffer,
+        rows: Option<&Vec<u32>>,
+        parameter_and_moments: [&mut Buffer; 3],
+    ) -> Result {
+        adam::update(self, step, gradient, rows, parameter_and_moments)
+    }
+}

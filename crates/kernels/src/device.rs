@@ -1,0 +1,139 @@
+use graphmill_dataset::Table;
+
+use crate::{
+    Activation, AdamStep, AttentionGradient, Combine, Loss, Result, Rows, Scaling, WeightGradient,
+    Weighting,
+};
+
+/// Where matrices live and are computed on.
+///
+/// Every operation reshapes its output buffer, which keeps its memory from batch to batch. Sums are
+/// in `f32`, in an order that the shapes fix, so a result never depends on the number of threads.
+pub trait Device: Sync + Sized + 'static {
+    /// A row-major matrix of `f32`.
+    type Buffer: Default + Send + Sync;
+    /// A list of row numbers or node ids.
+    type Index: Send + Sync;
+    /// A table of input features in their stored type.
+    type Features: Send + Sync;
+    /// The edges of one relation in one block.
+    type Edges: Send + Sync;
+
+    /// Copies rows of `width` values from the host.
+    fn upload(&self, values: &[f32], width: usize, out: &mut Self::Buffer) -> Result;
+
+    /// Copies a matrix to the host.
+    fn download(&self, buffer: &Self::Buffer) -> Result<Vec<f32>>;
+
+    /// A new matrix of zeros.
+    fn zeros(&self, rows: usize, width: usize) -> Result<Self::Buffer>;
+
+    /// Copies all of `rows` into `table`, from `first_row` on.
+    fn copy_rows(&self, rows: &Self::Buffer, table: &mut Self::Buffer, first_row: usize) -> Result;
+
+    /// Takes over an index from the host.
+    fn load_index(&self, index: Vec<u32>) -> Result<Self::Index>;
+
+    /// Makes a host table readable.
+    fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<Self::Features>;
+
+    /// Takes over edges whose sources are positions in `nodes`. Gradients can only flow back over
+    /// edges that are `reversible`.
+    fn load_edges(
+        &self,
+        edges: graphmill_sample::Edges,
+        nodes: &[u32],
+        weighting: Weighting,
+        reversible: bool,
+    ) -> Result<Self::Edges>;
+
+    /// Gathers, multiplies, sums and activates, without a row per edge.
+    fn combine(&self, operation: Combine<'_, Self>, out: &mut Self::Buffer) -> Result;
+
+    /// The gradients of the parameters of a [`combine`](Self::combine).
+    ///
+    /// `gradient` comes in as that of the result. Given the activation and the result, it is first
+    /// turned, in place, into that of the sum before the activation.
+    fn combine_backward(
+        &self,
+        gradient: &mut Self::Buffer,
+        activation: Option<(Activation<'_, Self>, &Self::Buffer)>,
+        weights: Vec<WeightGradient<'_, Self>>,
+        bias: Option<&mut Self::Buffer>,
+    ) -> Result;
+
+    /// Folds GAT's source and destination vectors, `[H, C]` each, into its `[H * C, in]` weight.
+    /// The `[2 * H, in]` result maps an input row straight to its scores.
+    fn fold_attention(
+        &self,
+        weight: &Self::Buffer,
+        vectors: [&Self::Buffer; 2],
+        out: &mut Self::Buffer,
+    ) -> Result;
+
+    /// Adds to the weight's gradient, and overwrites those of the vectors.
+    fn fold_attention_backward(
+        &self,
+        gradient: &Self::Buffer,
+        weight: (&Self::Buffer, &mut Self::Buffer),
+        vectors: [(&Self::Buffer, &mut Self::Buffer); 2],
+    ) -> Result;
+
+    /// `[edges, H]` coefficients: per destination and head, `scale` times the softmax of
+    /// `LeakyReLU(source's score + destination's score)` with slope 0.2. A node's `scores` are its
+    /// `H` as a source, then its `H` as a destination.
+    fn edge_softmax(
+        &self,
+        edges: &Self::Edges,
+        scores: Rows<'_, Self>,
+        scale: f32,
+        out: &mut Self::Buffer,
+    ) -> Result;
+
+    /// The gradient of the scores, through both the softmax and the weighted sum that followed it.
+    fn edge_softmax_backward(
+        &self,
+        operands: AttentionGradient<'_, Self>,
+        out: &mut Self::Buffer,
+    ) -> Result;
+
+    /// Normalises each row (epsilon 1e-5), applies a weight and a bias, then activates.
+    fn layer_norm(
+        &self,
+        input: &Self::Buffer,
+        affine: [&Self::Buffer; 2],
+        activation: Activation<'_, Self>,
+        out: &mut Self::Buffer,
+    ) -> Result;
+
+    /// Turns `gradient`, in place, from that of the result into that of `input`, and overwrites
+    /// the gradients of the weight and the bias.
+    fn layer_norm_backward(
+        &self,
+        gradient: &mut Self::Buffer,
+        activation: (Activation<'_, Self>, &Self::Buffer),
+        input: &Self::Buffer,
+        weight: &Self::Buffer,
+        affine_gradients: [&mut Self::Buffer; 2],
+    ) -> Result;
+
+    /// Each row's loss, as one column, and the gradient of `scale` times their sum.
+    fn loss(
+        &self,
+        loss: Loss,
+        logits_and_targets: [&Self::Buffer; 2],
+        scale: f32,
+        losses: &mut Self::Buffer,
+        gradient: &mut Self::Buffer,
+    ) -> Result;
+
+    /// Updates a parameter and its two moments. With `rows`, which are distinct, `gradient` has a
+    /// row for each of them and the other rows stay as they are.
+    fn adam(
+        &self,
+        step: AdamStep,
+        gradient: &Self::Buffer,
+        rows: Option<&Self::Index>,
+        parameter_and_moments: [&mut Self::Buffer; 3],
+    ) -> Result;
+}

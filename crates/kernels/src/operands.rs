@@ -1,0 +1,230 @@
+//! The arguments of [`Device`] operations.
+//!
+//! Weights are `[out, in]`, as in PyTorch. With `H` heads, a row is either `H` slices side by side
+//! or a single slice that all heads share: every head reads a shared input, and adds into a shared
+//! output. Which it is follows from the widths.
+
+use graphmill_sample::Key;
+
+use crate::Device;
+
+/// The nodes and edges of one layer of one batch, on a device.
+pub struct Block<D: Device> {
+    /// Per node type, the ids of the source nodes. The destinations come first.
+    pub nodes: Vec<D::Index>,
+    /// Per node type, the number of source nodes.
+    pub sources: Vec<usize>,
+    /// Per node type, the number of destination nodes.
+    pub destinations: Vec<usize>,
+    /// Per relation, the edges.
+    pub edges: Vec<D::Edges>,
+}
+
+/// How much each edge counts when a destination sums its sources.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weighting {
+    /// The mean; zero where there is no edge.
+    Mean,
+    /// GCN's normalisation by the whole graph's degrees, over exactly one self-loop per node.
+    Degree,
+    /// Coefficients from [`Device::edge_softmax`], over exactly one self-loop per node.
+    Attention,
+}
+
+/// Standardisation of feature columns as they are read: `(x - shift) * scale`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scaling {
+    /// Per column.
+    pub shift: Vec<f32>,
+    /// Per column.
+    pub scale: Vec<f32>,
+}
+
+/// A table that rows can be read from.
+pub enum Source<'a, D: Device> {
+    /// A computed matrix, or a parameter.
+    Buffer(&'a D::Buffer),
+    /// Input features in their stored type.
+    Features(&'a D::Features),
+}
+
+/// A table and an index into it. Operations read through it, so rows are never copied up front.
+pub struct Rows<'a, D: Device> {
+    /// The table.
+    pub source: Source<'a, D>,
+    /// Row `i` is row `index[i]` of the table; without an index, row `i` itself.
+    pub index: Option<&'a D::Index>,
+}
+
+impl<'a, D: Device> Rows<'a, D> {
+    /// All rows of `buffer`, in order.
+    pub fn of(buffer: &'a D::Buffer) -> Self {
+        Self { source: Source::Buffer(buffer), index: None }
+    }
+}
+
+/// Edges to sum over.
+pub struct Route<'a, D: Device> {
+    /// The edges, with their [`Weighting`].
+    pub edges: &'a D::Edges,
+    /// For [`Weighting::Attention`], a coefficient per edge and head.
+    pub attention: Option<&'a D::Buffer>,
+}
+
+/// Which input rows make up output row `i`.
+pub enum Gather<'a, D: Device> {
+    /// Row `i`, or zero if the input has fewer rows.
+    Own,
+    /// The weighted sum over the sources of destination `i`.
+    Sources(Route<'a, D>),
+    /// The weighted sum over the destinations of source `i`: the gradient of `Sources`.
+    Destinations(Route<'a, D>),
+}
+
+/// A multiplication by a weight matrix.
+pub struct Product<'a, D: Device> {
+    /// `[heads * out, in]`; each head owns consecutive rows.
+    pub weight: &'a D::Buffer,
+    /// Each head multiplies its own `in` columns of the gathered row.
+    pub heads: usize,
+    /// Map `out` columns back to `in` columns instead: the gradient of the product.
+    pub transposed: bool,
+}
+
+/// One summand of [`Combine`].
+pub struct Term<'a, D: Device> {
+    /// What is read.
+    pub input: Rows<'a, D>,
+    /// Which rows of it.
+    pub gather: Gather<'a, D>,
+    /// What the gathered rows are multiplied by.
+    pub product: Option<Product<'a, D>>,
+    /// Receives the gathered rows of a term with a product, which its weight's gradient needs.
+    pub keep: Option<&'a mut D::Buffer>,
+}
+
+impl<'a, D: Device> Term<'a, D> {
+    /// Gathers from `input`, with no product.
+    pub fn new(input: Rows<'a, D>, gather: Gather<'a, D>) -> Self {
+        Self { input, gather, product: None, keep: None }
+    }
+
+    /// Multiplies from `in` columns to `out` columns.
+    pub fn times(self, weight: &'a D::Buffer, heads: usize) -> Self {
+        Self { product: Some(Product { weight, heads, transposed: false }), ..self }
+    }
+
+    /// Multiplies from `out` columns back to `in` columns.
+    pub fn back_through(self, weight: &'a D::Buffer, heads: usize) -> Self {
+        Self { product: Some(Product { weight, heads, transposed: true }), ..self }
+    }
+}
+
+/// `activation(bias + sum of terms)`.
+pub struct Combine<'a, D: Device> {
+    /// Rows of the result.
+    pub rows: usize,
+    /// Columns of the result.
+    pub width: usize,
+    /// Added in this order.
+    pub terms: Vec<Term<'a, D>>,
+    /// One row.
+    pub bias: Option<&'a D::Buffer>,
+    /// Applied last.
+    pub activation: Option<Activation<'a, D>>,
+}
+
+impl<'a, D: Device> Combine<'a, D> {
+    /// The plain sum of `terms`.
+    pub fn sum(rows: usize, width: usize, terms: Vec<Term<'a, D>>) -> Self {
+        Self { rows, width, terms, bias: None, activation: None }
+    }
+}
+
+/// A non-linearity. Both keep NaN, so that a fault reaches the loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Function {
+    Relu,
+    Elu,
+}
+
+/// Dropout whose mask is a function of the node and the column, not of the place in the batch.
+pub struct Dropout<'a, D: Device> {
+    /// The share that is zeroed, from 0 up to but not including 1.
+    pub probability: f32,
+    /// An element is kept if `key.with(node).column(column)` is at least `probability` * 2^32.
+    pub key: Key,
+    /// The node of each row.
+    pub nodes: &'a D::Index,
+}
+
+/// What follows a hidden layer.
+pub struct Activation<'a, D: Device> {
+    /// The non-linearity.
+    pub function: Function,
+    /// Applied after it.
+    pub dropout: Option<Dropout<'a, D>>,
+}
+
+/// A request for the gradient of the weight in one [`Product`].
+pub struct WeightGradient<'a, D: Device> {
+    /// The rows that were multiplied.
+    pub input: Rows<'a, D>,
+    /// As in the product.
+    pub heads: usize,
+    /// Has the weight's shape already, and is overwritten.
+    pub out: &'a mut D::Buffer,
+}
+
+/// The operands of [`Device::edge_softmax_backward`].
+pub struct AttentionGradient<'a, D: Device> {
+    /// The edges, loaded as reversible.
+    pub edges: &'a D::Edges,
+    /// What [`Device::edge_softmax`] was given.
+    pub scores: &'a D::Buffer,
+    /// Likewise.
+    pub scale: f32,
+    /// What it returned.
+    pub attention: &'a D::Buffer,
+    /// The source rows that were summed with those coefficients.
+    pub values: Rows<'a, D>,
+    /// The gradient of those sums, a row per destination.
+    pub gradient: &'a D::Buffer,
+}
+
+/// A loss over logits and targets of the same shape. The targets carry the class weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// Cross-entropy. A row's target is its weight at its class, and zero elsewhere.
+    Softmax,
+    /// Binary cross-entropy per column. A target is its weight for a positive, minus its weight
+    /// for a negative, and zero if unknown.
+    Sigmoid,
+}
+
+/// The constants of one step of Adam:
+/// `p -= step_size * m / (sqrt(v) / correction + epsilon)`, with `weight_decay * p` in the gradient.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct AdamStep {
+    pub step_size: f32,
+    pub correction: f32,
+    pub epsilon: f32,
+    pub weight_decay: f32,
+    /// One minus each of the two betas: how far a moment moves towards the new gradient.
+    pub rates: [f32; 2],
+}
+
+// Deriving would demand `D: Copy`, though these hold only references.
+macro_rules! copyable {
+    ($($name:ident),*) => {$(
+        impl<D: Device> Copy for $name<'_, D> {}
+        impl<D: Device> Clone for $name<'_, D> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+    )*};
+}
+copyable!(Source, Rows, Route, Gather, Product, Dropout, Activation);

@@ -1,0 +1,65 @@
+//! The one kind of layer. For a node `i`:
+//!
+//! ```text
+//! h_i = activation(norm(bias + root x_i + sum over paths of weight sum_j c_ij x_j))
+//! ```
+//!
+//! A layer holds only the terms that can reach the labelled type.
+
+use graphmill_kernels::Function;
+
+/// A position in the model's list of parameters.
+pub(crate) type ParameterId = usize;
+
+#[derive(Debug)]
+pub(crate) struct Layer {
+    /// From 0 at the input.
+    pub number: usize,
+    /// Per node type.
+    pub input_widths: Vec<usize>,
+    /// Per node type, whether anything before this layer learns from its input's gradient.
+    pub passes_gradient: Vec<bool>,
+    pub width: usize,
+    /// `None` in the last layer.
+    pub function: Option<Function>,
+    pub outputs: Vec<Output>,
+    pub paths: Vec<Path>,
+}
+
+/// The terms of one destination type that involve no neighbour.
+#[derive(Debug)]
+pub(crate) struct Output {
+    pub node_type: usize,
+    /// Weights on the node's own row. Several are added up first, and so cost one product.
+    pub roots: Vec<ParameterId>,
+    pub biases: Vec<ParameterId>,
+    /// The normalisation's weight and bias.
+    pub norm: Option<[ParameterId; 2]>,
+}
+
+/// The messages along one relation.
+#[derive(Debug)]
+pub(crate) struct Path {
+    pub relation: usize,
+    pub source: usize,
+    pub destination: usize,
+    pub weight: ParameterId,
+    /// The rows of the weight: all heads side by side.
+    pub projected_width: usize,
+    pub attention: Option<Attention>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Attention {
+    /// For sources, then for destinations.
+    pub vectors: [ParameterId; 2],
+    pub heads: usize,
+    /// 1 where heads are concatenated, and 1 / heads where they are averaged.
+    pub scale: f32,
+}
+
+impl Path {
+    pub fn heads(&self) -> usize {
+        self.attention.map_or(1, |attention| attention.heads)
+    }
+}

@@ -1,0 +1,162 @@
+//! A model: its layers and the values of its parameters.
+
+use graphmill_kernels::{Block, Device, Result, Rows, Source};
+use graphmill_sample::{Key, Purpose};
+
+use crate::layer::Layer;
+use crate::{Order, Orders, Spec, architecture};
+
+/// How a parameter is trained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// As a whole, at every step.
+    Dense,
+    /// Row by row, when its node is in the batch: the input of this node type.
+    Embedding(usize),
+    /// Never: it cannot reach the labelled type. It is all zeros, and is there for PyG to load.
+    Unused,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Initial {
+    /// Between minus and plus this bound.
+    Uniform(f32),
+    Constant(f32),
+}
+
+/// One tensor of a model.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    /// Its key in PyG's `state_dict`.
+    pub name: String,
+    /// Its shape there.
+    pub shape: Vec<usize>,
+    /// How it is trained.
+    pub role: Role,
+    pub(crate) initial: Initial,
+}
+
+impl Parameter {
+    /// The number of values.
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Its columns as a matrix: the last axis.
+    pub fn width(&self) -> usize {
+        self.shape[self.shape.len() - 1]
+    }
+
+    /// Its rows as a matrix: all other axes.
+    pub fn rows(&self) -> usize {
+        self.size() / self.width()
+    }
+
+    /// The values before training, a function of the seed and the name alone.
+    fn initial_values(&self, seed: u64) -> Vec<f32> {
+        let key = Key::new(Purpose::Initialize, seed).with_name(&self.name);
+        match self.initial {
+            Initial::Uniform(bound) => {
+                (0..self.size() as u64).map(|at| bound * key.with(at).signed_unit()).collect()
+            }
+            Initial::Constant(value) => vec![value; self.size()],
+        }
+    }
+}
+
+/// A graph neural network on a device.
+pub struct Model<D: Device> {
+    spec: Spec,
+    pub(crate) layers: Vec<Layer>,
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) values: Vec<D::Buffer>,
+}
+
+impl<D: Device> Model<D> {
+    /// A model whose parameters are all zero, to be initialised or loaded.
+    pub fn zeroed(device: &D, spec: Spec) -> Result<Self> {
+        let (layers, parameters) = architecture::build(&spec);
+        let values = parameters
+            .iter()
+            .map(|it| device.zeros(it.rows(), it.width()))
+            .collect::<Result<_>>()?;
+        Ok(Self { spec, layers, parameters, values })
+    }
+
+    /// Draws the parameters that training starts from.
+    pub fn initialize(&mut self, device: &D, seed: u64) -> Result {
+        let mut used =
+            self.parameters.iter().zip(&mut self.values).filter(|(it, _)| it.role != Role::Unused);
+        used.try_for_each(|(it, value)| device.upload(&it.initial_values(seed), it.width(), value))
+    }
+
+    /// The model's shape.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The parameters.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    /// The value of each parameter.
+    pub fn values(&self) -> &[D::Buffer] {
+        &self.values
+    }
+
+    /// Replaces the value of parameter number `id`.
+    pub fn set(&mut self, device: &D, id: usize, values: &[f32]) -> Result {
+        device.upload(values, self.parameters[id].width(), &mut self.values[id])
+    }
+
+    /// The number of layers.
+    pub fn depth(&self) -> usize {
+        self.layers.len()
+    }
+
+    /// The width of a layer's output.
+    pub fn width(&self, layer: usize) -> usize {
+        self.layers[layer].width
+    }
+
+    /// The learned input rows of `nodes`, if their type has an embedding.
+    pub fn embedding<'a>(&'a self, node_type: usize, nodes: &'a D::Index) -> Option<Rows<'a, D>> {
+        let id = self.parameters.iter().position(|it| it.role == Role::Embedding(node_type))?;
+        Some(Rows { source: Source::Buffer(&self.values[id]), index: Some(nodes) })
+    }
+
+    /// What loading a block for this model involves. With the `orders` of training, the blocks
+    /// will be fit for the backward pass.
+    pub fn block_loader(
+        &self,
+        orders: Option<&Orders>,
+    ) -> impl Fn(&D, usize, graphmill_sample::Block) -> Result<Block<D>> + Sync + Send + use<D>
+    {
+        let weighting = self.spec.architecture.weighting();
+        let source_types: Vec<_> = self.spec.schema.relations.iter().map(|it| it.source).collect();
+        let mut reversible = vec![vec![false; source_types.len()]; self.layers.len()];
+        for (layer, orders) in self.layers.iter().zip(orders.iter().flat_map(|it| &it.0)) {
+            for (path, &order) in layer.paths.iter().zip(orders) {
+                reversible[layer.number][path.relation] = layer.passes_gradient[path.source]
+                    || path.attention.is_some()
+                    || order == Order::TransformFirst;
+            }
+        }
+        move |device, layer, graphmill_sample::Block { nodes, destinations, edges }| {
+            let relations = edges.into_iter().zip(&source_types).zip(&reversible[layer]);
+            let load = |((edges, &source), &reversible): ((_, &usize), _)| {
+                device.load_edges(edges, &nodes[source], weighting, reversible)
+            };
+            Ok(Block {
+                edges: relations.map(load).collect::<Result<_>>()?,
+                sources: nodes.iter().map(Vec::len).collect(),
+                nodes: nodes
+                    .into_iter()
+                    .map(|ids| device.load_index(ids))
+                    .collect::<Result<_>>()?,
+                destinations,
+            })
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What fixes a model's shape.
+
+use graphmill_kernels::Weighting;
+use graphmill_sample::Fanout;
+use serde::{Deserialize, Serialize};
+
+/// A family of layers. `docs/models.md` has the formulas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Architecture {
+    Sage,
+    Gcn,
+    Gat,
+    Rgcn,
+}
+
+impl Architecture {
+    /// How the model sums a node's neighbours.
+    pub fn weighting(self) -> Weighting {
+        match self {
+            Self::Sage | Self::Rgcn => Weighting::Mean,
+            Self::Gcn => Weighting::Degree,
+            Self::Gat => Weighting::Attention,
+        }
+    }
+}
+
+/// One node type, as a model sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeSpec {
+    /// The type's name.
+    pub name: String,
+    /// The number of nodes.
+    pub count: u32,
+    /// The width of a node's input row.
+    pub width: usize,
+    /// Whether that row is a learned embedding rather than a feature.
+    pub learned: bool,
+}
+
+/// One relation, as a model sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RelationSpec {
+    /// The node type that messages come from.
+    pub source: usize,
+    /// The relation's own name.
+    pub name: String,
+    /// The node type that messages go to.
+    pub destination: usize,
+}
+
+/// The types of a graph and the task on it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schema {
+    /// The node types.
+    pub node_types: Vec<NodeSpec>,
+    /// The relations.
+    pub relations: Vec<RelationSpec>,
+    /// The labelled node type.
+    pub target: usize,
+    /// The width of the last layer.
+    pub classes: usize,
+}
+
+impl Schema {
+    /// Whether there is one node type and one relation, which GCN and GAT need.
+    pub fn is_homogeneous(&self) -> bool {
+        self.node_types.len() == 1 && self.relations.len() == 1
+    }
+
+    /// A relation's source type, name and destination type, joined by `separator`.
+    pub fn triplet(&self, relation: usize, separator: &str) -> String {
+        let RelationSpec { source, name, destination } = &self.relations[relation];
+        [self.node_types[*source].name.as_str(), name, &self.node_types[*destination].name]
+            .join(separator)
+    }
+}
+
+/// A model's shape.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// GCN and GAT need a homogeneous schema.
+    pub architecture: Architecture,
+    /// The graph's types.
+    pub schema: Schema,
+    /// `fanouts[hop][relation]`, from the seed nodes outwards; a layer per hop. A relation whose
+    /// fan-out is zero is no part of that layer, in inference either.
+    pub fanouts: Vec<Vec<Fanout>>,
+    /// The whole width of a hidden layer; for GAT, a multiple of `heads`.
+    pub hidden: usize,
+    /// GAT's heads.
+    pub heads: usize,
+    /// Whether hidden layers normalise each node's row.
+    pub layer_norm: bool,
+}
+
+impl Spec {
+    /// For the seed nodes and then for each hop, the node types that a batch can hold.
+    pub fn reached(&self) -> Vec<Vec<bool>> {
+        let types = 0..self.schema.node_types.len();
+        let mut reached = vec![types.map(|it| it == self.schema.target).collect::<Vec<_>>()];
+        for (hop, fanouts) in self.fanouts.iter().enumerate() {
+            let mut next = reached[hop].clone();
+            for (relation, &fanout) in self.schema.relations.iter().zip(fanouts) {
+                next[relation.source] |=
+                    reached[hop][relation.destination] && fanout != Fanout::AtMost(0);
+            }
+            reached.push(next);
+        }
+        reached
+    }
+}
