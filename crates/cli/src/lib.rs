@@ -1,1 +1,80 @@
-//! .
+//! The `graphmill` command line, a thin front over the `graphmill` library (internal).
+
+mod arguments;
+mod display;
+mod signals;
+mod training_flags;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use clap::Parser;
+use graphmill::{Context, ErrorKind, Output, Result};
+
+use crate::arguments::{Arguments, Command};
+use crate::display::Display;
+
+/// Runs the command line `words`, the program's name first, and returns the exit status.
+pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = match Arguments::try_parse_from(arguments::with_hyphens(words)) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { 2 } else { 0 };
+        }
+    };
+    let profile = matches!(arguments.command, Command::Train { profile: true, .. });
+    let display = Arc::new(Display::new(arguments.json, profile));
+    match execute(arguments, &display) {
+        Ok(()) => display.finish(),
+        Err(error) => {
+            display.error(&error);
+            if error.kind() == ErrorKind::Usage { 2 } else { 1 }
+        }
+    }
+}
+
+fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
+    let observer = Arc::clone(display);
+    let context = Context::new(arguments.threads)?.on_event(move |event| observer.event(event));
+    signals::stop_on_signals(context.stop_flag());
+    match arguments.command {
+        Command::Import { source, out, flags } => {
+            display.info(&graphmill::import(&context, &source, &out, &flags.options())?);
+        }
+        Command::Info { data, verify } => {
+            let info = graphmill::info(&context, &data)?;
+            if verify {
+                graphmill::verify(&context, &data)?;
+                display.note("every array matches its checksum");
+            }
+            display.info(&info);
+        }
+        Command::Train { data, out, resume, flags, .. } => {
+            let output = match &out {
+                Some(folder) if resume => Output::Resume(folder),
+                Some(folder) => Output::New(folder),
+                None => Output::Discard,
+            };
+            let outcome = graphmill::train(&context, &data, &flags.options()?, output)?;
+            display.note(&match out {
+                Some(folder) => format!("the run is in {}", folder.display()),
+                None => "the model was not kept; --out RUN keeps it".into(),
+            });
+            display.outcome(&outcome);
+        }
+        Command::Evaluate { run, data } => {
+            display.outcome(&graphmill::evaluate(&context, &run, data.as_deref())?);
+        }
+        Command::Predict { run, out, flags } => {
+            display.predicted(graphmill::predict(&context, &run, &out, &flags.options())?, &out);
+        }
+        Command::Bench { data, batches, flags } => {
+            let options = flags.options()?;
+            let model = || options.model.unwrap_or(graphmill::Model::Sage).to_string();
+            let workload = flags.recipe.clone().unwrap_or_else(model);
+            display.benchmark(&workload, &graphmill::bench(&context, &data, &options, batches)?);
+        }
+    }
+    Ok(())
+}

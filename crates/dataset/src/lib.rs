@@ -24,6 +24,6 @@ pub use graph::{Csc, CscBuf, Graph, MAX_NODES, Relation};
 pub use ids::{Id, Ids};
 pub use manifest::{ArrayEntry, FORMAT_VERSION, MANIFEST_FILE};
 pub use monitor::{Monitor, Progress};
-pub use table::{MAX_WIDTH, Table, Values};
+pub use table::{MAX_WIDTH, Scaling, Table, Values};
 pub use task::{Labels, MAX_CLASSES, Split, Task, TaskKind};
 pub use writer::{CscWriter, DatasetWriter, NewTask};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
 use crate::npy::{Dtype, Element};
@@ -50,6 +51,25 @@ impl Values<'_> {
                     *out = f32::from_bits(u32::from(value.to_bits()) << 16);
                 }
             }
+        }
+    }
+}
+
+/// Standardisation of feature columns as they are read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scaling {
+    /// Per column, what is subtracted first.
+    pub shift: Vec<f32>,
+    /// Per column, what the difference is multiplied by.
+    pub scale: Vec<f32>,
+}
+
+impl Scaling {
+    /// Standardises one row in place.
+    #[inline(always)]
+    pub fn apply(&self, row: &mut [f32]) {
+        for ((value, shift), scale) in row.iter_mut().zip(&self.shift).zip(&self.scale) {
+            *value = (*value - shift) * scale;
         }
     }
 }

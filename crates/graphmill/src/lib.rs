@@ -1,1 +1,50 @@
-//! .
+//! Mini-batch training of graph neural networks on very large graphs.
+//!
+//! Each command of the `graphmill` program is one function here.
+//!
+//! ```no_run
+//! use graphmill::{Context, Options, Output};
+//!
+//! let context = Context::new(None)?;
+//! let mut options = Options::recipe("sage")?;
+//! options.epochs = Some(3);
+//! let outcome = graphmill::train(&context, "demo".as_ref(), &options, Output::New("run".as_ref()))?;
+//! println!("test {}: {:?}", outcome.metric, outcome.test);
+//! # Ok::<(), graphmill::Error>(())
+//! ```
+
+mod batches;
+mod bench;
+mod choices;
+mod context;
+mod data;
+mod epochs;
+mod error;
+mod evaluate;
+mod inference;
+mod info;
+mod inputs;
+mod metrics;
+mod objective;
+mod options;
+mod pipeline;
+mod predict;
+mod problem;
+mod report;
+mod run;
+mod settings;
+mod setup;
+mod train;
+mod trainer;
+
+pub use bench::{Benchmark, bench};
+pub use choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
+pub use context::{Context, Event};
+pub use data::{ImportOptions, import};
+pub use error::{Error, ErrorKind, Result};
+pub use evaluate::evaluate;
+pub use info::{Info, NodeTypeInfo, RelationInfo, info, verify};
+pub use options::Options;
+pub use predict::{PredictOptions, Prediction, predict};
+pub use report::{Epoch, Outcome, Profile, Spread};
+pub use train::{Output, train};

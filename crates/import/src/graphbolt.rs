@@ -65,11 +65,30 @@ struct Reader<'a, 'b> {
     only_type: Option<String>,
 }
 
+fn read_metadata(path: &Path) -> Result<Metadata> {
+    serde_saphyr::from_str(&durable::read_text(path)?)
+        .map_err(|error| invalid(path, error.without_snippet().to_string()))
+}
+
+/// The metadata, and every file that it names.
+pub(crate) fn parts(root: &Path) -> Vec<PathBuf> {
+    let mut parts = vec![root.join(METADATA)];
+    if let Ok(Metadata { graph, feature_data, tasks }) = read_metadata(&parts[0]) {
+        let sets = tasks
+            .into_iter()
+            .flatten()
+            .flat_map(|it| [it.train_set, it.validation_set, it.test_set]);
+        let entries = [graph.and_then(|graph| graph.edges), feature_data].into_iter().flatten();
+        let entries = entries.chain(sets.flatten().flatten().map(|set| set.data));
+        parts.extend(entries.flatten().map(|entry| root.join(entry.path)));
+    }
+    parts
+}
+
 pub(crate) fn read(root: &Path, builder: &mut Builder<'_>, options: &Options) -> Result<()> {
     builder.undirected = options.undirected.unwrap_or(false);
     let path = root.join(METADATA);
-    let metadata: Metadata = serde_saphyr::from_str(&durable::read_text(&path)?)
-        .map_err(|error| invalid(&path, error.without_snippet().to_string()))?;
+    let metadata = read_metadata(&path)?;
     let Some(graph) = metadata.graph else {
         return Err(invalid(
             path,

@@ -86,17 +86,18 @@ impl Source {
         }
     }
 
-    /// The source's folder, unless it is generated.
-    pub fn folder(&self) -> Option<&Path> {
+    /// The files and folders that an import reads.
+    pub fn parts(&self) -> Vec<PathBuf> {
         match self {
-            Self::Demo => None,
-            Self::Ogb(folder) | Self::GraphBolt(folder) => Some(folder),
+            Self::Demo => Vec::new(),
+            Self::Ogb(folder) => vec![folder.join("raw"), folder.join("split")],
+            Self::GraphBolt(folder) => graphbolt::parts(folder),
         }
     }
 
     /// The name that the data set will have.
     pub fn name(&self) -> String {
-        let Some(folder) = self.folder() else { return "demo".into() };
+        let (Self::Ogb(folder) | Self::GraphBolt(folder)) = self else { return "demo".into() };
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
         folder.file_name().unwrap_or("data".as_ref()).to_string_lossy().into_owned()
     }

@@ -1,8 +1,7 @@
-use graphmill_dataset::Table;
+use graphmill_dataset::{Scaling, Table};
 
 use crate::{
-    Activation, AdamStep, AttentionGradient, Combine, Loss, Result, Rows, Scaling, WeightGradient,
-    Weighting,
+    Activation, AdamStep, AttentionGradient, Combine, Loss, Result, Rows, WeightGradient, Weighting,
 };
 
 /// Where matrices live and are computed on.

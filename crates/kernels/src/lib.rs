@@ -11,7 +11,7 @@ pub use cpu::Cpu;
 pub use device::Device;
 pub use operands::{
     Activation, AdamStep, AttentionGradient, Block, Combine, Dropout, Function, Gather, Loss,
-    Product, Route, Rows, Scaling, Source, Term, WeightGradient, Weighting,
+    Product, Route, Rows, Source, Term, WeightGradient, Weighting,
 };
 
 /// Why an operation failed.

@@ -31,15 +31,6 @@ pub enum Weighting {
     Attention,
 }
 
-/// Standardisation of feature columns as they are read: `(x - shift) * scale`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Scaling {
-    /// Per column.
-    pub shift: Vec<f32>,
-    /// Per column.
-    pub scale: Vec<f32>,
-}
-
 /// A table that rows can be read from.
 pub enum Source<'a, D: Device> {
     /// A computed matrix, or a parameter.

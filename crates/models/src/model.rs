@@ -120,10 +120,21 @@ impl<D: Device> Model<D> {
         self.layers[layer].width
     }
 
-    /// The learned input rows of `nodes`, if their type has an embedding.
-    pub fn embedding<'a>(&'a self, node_type: usize, nodes: &'a D::Index) -> Option<Rows<'a, D>> {
-        let id = self.parameters.iter().position(|it| it.role == Role::Embedding(node_type))?;
-        Some(Rows { source: Source::Buffer(&self.values[id]), index: Some(nodes) })
+    /// The input rows of `nodes`, a list per node type: their `features` where the type has any,
+    /// or else their embedding.
+    pub fn inputs<'a>(
+        &'a self,
+        features: &'a [Option<(D::Features, D::Index)>],
+        nodes: &'a [D::Index],
+    ) -> Vec<Option<Rows<'a, D>>> {
+        let rows = |node_type: usize| {
+            if let Some((table, index)) = &features[node_type] {
+                return Some(Rows { source: Source::Features(table), index: Some(index) });
+            }
+            let id = self.parameters.iter().position(|it| it.role == Role::Embedding(node_type))?;
+            Some(Rows { source: Source::Buffer(&self.values[id]), index: Some(&nodes[node_type]) })
+        };
+        (0..nodes.len()).map(rows).collect()
     }
 
     /// What loading a block for this model involves. With the `orders` of training, the blocks

@@ -1,6 +1,6 @@
 //! A whole model over one batch, forwards and backwards, in buffers that every batch reuses.
 
-use graphmill_kernels::{Block, Device, Loss, Result, Rows, Source};
+use graphmill_kernels::{Block, Device, Loss, Result, Rows};
 use graphmill_sample::Key;
 
 use crate::backward::{Backward, PathGradients};
@@ -18,15 +18,7 @@ pub struct Batch<D: Device> {
 impl<D: Device> Batch<D> {
     /// The input rows of each node type: its features, or else its embedding in `model`.
     pub fn inputs<'a>(&'a self, model: &'a Model<D>) -> Vec<Option<Rows<'a, D>>> {
-        let types = self.features.iter().zip(&self.blocks[0].nodes).enumerate();
-        types
-            .map(|(node_type, (features, nodes))| match features {
-                Some((table, index)) => {
-                    Some(Rows { source: Source::Features(table), index: Some(index) })
-                }
-                None => model.embedding(node_type, nodes),
-            })
-            .collect()
+        model.inputs(&self.features, &self.blocks[0].nodes)
     }
 }
 

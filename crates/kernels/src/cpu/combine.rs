@@ -136,6 +136,12 @@ impl<'a> Plan<'a> {
 pub(super) fn forward(cpu: &Cpu, operation: Combine<'_, Cpu>, out: &mut Buffer) -> Result {
     let Combine { rows, width, terms, bias, activation } = operation;
     expect("combine", "bias columns", bias.map_or(width, Buffer::width), width)?;
+    if rows == 0 {
+        let mut kept = terms.into_iter().filter_map(|term| term.keep);
+        return kept
+            .try_for_each(|it| it.reshape(0, 1).map(drop))
+            .and(out.reshape(0, width).map(drop));
+    }
     let plans =
         terms.iter().map(|term| Plan::new(term, rows, width)).collect::<Result<Vec<_>>>()?;
     let step = tile_rows(rows, plans.iter().map(|plan| plan.gathered).fold(width, usize::max));

@@ -18,12 +18,12 @@ mod norm;
 mod rows;
 mod tiles;
 
-use graphmill_dataset::Table;
+use graphmill_dataset::{Scaling, Table};
 use pulp::Arch;
 
 use self::buffer::{Buffer, Pool};
 use crate::{
-    Activation, AdamStep, AttentionGradient, Combine, Device, Error, Loss, Result, Rows, Scaling,
+    Activation, AdamStep, AttentionGradient, Combine, Device, Error, Loss, Result, Rows,
     WeightGradient, Weighting,
 };
 

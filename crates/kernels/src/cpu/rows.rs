@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use graphmill_dataset::{Table, Values};
+use graphmill_dataset::{Scaling, Table, Values};
 use graphmill_sample::prefetch_all;
 
 use super::buffer::Buffer;
 use super::{Cpu, expect};
-use crate::{Result, Rows, Scaling, Source};
+use crate::{Result, Rows, Source};
 
 /// How many rows are requested before the one that is being read.
 pub(super) const ROWS_AHEAD: usize = 8;
@@ -108,10 +108,8 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn decode(&self, table_row: u32, out: &mut [f32]) {
         self.values.read(table_row as usize * self.width, out);
-        if let Some(Scaling { shift, scale }) = self.scaling {
-            for ((value, shift), scale) in out.iter_mut().zip(shift).zip(scale) {
-                *value = (*value - shift) * scale;
-            }
+        if let Some(scaling) = self.scaling {
+            scaling.apply(out);
         }
     }
 

@@ -1,0 +1,230 @@
+//! What the user sees: results on standard output, and notes and progress on standard error.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use graphmill::{Benchmark, Epoch, Error, Event, Info, Outcome, Profile};
+use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressState, ProgressStyle};
+use serde_json::{Value, json};
+
+/// Where there is no terminal to draw a bar on, a long stage logs a line this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(60);
+
+struct Stage {
+    name: String,
+    bar: ProgressBar,
+    logged: Instant,
+}
+
+pub struct Display {
+    json: bool,
+    profile: bool,
+    stage: Mutex<Option<Stage>>,
+    /// The first failure to write a result, other than a closed pipe.
+    failure: OnceLock<io::Error>,
+}
+
+fn to_value(result: &impl serde::Serialize) -> Value {
+    serde_json::to_value(result).expect("plain data serialises")
+}
+
+fn score(value: Option<f64>) -> String {
+    value.map_or("-".into(), |value| format!("{value:.4}"))
+}
+
+/// Names come from users' files, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    let escape = |it: char| {
+        if it.is_control() && it != '\n' { it.escape_default().collect() } else { it.to_string() }
+    };
+    text.chars().map(escape).collect()
+}
+
+fn bar_style(counts_batches: bool) -> ProgressStyle {
+    let template = match counts_batches {
+        true => "{prefix} [{bar:24}] {pos}/{len}  {msg}  {rate} batches/s  {eta} left",
+        false => "{prefix} [{bar:24}] {percent}%  {eta} left",
+    };
+    let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+        let _ = write!(out, "{:.1}", state.per_sec());
+    };
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    style.with_key("rate", rate).progress_chars("=> ")
+}
+
+impl Display {
+    pub fn new(json: bool, profile: bool) -> Self {
+        Self { json, profile, stage: Mutex::default(), failure: OnceLock::new() }
+    }
+
+    fn stage(&self) -> MutexGuard<'_, Option<Stage>> {
+        self.stage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn clear_bar(&self) {
+        if let Some(stage) = self.stage().take() {
+            stage.bar.finish_and_clear();
+        }
+    }
+
+    /// Prints a result, as JSON or for people. A reader that has gone away does not stop the work.
+    fn result(&self, json: Value, text: String) {
+        self.clear_bar();
+        let line = if self.json { json.to_string() } else { printable(&text) };
+        if let Err(error) = writeln!(io::stdout(), "{line}")
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            let _ = self.failure.set(error);
+        }
+    }
+
+    pub fn note(&self, text: &str) {
+        self.clear_bar();
+        let _ = writeln!(io::stderr(), "{}", printable(text));
+    }
+
+    pub fn error(&self, error: &Error) {
+        self.note(&format!("error: {error}"));
+    }
+
+    /// The exit status of a command that succeeded.
+    pub fn finish(&self) -> u8 {
+        let Some(error) = self.failure.get() else { return 0 };
+        self.note(&format!("error: cannot write to standard output: {error}"));
+        1
+    }
+
+    pub fn event(&self, event: Event<'_>) {
+        match event {
+            Event::Note(text) => self.note(text),
+            Event::Warning(text) => self.note(&format!("warning: {text}")),
+            Event::Progress { stage, done, total, loss, .. } => self.progress(stage, done, total, loss),
+            Event::Epoch(epoch) => self.epoch(epoch),
+            Event::Run { seed, outcome: Outcome { metric, valid, test, .. }, .. } => self.result(
+                json!({"event": "run", "seed": seed, "metric": metric, "valid": valid, "test": test}),
+                format!("seed {seed}: {metric}  valid {}  test {}", score(*valid), score(*test)),
+            ),
+            _ => {}
+        }
+    }
+
+    fn progress(&self, name: &str, done: u64, total: u64, loss: Option<f64>) {
+        let mut stage = self.stage();
+        if let Some(ended) = stage.take_if(|stage| stage.name != name) {
+            ended.bar.finish_and_clear();
+        }
+        let stage = stage.get_or_insert_with(|| {
+            let bar =
+                ProgressBar::new(total).with_style(bar_style(false)).with_prefix(printable(name));
+            let bar = bar.with_position(done);
+            bar.reset_eta();
+            Stage { name: name.into(), bar, logged: Instant::now() }
+        });
+        let loss = loss.map(|loss| format!("loss {loss:.4}"));
+        if let Some(loss) = &loss {
+            if stage.bar.message().is_empty() {
+                stage.bar.set_style(bar_style(true));
+            }
+            stage.bar.set_message(loss.clone());
+        }
+        stage.bar.set_length(total);
+        stage.bar.set_position(done);
+        if stage.logged.elapsed() >= LOG_INTERVAL && !io::stderr().is_terminal() {
+            stage.logged = Instant::now();
+            let (percent, loss) =
+                (100.0 * done as f64 / total.max(1) as f64, loss.unwrap_or_default());
+            let _ = writeln!(io::stderr(), "{}: {percent:.0}%  {loss}", printable(name));
+        }
+    }
+
+    fn epoch(&self, report: &Epoch) {
+        let Epoch { epoch, loss, train, valid, seconds, profile, .. } = *report;
+        let (train, valid, mut json) = (score(train), score(valid), to_value(report));
+        let mut text = format!(
+            "epoch {epoch:>3}  loss {loss:.4}  train {train}  valid {valid}  {seconds:.2} s"
+        );
+        if self.profile {
+            let Profile { sample, load, wait, forward, backward, update, validate, save, .. } =
+                profile;
+            json["profile"] = to_value(&profile);
+            text += &format!(
+                "\n  seconds: sample {sample:.3}  load {load:.3}  wait {wait:.3}  forward {forward:.3}  \
+                 backward {backward:.3}  update {update:.3}  validate {validate:.3}  save {save:.3}"
+            );
+            text.extend(profile.peak_gib.map(|peak| format!("\n  peak memory: {peak:.2} GiB")));
+        }
+        self.result(json, text);
+    }
+
+    pub fn outcome(&self, outcome: &Outcome) {
+        let (metric, valid, test) = (outcome.metric, score(outcome.valid), score(outcome.test));
+        let text = match &outcome.spread {
+            None => format!("{metric}  valid {valid}  test {test}"),
+            Some(spread) => {
+                let [valid_std, test_std] = [spread.valid_std, spread.test_std]
+                    .map(|it| it.map_or(String::new(), |it| format!(" ± {it:.4}")));
+                format!(
+                    "{metric} over {} runs  valid {valid}{valid_std}  test {test}{test_std}",
+                    spread.runs
+                )
+            }
+        };
+        self.result(to_value(outcome), text);
+    }
+
+    pub fn predicted(&self, rows: usize, out: &Path) {
+        let json = json!({"event": "done", "rows": rows, "out": out.to_string_lossy()});
+        self.result(json, format!("wrote {} rows to {}", HumanCount(rows as u64), out.display()));
+    }
+
+    pub fn info(&self, info: &Info) {
+        let count = |number: usize| HumanCount(number as u64);
+        let mut lines = vec![
+            format!("{}: {} in {}", info.name, HumanBytes(info.bytes), info.path.display()),
+            format!("nodes    {}", HumanCount(info.nodes)),
+        ];
+        lines.extend(info.node_types.iter().map(|it| match &it.dtype {
+            Some(dtype) => format!(
+                "  {}: {}, with {} {dtype} features",
+                it.name,
+                HumanCount(it.nodes),
+                count(it.features)
+            ),
+            None => format!("  {}: {}, with no features", it.name, HumanCount(it.nodes)),
+        }));
+        lines.push(format!("edges    {}", HumanCount(info.edges)));
+        lines.extend(
+            info.relations.iter().map(|it| format!("  {}: {}", it.name, HumanCount(it.edges))),
+        );
+        lines.push(match &info.labelled_type {
+            Some(node_type) => format!(
+                "labels   {} classes on '{node_type}'{}\nsplit    {} train, {} valid, {} test",
+                info.classes,
+                if info.multilabel { ", any number per node" } else { "" },
+                count(info.train),
+                count(info.valid),
+                count(info.test)
+            ),
+            None => "labels   none".into(),
+        });
+        self.result(to_value(info), lines.join("\n"));
+    }
+
+    pub fn benchmark(&self, workload: &str, benchmark: &Benchmark) {
+        let Benchmark { batch_s, load_s, input_nodes, first_batch_s, last_loss, peak_gib, .. } =
+            *benchmark;
+        let mut json = json!({"peer": "graphmill", "workload": workload});
+        for (key, value) in to_value(benchmark).as_object().into_iter().flatten() {
+            json[key] = value.clone();
+        }
+        let mut text = format!(
+            "{workload}: {batch_s:.4} s per batch ({load_s:.4} s of it waiting), {} input nodes\n\
+             first batch after {first_batch_s:.2} s, last loss {last_loss:.3}",
+            HumanCount(input_nodes)
+        );
+        text.extend(peak_gib.map(|peak| format!(", peak memory {peak:.2} GiB")));
+        self.result(json, text);
+    }
+}

@@ -1,0 +1,5 @@
+//! The `graphmill` program.
+
+fn main() -> std::process::ExitCode {
+    graphmill_cli::run(std::env::args_os()).into()
+}

@@ -1,0 +1,97 @@
+//! Timing the loop that `train` runs.
+
+use std::path::Path;
+use std::time::Instant;
+
+use graphmill_kernels::{Cpu, Device};
+use serde::Serialize;
+
+use crate::data::Data;
+use crate::report::peak_gib;
+use crate::setup::Setup;
+use crate::trainer::{Step, Trainer};
+use crate::{Context, Error, Options, Result};
+
+/// These fault in the buffers and the pages of the data set, and are not timed.
+const WARM_UP_STEPS: u64 = 2;
+
+/// The speed of training. Times are seconds, and means over the timed batches.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Benchmark {
+    /// Threads in use.
+    pub threads: usize,
+    /// Wall time per batch. The clock starts with nothing prefetched.
+    pub batch_s: f64,
+    /// The part of that spent waiting for a batch.
+    pub load_s: f64,
+    /// The rest: forward, backward and the optimiser, sharing the threads with sampling.
+    pub step_s: f64,
+    /// Distinct nodes whose input a batch reads.
+    pub input_nodes: u64,
+    /// From the call until the first batch was ready, with any import.
+    pub first_batch_s: f64,
+    /// The mean loss of the last batch.
+    pub last_loss: f64,
+    /// The most memory that the process has held, mapped data included. Linux only.
+    pub peak_gib: Option<f64>,
+}
+
+/// Trains on `batches` batches, after two that are not timed. Nothing is evaluated or saved.
+pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) -> Result<Benchmark> {
+    let called = Instant::now();
+    if batches == 0 {
+        return Err(Error::usage("--batches must be at least 1, not 0"));
+    }
+    options.check()?;
+    let (data, device) = (Data::open(context, data)?, Cpu::default());
+    let setup = Setup::new(context, &device, &data, options, |_| Ok(()))?;
+    let mut trainer = Trainer::new(&setup)?;
+    setup.announce_model(&trainer.model);
+    context.note(format!(
+        "timing    {batches} batches of {}, with {} on {} threads; no evaluation, no checkpoint",
+        setup.settings().batch_size,
+        device.instruction_set(),
+        context.threads()
+    ));
+
+    let before_first = called.elapsed().as_secs_f64();
+    let first_batch_s = before_first + run(&mut trainer, 0, 1, |_| Ok(()))?;
+    run(&mut trainer, 1, WARM_UP_STEPS, |_| Ok(()))?;
+
+    let (started, mut input_nodes, mut last_loss) = (Instant::now(), 0, 0.0);
+    let waited = run(&mut trainer, WARM_UP_STEPS, WARM_UP_STEPS + u64::from(batches), |step| {
+        input_nodes += step.input_nodes;
+        last_loss = step.loss / step.weight;
+        context.advance("timing", step.number + 1 - WARM_UP_STEPS, batches.into(), Some(last_loss))
+    })?;
+    let [batch_s, load_s, input_nodes] =
+        [started.elapsed().as_secs_f64(), waited, input_nodes as f64]
+            .map(|it| it / f64::from(batches));
+    Ok(Benchmark {
+        threads: context.threads(),
+        batch_s,
+        load_s,
+        step_s: batch_s - load_s,
+        input_nodes: input_nodes.round() as u64,
+        first_batch_s,
+        last_loss,
+        peak_gib: peak_gib(),
+    })
+}
+
+/// Takes steps through as many epochs as it needs, and returns the time spent waiting for batches.
+fn run<D: Device>(
+    trainer: &mut Trainer<'_, D>,
+    mut next: u64,
+    end: u64,
+    mut after: impl FnMut(Step<'_>) -> Result,
+) -> Result<f64> {
+    let mut waited = 0.0;
+    while next < end {
+        let stop = end.min((next + 1).next_multiple_of(trainer.setup.steps_per_epoch()));
+        waited += trainer.take_steps(next..stop, |_, step| after(step))?.wait;
+        next = stop;
+    }
+    Ok(waited)
+}

@@ -1,0 +1,136 @@
+//! What every command runs in: threads, a cache folder, an observer and a stop flag.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use graphmill_dataset::{Monitor, Progress};
+
+use crate::{Epoch, Error, ErrorKind, Outcome, Result};
+
+const MAX_THREADS: usize = 1024;
+
+/// Something that happened during a command.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A choice that was made for the user, or a fact about the work.
+    Note(&'a str),
+    /// Something that probably spoils the result.
+    Warning(&'a str),
+    /// Long work has come this far.
+    #[non_exhaustive]
+    Progress {
+        /// What is being done, such as "epoch 2/10".
+        stage: &'a str,
+        /// Units finished.
+        done: u64,
+        /// Units in all.
+        total: u64,
+        /// In training, the epoch's mean loss so far; the units are then batches.
+        loss: Option<f64>,
+    },
+    /// An epoch has ended.
+    Epoch(&'a Epoch),
+    /// One of several runs has ended.
+    #[non_exhaustive]
+    Run {
+        /// Its seed.
+        seed: u64,
+        /// Its scores.
+        outcome: &'a Outcome,
+    },
+}
+
+/// The resources of a command. None of them changes a result.
+pub struct Context {
+    pool: rayon::ThreadPool,
+    cache: Option<PathBuf>,
+    observer: Box<dyn Fn(Event<'_>) + Send + Sync>,
+    stop: Arc<AtomicBool>,
+}
+
+impl Context {
+    /// Starts `threads` threads; by default, one per core that the process may use.
+    pub fn new(threads: Option<usize>) -> Result<Self> {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let threads = threads.unwrap_or_else(|| cores().min(MAX_THREADS));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            let message = format!("--threads must be from 1 to {MAX_THREADS}, not {threads}");
+            return Err(Error::usage(message));
+        }
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        let cache = std::env::var_os("GRAPHMILL_CACHE").filter(|path| !path.is_empty());
+        Ok(Self {
+            pool: pool.map_err(cannot_start_threads)?,
+            cache: cache.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("graphmill"))),
+            observer: Box::new(|_| {}),
+            stop: Arc::default(),
+        })
+    }
+
+    /// Sends every [`Event`] to `observer`, from any thread.
+    pub fn on_event(self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Keeps imported data and derived features in `folder`, in place of `GRAPHMILL_CACHE` or the
+    /// user's cache folder.
+    pub fn with_cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
+    }
+
+    /// While this flag is set, commands end with [`ErrorKind::Interrupted`]. Training first saves
+    /// a checkpoint.
+    pub fn stop_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.stop)
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    pub(crate) fn cache(&self) -> Result<&Path> {
+        let message = "there is no home folder to keep a cache in; set GRAPHMILL_CACHE to a folder";
+        self.cache.as_deref().ok_or_else(|| Error::new(ErrorKind::Io, message))
+    }
+
+    /// Runs `work`, and all parallel work within it, on this context's threads.
+    pub(crate) fn compute<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.pool.install(work)
+    }
+
+    /// As [`compute`](Self::compute), for work that reports progress and can be stopped.
+    pub(crate) fn monitored<T: Send>(&self, work: impl FnOnce(Monitor<'_>) -> T + Send) -> T {
+        let report = |Progress { stage, done, total }: Progress<'_>| {
+            self.emit(Event::Progress { stage, done, total, loss: None });
+        };
+        self.compute(|| work(Monitor::new(&report, &self.stop)))
+    }
+
+    pub(crate) fn emit(&self, event: Event<'_>) {
+        (self.observer)(event);
+    }
+
+    pub(crate) fn note(&self, text: impl AsRef<str>) {
+        self.emit(Event::Note(text.as_ref()));
+    }
+
+    pub(crate) fn warn(&self, text: impl AsRef<str>) {
+        self.emit(Event::Warning(text.as_ref()));
+    }
+
+    /// Reports progress, and fails if the work is to stop.
+    pub(crate) fn advance(&self, stage: &str, done: u64, total: u64, loss: Option<f64>) -> Result {
+        self.emit(Event::Progress { stage, done, total, loss });
+        if self.stop.load(Ordering::Relaxed) {
+            return Err(graphmill_dataset::Error::Interrupted.into());
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn cannot_start_threads(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot start threads: {cause}; lower --threads"))
+}

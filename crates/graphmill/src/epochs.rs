@@ -1,0 +1,228 @@
+//! One run from its first step, or its checkpoint, to its final scores.
+
+use std::time::{Duration, Instant};
+
+use graphmill_dataset::Split;
+use graphmill_kernels::Device;
+
+use crate::evaluate::Evaluation;
+use crate::report::{peak_gib, timed};
+use crate::run::{Best, Progress, RunFolder};
+use crate::setup::Setup;
+use crate::trainer::Trainer;
+use crate::{Epoch, Error, ErrorKind, Eval, Event, Outcome, Profile, Result};
+
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
+
+/// Writes checkpoints, if there is a folder, and keeps the clocks that go with them.
+struct Saver<'a> {
+    folder: Option<&'a RunFolder>,
+    last_saved: Instant,
+    /// Up to here, the epoch's time has been added to its [`Progress`].
+    counted_until: Instant,
+    seconds: f64,
+}
+
+impl Saver<'_> {
+    fn count_time(&mut self, progress: &mut Progress) {
+        let since = std::mem::replace(&mut self.counted_until, Instant::now());
+        progress.position.seconds += (self.counted_until - since).as_secs_f64();
+    }
+
+    fn save<D: Device>(&mut self, trainer: &Trainer<'_, D>, progress: &mut Progress) -> Result {
+        let Some(folder) = self.folder else { return Ok(()) };
+        self.count_time(progress);
+        timed(&mut self.seconds, || folder.save(trainer, progress))?;
+        self.last_saved = Instant::now();
+        Ok(())
+    }
+}
+
+pub(crate) struct Training<'a, D: Device> {
+    trainer: Trainer<'a, D>,
+    progress: Progress,
+    saver: Saver<'a>,
+    exact_validation: Option<Evaluation<'a, D>>,
+    /// The step at which training ends, unless patience runs out first.
+    last_step: u64,
+}
+
+impl<'a, D: Device> Training<'a, D> {
+    pub fn start(setup: &'a Setup<'a, D>, folder: Option<&'a RunFolder>) -> Result<Self> {
+        let (context, settings, per_epoch) =
+            (setup.problem.context, setup.settings(), setup.steps_per_epoch());
+        let mut trainer = Trainer::new(setup)?;
+        let resumed = folder.map(|folder| folder.restore(&mut trainer)).transpose()?.flatten();
+        let last_step =
+            settings.max_steps.unwrap_or(u64::MAX).min(per_epoch * u64::from(settings.epochs));
+        let step = resumed.as_ref().map_or(0, |progress| progress.position.step);
+        if step > last_step {
+            return Err(Error::usage(format!(
+                "cannot resume: the run is at step {step}, in epoch {}, past what --epochs and --max-steps allow",
+                step.div_ceil(per_epoch)
+            )));
+        }
+        setup.announce_model(&trainer.model);
+        setup.announce_training();
+        if resumed.is_some() {
+            context.note(format!("resuming after step {step} of {last_step}"));
+        }
+        folder.map(|folder| folder.begin(setup)).transpose()?;
+        let exact = (settings.eval == Some(Eval::Exact))
+            .then(|| Evaluation::new(&setup.problem, &setup.record, setup.task, &[Split::Valid]));
+        let now = Instant::now();
+        Ok(Self {
+            trainer,
+            progress: resumed.unwrap_or_else(|| Progress::new(setup.record.scorer())),
+            saver: Saver { folder, last_saved: now, counted_until: now, seconds: 0.0 },
+            exact_validation: exact.transpose()?,
+            last_step,
+        })
+    }
+
+    pub fn run(mut self) -> Result<Outcome> {
+        while !self.is_finished() {
+            match self.epoch() {
+                Err(error)
+                    if error.kind() == ErrorKind::Interrupted && self.saver.folder.is_some() =>
+                {
+                    self.saver.save(&self.trainer, &mut self.progress)?;
+                    let step = self.progress.position.step;
+                    let message = format!(
+                        "interrupted after step {step}, which is saved; go on with --resume"
+                    );
+                    return Err(Error::new(ErrorKind::Interrupted, message));
+                }
+                result => result?,
+            }
+        }
+        self.finish()
+    }
+
+    fn is_out_of_patience(&self) -> bool {
+        self.trainer
+            .setup
+            .settings()
+            .patience
+            .is_some_and(|most| self.progress.position.stale >= most)
+    }
+
+    fn is_finished(&self) -> bool {
+        let epochs = self.last_step.div_ceil(self.trainer.setup.steps_per_epoch());
+        self.progress.position.history.len() as u64 >= epochs || self.is_out_of_patience()
+    }
+
+    /// Takes the steps that are left of the current epoch, and closes it.
+    fn epoch(&mut self) -> Result {
+        let Self { trainer, progress, saver, last_step, .. } = self;
+        let (setup, epoch) = (trainer.setup, progress.position.history.len() as u32 + 1);
+        let (context, settings, per_epoch) =
+            (setup.problem.context, setup.settings(), setup.steps_per_epoch());
+        let (first, end) =
+            (u64::from(epoch - 1) * per_epoch, (u64::from(epoch) * per_epoch).min(*last_step));
+        let stage = format!("epoch {epoch}/{}", last_step.div_ceil(per_epoch));
+        context.advance(&stage, progress.position.step - first, end - first, None)?;
+        let mut profile = trainer.take_steps(progress.position.step..end, |trainer, step| {
+            progress.add(&step, setup.task.labels());
+            let done = step.number + 1;
+            let is_due = match settings.checkpoint_every {
+                Some(every) => done.is_multiple_of(every),
+                None => saver.last_saved.elapsed() >= CHECKPOINT_INTERVAL,
+            };
+            if is_due && done < end {
+                saver.save(trainer, progress)?;
+            }
+            context.advance(&stage, done - first, end - first, Some(progress.mean_loss()))
+        })?;
+
+        // A longer run would not close a short epoch, or validate off the schedule. Such an ending
+        // stays out of the checkpoint, so that a resumed run can be extended exactly.
+        let is_scheduled = settings.eval_every > 0 && epoch.is_multiple_of(settings.eval_every);
+        let validates = settings.eval_every > 0 && (is_scheduled || end == *last_step);
+        let is_regular = end - first == per_epoch && validates == is_scheduled;
+        if !is_regular {
+            saver.save(trainer, progress)?;
+        }
+        let valid =
+            timed(&mut profile.validate, || validates.then(|| self.validate()).transpose())?;
+        let mut report = self.close(epoch, valid.flatten())?;
+        if is_regular {
+            self.saver.save(&self.trainer, &mut self.progress)?;
+        }
+        let save = std::mem::take(&mut self.saver.seconds);
+        report.profile = Profile { save, peak_gib: peak_gib(), ..profile };
+        context.emit(Event::Epoch(&report));
+        Ok(())
+    }
+
+    fn validate(&mut self) -> Result<Option<f64>> {
+        if let Some(evaluation) = &self.exact_validation {
+            return Ok(evaluation.scores(&self.trainer.model, "validating")?[0]);
+        }
+        let mut scorer = self.trainer.setup.record.scorer();
+        self.trainer.validate_sampled(&mut scorer)?;
+        Ok(self.trainer.setup.problem.context.compute(|| scorer.score()))
+    }
+
+    fn close(&mut self, epoch: u32, valid: Option<f64>) -> Result<Epoch> {
+        let Self { trainer, progress, saver, .. } = self;
+        let setup = trainer.setup;
+        match valid {
+            Some(score) if progress.position.best.is_none_or(|best| score > best.score) => {
+                let values =
+                    trainer.model.values().iter().map(|it| setup.problem.device.download(it));
+                progress.best_weights = values.collect::<Result<_, _>>()?;
+                progress.position.best = Some(Best { epoch, step: progress.position.step, score });
+                progress.position.stale = 0;
+            }
+            Some(_) => progress.position.stale += 1,
+            None => {}
+        }
+        let train = setup.problem.context.compute(|| progress.scorer.score());
+        saver.count_time(progress);
+        let (loss, seconds) = (progress.mean_loss(), progress.position.seconds);
+        let report = Epoch { epoch, loss, train, valid, seconds, profile: Profile::default() };
+        progress.close_epoch(report.clone(), setup.record.scorer());
+        Ok(report)
+    }
+
+    fn finish(self) -> Result<Outcome> {
+        let setup = self.trainer.setup;
+        let (problem, settings, position) =
+            (&setup.problem, setup.settings(), &self.progress.position);
+        if self.is_out_of_patience() {
+            let stale = position.stale;
+            problem.context.note(format!(
+                "stopped after {stale} validations without a better score (--patience)"
+            ));
+        }
+        if let Some(folder) = self.saver.folder {
+            folder.publish(&self.trainer, &self.progress)?;
+        }
+        // Exact inference wants the memory of the optimiser and of the batches.
+        let Trainer { mut model, .. } = { self.trainer };
+        if let Some(best) = position.best {
+            problem.context.note(format!("the best model is that of epoch {}", best.epoch));
+            let mut weights = self.progress.best_weights.iter().enumerate();
+            weights.try_for_each(|(id, values)| model.set(problem.device, id, values))?;
+        }
+        let mut outcome = Outcome {
+            metric: settings.metric,
+            valid: position.best.map(|best| best.score),
+            test: None,
+            spread: None,
+        };
+        if !settings.no_test {
+            let splits = [Split::Test, Split::Valid];
+            let splits = &splits[..if settings.eval.is_some() { 2 } else { 1 }];
+            let scores = Evaluation::new(problem, &setup.record, setup.task, splits)?
+                .scores(&model, "testing")?;
+            (outcome.test, outcome.valid) = (scores[0], scores.get(1).copied().flatten());
+        }
+        self.saver
+            .folder
+            .map(|folder| folder.write_metrics(&position.history, Some(&outcome)))
+            .transpose()?;
+        Ok(outcome)
+    }
+}

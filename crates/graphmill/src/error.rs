@@ -1,0 +1,107 @@
+//! The one error type that callers see.
+
+use std::fmt;
+use std::path::Path;
+
+/// What a caller might do differently about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option is wrong, missing, or cannot take effect.
+    Usage,
+    /// The operating system refused an operation on a file.
+    Io,
+    /// A file does not hold what it should, or does not fit the run.
+    Data,
+    /// The batch or the model does not fit in memory.
+    OutOfMemory,
+    /// Training produced NaN or infinity.
+    Diverged,
+    /// The stop flag was set.
+    Interrupted,
+    /// A fault in graphmill itself.
+    Internal,
+}
+
+/// A failure, with a message that names its cause and the way out.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// A result with graphmill's [`Error`].
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub(crate) fn in_file(path: &Path, problem: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Data, format!("{}: {problem}", path.display()))
+    }
+
+    pub(crate) fn from_sampling(
+        error: graphmill_sample::Error,
+        dataset: &graphmill_dataset::Dataset,
+    ) -> Self {
+        use graphmill_sample::Error::{Damaged, SeedOutOfRange, TooManyEdges};
+        match error {
+            Damaged { relation } => dataset.damaged_relation(relation).into(),
+            SeedOutOfRange { .. } => Self::new(ErrorKind::Data, error.to_string()),
+            TooManyEdges => Self::new(ErrorKind::OutOfMemory, error.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<graphmill_dataset::Error> for Error {
+    fn from(error: graphmill_dataset::Error) -> Self {
+        use graphmill_dataset::Error::{Damaged, Interrupted, Invalid, Io};
+        let kind = match error {
+            Io { .. } => ErrorKind::Io,
+            Invalid { .. } | Damaged { .. } => ErrorKind::Data,
+            Interrupted => ErrorKind::Interrupted,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+#[doc(hidden)]
+impl From<graphmill_import::Error> for Error {
+    fn from(error: graphmill_import::Error) -> Self {
+        match error {
+            graphmill_import::Error::Data(error) => error.into(),
+            graphmill_import::Error::Usage(message) => Self::usage(message),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<graphmill_kernels::Error> for Error {
+    fn from(error: graphmill_kernels::Error) -> Self {
+        let kind = match error {
+            graphmill_kernels::Error::OutOfMemory { .. } => ErrorKind::OutOfMemory,
+            graphmill_kernels::Error::Shape { .. } => ErrorKind::Internal,
+        };
+        Self::new(kind, error.to_string())
+    }
+}

@@ -1,0 +1,157 @@
+//! Scores, accumulated batch by batch. They agree with scikit-learn's.
+
+use graphmill_dataset::Labels;
+use rayon::prelude::*;
+
+use crate::Metric;
+
+/// Accumulates one metric over rows of logits. Nodes and labels that are unknown do not count.
+#[derive(Clone, Debug)]
+pub(crate) struct Scorer {
+    metric: Metric,
+    classes: usize,
+    /// Of two classes, the one that the ranking metrics look for.
+    positive: Option<usize>,
+    /// All that has been seen, as one array that a checkpoint can hold. For accuracy: right, and
+    /// all. For F1: per class, right and wrong. For the ranking metrics: a [`ranked`] per score.
+    pub words: Vec<u64>,
+}
+
+/// Sorts by class, then by score; the last bit is the truth.
+fn ranked(class: usize, score: f32, is_true: bool) -> u64 {
+    // Adding zero turns -0 into 0, with which it ties.
+    let bits = (score + 0.0).to_bits();
+    let ordered = if bits >> 31 == 1 { !bits } else { bits | 1 << 31 };
+    (class as u64) << 33 | u64::from(ordered) << 1 | u64::from(is_true)
+}
+
+/// The first of the largest.
+pub(crate) fn argmax(values: &[f32]) -> usize {
+    (1..values.len()).fold(0, |best, at| if values[at] > values[best] { at } else { best })
+}
+
+/// The log-odds of each class against all others, which ranks as its probability does but does not
+/// round to a tie near 1.
+fn log_odds(logits: &[f32]) -> impl Iterator<Item = f32> {
+    let top = argmax(logits);
+    let power = move |logit: &f32| f64::from(logit - logits[top]).exp();
+    let rest: f64 = logits[..top].iter().chain(&logits[top + 1..]).map(power).sum();
+    logits.iter().enumerate().map(move |(class, logit)| {
+        let others = if class == top { rest } else { 1.0 + (rest - power(logit)) };
+        (f64::from(logit - logits[top]) - others.ln()) as f32
+    })
+}
+
+fn mean(scores: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = scores.fold((0.0, 0), |(sum, count), score| (sum + score, count + 1));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
+impl Scorer {
+    pub fn new(metric: Metric, classes: usize, positive: Option<usize>) -> Self {
+        let words = match metric {
+            Metric::Accuracy => 2,
+            Metric::MacroF1 => 2 * classes,
+            Metric::RocAuc | Metric::AveragePrecision => 0,
+        };
+        Self { metric, classes, positive, words: vec![0; words] }
+    }
+
+    /// Goes on from stored [`words`](Self::words), unless they cannot be this scorer's.
+    pub fn continued(self, words: Vec<u64>) -> Option<Self> {
+        (self.words.is_empty() || self.words.len() == words.len()).then_some(Self { words, ..self })
+    }
+
+    /// Adds a row of `logits` for each of `nodes`.
+    pub fn add(&mut self, nodes: &[u32], logits: &[f32], labels: Labels<'_>) {
+        for (&node, logits) in nodes.iter().zip(logits.chunks_exact(self.classes)) {
+            match labels {
+                _ if !labels.is_known(node) => {}
+                Labels::Classes(classes) => self.add_class(logits, classes[node as usize] as usize),
+                Labels::Flags { values, width } => {
+                    self.add_flags(logits, &values[node as usize * width..][..width]);
+                }
+            }
+        }
+    }
+
+    fn count(&mut self, is_right: bool) {
+        self.words[0] += u64::from(is_right);
+        self.words[1] += 1;
+    }
+
+    fn add_class(&mut self, logits: &[f32], truth: usize) {
+        let predicted = argmax(logits);
+        match (self.metric, self.positive) {
+            (Metric::Accuracy, _) => self.count(predicted == truth),
+            (Metric::MacroF1, _) if predicted == truth => self.words[2 * truth] += 1,
+            (Metric::MacroF1, _) => {
+                [predicted, truth].iter().for_each(|it| self.words[2 * it + 1] += 1)
+            }
+            (_, Some(it)) => self.words.push(ranked(it, logits[it] - logits[1 - it], truth == it)),
+            (_, None) => {
+                let scores = log_odds(logits).enumerate();
+                self.words
+                    .extend(scores.map(|(class, score)| ranked(class, score, class == truth)));
+            }
+        }
+    }
+
+    fn add_flags(&mut self, logits: &[f32], flags: &[i8]) {
+        let entries = logits.iter().zip(flags).enumerate().filter(|(_, (_, flag))| **flag >= 0);
+        let mut known = entries.map(|(class, (&logit, &flag))| (class, logit, flag > 0));
+        match self.metric {
+            Metric::Accuracy => self.count(known.all(|(_, logit, truth)| (logit > 0.0) == truth)),
+            Metric::MacroF1 => {
+                for (class, logit, truth) in known.filter(|&(_, logit, truth)| logit > 0.0 || truth)
+                {
+                    self.words[2 * class + usize::from((logit > 0.0) != truth)] += 1;
+                }
+            }
+            _ => self.words.extend(known.map(|(class, logit, truth)| ranked(class, logit, truth))),
+        }
+    }
+
+    /// The score, unless nothing that was seen defines it. A mean over classes leaves out those
+    /// for which the score is not defined.
+    pub fn score(&mut self) -> Option<f64> {
+        let ratio = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
+        let area = match self.metric {
+            Metric::Accuracy => return ratio(self.words[0], self.words[1]),
+            Metric::MacroF1 => {
+                let classes = self.words.chunks_exact(2);
+                return mean(classes.filter_map(|it| ratio(2 * it[0], 2 * it[0] + it[1])));
+            }
+            Metric::RocAuc => roc_auc,
+            Metric::AveragePrecision => average_precision,
+        };
+        self.words.par_sort_unstable();
+        mean(self.words.chunk_by(|a, b| a >> 33 == b >> 33).filter_map(area))
+    }
+}
+
+/// For each distinct score, from the highest down, its true and its false entries.
+fn thresholds(sorted: &[u64]) -> impl Iterator<Item = (f64, f64)> {
+    sorted.chunk_by(|a, b| a >> 1 == b >> 1).rev().map(|ties| {
+        let negatives = ties.partition_point(|word| word & 1 == 0);
+        ((ties.len() - negatives) as f64, negatives as f64)
+    })
+}
+
+fn roc_auc(sorted: &[u64]) -> Option<f64> {
+    let (mut area, mut positives, mut negatives) = (0.0, 0.0, 0.0);
+    for (true_here, false_here) in thresholds(sorted) {
+        area += false_here * (positives + true_here / 2.0);
+        (positives, negatives) = (positives + true_here, negatives + false_here);
+    }
+    (positives * negatives > 0.0).then(|| area / (positives * negatives))
+}
+
+fn average_precision(sorted: &[u64]) -> Option<f64> {
+    let (mut area, mut positives, mut flagged) = (0.0, 0.0, 0.0);
+    for (true_here, false_here) in thresholds(sorted) {
+        (positives, flagged) = (positives + true_here, flagged + true_here + false_here);
+        area += true_here * positives / flagged;
+    }
+    (positives > 0.0).then(|| area / positives)
+}

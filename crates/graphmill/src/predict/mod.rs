@@ -1,0 +1,156 @@
+//! `predict`: a trained model's output for each node, under the user's ids.
+
+mod csv_file;
+mod id_list;
+mod npy_file;
+mod parquet_file;
+mod rows;
+
+use std::path::{Path, PathBuf};
+
+use graphmill_dataset::durable::StagedFile;
+use graphmill_kernels::Cpu;
+use graphmill_sample::NodeSet;
+
+use self::rows::{Layout, RowWriter};
+use crate::data::Data;
+use crate::inference::Inference;
+use crate::problem::Problem;
+use crate::run::StoredRun;
+use crate::{Context, Error, Result};
+
+const ROWS_PER_WRITE: usize = 4096;
+
+/// What is written for each node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Prediction {
+    /// Its label, and the model's confidence in it.
+    #[default]
+    Labels,
+    /// Those, and the probability of every class.
+    Probabilities,
+    /// The output of the last hidden layer.
+    Embeddings,
+}
+
+/// The options of [`predict`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PredictOptions {
+    /// The graph to predict on, with the types and features of training; by default, the run's own.
+    pub data: Option<PathBuf>,
+    /// A file with an id per line, or a CSV file with a column `id`. The output then has those
+    /// nodes, in that order; by default it has every node of the labelled type.
+    pub ids: Option<PathBuf>,
+    /// What to write.
+    pub prediction: Prediction,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FileKind {
+    Csv,
+    Parquet,
+    Npy,
+}
+
+impl FileKind {
+    fn of(path: &Path) -> Result<Self> {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("csv") => Ok(Self::Csv),
+            Some("parquet") => Ok(Self::Parquet),
+            Some("npy") => Ok(Self::Npy),
+            _ => Err(Error::usage(format!(
+                "--out {}: the name must end in .csv, .parquet or .npy",
+                path.display()
+            ))),
+        }
+    }
+}
+
+/// Writes the exact output of the model in `run` to `out`, a `.csv`, `.parquet` or `.npy` file, and
+/// returns the number of rows. The file appears whole or not at all.
+pub fn predict(
+    context: &Context,
+    run: &Path,
+    out: &Path,
+    options: &PredictOptions,
+) -> Result<usize> {
+    let (kind, run, device) = (FileKind::of(out)?, StoredRun::open(run)?, Cpu::default());
+    let wants_embeddings = options.prediction == Prediction::Embeddings;
+    let layers = run.record.settings.num_neighbors.len() - usize::from(wants_embeddings);
+    if layers == 0 {
+        return Err(Error::usage(
+            "--embeddings needs a hidden layer, and this model has one layer only",
+        ));
+    }
+    let data = run.open_data(context, options.data.as_deref())?;
+    check_destination(out, &data, options.ids.as_deref())?;
+    let problem = Problem::new(context, &device, &data.dataset, &run.record)?;
+    let (model, target) = (run.load_model(&problem)?, problem.spec.schema.target);
+    let (nodes, width) = (&data.dataset.node_types()[target], model.width(layers - 1));
+    let wanted = match &options.ids {
+        Some(path) => id_list::read(path, nodes)?,
+        None => (0..nodes.count).collect(),
+    };
+
+    let layout = Layout::new(&run.record, &data.dataset, target, options.prediction, width)?;
+    let staged = StagedFile::create(out)?;
+    let mut writer: Box<dyn RowWriter> = match kind {
+        FileKind::Csv => Box::new(csv_file::Writer::new(staged.file(), out, &layout)?),
+        FileKind::Parquet => Box::new(parquet_file::Writer::new(staged.file(), out, &layout)?),
+        FileKind::Npy => {
+            Box::new(npy_file::Writer::new(staged.file(), out, &layout, wanted.len())?)
+        }
+    };
+    let inference = Inference::new(&problem, &wanted, layers)?;
+    if wanted.is_sorted_by(|a, b| a < b) {
+        inference.run(&model, "predicting", |nodes, outputs| writer.write(nodes, outputs))?;
+    } else {
+        let (set, mut all) = (NodeSet::new(nodes.count, &wanted), Vec::new());
+        inference.run(&model, "predicting", |_, outputs| {
+            all.extend_from_slice(outputs);
+            Ok(())
+        })?;
+        for nodes in wanted.chunks(ROWS_PER_WRITE) {
+            let rows =
+                nodes.iter().flat_map(|&node| &all[set.rank(node) as usize * width..][..width]);
+            writer.write(nodes, &rows.copied().collect::<Vec<_>>())?;
+        }
+    }
+    writer.finish()?;
+    staged.commit()?;
+
+    // An array has no column for ids, and without --ids the user cannot know their order.
+    if kind == FileKind::Npy && options.ids.is_none() && !nodes.ids.are_positions() {
+        let path = out.with_extension("npy.ids.csv");
+        csv_file::write_ids(&path, nodes)?;
+        context.note(format!("the id of each row is in {}", path.display()));
+    }
+    Ok(wanted.len())
+}
+
+/// Refuses to write over, or among, the files that are being read.
+fn check_destination(out: &Path, data: &Data, ids: Option<&Path>) -> Result {
+    let folder = out.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    let Ok(folder) = folder.canonicalize() else {
+        return Err(Error::in_file(folder, "no such folder for --out"));
+    };
+    let place = folder.join(out.file_name().unwrap_or_default());
+    let inputs = data
+        .source_parts()
+        .into_iter()
+        .chain([data.dataset.path().into()])
+        .chain(ids.map(Into::into));
+    match inputs
+        .filter_map(|path: PathBuf| path.canonicalize().ok())
+        .find(|path| place.starts_with(path))
+    {
+        Some(input) => Err(Error::usage(format!(
+            "--out would write into {}, which is an input",
+            input.display()
+        ))),
+        None if place.is_dir() => Err(Error::usage(format!("--out {} is a folder", out.display()))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,59 @@
+//! Predictions as one NumPy array: class numbers, flags, probabilities or embeddings.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use graphmill_dataset::IoContext;
+use graphmill_dataset::npy::{Dtype, Header};
+
+use super::rows::{Layout, RowWriter, Verdict};
+use crate::{Prediction, Result};
+
+pub(super) struct Writer<'a> {
+    file: &'a File,
+    path: &'a Path,
+    layout: &'a Layout<'a>,
+    dtype: Dtype,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(
+        mut file: &'a File,
+        path: &'a Path,
+        layout: &'a Layout<'a>,
+        rows: usize,
+    ) -> Result<Self> {
+        let shape = [rows as u64, layout.width as u64];
+        let (dtype, shape) = match layout.prediction {
+            Prediction::Labels if layout.is_multilabel() => (Dtype::I8, &shape[..]),
+            Prediction::Labels => (Dtype::I64, &shape[..1]),
+            _ => (Dtype::F32, &shape[..]),
+        };
+        file.write_all(&Header::encode(dtype, shape)).cannot("write", path)?;
+        Ok(Self { file, path, layout, dtype })
+    }
+}
+
+impl RowWriter for Writer<'_> {
+    fn write(&mut self, _: &[u32], outputs: &[f32]) -> Result {
+        let (width, mut verdict, mut bytes) = (self.layout.width, Verdict::default(), Vec::new());
+        for output in outputs.chunks_exact(width) {
+            self.layout.interpret(output, &mut verdict);
+            match self.dtype {
+                Dtype::I8 => {
+                    let row = bytes.len();
+                    bytes.resize(row + width, 0);
+                    verdict.classes.iter().for_each(|class| bytes[row + class] = 1);
+                }
+                Dtype::I64 => bytes.extend((verdict.classes[0] as i64).to_le_bytes()),
+                _ => bytes.extend_from_slice(bytemuck::cast_slice(&verdict.values)),
+            }
+        }
+        Ok(self.file.write_all(&bytes).cannot("write", self.path)?)
+    }
+
+    fn finish(self: Box<Self>) -> Result {
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! What training reports: scores per epoch and at the end, and where the time went.
+
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Metric;
+
+/// One epoch of training. A score is `None` where it was not taken or is not defined.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename = "epoch")]
+#[non_exhaustive]
+pub struct Epoch {
+    /// From 1.
+    pub epoch: u32,
+    /// The mean loss over its training nodes.
+    pub loss: f64,
+    /// The score of its training batches, with their sampling and dropout.
+    pub train: Option<f64>,
+    /// The validation score after it.
+    pub valid: Option<f64>,
+    /// The time that it took, validation included.
+    pub seconds: f64,
+    /// Where this process spent that time. It is not stored.
+    #[serde(skip)]
+    pub profile: Profile,
+}
+
+/// Seconds per stage. Sampling and loading run beside the others, so the sum exceeds the epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Profile {
+    /// Drawing blocks.
+    pub sample: f64,
+    /// Fetching features and labels, and preparing the blocks for the device.
+    pub load: f64,
+    /// Waiting for a batch that was not ready.
+    pub wait: f64,
+    /// The forward pass, the loss and the training score.
+    pub forward: f64,
+    /// The backward pass.
+    pub backward: f64,
+    /// The optimiser.
+    pub update: f64,
+    /// Validation.
+    pub validate: f64,
+    /// Writing checkpoints.
+    pub save: f64,
+    /// The most memory that the process has held so far, mapped data included. Linux only.
+    pub peak_gib: Option<f64>,
+}
+
+/// The scores of the model that was kept.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename = "done")]
+#[non_exhaustive]
+pub struct Outcome {
+    /// What the scores are.
+    pub metric: Metric,
+    /// On the validation nodes, unless it was not taken or their labels are hidden.
+    pub valid: Option<f64>,
+    /// Likewise on the test nodes.
+    pub test: Option<f64>,
+    /// After several runs, how their scores varied; `valid` and `test` are then means.
+    #[serde(flatten)]
+    pub spread: Option<Spread>,
+}
+
+/// Sample standard deviations over several runs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Spread {
+    /// The number of runs.
+    pub runs: usize,
+    /// Of the validation scores.
+    pub valid_std: Option<f64>,
+    /// Of the test scores.
+    pub test_std: Option<f64>,
+}
+
+impl Outcome {
+    /// The mean and deviation of two or more runs.
+    pub(crate) fn over(runs: &[Self]) -> Self {
+        let summary = |score: fn(&Self) -> Option<f64>| {
+            let scores: Vec<f64> = runs.iter().map(score).collect::<Option<_>>()?;
+            let mean = scores.iter().sum::<f64>() / scores.len() as f64;
+            let squares: f64 = scores.iter().map(|score| (score - mean).powi(2)).sum();
+            Some((mean, (squares / (scores.len() - 1) as f64).sqrt()))
+        };
+        let (valid, valid_std) = summary(|run| run.valid).unzip();
+        let (test, test_std) = summary(|run| run.test).unzip();
+        let spread = Some(Spread { runs: runs.len(), valid_std, test_std });
+        Self { metric: runs[0].metric, valid, test, spread }
+    }
+}
+
+/// Adds the time that `work` takes to `seconds`.
+pub(crate) fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
+    let started = Instant::now();
+    let result = work();
+    *seconds += started.elapsed().as_secs_f64();
+    result
+}
+
+pub(crate) fn peak_gib() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    let kibibytes: f64 = line.trim().strip_suffix(" kB")?.parse().ok()?;
+    Some(kibibytes / f64::from(1 << 20))
+}

@@ -1,0 +1,208 @@
+//! Claiming a folder for a run, and writing to it.
+
+use std::cell::Cell;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use graphmill_dataset::{IoContext, durable};
+use graphmill_kernels::Device;
+
+use super::{CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, METRICS_FILE, MODEL_FILE, RECORD_FILE};
+use super::{Progress, Record, embeddings};
+use crate::setup::Setup;
+use crate::trainer::Trainer;
+use crate::{Epoch, Error, ErrorKind, Options, Outcome, Result};
+
+const SEED_PREFIX: &str = "seed-";
+
+/// The names in a folder that anyone would miss, in order. A folder that does not exist has none.
+fn contents(path: &Path) -> Result<Vec<String>> {
+    if !path.exists() {
+        return Ok(Vec::new());
+    }
+    if !path.is_dir() {
+        return Err(Error::in_file(path, "this is a file; --out takes a new or empty folder"));
+    }
+    let mut names = Vec::new();
+    for entry in fs::read_dir(path).cannot("read", path)? {
+        let name = entry.cannot("read", path)?.file_name();
+        if name != LOCK_FILE && !durable::is_partial(&name) {
+            names.push(name.to_string_lossy().into_owned());
+        }
+    }
+    names.sort();
+    Ok(names)
+}
+
+fn seed_of(name: &str) -> Option<u64> {
+    name.strip_prefix(SEED_PREFIX)?.parse().ok()
+}
+
+/// The folders of `--runs` within `path`.
+pub(super) fn seed_folders(path: &Path) -> Vec<String> {
+    let names = contents(path).unwrap_or_default().into_iter();
+    names
+        .filter(|name| seed_of(name).is_some() && path.join(name).join(RECORD_FILE).exists())
+        .collect()
+}
+
+fn not_ours(path: &Path, name: &str) -> Error {
+    let problem = format!(
+        "the folder holds '{name}', and is not graphmill's; choose a new or empty one for --out"
+    );
+    Error::in_file(path, problem)
+}
+
+fn holds_a_run(path: &Path, flags: &str) -> Error {
+    Error::in_file(
+        path,
+        format!("this holds an earlier run; go on with {flags}, or choose another --out"),
+    )
+}
+
+/// The record of the run in `path`, unless it never got as far as saving anything.
+fn earlier_run(path: &Path) -> Result<Option<Record>> {
+    let names = contents(path)?;
+    let Some(first) = names.first() else { return Ok(None) };
+    if !path.join(RECORD_FILE).exists() {
+        return Err(match seed_folders(path).len() {
+            0 => not_ours(path, first),
+            _ => holds_a_run(path, "--resume and --runs N"),
+        });
+    }
+    let has_saved = names.iter().any(|name| name == CHECKPOINT_FILE || name == MODEL_FILE);
+    Ok(Some(Record::read(path)?).filter(|_| has_saved))
+}
+
+/// A folder that only this process may write. The system releases it however the process ends.
+struct Lock {
+    folder: PathBuf,
+    _file: File,
+    made_folder: bool,
+}
+
+impl Lock {
+    fn take(folder: &Path) -> Result<Self> {
+        let (made_folder, path) = (!folder.exists(), folder.join(LOCK_FILE));
+        fs::create_dir_all(folder).cannot("create", folder)?;
+        let file = File::options().create(true).append(true).open(&path).cannot("create", &path)?;
+        // Some cluster file systems have no locks, which is no reason to refuse to train.
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            let message = format!("{}: another process is writing this run", folder.display());
+            return Err(Error::new(ErrorKind::Io, message));
+        }
+        Ok(Self { folder: folder.into(), _file: file, made_folder })
+    }
+}
+
+impl Drop for Lock {
+    /// A command that failed before it wrote anything leaves nothing.
+    fn drop(&mut self) {
+        if contents(&self.folder).is_ok_and(|names| names.is_empty()) {
+            let _ = fs::remove_file(self.folder.join(LOCK_FILE));
+            if self.made_folder {
+                let _ = fs::remove_dir(&self.folder);
+            }
+        }
+    }
+}
+
+/// The folder of one run, locked for writing.
+pub(crate) struct RunFolder {
+    lock: Lock,
+    earlier: Option<Record>,
+    /// The step whose weights are in the model file.
+    published: Cell<Option<u64>>,
+}
+
+impl RunFolder {
+    pub fn claim(path: &Path, resume: bool) -> Result<Self> {
+        // Once before the lock, so as to put no file in a stranger's folder, and once under it.
+        earlier_run(path)?;
+        let (lock, earlier) = (Lock::take(path)?, earlier_run(path)?);
+        if earlier.is_some() && !resume {
+            return Err(holds_a_run(path, "--resume"));
+        }
+        Ok(Self { lock, earlier, published: Cell::new(None) })
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.lock.folder.join(name)
+    }
+
+    /// The record of the run that is being resumed.
+    pub fn take_earlier(&mut self) -> Option<Record> {
+        self.earlier.take()
+    }
+
+    /// Loads the checkpoint into `trainer`, if there is one.
+    pub fn restore<D: Device>(&self, trainer: &mut Trainer<'_, D>) -> Result<Option<Progress>> {
+        let path = self.file(CHECKPOINT_FILE);
+        path.exists().then(|| Progress::restore(trainer, &path)).transpose()
+    }
+
+    /// Writes what stays the same throughout training.
+    pub fn begin<D: Device>(&self, setup: &Setup<'_, D>) -> Result {
+        // The record comes first: it is what marks the folder as a run.
+        setup.record.write(&self.lock.folder)?;
+        durable::write(&self.file(CONFIG_FILE), setup.settings().to_toml().as_bytes())?;
+        embeddings::write_ids(&self.lock.folder, &setup.problem)
+    }
+
+    pub fn save<D: Device>(&self, trainer: &Trainer<'_, D>, progress: &Progress) -> Result {
+        progress.write_checkpoint(trainer, &self.file(CHECKPOINT_FILE))?;
+        self.publish(trainer, progress)
+    }
+
+    /// Brings the model and the metrics up to date.
+    pub fn publish<D: Device>(&self, trainer: &Trainer<'_, D>, progress: &Progress) -> Result {
+        if self.published.get() != Some(progress.kept_step()) {
+            progress.write_model(trainer, &self.file(MODEL_FILE))?;
+            self.published.set(Some(progress.kept_step()));
+        }
+        self.write_metrics(&progress.position.history, None)
+    }
+
+    pub fn write_metrics(&self, history: &[Epoch], outcome: Option<&Outcome>) -> Result {
+        let lines =
+            history.iter().map(serde_json::to_string).chain(outcome.map(serde_json::to_string));
+        let text: String = lines.map(|line| line.expect("plain data serialises") + "\n").collect();
+        Ok(durable::write(&self.file(METRICS_FILE), text.as_bytes())?)
+    }
+}
+
+/// The folder of `--runs`, with a run per seed within it.
+pub(crate) struct SeedFolders(Lock);
+
+impl SeedFolders {
+    pub fn claim(path: &Path, resume: bool) -> Result<Self> {
+        let names = contents(path)?;
+        if path.join(RECORD_FILE).exists() {
+            return Err(holds_a_run(path, "--resume and no --runs"));
+        }
+        if let Some(name) = names.iter().find(|name| seed_of(name).is_none())
+            && seed_folders(path).is_empty()
+        {
+            return Err(not_ours(path, name));
+        }
+        let folders = Self(Lock::take(path)?);
+        match folders.first_seed() {
+            Some(_) if !resume => Err(holds_a_run(path, "--resume")),
+            _ => Ok(folders),
+        }
+    }
+
+    pub fn of(&self, seed: u64) -> PathBuf {
+        self.0.folder.join(format!("{SEED_PREFIX}{seed}"))
+    }
+
+    /// The lowest seed whose run has saved something.
+    pub fn first_seed(&self) -> Option<u64> {
+        let seeds = seed_folders(&self.0.folder).into_iter().filter_map(|name| seed_of(&name));
+        seeds.filter(|&seed| !matches!(earlier_run(&self.of(seed)), Ok(None))).min()
+    }
+
+    pub fn options_of(&self, seed: u64) -> Result<Option<Options>> {
+        Ok(earlier_run(&self.of(seed))?.map(|record| record.settings.to_options()))
+    }
+}

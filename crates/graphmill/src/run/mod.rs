@@ -1,0 +1,21 @@
+//! The folder of a run (`docs/formats.md`): what it holds, writing it safely, and reading it back.
+
+mod checkpoint;
+mod embeddings;
+mod folder;
+mod record;
+mod stored;
+mod tensors;
+
+pub(crate) use checkpoint::{Best, Progress};
+pub(crate) use folder::{RunFolder, SeedFolders};
+pub(crate) use record::Record;
+pub(crate) use stored::StoredRun;
+
+const RECORD_FILE: &str = "run.json";
+const CONFIG_FILE: &str = "config.toml";
+const METRICS_FILE: &str = "metrics.jsonl";
+const MODEL_FILE: &str = "model.safetensors";
+const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
+const IDS_FILE: &str = "embedding-ids.safetensors";
+const LOCK_FILE: &str = ".graphmill-lock";

@@ -1,0 +1,176 @@
+//! `run.json`: all that a run's weights need in order to mean something.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use graphmill_dataset::durable::{self, Format};
+use graphmill_dataset::{Dataset, MAX_CLASSES, MAX_WIDTH, Task, TaskKind};
+use serde::{Deserialize, Serialize};
+
+use super::RECORD_FILE;
+use crate::data::Data;
+use crate::inputs::Encoding;
+use crate::metrics::Scorer;
+use crate::settings::Settings;
+use crate::{Error, Result};
+
+const FORMAT: Format = Format { name: "graphmill-run", version: 1 };
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// What `DATA` was, as an absolute path or `demo`.
+    pub data: String,
+    pub data_name: String,
+    pub fingerprint: String,
+    pub settings: Settings,
+    pub task: TaskRecord,
+    pub relations: Vec<String>,
+    pub node_types: Vec<NodeTypeRecord>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TaskRecord {
+    pub node_type: String,
+    pub kind: TaskKind,
+    pub classes: usize,
+    pub class_names: Option<Vec<String>>,
+    /// Of two classes, the one that the ranking metrics look for.
+    pub positive_class: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct NodeTypeRecord {
+    pub name: String,
+    pub count: u32,
+    #[serde(flatten)]
+    pub encoding: Encoding,
+}
+
+fn triplets(dataset: &Dataset) -> Vec<String> {
+    (0..dataset.graph().relations.len()).map(|id| dataset.triplet(id)).collect()
+}
+
+impl Record {
+    pub fn new(
+        data: &Data,
+        task: &Task,
+        settings: Settings,
+        encodings: Vec<Encoding>,
+        rare_class: Option<usize>,
+    ) -> Self {
+        let types = data.dataset.node_types();
+        let is_binary = (task.kind, task.classes) == (TaskKind::Multiclass, 2);
+        Self {
+            data: data.origin.to_string_lossy().into(),
+            data_name: data.dataset.name().into(),
+            fingerprint: data.dataset.fingerprint(),
+            settings,
+            task: TaskRecord {
+                node_type: types[task.node_type].name.clone(),
+                kind: task.kind,
+                classes: task.classes,
+                class_names: task.class_names.clone(),
+                positive_class: is_binary.then(|| rare_class.unwrap_or(1)),
+            },
+            relations: triplets(&data.dataset),
+            node_types: (types.iter().zip(encodings))
+                .map(|(it, encoding)| NodeTypeRecord {
+                    name: it.name.clone(),
+                    count: it.count,
+                    encoding,
+                })
+                .collect(),
+        }
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(RECORD_FILE);
+        let record: Self = FORMAT.read_json(&path)?;
+        record.settings.to_options().check().map_err(|error| Error::in_file(&path, error))?;
+        if !record.is_consistent() {
+            return Err(Error::in_file(
+                &path,
+                "the counts of classes or columns disagree; the run is damaged",
+            ));
+        }
+        Ok(record)
+    }
+
+    fn is_consistent(&self) -> bool {
+        let TaskRecord { classes, ref class_names, positive_class, .. } = self.task;
+        let fits = |it: &NodeTypeRecord| match &it.encoding {
+            Encoding::Features { width, scaling } => {
+                scaling.iter().all(|it| it.shift.len() == *width && it.scale.len() == *width)
+            }
+            Encoding::NeighborMean => true,
+            Encoding::Embedding { width } => (1..=MAX_WIDTH).contains(width),
+        };
+        (1..=MAX_CLASSES).contains(&classes)
+            && class_names.iter().all(|names| names.len() == classes)
+            && positive_class.is_none_or(|class| class < 2 && classes == 2)
+            && self.node_types.iter().all(fits)
+            && self.node_types.iter().any(|it| it.name == self.task.node_type)
+    }
+
+    pub fn write(&self, folder: &Path) -> Result {
+        Ok(durable::write(&folder.join(RECORD_FILE), FORMAT.to_json(self).as_bytes())?)
+    }
+
+    pub fn scorer(&self) -> Scorer {
+        Scorer::new(self.settings.metric, self.task.classes, self.task.positive_class)
+    }
+
+    /// The user's name for a class.
+    pub fn class_name(&self, class: usize) -> String {
+        self.task
+            .class_names
+            .as_ref()
+            .map_or_else(|| class.to_string(), |names| names[class].clone())
+    }
+
+    /// The encoding of each node type of `dataset`, and the number of the labelled one. Types and
+    /// relations are matched by name, and must be the same as in training.
+    pub fn match_types(&self, dataset: &Dataset) -> Result<(Vec<Encoding>, usize)> {
+        let names = || dataset.node_types().iter().map(|it| it.name.clone());
+        let trained = self.node_types.iter().map(|it| it.name.clone()).collect();
+        let kinds: [(_, BTreeSet<_>, BTreeSet<_>); 2] = [
+            ("node types", trained, names().collect()),
+            (
+                "relations",
+                self.relations.iter().cloned().collect(),
+                triplets(dataset).into_iter().collect(),
+            ),
+        ];
+        if let Some((what, trained, found)) =
+            kinds.iter().find(|(_, trained, found)| trained != found)
+        {
+            let problem =
+                format!("its {what} are {found:?}, and the model was trained on {trained:?}");
+            return Err(Error::in_file(dataset.path(), problem));
+        }
+        let encoding =
+            |name| self.node_types.iter().find(|it| it.name == name).map(|it| it.encoding.clone());
+        let target = names().position(|name| name == self.task.node_type);
+        Ok((names().filter_map(encoding).collect(), target.expect("the record names its own type")))
+    }
+
+    /// Refuses labels that do not mean what those of training meant.
+    pub fn check_labels(&self, data: &Data, task: &Task) -> Result {
+        let TaskRecord { node_type, kind, classes, class_names, .. } = &self.task;
+        let labelled = &data.dataset.node_types()[task.node_type].name;
+        let problem = if labelled != node_type {
+            format!("its labels are on '{labelled}', and the model predicts '{node_type}'")
+        } else if task.kind != *kind {
+            format!("its task is {:?}, and the model's is {kind:?}", task.kind).to_lowercase()
+        } else if task.classes > *classes
+            || (*kind == TaskKind::Multilabel && task.classes != *classes)
+        {
+            format!("it has {} classes, and the model has {classes}", task.classes)
+        } else if task.class_names != *class_names {
+            "its classes have other names, or another order, than those that the model was trained on".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::in_file(&data.origin, problem))
+    }
+}

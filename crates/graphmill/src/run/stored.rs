@@ -1,0 +1,97 @@
+//! Reading a run back, to evaluate or to predict.
+
+use std::path::{Path, PathBuf};
+
+use graphmill_kernels::Device;
+use graphmill_models::{Model, Role};
+
+use super::checkpoint::{MODEL_FORMAT, ModelOrigin};
+use super::folder::seed_folders;
+use super::tensors::TensorFile;
+use super::{MODEL_FILE, RECORD_FILE, Record, embeddings};
+use crate::data::Data;
+use crate::problem::Problem;
+use crate::{Context, Error, ErrorKind, Result};
+
+pub(crate) struct StoredRun {
+    folder: PathBuf,
+    pub record: Record,
+}
+
+impl StoredRun {
+    pub fn open(folder: &Path) -> Result<Self> {
+        if !folder.join(RECORD_FILE).exists() {
+            let problem = match seed_folders(folder).first() {
+                Some(run) => format!(
+                    "this holds several runs; choose one, such as {}",
+                    folder.join(run).display()
+                ),
+                None if folder.exists() => {
+                    format!("not a run: there is no {RECORD_FILE}; give the --out of train")
+                }
+                None => "no such folder".into(),
+            };
+            return Err(Error::in_file(folder, problem));
+        }
+        if !folder.join(MODEL_FILE).exists() {
+            return Err(Error::in_file(
+                folder,
+                format!("there is no {MODEL_FILE} yet; train on with --resume"),
+            ));
+        }
+        Ok(Self { folder: folder.into(), record: Record::read(folder)? })
+    }
+
+    /// Opens `data`, or else what the run was trained on.
+    pub fn open_data(&self, context: &Context, data: Option<&Path>) -> Result<Data> {
+        if let Some(path) = data {
+            return Data::open(context, path);
+        }
+        let path = Path::new(&self.record.data);
+        match Data::open(context, path) {
+            Ok(data) if data.dataset.fingerprint() == self.record.fingerprint => Ok(data),
+            Ok(_) => Err(Error::in_file(
+                path,
+                "this has changed since training; to use it as it is now, give it as --data",
+            )),
+            Err(error) if error.kind() == ErrorKind::Interrupted || path.exists() => Err(error),
+            Err(_) => Err(Error::in_file(
+                path,
+                "the run's data is no longer here; say where it is with --data",
+            )),
+        }
+    }
+
+    pub fn load_model<D: Device>(&self, problem: &Problem<'_, D>) -> Result<Model<D>> {
+        let file = TensorFile::read(&self.folder.join(MODEL_FILE))?;
+        // Only the version matters, and weights that PyTorch has saved again carry none.
+        file.about::<ModelOrigin>(MODEL_FORMAT)?;
+        let mut model = Model::zeroed(problem.device, problem.spec.clone())?;
+        let is_training_data = problem.dataset.fingerprint() == self.record.fingerprint;
+        for (id, parameter) in model.parameters().to_vec().into_iter().enumerate() {
+            let values = match parameter.role {
+                Role::Embedding(node_type) if !is_training_data => {
+                    let (nodes, width) =
+                        (&problem.dataset.node_types()[node_type], parameter.width());
+                    let trained = self.record.node_types.iter().find(|it| it.name == nodes.name);
+                    let trained = file.weights(
+                        &parameter.name,
+                        &[trained.map_or(0, |it| it.count as usize), width],
+                    )?;
+                    let (rows, unseen) =
+                        embeddings::match_rows(&self.folder, &trained, width, nodes)?;
+                    if unseen > 0 {
+                        problem.context.warn(format!(
+                            "{unseen} of the {} '{}' ids were not seen in training, and get the mean embedding",
+                            nodes.count, nodes.name
+                        ));
+                    }
+                    rows
+                }
+                _ => file.weights(&parameter.name, &parameter.shape)?,
+            };
+            model.set(problem.device, id, &values)?;
+        }
+        Ok(model)
+    }
+}

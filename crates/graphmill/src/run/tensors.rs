@@ -1,0 +1,139 @@
+//! Safetensors files with a versioned header, written one tensor at a time.
+
+use std::collections::HashMap;
+use std::io::{BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use bytemuck::Pod;
+use graphmill_dataset::IoContext;
+use graphmill_dataset::durable::{self, Format, StagedFile};
+use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::{Dtype, SafeTensors};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+/// Metadata is a hash map, so only with a single key are a file's bytes always the same.
+const METADATA_KEY: &str = "graphmill";
+
+pub(super) trait Value: Pod {
+    const DTYPE: Dtype;
+}
+
+impl Value for f32 {
+    const DTYPE: Dtype = Dtype::F32;
+}
+
+impl Value for u64 {
+    const DTYPE: Dtype = Dtype::U64;
+}
+
+impl Value for u8 {
+    const DTYPE: Dtype = Dtype::U8;
+}
+
+type Emit<'a> = Box<dyn FnOnce(&mut dyn FnMut(&[u8]) -> Result) -> Result + 'a>;
+
+/// The tensors of a file to be written. Each is fetched only when its turn comes, so a checkpoint
+/// of large embeddings is never in memory twice.
+#[derive(Default)]
+pub(super) struct TensorWriter<'a> {
+    infos: Vec<(String, TensorInfo)>,
+    contents: Vec<Emit<'a>>,
+}
+
+impl<'a> TensorWriter<'a> {
+    /// Add wider types first, which keeps every tensor aligned.
+    pub fn add<T: Value, V: AsRef<[T]>>(
+        &mut self,
+        name: String,
+        shape: &[usize],
+        fetch: impl FnOnce() -> Result<V> + 'a,
+    ) {
+        let start = self.infos.last().map_or(0, |(_, info)| info.data_offsets.1);
+        let data_offsets = (start, start + shape.iter().product::<usize>() * size_of::<T>());
+        self.infos.push((name, TensorInfo { dtype: T::DTYPE, shape: shape.into(), data_offsets }));
+        self.contents.push(Box::new(|write| write(bytemuck::cast_slice(fetch()?.as_ref()))));
+    }
+
+    pub fn write(self, path: &Path, format: Format, about: &impl Serialize) -> Result {
+        let metadata = HashMap::from([(METADATA_KEY.into(), format.to_json(about))]);
+        let header =
+            Metadata::new(Some(metadata), self.infos).map_err(|it| Error::in_file(path, it))?;
+        let mut header = serde_json::to_vec(&header).expect("plain data serialises");
+        header.resize(header.len().next_multiple_of(8), b' ');
+
+        let staged = StagedFile::create(path)?;
+        let mut out = BufWriter::new(staged.file());
+        let mut write = |bytes: &[u8]| Ok(out.write_all(bytes).cannot("write", path)?);
+        write(&(header.len() as u64).to_le_bytes())?;
+        write(&header)?;
+        self.contents.into_iter().try_for_each(|emit| emit(&mut write))?;
+        out.flush().cannot("write", path)?;
+        drop(out);
+        Ok(staged.commit()?)
+    }
+}
+
+pub(super) struct TensorFile {
+    path: PathBuf,
+    bytes: Vec<u8>,
+    data_start: usize,
+    header: Metadata,
+}
+
+impl TensorFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        durable::open_file(path)?.read_to_end(&mut bytes).cannot("read", path)?;
+        let (length, header) = SafeTensors::read_metadata(&bytes).map_err(|error| {
+            Error::in_file(path, format!("the file is damaged or cut short ({error})"))
+        })?;
+        Ok(Self { path: path.into(), bytes, data_start: size_of::<u64>() + length, header })
+    }
+
+    /// What was stored beside the tensors, if anything was.
+    pub fn about<T: DeserializeOwned>(&self, format: Format) -> Result<Option<T>> {
+        let text = self.header.metadata().as_ref().and_then(|it| it.get(METADATA_KEY));
+        Ok(text.map(|text| format.parse_json(text, &self.path)).transpose()?)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.header.info(name).is_some()
+    }
+
+    /// The values of a tensor, which must have `shape` if one is given.
+    pub fn get<T: Value>(&self, name: &str, shape: Option<&[usize]>) -> Result<Vec<T>> {
+        let info = self
+            .header
+            .info(name)
+            .ok_or_else(|| self.error(format!("there is no tensor '{name}'")))?;
+        let shape = shape.unwrap_or(&info.shape);
+        if (info.dtype, &info.shape[..]) != (T::DTYPE, shape) {
+            return Err(self.error(format!(
+                "'{name}' is {} {:?}, and the model needs {} {shape:?}",
+                info.dtype,
+                info.shape,
+                T::DTYPE
+            )));
+        }
+        let (start, end) = info.data_offsets;
+        Ok(bytemuck::pod_collect_to_vec(&self.bytes[self.data_start..][start..end]))
+    }
+
+    /// As [`get`](Self::get), for weights, which must be finite.
+    pub fn weights(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let values: Vec<f32> = self.get(name, Some(shape))?;
+        match values.iter().all(|value| value.is_finite()) {
+            true => Ok(values),
+            false => {
+                Err(self.error(format!("'{name}' holds NaN or infinity; the file is damaged")))
+            }
+        }
+    }
+
+    pub fn error(&self, problem: impl std::fmt::Display) -> Error {
+        Error::in_file(&self.path, problem)
+    }
+}

@@ -1,0 +1,178 @@
+//! Everything that training decides before its first step, and how it tells the user.
+
+use graphmill_dataset::{Split, Task};
+use graphmill_kernels::Device;
+use graphmill_models::{Model, Role};
+use graphmill_sample::{Fanout, Key, Purpose};
+
+use crate::data::Data;
+use crate::inputs::choose_encodings;
+use crate::objective::{ClassCounts, Objective};
+use crate::problem::Problem;
+use crate::run::Record;
+use crate::settings::Settings;
+use crate::{ClassWeights, Context, Error, Norm, Options, Result};
+
+/// At most this many training nodes are checked for incoming edges.
+const CHECKED_NODES: usize = 10_000;
+
+/// A [`Problem`] with its labels and settings.
+pub(crate) struct Setup<'a, D: Device> {
+    pub problem: Problem<'a, D>,
+    pub record: Record,
+    pub task: &'a Task,
+    pub objective: Objective<'a>,
+    train: &'a [u32],
+}
+
+impl<'a, D: Device> Setup<'a, D> {
+    /// `approve` sees the settings before any long work starts.
+    pub fn new(
+        context: &'a Context,
+        device: &'a D,
+        data: &'a Data,
+        options: &Options,
+        approve: impl FnOnce(&Settings) -> Result,
+    ) -> Result<Self> {
+        let dataset = &data.dataset;
+        let nothing_to_learn =
+            |why| Error::in_file(&data.origin, format!("{why}, so there is nothing to train on"));
+        let task = dataset.task().ok_or_else(|| nothing_to_learn("the graph has no labels"))?;
+        let train = task.split(Split::Train)?;
+        if train.is_empty() {
+            return Err(nothing_to_learn("the training split is empty"));
+        }
+        let counts = ClassCounts::new(task, train);
+        let settings = Settings::resolve(options, dataset, task, counts.rare_class().is_some())?;
+        if settings.drop_last && train.len() < settings.batch_size {
+            return Err(Error::usage(format!(
+                "--drop-last leaves no batch: there are {} training nodes; lower --batch-size",
+                train.len()
+            )));
+        }
+        approve(&settings)?;
+        let encodings = choose_encodings(context, dataset, &settings)?;
+        let objective = Objective::new(task, &counts, settings.class_weights);
+        let record = Record::new(data, task, settings, encodings, counts.rare_class());
+        let problem = Problem::new(context, device, dataset, &record)?;
+        let setup = Self { problem, record, task, objective, train };
+        setup.warn_of_oddities(options);
+        Ok(setup)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.record.settings
+    }
+
+    pub fn steps_per_epoch(&self) -> u64 {
+        let (nodes, size) = (self.train.len(), self.settings().batch_size);
+        (if self.settings().drop_last { nodes / size } else { nodes.div_ceil(size) }) as u64
+    }
+
+    /// The training nodes in the order of one epoch, counted from 0.
+    pub fn shuffled(&self, epoch: u64) -> Vec<u32> {
+        let mut nodes = self.train.to_vec();
+        Key::new(Purpose::Shuffle, self.settings().seed).with(epoch).shuffle(&mut nodes);
+        nodes
+    }
+
+    fn warn_of_oddities(&self, options: &Options) {
+        let Problem { context, graph, spec, .. } = &self.problem;
+        let incoming = || graph.relations.iter().filter(|it| it.destination == spec.schema.target);
+        let is_cut_off = |&&node: &&u32| {
+            incoming().all(|it| it.csc.neighbors(node).is_none_or(<[u32]>::is_empty))
+        };
+        let checked = self.train.iter().step_by(self.train.len().div_ceil(CHECKED_NODES));
+        let percent = 100 * checked.clone().filter(is_cut_off).count() / checked.len();
+        if percent > 50 {
+            context.warn(format!(
+                "{percent}% of the training nodes have no incoming edge, so the model sees only \
+                 their own features; if the edges point away from them, import with --undirected"
+            ));
+        }
+        let shapes_hidden_layers =
+            options.hidden.is_some() || options.dropout.is_some() || options.norm.is_some();
+        if spec.fanouts.len() == 1 && shapes_hidden_layers {
+            context.warn("one fan-out makes one layer, so there is no hidden layer for --hidden, --dropout or --norm");
+        }
+    }
+
+    pub fn announce_model(&self, model: &Model<D>) {
+        let (context, settings) = (self.problem.context, self.settings());
+        let Settings { hidden, dropout, .. } = settings;
+        let used = model.parameters().iter().filter(|it| it.role != Role::Unused);
+        let parameters: usize = used.map(|it| it.size()).sum();
+        let mut line =
+            format!("model     {}, {} layers, hidden {hidden}", settings.model, model.depth());
+        add(&mut line, settings.heads.map(|heads| format!("{heads} heads")));
+        add(&mut line, (settings.norm == Norm::Layer).then(|| "layer norm".into()));
+        context.note(format!("{line}, dropout {dropout}: {parameters} parameters"));
+
+        let mut line = format!("sampler   {}", settings.sampler);
+        add(
+            &mut line,
+            (settings.layer_dependency == Some(true)).then(|| "layer dependency".into()),
+        );
+        add(
+            &mut line,
+            settings
+                .batch_dependency
+                .filter(|&it| it > 1)
+                .map(|it| format!("batch dependency {it}")),
+        );
+        context.note(format!("{line}: {}", self.hops().join(", ")));
+    }
+
+    pub fn announce_training(&self) {
+        let (context, settings) = (self.problem.context, self.settings());
+        let Settings { batch_size, lr, weight_decay, seed, metric, .. } = settings;
+        let (steps, epochs) = (self.steps_per_epoch(), settings.epochs);
+        let mut line =
+            format!("training  {epochs} epochs, {steps} steps per epoch, batch size {batch_size}");
+        add(&mut line, settings.max_steps.map(|it| format!("at most {it} steps")));
+        add(&mut line, settings.patience.map(|it| format!("patience {it}")));
+        add(
+            &mut line,
+            (settings.class_weights == ClassWeights::Balanced)
+                .then(|| "balanced class weights".into()),
+        );
+        let threads = context.threads();
+        context.note(format!(
+            "{line}, lr {lr}, weight decay {weight_decay}, seed {seed}, {threads} threads"
+        ));
+        context.note(match (settings.eval, settings.eval_every) {
+            (None, _) => format!("metric    {metric}, no validation"),
+            (Some(eval), 1) => format!("metric    {metric}, {eval} validation each epoch"),
+            (Some(eval), every) => {
+                format!("metric    {metric}, {eval} validation every {every} epochs")
+            }
+        });
+    }
+
+    /// Which hop gets which fan-out, in words.
+    fn hops(&self) -> Vec<String> {
+        let Problem { dataset, spec, .. } = &self.problem;
+        let count = |fanout| match fanout {
+            Fanout::All => "all".into(),
+            Fanout::AtMost(most) => most.to_string(),
+        };
+        let hops = spec.fanouts.iter().zip(&self.settings().num_neighbors).enumerate();
+        let describe = |(hop, (fanouts, &usual)): (usize, (&Vec<Fanout>, &i32))| {
+            let usual = u32::try_from(usual).map_or(Fanout::All, Fanout::AtMost);
+            let others = fanouts.iter().enumerate().filter(|(_, it)| **it != usual);
+            let others: Vec<_> =
+                others.map(|(id, &it)| format!("{} {}", dataset.triplet(id), count(it))).collect();
+            let others =
+                if others.is_empty() { String::new() } else { format!(" ({})", others.join(", ")) };
+            match hop {
+                0 => format!("{} neighbours{others} of the seed nodes", count(usual)),
+                _ => format!("{}{others} at hop {}", count(usual), hop + 1),
+            }
+        };
+        hops.map(describe).collect()
+    }
+}
+
+fn add(line: &mut String, part: Option<String>) {
+    line.extend(part.map(|part| format!(", {part}")));
+}

@@ -1,0 +1,102 @@
+//! `train`: from options and a place for the run to one model, or to several over seeds.
+
+use std::path::Path;
+
+use graphmill_kernels::Cpu;
+
+use crate::data::Data;
+use crate::epochs::Training;
+use crate::run::{RunFolder, SeedFolders};
+use crate::setup::Setup;
+use crate::{Context, Error, Event, Options, Outcome, Result};
+
+/// Where training keeps its run.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Output<'a> {
+    /// Nowhere: only the scores remain.
+    Discard,
+    /// In a folder that is new or empty.
+    New(&'a Path),
+    /// In a folder that may hold a checkpoint, to go on from it. Options that are not given are
+    /// then the run's own.
+    Resume(&'a Path),
+}
+
+/// Trains on `data`: a data set, an OGB or GraphBolt folder, or `demo`.
+pub fn train(
+    context: &Context,
+    data: &Path,
+    options: &Options,
+    output: Output<'_>,
+) -> Result<Outcome> {
+    options.check_values()?;
+    let (folder, resume) = match output {
+        Output::Discard => (None, false),
+        Output::New(folder) => (Some(folder), false),
+        Output::Resume(folder) => (Some(folder), true),
+    };
+    if folder.is_none() && options.checkpoint_every.is_some() {
+        return Err(Error::usage("--checkpoint-every needs --out, a folder to keep the run in"));
+    }
+    let runs = u64::from(options.runs.unwrap_or(1));
+    if runs == 1 {
+        return train_one(context, data, options, folder, resume);
+    }
+
+    let folders = folder.map(|folder| SeedFolders::claim(folder, resume)).transpose()?;
+    let first = options.seed.or_else(|| folders.as_ref()?.first_seed()).unwrap_or(0);
+    let mut outcomes = Vec::new();
+    for seed in first..first + runs {
+        let folder = folders.as_ref().map(|folders| folders.of(seed));
+        // A run that has not begun follows the first, in case the options are left to the runs.
+        let shared =
+            folders.as_ref().map(|folders| folders.options_of(first)).transpose()?.flatten();
+        let mut options = shared.unwrap_or_default().overridden_by(options);
+        options.seed = Some(seed);
+        let outcome = train_one(context, data, &options, folder.as_deref(), resume)?;
+        context.emit(Event::Run { seed, outcome: &outcome });
+        outcomes.push(outcome);
+    }
+    Ok(Outcome::over(&outcomes))
+}
+
+fn train_one(
+    context: &Context,
+    data: &Path,
+    options: &Options,
+    folder: Option<&Path>,
+    resume: bool,
+) -> Result<Outcome> {
+    let mut folder = folder.map(|path| RunFolder::claim(path, resume)).transpose()?;
+    let earlier = folder.as_mut().and_then(RunFolder::take_earlier);
+    let stored = earlier.as_ref().map(|record| record.settings.to_options());
+    let options = stored.unwrap_or_default().overridden_by(options);
+    options.check()?;
+
+    let (data, device) = (Data::open(context, data)?, Cpu::default());
+    if let Some(earlier) =
+        earlier.as_ref().filter(|it| it.fingerprint != data.dataset.fingerprint())
+    {
+        return Err(Error::new(
+            crate::ErrorKind::Data,
+            format!(
+                "cannot resume: the run was trained on the data set '{}' ({}), and '{}' ({}) holds other data",
+                earlier.data_name,
+                earlier.data,
+                data.dataset.name(),
+                data.origin.display()
+            ),
+        ));
+    }
+    let setup = Setup::new(context, &device, &data, &options, |settings| {
+        match earlier.as_ref().map(|earlier| settings.changes_from(&earlier.settings)) {
+            Some(changes) if !changes.is_empty() => Err(Error::usage(format!(
+                "cannot resume with other settings: {}; choose another --out for a new run",
+                changes.join("; ")
+            ))),
+            _ => Ok(()),
+        }
+    })?;
+    Training::start(&setup, folder.as_ref())?.run()
+}
