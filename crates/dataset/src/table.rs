@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
 use crate::npy::{Dtype, Element};
-use crate::{ArrayEntry, Result};
+use crate::{ArrayEntry, Result, SparseRows};
 
 /// The most feature columns that a node type can have.
 pub const MAX_WIDTH: usize = 1 << 20;
@@ -18,6 +18,7 @@ pub const MAX_WIDTH: usize = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Table {
     storage: Arc<Storage>,
+    sparse: Option<Arc<SparseRows>>,
     dtype: Dtype,
     width: usize,
 }
@@ -86,14 +87,24 @@ impl Table {
         if !(1..=MAX_WIDTH).contains(&width) {
             return Err(array.damaged(format!("{width} columns; expected 1 to {MAX_WIDTH}")));
         }
-        Ok(Self { storage: Arc::new(Storage::Mapped(array)), dtype, width })
+        Ok(Self { storage: Arc::new(Storage::Mapped(array)), sparse: None, dtype, width })
     }
 
     /// Copies rows of `width` values of `f32`, `f16` or `bf16`.
     pub fn from_values<T: Element>(values: &[T], width: usize) -> Self {
         assert!(matches!(T::DTYPE, Dtype::F32 | Dtype::F16 | Dtype::Bf16) && width > 0);
         let storage = Storage::Memory(bytemuck::pod_collect_to_vec(values), size_of_val(values));
-        Self { storage: Arc::new(storage), dtype: T::DTYPE, width }
+        Self { storage: Arc::new(storage), sparse: None, dtype: T::DTYPE, width }
+    }
+
+    /// The same table, with its non-zero values also held in memory.
+    pub fn with_sparse_copy(self) -> Self {
+        Self { sparse: Some(Arc::new(SparseRows::of(&self))), ..self }
+    }
+
+    /// The sparse copy, if one was made.
+    pub fn sparse(&self) -> Option<&SparseRows> {
+        self.sparse.as_deref()
     }
 
     /// The number of rows.

@@ -2,11 +2,13 @@
 
 mod neighbor_mean;
 mod scaling;
+mod sparsity;
 
 use graphmill_dataset::{Result, Table};
 
 pub use neighbor_mean::{Derivation, Scaled, plan_derivations};
 pub use scaling::ColumnStatistics;
+pub use sparsity::with_sparse_copy_if_worthwhile;
 
 /// Rows that were asked for: the one for `nodes[i]` is row `index[i]` of `table`.
 #[derive(Debug)]

@@ -1,7 +1,10 @@
 //! What a model reads of each node type: stored features, derived ones or an embedding.
 
 use graphmill_dataset::{Dataset, Scaling};
-use graphmill_features::{ColumnStatistics, FeatureSource, Fetched, Scaled, plan_derivations};
+use graphmill_features::{
+    ColumnStatistics, FeatureSource, Fetched, Scaled, plan_derivations,
+    with_sparse_copy_if_worthwhile,
+};
 use graphmill_kernels::Device;
 use graphmill_models::{NodeSpec, RelationSpec, Schema};
 use serde::{Deserialize, Serialize};
@@ -102,6 +105,9 @@ impl Inputs {
     ) -> Result<Self> {
         let mut tables = stored_tables(dataset, encodings)?;
         derive_tables(context, dataset, encodings, &mut tables)?;
+        for Scaled { table, .. } in tables.iter_mut().flatten().filter(|it| it.scaling.is_none()) {
+            *table = context.compute(|| with_sparse_copy_if_worthwhile(table.clone()));
+        }
         let mut node_types = Vec::new();
         for ((nodes, encoding), table) in dataset.node_types().iter().zip(encodings).zip(&tables) {
             let width = match (table, encoding) {
@@ -113,7 +119,8 @@ impl Inputs {
                 }
             };
             let (name, count) = (nodes.name.clone(), nodes.count);
-            node_types.push(NodeSpec { name, count, width, learned: table.is_none() });
+            let nonzeros = table.as_ref().and_then(|it| Some(it.table.sparse()?.per_row()));
+            node_types.push(NodeSpec { name, count, width, nonzeros, learned: table.is_none() });
         }
         let relations = (dataset.graph().relations.iter())
             .map(|it| RelationSpec {

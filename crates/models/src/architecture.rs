@@ -32,6 +32,7 @@ pub(crate) fn build(spec: &Spec) -> (Vec<Layer>, Vec<Parameter>) {
             input_widths: types()
                 .map(|(it, _)| if is_first { it.width } else { spec.hidden })
                 .collect(),
+            nonzeros: types().map(|(it, _)| it.nonzeros.filter(|_| is_first)).collect(),
             passes_gradient: types()
                 .map(|(it, &is_read)| is_read && (!is_first || it.learned))
                 .collect(),

@@ -17,6 +17,8 @@ pub(crate) struct Layer {
     pub number: usize,
     /// Per node type.
     pub input_widths: Vec<usize>,
+    /// Per node type, the non-zero values in a row of a sparse input.
+    pub nonzeros: Vec<Option<usize>>,
     /// Per node type, whether anything before this layer learns from its input's gradient.
     pub passes_gradient: Vec<bool>,
     pub width: usize,

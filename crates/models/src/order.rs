@@ -11,6 +11,8 @@ use crate::layer::{Layer, Path};
 
 /// Moving one value through the caches costs about as much as this many multiply-adds in a product.
 const MOVE_COST: f64 = 12.0;
+/// Likewise a multiply-add in a sparse product.
+const SPARSE_COST: f64 = 6.0;
 
 /// The order of one relation's two steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,8 +79,11 @@ fn cheaper(layer: &Layer, path: &Path, destinations: f64, sources: f64, edges: f
     let (inputs, outputs) = (layer.input_widths[path.source] as f64, path.projected_width as f64);
     let aggregate_first =
         destinations * inputs * outputs + MOVE_COST * edges * inputs * (path.heads() as f64).sqrt();
-    let transform_first =
-        sources * inputs * outputs + MOVE_COST * (sources * inputs + edges * outputs);
+    let per_source = match layer.nonzeros[path.source] {
+        Some(nonzeros) => SPARSE_COST * nonzeros as f64 * outputs,
+        None => inputs * outputs + MOVE_COST * inputs,
+    };
+    let transform_first = sources * per_source + MOVE_COST * edges * outputs;
     if transform_first < aggregate_first { Order::TransformFirst } else { Order::AggregateFirst }
 }
 

@@ -2,7 +2,6 @@
 
 use graphmill_kernels::Weighting;
 use graphmill_sample::Fanout;
-use serde::{Deserialize, Serialize};
 
 /// A family of layers. `docs/models.md` has the formulas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +25,7 @@ impl Architecture {
 }
 
 /// One node type, as a model sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeSpec {
     /// The type's name.
     pub name: String,
@@ -34,12 +33,14 @@ pub struct NodeSpec {
     pub count: u32,
     /// The width of a node's input row.
     pub width: usize,
+    /// How many of its values are not zero, on average, if products can skip the others.
+    pub nonzeros: Option<usize>,
     /// Whether that row is a learned embedding rather than a feature.
     pub learned: bool,
 }
 
 /// One relation, as a model sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RelationSpec {
     /// The node type that messages come from.
     pub source: usize,
@@ -50,7 +51,7 @@ pub struct RelationSpec {
 }
 
 /// The types of a graph and the task on it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schema {
     /// The node types.
     pub node_types: Vec<NodeSpec>,

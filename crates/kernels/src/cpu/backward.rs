@@ -3,10 +3,10 @@
 
 use super::buffer::Buffer;
 use super::math::add;
-use super::matmul::{View, add_product, head_columns};
+use super::matmul::{View, add_product, head_columns, transpose};
 use super::rows::Reader;
 use super::tiles::{reduce_rows, tile_rows, with_scratch};
-use super::{Cpu, activation, expect};
+use super::{Cpu, activation, expect, sparse};
 use crate::{Activation, Result, WeightGradient};
 
 struct Plan<'a> {
@@ -29,7 +29,8 @@ pub(super) fn parameter_gradients(
     let (mut plans, mut outputs) = (Vec::new(), Vec::new());
     outputs.extend(bias.map(|bias| bias.reshape(1, width)).transpose()?);
     for WeightGradient { input, heads, out } in weights {
-        let input = Reader::new(input);
+        let mut input = Reader::new(input);
+        input.sparse = input.sparse.filter(|_| heads == 1);
         expect("combine_backward", "input rows", input.rows.min(rows), rows)?;
         plans.push(Plan { input, heads, outputs: out.rows() / heads, inputs: out.width() });
         outputs.push(out.values_mut());
@@ -37,7 +38,7 @@ pub(super) fn parameter_gradients(
     let most =
         tile_rows(usize::MAX, plans.iter().map(|plan| plan.input.width).fold(width, usize::max));
 
-    reduce_rows(cpu, gradient, outputs, |chunk, gradient, partial| {
+    reduce_rows(cpu, gradient, &mut outputs, |chunk, gradient, partial| {
         let (bias, partial) = partial.split_at_mut(bias_width);
         let step = chunk.len().div_ceil(chunk.len().div_ceil(most));
         for (first, tile) in chunk.step_by(step).zip(gradient.chunks_mut(step * width)) {
@@ -57,6 +58,10 @@ pub(super) fn parameter_gradients(
             for &Plan { ref input, heads, outputs, inputs } in &plans {
                 let (sums, later) = rest.split_at_mut(heads * outputs * inputs);
                 rest = later;
+                if let Some(values) = input.sparse {
+                    sparse::add_gradient(cpu, (input, values), rows.clone(), (tile, width), sums);
+                    continue;
+                }
                 with_scratch(|scratch| {
                     let values = input.span(cpu, rows.clone(), &mut scratch.tile)?;
                     for (head, sums) in sums.chunks_mut(outputs * inputs).enumerate() {
@@ -73,5 +78,12 @@ pub(super) fn parameter_gradients(
             }
         }
         Ok(())
-    })
+    })?;
+    // A sparse input adds to a line per input column, which is the weight's transpose.
+    for (plan, out) in plans.iter().rev().zip(outputs.into_iter().rev()) {
+        if plan.input.sparse.is_some() {
+            transpose(&out.to_vec(), plan.outputs, out);
+        }
+    }
+    Ok(())
 }

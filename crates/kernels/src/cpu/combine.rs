@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use super::aggregate::Aggregation;
 use super::buffer::Buffer;
 use super::math::add;
-use super::matmul::{View, add_product, head_columns};
+use super::matmul::{View, add_product, head_columns, transpose};
 use super::rows::Reader;
 use super::tiles::{Scratch, tile_rows, with_scratch};
-use super::{Cpu, activation, expect};
+use super::{Cpu, activation, expect, sparse};
 use crate::{Combine, Gather, Product, Result, Term};
 
 /// A [`Term`], checked and resolved to slices.
@@ -38,22 +38,9 @@ impl<'a> Multiplier<'a> {
         if transposed {
             return Self { matrices: weight.values().into(), heads, from: outputs, to: inputs };
         }
-        const BAND: usize = 16;
-        let mut matrices = vec![0.0; weight.values().len()];
-        for (matrix, rows) in
-            matrices.chunks_mut(inputs * outputs).zip(weight.values().chunks(inputs * outputs))
-        {
-            matrix.par_chunks_mut(BAND * outputs).enumerate().with_min_len(4).for_each(
-                |(band, lines)| {
-                    for (output, row) in rows.chunks_exact(inputs).enumerate() {
-                        for (line, &value) in
-                            lines.chunks_exact_mut(outputs).zip(&row[band * BAND..])
-                        {
-                            line[output] = value;
-                        }
-                    }
-                },
-            );
+        let (mut matrices, size) = (vec![0.0; weight.values().len()], inputs * outputs);
+        for (matrix, rows) in matrices.chunks_mut(size).zip(weight.values().chunks(size)) {
+            transpose(rows, inputs, matrix);
         }
         Self { matrices: matrices.into(), heads, from: inputs, to: outputs }
     }
@@ -122,6 +109,18 @@ impl<'a> Plan<'a> {
             }
             None => {
                 let present = rows.start.min(self.input.rows)..rows.end.min(self.input.rows);
+                if let (Some(values), Some(Multiplier { matrices, heads: 1, .. })) =
+                    (self.input.sparse, &self.multiplier)
+                {
+                    sparse::add_product(
+                        cpu,
+                        (&self.input, values),
+                        present,
+                        (matrices, width),
+                        out,
+                    );
+                    return Ok(());
+                }
                 self.input.span(cpu, present, &mut scratch.tile)?
             }
         };

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 /// A matrix within a slice.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
@@ -80,4 +82,18 @@ pub(super) fn add_product(
 pub(super) fn head_columns(width: usize, each: usize, head: usize) -> Range<usize> {
     let start = if width == each { 0 } else { head * each };
     start..start + each
+}
+
+/// Writes the transpose of a row-major matrix that is `width` wide.
+pub(super) fn transpose(matrix: &[f32], width: usize, out: &mut [f32]) {
+    // A band of columns is one cache line of each row.
+    const BAND: usize = 16;
+    let height = matrix.len() / width;
+    out.par_chunks_mut(BAND * height).enumerate().with_min_len(4).for_each(|(band, lines)| {
+        for (at, row) in matrix.chunks_exact(width).enumerate() {
+            for (line, &value) in lines.chunks_exact_mut(height).zip(&row[band * BAND..]) {
+                line[at] = value;
+            }
+        }
+    });
 }

@@ -16,6 +16,7 @@ mod math;
 mod matmul;
 mod norm;
 mod rows;
+mod sparse;
 mod tiles;
 
 use graphmill_dataset::{Scaling, Table};

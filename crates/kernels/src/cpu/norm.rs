@@ -59,8 +59,8 @@ pub(super) fn backward(
 ) -> Result {
     let width = gradient.width();
     expect("layer_norm_backward", "input rows", input.rows(), gradient.rows())?;
-    let outputs = vec![weight_gradient.reshape(1, width)?, bias_gradient.reshape(1, width)?];
-    reduce_rows(cpu, gradient, outputs, |rows, gradient, partial| {
+    let mut outputs = vec![weight_gradient.reshape(1, width)?, bias_gradient.reshape(1, width)?];
+    reduce_rows(cpu, gradient, &mut outputs, |rows, gradient, partial| {
         let (weight_sums, bias_sums) = partial[..2 * width].split_at_mut(width);
         let (weight, mut normalized) = (&weight.values()[..width], vec![0.0; width]);
         cpu.vectorized(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use graphmill_dataset::{Scaling, Table, Values};
+use graphmill_dataset::{Scaling, SparseRows, Table, Values};
 use graphmill_sample::prefetch_all;
 
 use super::buffer::Buffer;
@@ -36,6 +36,8 @@ pub(super) struct Reader<'a> {
     row_bytes: usize,
     scaling: Option<&'a Scaling>,
     index: Option<&'a [u32]>,
+    /// The table's non-zero values, where a product may read those in its place.
+    pub sparse: Option<&'a SparseRows>,
     pub rows: usize,
     pub width: usize,
 }
@@ -60,9 +62,13 @@ impl<'a> Reader<'a> {
                 table.width(),
             ),
         };
+        let sparse = match rows.source {
+            Source::Features(Features { table, scaling: None }) => table.sparse(),
+            _ => None,
+        };
         let index = rows.index.map(Vec::as_slice);
         let rows = index.map_or(table_rows, <[u32]>::len);
-        Self { values, bytes, row_bytes: width * size, scaling, index, rows, width }
+        Self { values, bytes, row_bytes: width * size, scaling, index, sparse, rows, width }
     }
 
     /// The table's values, if they need no conversion.

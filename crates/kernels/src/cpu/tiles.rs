@@ -66,7 +66,7 @@ pub(super) fn with_scratch<T>(work: impl FnOnce(&mut Scratch) -> T) -> T {
 pub(super) fn reduce_rows(
     cpu: &Cpu,
     matrix: &mut Buffer,
-    outputs: Vec<&mut [f32]>,
+    outputs: &mut [&mut [f32]],
     work: impl Fn(Range<usize>, &mut [f32], &mut [f32]) -> Result + Sync,
 ) -> Result {
     let (rows, width) = (matrix.rows(), matrix.width());

@@ -1,0 +1,200 @@
+//! A small graph in memory, and a model's steps on it.
+
+use graphmill_dataset::{CscBuf, Graph, Relation, Table};
+use graphmill_kernels::{Cpu, Device, Loss};
+use graphmill_models::{
+    Adam, Architecture, Batch, Model, NodeSpec, Noise, Orders, RelationSpec, Role, Schema, Spec,
+    Workspace,
+};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, Key, NeighborSampler, Purpose};
+
+/// A node type: its name, its count and width, and its features unless it learns an embedding.
+pub type Nodes = (String, [usize; 2], Option<Vec<f32>>);
+/// A relation: its three names, and its `(source, destination)` pairs.
+pub type Links = ([String; 3], Vec<(u32, u32)>);
+
+pub struct Toy {
+    schema: Schema,
+    edges: Vec<CscBuf>,
+    features: Vec<Option<Table>>,
+}
+
+impl Toy {
+    /// The first node type is the labelled one.
+    pub fn new(nodes: Vec<Nodes>, links: Vec<Links>, classes: usize) -> Self {
+        let find = |name: &String| nodes.iter().position(|it| it.0 == *name).unwrap();
+        let node_types: Vec<_> = (nodes.iter())
+            .map(|(name, [count, width], features)| NodeSpec {
+                name: name.clone(),
+                count: *count as u32,
+                width: *width,
+                nonzeros: None,
+                learned: features.is_none(),
+            })
+            .collect();
+        let relations: Vec<_> = (links.iter())
+            .map(|([from, name, to], _)| RelationSpec {
+                source: find(from),
+                name: name.clone(),
+                destination: find(to),
+            })
+            .collect();
+        Self {
+            edges: (relations.iter().zip(links))
+                .map(|(it, (_, pairs))| CscBuf::from_edges(node_types[it.destination].count, pairs))
+                .collect(),
+            features: nodes
+                .iter()
+                .map(|(_, shape, it)| Some(Table::from_values(it.as_ref()?, shape[1])))
+                .collect(),
+            schema: Schema { node_types, relations, target: 0, classes },
+        }
+    }
+
+    pub fn spec(&self, architecture: Architecture, layers: usize, fanout: Fanout) -> Spec {
+        let fanouts = vec![vec![fanout; self.edges.len()]; layers];
+        Spec {
+            architecture,
+            schema: self.schema.clone(),
+            fanouts,
+            hidden: 4,
+            heads: 2,
+            layer_norm: false,
+        }
+    }
+
+    pub fn batch(
+        &self,
+        cpu: &Cpu,
+        model: &Model<Cpu>,
+        orders: &Orders,
+        seeds: &[u32],
+    ) -> Batch<Cpu> {
+        let relations = self.schema.relations.iter().zip(&self.edges).map(|(it, edges)| Relation {
+            name: &it.name,
+            source: it.source,
+            destination: it.destination,
+            has_self_loops: true,
+            csc: edges.view(),
+        });
+        let node_counts = self.schema.node_types.iter().map(|it| it.count).collect();
+        let graph = Graph { node_counts, relations: relations.collect() };
+        let draw = Draw { key: Key::new(Purpose::Sample, 0), step: 0 };
+        let blocks = BlockBuilder::new(&graph, &NeighborSampler, true)
+            .sample(0, seeds, &model.spec().fanouts, draw)
+            .unwrap();
+        let load = |(table, nodes): (&Option<Table>, &Vec<u32>)| {
+            Some((cpu.load_features(table.clone()?, None).unwrap(), nodes.clone()))
+        };
+        let (features, loader) = (
+            self.features.iter().zip(&blocks[0].nodes).map(load).collect(),
+            model.block_loader(Some(orders)),
+        );
+        let blocks =
+            blocks.into_iter().enumerate().map(|(layer, block)| loader(cpu, layer, block).unwrap());
+        Batch { blocks: blocks.collect(), features }
+    }
+}
+
+/// A model and one batch, to be evaluated or trained on again and again.
+pub struct Trial<'a> {
+    cpu: &'a Cpu,
+    pub model: Model<Cpu>,
+    batch: Batch<Cpu>,
+    workspace: Workspace<Cpu>,
+    pub noise: Noise,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(
+        cpu: &'a Cpu,
+        toy: &Toy,
+        spec: Spec,
+        order: graphmill_models::Order,
+        seeds: &[u32],
+    ) -> Self {
+        let mut model = Model::zeroed(cpu, spec).unwrap();
+        model.initialize(cpu, 1).unwrap();
+        let orders = Orders::all(&model, order);
+        let (batch, workspace) =
+            (toy.batch(cpu, &model, &orders, seeds), Workspace::new(cpu, &model, &orders).unwrap());
+        Self {
+            cpu,
+            model,
+            batch,
+            workspace,
+            noise: Noise { dropout: 0.0, key: Key::new(Purpose::Dropout, 0) },
+        }
+    }
+
+    pub fn values(&self, id: usize) -> Vec<f32> {
+        self.cpu.download(&self.model.values()[id]).unwrap()
+    }
+
+    pub fn set(&mut self, id: usize, values: &[f32]) {
+        self.model.set(self.cpu, id, values).unwrap();
+    }
+
+    pub fn logits(&mut self) -> Vec<f32> {
+        let logits = self.workspace.forward(self.cpu, &self.model, &self.batch, Some(self.noise));
+        self.cpu.download(logits.unwrap()).unwrap()
+    }
+
+    /// The weighted mean loss.
+    pub fn loss(&mut self, loss: Loss, targets: &[f32]) -> f64 {
+        self.logits();
+        let (scale, mut buffer) =
+            (1.0 / targets.iter().map(|it| it.abs()).sum::<f32>(), Default::default());
+        self.cpu.upload(targets, self.model.spec().schema.classes, &mut buffer).unwrap();
+        let losses = self.workspace.loss(self.cpu, &self.model, loss, &buffer, scale).unwrap();
+        f64::from(scale)
+            * self.cpu.download(losses).unwrap().into_iter().map(f64::from).sum::<f64>()
+    }
+
+    /// After [`loss`](Self::loss): the gradient of each parameter, in that parameter's shape.
+    pub fn gradients(&mut self) -> Vec<Vec<f32>> {
+        let gradients =
+            self.workspace.backward(self.cpu, &self.model, &self.batch, self.noise).unwrap();
+        let dense = self.model.parameters().iter().zip(gradients).map(|(parameter, gradient)| {
+            let (found, mut all) =
+                (self.cpu.download(gradient).unwrap(), vec![0.0; parameter.size()]);
+            match parameter.role {
+                Role::Dense => all = found,
+                Role::Unused => {}
+                Role::Embedding(node_type) => {
+                    for (&node, row) in self.batch.blocks[0].nodes[node_type]
+                        .iter()
+                        .zip(found.chunks(parameter.width()))
+                    {
+                        all[node as usize * row.len()..][..row.len()].copy_from_slice(row);
+                    }
+                }
+            }
+            all
+        });
+        dense.collect()
+    }
+
+    /// After [`loss`](Self::loss): one step of `adam`.
+    pub fn update(&mut self, adam: &mut Adam<Cpu>, step: u64) {
+        let gradients =
+            self.workspace.backward(self.cpu, &self.model, &self.batch, self.noise).unwrap();
+        adam.step(self.cpu, &mut self.model, &self.batch, gradients, step).unwrap();
+    }
+}
+
+/// Asserts closeness directly, so that a NaN fails.
+#[track_caller]
+pub fn assert_close(found: &[f32], expected: &[f32], tolerance: f32, what: &str) {
+    let is_close = found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
+    assert!(
+        is_close && found.len() == expected.len(),
+        "{what}:\n{found:?}, expected\n{expected:?}"
+    );
+}
+
+#[test]
+#[should_panic = "expected"]
+fn a_nan_fails_the_comparison() {
+    assert_close(&[1.0, f32::NAN], &[1.0, 2.0], 1e9, "values");
+}
