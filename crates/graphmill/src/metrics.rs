@@ -155,3 +155,69 @@ fn average_precision(sorted: &[u64]) -> Option<f64> {
     }
     (positives > 0.0).then(|| area / positives)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Metric::{Accuracy, AveragePrecision, MacroF1, RocAuc};
+
+    /// With ties, within rows and between them.
+    const LOGITS: [f32; 24] = [
+        2., 0., 1., 0., 1., 1., -1., 3., 0., 2., 0., 1., 0., 0., 0.5, 1., 2., -2., 0.5, -1., 0.,
+        -2., -1., -0.5,
+    ];
+
+    fn score(
+        metric: Metric,
+        classes: usize,
+        positive: Option<usize>,
+        labels: Labels<'_>,
+    ) -> Option<f64> {
+        let mut scorer = Scorer::new(metric, classes, positive);
+        for (node, logits) in (0..).zip(LOGITS.chunks(classes)) {
+            scorer.add(&[node], logits, labels);
+        }
+        scorer.score()
+    }
+
+    /// The expected values are those of scikit-learn 1.9.
+    fn check(classes: usize, positive: Option<usize>, labels: Labels<'_>, expected: [f64; 4]) {
+        for (metric, expected) in
+            [Accuracy, MacroF1, RocAuc, AveragePrecision].into_iter().zip(expected)
+        {
+            let found = score(metric, classes, positive, labels).unwrap();
+            assert!((found - expected).abs() < 1e-6, "{metric}: {found}, expected {expected}");
+        }
+    }
+
+    #[test]
+    fn several_classes() {
+        check(
+            3,
+            None,
+            Labels::Classes(&[0, 2, 1, 1, 2, 0, 0, 1]),
+            [0.5, 0.5, 0.722_222, 0.599_074],
+        );
+    }
+
+    #[test]
+    fn two_classes_with_either_as_the_positive() {
+        let labels = Labels::Classes(&[0, 0, 1, 1, 0, 1, 0, 0, 1, 0, 0, 1]);
+        check(2, Some(1), labels, [0.666_667, 0.657_143, 0.657_143, 0.650_952]);
+        check(2, Some(0), labels, [0.666_667, 0.657_143, 0.657_143, 0.700_093]);
+    }
+
+    #[test]
+    fn several_labels() {
+        let values = &[1, 0, 1, 0, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 0, 0, 1, 0, 1];
+        check(3, None, Labels::Flags { values, width: 3 }, [0.25, 0.666_667, 0.697_917, 0.714_286]);
+    }
+
+    #[test]
+    fn unknown_labels_do_not_count_and_undefined_scores_are_absent() {
+        let some = Labels::Classes(&[0, -1, -1, 1, -1, -1, -1, -1]);
+        assert_eq!(score(Accuracy, 3, None, some), Some(0.5));
+        assert_eq!(score(Accuracy, 3, None, Labels::Classes(&[-1; 8])), None);
+        assert_eq!(score(RocAuc, 2, Some(1), Labels::Classes(&[0; 12])), None);
+    }
+}

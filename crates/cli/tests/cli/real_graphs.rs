@@ -1,0 +1,79 @@
+//! Accuracy on public graphs against PyG 2.7's, where `../shared/data` holds them in OGB's layout.
+
+use std::path::Path;
+
+use crate::sandbox::Sandbox;
+
+/// The settings that PyG's figures were measured with.
+const REFERENCE: &str =
+    "--hidden 64 --num-neighbors 10,10 --dropout 0.5 --lr 0.01 --weight-decay 5e-4 --epochs 30";
+
+fn with_graph(name: &str) -> Option<Sandbox> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(name);
+    if !folder.is_dir() {
+        eprintln!("skipped: {} is absent", folder.display());
+        return None;
+    }
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(folder, sandbox.path("graph")).unwrap();
+    Some(sandbox)
+}
+
+fn percent(sandbox: &Sandbox, flags: &str) -> f64 {
+    100.0 * sandbox.ok(&format!("train graph {flags}")).test_score()
+}
+
+/// `figures` are PyG's test accuracies, SAGE's first.
+fn check(name: &str, figures: &[(&str, f64)]) {
+    let Some(sandbox) = with_graph(name) else { return };
+    for (model, figure) in figures {
+        let found = percent(&sandbox, &format!("--model {model} {REFERENCE} --runs 5"));
+        assert!(found >= figure - 1.5, "{name}, {model}: {found:.1} against {figure}");
+    }
+    let found = percent(&sandbox, "");
+    assert!(found >= figures[0].1 - 2.0, "{name} with no flags: {found:.1}");
+}
+
+#[test]
+fn cora() {
+    check("cora", &[("sage", 78.4), ("gcn", 80.7), ("gat", 79.1)]);
+}
+
+#[test]
+fn citeseer() {
+    check("citeseer", &[("sage", 67.1)]);
+}
+
+#[test]
+fn pubmed() {
+    check("pubmed", &[("sage", 76.2), ("gcn", 78.0), ("gat", 76.8)]);
+}
+
+#[test]
+fn amazon_computers() {
+    check("amazon-computers", &[("sage", 88.0)]);
+}
+
+#[test]
+fn acm() {
+    check("acm", &[("sage", 89.6)]);
+}
+
+#[test]
+fn imdb() {
+    check("imdb", &[("sage", 55.9)]);
+}
+
+#[test]
+fn coauthor_physics_comes_near_its_published_figure_with_no_flags() {
+    let Some(sandbox) = with_graph("coauthor-physics") else { return };
+    assert!(percent(&sandbox, "") >= 97.2 - 2.0);
+}
+
+#[test]
+fn pcg_beats_a_model_that_ignores_edges() {
+    let Some(sandbox) = with_graph("pcg") else { return };
+    let [with, without] =
+        ["--runs 3", "--runs 3 --num-neighbors 0,0"].map(|flags| percent(&sandbox, flags));
+    assert!(with > without + 1.0, "ROC AUC {with:.1} with edges, {without:.1} without");
+}

@@ -1,0 +1,44 @@
+//! What earlier releases stored still opens, whole. The samples are never rewritten: a new format
+//! version adds a folder (`tests/samples/README.md`).
+
+use std::path::Path;
+
+use crate::sandbox::{Sandbox, assert_same_cells};
+
+fn sample(version: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox
+        .copy_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").join(version), ".");
+    sandbox
+}
+
+#[test]
+fn a_data_set_of_version_1_opens() {
+    let printed = sample("v1").ok("info data --verify");
+    let counts = ["nodes", "edges", "features", "classes"].map(|key| &printed.last()[key]);
+    assert_eq!(counts, [129, 450, 12, 3]);
+}
+
+#[test]
+fn runs_of_version_1_predict_what_they_did_and_resume() {
+    let sandbox = sample("v1");
+    for run in ["mean", "embedding"] {
+        sandbox.ok(&format!("predict {run} --data data --probabilities --out now.csv"));
+        assert_same_cells(
+            &sandbox.table("now.csv").concat(),
+            &sandbox.table(&format!("{run}.csv")).concat(),
+        );
+        let history = sandbox.metrics(run);
+        sandbox
+            .ok(&format!("train data --out {run} --resume --max-steps 8"))
+            .says("resuming after step 5");
+        assert_eq!(sandbox.metrics(run)[..2], history[..2]);
+    }
+}
+
+#[test]
+fn embeddings_of_version_1_are_matched_to_another_graph() {
+    let sandbox = sample("v1");
+    sandbox.ok("predict bare --data bare-newer --probabilities --out now.csv").says("1 of the 13");
+    assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("bare.csv").concat());
+}
