@@ -9,7 +9,7 @@ use memmap2::Mmap;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::npy::{DATA_OFFSET, Dtype, Element, Header};
-use crate::{ArrayEntry, Error, IoContext, Result, durable, mapping};
+use crate::{ArrayEntry, Error, IoContext, Result, WriteBehind, durable, mapping};
 
 /// Arrays up to this size are checksummed when opened, which takes a few milliseconds.
 const VERIFY_ON_OPEN_BYTES: usize = 32 << 20;
@@ -100,7 +100,7 @@ fn checksum_text(checksum: u64) -> String {
 
 /// Streams an array of unknown length into a `.npy` file.
 pub struct ArrayWriter<T> {
-    file: File,
+    file: WriteBehind<u8>,
     path: PathBuf,
     pending: Vec<u8>,
     checksum: Xxh3,
@@ -112,7 +112,7 @@ impl<T: Element> ArrayWriter<T> {
     /// Starts the file at `path`.
     pub fn create(path: PathBuf) -> Result<Self> {
         Ok(Self {
-            file: File::create(&path).cannot("create", &path)?,
+            file: File::create(&path).and_then(WriteBehind::new).cannot("create", &path)?,
             path,
             pending: vec![0; DATA_OFFSET],
             checksum: Xxh3::new(),
@@ -131,8 +131,8 @@ impl<T: Element> ArrayWriter<T> {
             self.pending.extend_from_slice(now);
             bytes = later;
             if self.pending.len() == WRITE_BYTES {
-                self.file.write_all(&self.pending).cannot("write", &self.path)?;
-                self.pending.clear();
+                let full = std::mem::replace(&mut self.pending, Vec::with_capacity(WRITE_BYTES));
+                self.file.write(full).cannot("write", &self.path)?;
             }
         }
         Ok(())
@@ -144,11 +144,12 @@ impl<T: Element> ArrayWriter<T> {
             Some(columns) => vec![self.elements / columns.max(1) as u64, columns as u64],
             None => vec![self.elements],
         };
-        let mut complete = || {
-            self.file.write_all(&self.pending)?;
-            self.file.rewind()?;
-            self.file.write_all(&Header::encode(T::DTYPE, &shape))?;
-            self.file.sync_all()
+        let complete = || {
+            self.file.write(self.pending)?;
+            let mut file = self.file.finish()?;
+            file.rewind()?;
+            file.write_all(&Header::encode(T::DTYPE, &shape))?;
+            file.sync_all()
         };
         complete().cannot("write", &self.path)?;
         let file = self.path.file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -16,6 +16,7 @@ pub mod npy;
 mod sparse;
 mod table;
 mod task;
+mod write_behind;
 mod writer;
 
 pub use array::ArrayWriter;
@@ -28,4 +29,5 @@ pub use monitor::{Monitor, Progress};
 pub use sparse::SparseRows;
 pub use table::{MAX_WIDTH, Scaling, Table, Values};
 pub use task::{Labels, MAX_CLASSES, Split, Task, TaskKind};
+pub use write_behind::WriteBehind;
 pub use writer::{CscWriter, DatasetWriter, NewTask};

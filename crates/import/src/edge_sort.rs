@@ -4,11 +4,11 @@
 //! bucket is then read back, sorted while it fits a cache, and appended to the relation.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use graphmill_dataset::{Csc, CscWriter, IoContext, Monitor, Result};
+use graphmill_dataset::{Csc, CscWriter, IoContext, Monitor, Result, WriteBehind};
 use rayon::prelude::*;
 
 const BUCKET_BITS: u32 = 10;
@@ -27,7 +27,7 @@ pub(crate) struct EdgeSorter {
     symmetric: bool,
     pending: Vec<(u32, u32)>,
     batch_edges: usize,
-    spill: Mutex<File>,
+    spill: WriteBehind<SortKey>,
     spill_folder: PathBuf,
     /// Per run, where each of its buckets starts in the spill file, counted in keys, and its end.
     runs: Vec<Vec<u64>>,
@@ -44,7 +44,9 @@ impl EdgeSorter {
             symmetric,
             pending: Vec::new(),
             batch_edges: RUN_EDGES * rayon::current_num_threads().min(MAX_RUNS_AT_ONCE),
-            spill: Mutex::new(tempfile::tempfile_in(folder).cannot("write to", folder)?),
+            spill: tempfile::tempfile_in(folder)
+                .and_then(WriteBehind::new)
+                .cannot("write to", folder)?,
             spill_folder: folder.into(),
             runs: Vec::new(),
             pushed: 0,
@@ -63,10 +65,9 @@ impl EdgeSorter {
 
     fn flush(&mut self) -> Result<()> {
         let runs: Vec<_> = self.pending.par_chunks(RUN_EDGES).map(|run| self.deal(run)).collect();
-        let spill = self.spill.get_mut().unwrap_or_else(PoisonError::into_inner);
         for (keys, starts) in runs {
             let base = self.runs.last().map_or(0, |starts| starts[starts.len() - 1]);
-            spill.write_all(bytemuck::cast_slice(&keys)).cannot("write to", &self.spill_folder)?;
+            self.spill.write(keys).cannot("write to", &self.spill_folder)?;
             self.runs.push(starts.iter().map(|&start| base + start as u64).collect());
         }
         self.pushed += self.pending.len() as u64;
@@ -88,27 +89,40 @@ impl EdgeSorter {
     /// Appends all edges to `relation`, and returns how many were pushed and how many were added.
     pub fn finish(mut self, relation: &mut CscWriter, monitor: Monitor<'_>) -> Result<(u64, u64)> {
         self.flush()?;
-        self.pending = Vec::new();
         let (buckets, at_once) = (self.buckets(), 4 * rayon::current_num_threads());
+        let Self { destinations, shift, spill, spill_folder: folder, runs, pushed, .. } = { self };
+        let file = Mutex::new(spill.finish().cannot("write to", &folder)?);
+        let spilled = Spilled { destinations, shift, file, folder, runs };
         let mut written = 0;
         for first in (0..buckets).step_by(at_once) {
             monitor.advance("sorting edges", first as u64, buckets as u64)?;
             let group = (first..buckets.min(first + at_once)).into_par_iter();
             for (offsets, sources) in
-                group.map(|it| self.sort_bucket(it)).collect::<Result<Vec<_>>>()?
+                group.map(|it| spilled.sort_bucket(it)).collect::<Result<Vec<_>>>()?
             {
                 relation.append(Csc { offsets: &offsets, sources: &sources })?;
                 written += sources.len() as u64;
             }
         }
-        Ok((self.pushed, written - self.pushed))
+        Ok((pushed, written - pushed))
     }
+}
 
+/// The runs of an [`EdgeSorter`], once all are on disk.
+struct Spilled {
+    destinations: u32,
+    shift: u32,
+    file: Mutex<File>,
+    folder: PathBuf,
+    runs: Vec<Vec<u64>>,
+}
+
+impl Spilled {
     fn read_bucket(&self, bucket: usize) -> std::io::Result<Vec<SortKey>> {
         let length = |starts: &Vec<u64>| (starts[bucket + 1] - starts[bucket]) as usize;
         let mut keys = vec![0; self.runs.iter().map(length).sum()];
         let mut rest = keys.as_mut_slice();
-        let mut spill = self.spill.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spill = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         for starts in &self.runs {
             let (part, later) = rest.split_at_mut(length(starts));
             spill.seek(SeekFrom::Start(starts[bucket] * size_of::<SortKey>() as u64))?;
@@ -119,7 +133,7 @@ impl EdgeSorter {
     }
 
     fn sort_bucket(&self, bucket: usize) -> Result<(Vec<u64>, Vec<u32>)> {
-        let keys = self.read_bucket(bucket).cannot("read from", &self.spill_folder)?;
+        let keys = self.read_bucket(bucket).cannot("read from", &self.folder)?;
         let nodes = (self.destinations as usize - (bucket << self.shift)).min(1 << self.shift);
         let by_destination = keys.iter().map(|&key| ((key >> DESTINATION_SHIFT) as usize, key));
         let (mut keys, starts) = counting_sort(nodes, by_destination);
