@@ -71,6 +71,11 @@ fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
         }
         Command::Bench { data, batches, flags } => {
             let options = flags.options()?;
+            for flag in flags.beyond_the_steps() {
+                display.note(&format!(
+                    "warning: {flag} changes nothing here: bench times --batches steps"
+                ));
+            }
             let model = || options.model.unwrap_or(graphmill::Model::Sage).to_string();
             let workload = flags.recipe.clone().unwrap_or_else(model);
             display.benchmark(&workload, &graphmill::bench(&context, &data, &options, batches)?);

@@ -44,7 +44,7 @@ pub struct TrainingFlags {
     norm: Option<Norm>,
     /// When to give numeric columns mean 0 and deviation 1 [default: auto, if they look raw]
     #[arg(long, help_heading = MODEL, value_name = "WHEN", alias = "standardise")]
-    #[arg(value_parser = choice::<Standardize>(Standardize::NAMES), num_args = 0..=1, default_missing_value = "always")]
+    #[arg(value_parser = choice::<Standardize>(Standardize::NAMES))]
     standardize: Option<Standardize>,
     /// The input of node types without features: their neighbours' mean, or learned [default: auto]
     #[arg(long, help_heading = MODEL, value_name = "HOW", value_parser = choice::<Featureless>(Featureless::NAMES))]
@@ -147,6 +147,21 @@ fn relation_fanouts(text: &str) -> Result<(String, Fanouts), String> {
 }
 
 impl TrainingFlags {
+    /// Those of the given flags that say how long to train, or how to evaluate and save.
+    pub fn beyond_the_steps(&self) -> Vec<&'static str> {
+        let flags = [
+            ("--epochs", self.epochs.is_some()),
+            ("--max-steps", self.max_steps.is_some()),
+            ("--patience", self.patience.is_some()),
+            ("--runs", self.runs.is_some()),
+            ("--checkpoint-every", self.checkpoint_every.is_some()),
+            ("--metric", self.metric.is_some()),
+            ("--eval", self.eval.is_some()),
+            ("--eval-every", self.eval_every.is_some_and(|it| it > 0)),
+        ];
+        flags.into_iter().filter_map(|(flag, is_given)| is_given.then_some(flag)).collect()
+    }
+
     /// The recipe or file, overridden by the flags.
     pub fn options(&self) -> Result<Options> {
         let base = match (&self.recipe, &self.config) {

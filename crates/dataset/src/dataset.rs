@@ -119,6 +119,11 @@ impl Dataset {
         &self.manifest.name
     }
 
+    /// Whether import added the missing reverse edges.
+    pub fn was_made_undirected(&self) -> bool {
+        self.manifest.undirected
+    }
+
     /// A digest of the contents: equal for two imports of one source, wherever they lie.
     pub fn fingerprint(&self) -> String {
         let mut digest = Xxh3::new();

@@ -30,6 +30,8 @@ pub struct ArrayEntry {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub name: String,
+    #[serde(default)]
+    pub undirected: bool,
     pub node_types: Vec<NodeTypeEntry>,
     pub relations: Vec<RelationEntry>,
     pub task: Option<TaskEntry>,

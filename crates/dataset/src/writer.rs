@@ -90,6 +90,11 @@ impl DatasetWriter {
         array.finish(columns)
     }
 
+    /// Records that the missing reverse edges were added.
+    pub fn set_undirected(&mut self, undirected: bool) {
+        self.manifest.undirected = undirected;
+    }
+
     /// Adds a node type and returns its number.
     pub fn add_node_type(&mut self, name: &str, count: u32) -> usize {
         let entry = NodeTypeEntry { name: name.into(), count, features: None, ids: None };

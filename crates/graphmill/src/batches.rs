@@ -11,7 +11,7 @@ use graphmill_sample::{BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler
 use crate::problem::Problem;
 use crate::report::timed;
 use crate::settings::Settings;
-use crate::{Error, Profile, Result, pipeline};
+use crate::{Error, Profile, Result};
 
 pub(crate) fn sampler(settings: &Settings) -> Box<dyn Sampler> {
     match settings.sampler {
@@ -93,19 +93,14 @@ impl<'a, D: Device> Loader<'a, D> {
             }
         };
         let (mut profile, mut idle_since) = (Profile::default(), Instant::now());
-        pipeline::run(
-            context,
-            items,
-            new_producer,
-            |item, ((batch, attached), sampling, loading)| {
-                profile.wait += idle_since.elapsed().as_secs_f64();
-                profile.sample += sampling;
-                profile.load += loading;
-                consume(item, batch, attached)?;
-                idle_since = Instant::now();
-                Ok(())
-            },
-        )?;
+        context.pipeline(items, new_producer, |item, ((batch, attached), sampling, loading)| {
+            profile.wait += idle_since.elapsed().as_secs_f64();
+            profile.sample += sampling;
+            profile.load += loading;
+            consume(item, batch, attached)?;
+            idle_since = Instant::now();
+            Ok(())
+        })?;
         Ok(profile)
     }
 }

@@ -1,15 +1,18 @@
 //! What every command runs in: threads, a cache folder, an observer and a stop flag.
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use graphmill_dataset::{Monitor, Progress};
+use graphmill_sample::pipeline;
 
 use crate::{Epoch, Error, ErrorKind, Outcome, Result};
 
 const MAX_THREADS: usize = 1024;
+const MAX_PRODUCERS: usize = 8;
 
 /// Something that happened during a command.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +90,8 @@ impl Context {
         Arc::clone(&self.stop)
     }
 
-    pub(crate) fn threads(&self) -> usize {
+    /// The number of threads.
+    pub fn threads(&self) -> usize {
         self.pool.current_num_threads()
     }
 
@@ -101,8 +105,20 @@ impl Context {
         self.pool.install(work)
     }
 
+    /// [`pipeline::run`] on this context's threads.
+    pub(crate) fn pipeline<T: Send, P: FnMut(u64) -> Result<T> + Send>(
+        &self,
+        items: Range<u64>,
+        new_producer: impl Fn() -> P,
+        consume: impl FnMut(u64, T) -> Result,
+    ) -> Result {
+        pipeline::run(&self.pool, MAX_PRODUCERS, items, new_producer, consume)
+            .map_err(cannot_start_threads)?
+    }
+
     /// As [`compute`](Self::compute), for work that reports progress and can be stopped.
-    pub(crate) fn monitored<T: Send>(&self, work: impl FnOnce(Monitor<'_>) -> T + Send) -> T {
+    #[doc(hidden)]
+    pub fn monitored<T: Send>(&self, work: impl FnOnce(Monitor<'_>) -> T + Send) -> T {
         let report = |Progress { stage, done, total }: Progress<'_>| {
             self.emit(Event::Progress { stage, done, total, loss: None });
         };
@@ -131,6 +147,6 @@ impl Context {
     }
 }
 
-pub(crate) fn cannot_start_threads(cause: impl std::fmt::Display) -> Error {
+fn cannot_start_threads(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Io, format!("cannot start threads: {cause}; lower --threads"))
 }

@@ -69,6 +69,11 @@ pub(crate) struct Data {
 
 impl Data {
     pub fn open(context: &Context, path: &Path) -> Result<Self> {
+        Self::open_as(context, path, None)
+    }
+
+    /// `undirected` applies if `path` is a source; by default, its layout's convention does.
+    pub fn open_as(context: &Context, path: &Path, undirected: Option<bool>) -> Result<Self> {
         let absolute = || path.canonicalize().unwrap_or_else(|_| path.into());
         if Dataset::is_at(path) {
             return Ok(Self { dataset: Dataset::open(path)?, origin: absolute() });
@@ -76,14 +81,22 @@ impl Data {
         let source = detect(path)?;
         let origin = if source == Source::Demo { DEMO.into() } else { absolute() };
         let name: String = source.name().chars().take(40).collect();
-        let folder = context.cache()?.join("data").join(format!("{name}-{}", cache_key(&origin)));
+        let undirected = undirected.unwrap_or(source.is_undirected_by_default());
+        let folder = context
+            .cache()?
+            .join("data")
+            .join(format!("{name}-{}", cache_key(&origin, undirected)));
         if let Ok(dataset) = Dataset::open(&folder) {
             return Ok(Self { dataset, origin });
         }
         // Whatever is there is damaged, and the cache is ours.
         let _ = fs::remove_dir_all(&folder);
         context.note(format!("importing {} into {}", path.display(), folder.display()));
-        let options = graphmill_import::Options { keep_existing: true, ..Default::default() };
+        let options = graphmill_import::Options {
+            undirected: Some(undirected),
+            split_name: None,
+            keep_existing: true,
+        };
         Ok(Self { dataset: convert(context, &source, &folder, &options)?, origin })
     }
 
@@ -98,9 +111,10 @@ fn source_parts(origin: &Path) -> Vec<PathBuf> {
 }
 
 /// Changes when a file of the source does. Other things in its folder, such as runs, do not count.
-fn cache_key(origin: &Path) -> String {
+fn cache_key(origin: &Path, undirected: bool) -> String {
     let mut digest = Xxh3::new();
     digest.update(&IMPORT_VERSION.to_le_bytes());
+    digest.update(&[undirected.into()]);
     digest.update(origin.as_os_str().as_encoded_bytes());
     source_parts(origin).iter().for_each(|part| add_stamps(&mut digest, part, MAX_DEPTH));
     format!("{:016x}", digest.digest())

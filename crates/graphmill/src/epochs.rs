@@ -53,8 +53,7 @@ impl<'a, D: Device> Training<'a, D> {
             (setup.problem.context, setup.settings(), setup.steps_per_epoch());
         let mut trainer = Trainer::new(setup)?;
         let resumed = folder.map(|folder| folder.restore(&mut trainer)).transpose()?.flatten();
-        let last_step =
-            settings.max_steps.unwrap_or(u64::MAX).min(per_epoch * u64::from(settings.epochs));
+        let last_step = setup.last_step();
         let step = resumed.as_ref().map_or(0, |progress| progress.position.step);
         if step > last_step {
             return Err(Error::usage(format!(
@@ -145,6 +144,14 @@ impl<'a, D: Device> Training<'a, D> {
         }
         let valid =
             timed(&mut profile.validate, || validates.then(|| self.validate()).transpose())?;
+        let is_first_validation = epoch <= settings.eval_every;
+        if valid == Some(None) && is_first_validation {
+            context.warn(format!(
+                "the validation labels do not define {}, as when all are of one class or hidden; so \
+                 the last model is kept, and patience cannot end training",
+                settings.metric
+            ));
+        }
         let mut report = self.close(epoch, valid.flatten())?;
         if is_regular {
             self.saver.save(&self.trainer, &mut self.progress)?;
@@ -193,7 +200,7 @@ impl<'a, D: Device> Training<'a, D> {
         if self.is_out_of_patience() {
             let stale = position.stale;
             problem.context.note(format!(
-                "stopped after {stale} validations without a better score (--patience)"
+                "stopped after {stale} validations without a better score; a higher --patience goes on"
             ));
         }
         if let Some(folder) = self.saver.folder {

@@ -9,6 +9,8 @@ use std::path::Path;
 pub enum ErrorKind {
     /// An option is wrong, missing, or cannot take effect.
     Usage,
+    /// A file or folder does not exist.
+    NotFound,
     /// The operating system refused an operation on a file.
     Io,
     /// A file does not hold what it should, or does not fit the run.
@@ -76,7 +78,10 @@ impl std::error::Error for Error {}
 impl From<graphmill_dataset::Error> for Error {
     fn from(error: graphmill_dataset::Error) -> Self {
         use graphmill_dataset::Error::{Damaged, Interrupted, Invalid, Io};
-        let kind = match error {
+        let kind = match &error {
+            Io { source, .. } if source.kind() == std::io::ErrorKind::NotFound => {
+                ErrorKind::NotFound
+            }
             Io { .. } => ErrorKind::Io,
             Invalid { .. } | Damaged { .. } => ErrorKind::Data,
             Interrupted => ErrorKind::Interrupted,

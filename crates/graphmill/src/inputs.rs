@@ -1,6 +1,6 @@
 //! What a model reads of each node type: stored features, derived ones or an embedding.
 
-use graphmill_dataset::{Dataset, Scaling};
+use graphmill_dataset::{Dataset, Scaling, Table};
 use graphmill_features::{
     ColumnStatistics, FeatureSource, Fetched, Scaled, plan_derivations,
     with_sparse_copy_if_worthwhile,
@@ -45,6 +45,10 @@ pub(crate) fn choose_encodings(
                 let scaling = scaling.and_then(|it| it.standardization());
                 if scaling.is_some() {
                     context.note(format!("the numeric features of '{name}' are standardised"));
+                } else if settings.standardize == Standardize::Always {
+                    context.warn(format!(
+                        "--standardize leaves the features of '{name}' alone: all are 0 or 1"
+                    ));
                 }
                 Encoding::Features { width: table.width(), scaling }
             }
@@ -134,6 +138,12 @@ impl Inputs {
             types: tables.into_iter().map(|table| table.map(input)).collect(),
             schema: Schema { node_types, relations, target, classes },
         })
+    }
+
+    /// The whole table of each node type that has one.
+    pub fn tables(&self) -> Result<Vec<Option<Table>>> {
+        let table = |input: &Input| Ok(input.source.fetch(&[])?.table);
+        self.types.iter().map(|input| input.as_ref().map(table).transpose()).collect()
     }
 
     /// Makes the features of `nodes`, a list per node type, readable on `device`.

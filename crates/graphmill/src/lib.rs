@@ -24,10 +24,11 @@ mod evaluate;
 mod inference;
 mod info;
 mod inputs;
+#[doc(hidden)]
+pub mod internal;
 mod metrics;
 mod objective;
 mod options;
-mod pipeline;
 mod predict;
 mod problem;
 mod report;

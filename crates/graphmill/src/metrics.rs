@@ -35,10 +35,14 @@ pub(crate) fn argmax(values: &[f32]) -> usize {
 fn log_odds(logits: &[f32]) -> impl Iterator<Item = f32> {
     let top = argmax(logits);
     let power = move |logit: &f32| f64::from(logit - logits[top]).exp();
-    let rest: f64 = logits[..top].iter().chain(&logits[top + 1..]).map(power).sum();
+    let lower = logits[..top].iter().chain(&logits[top + 1..]);
+    let rest: f64 = lower.clone().map(power).sum();
+    let runner_up = lower.copied().fold(f32::NEG_INFINITY, f32::max);
     logits.iter().enumerate().map(move |(class, logit)| {
         let others = if class == top { rest } else { 1.0 + (rest - power(logit)) };
-        (f64::from(logit - logits[top]) - others.ln()) as f32
+        // Where the others underflow, the lead over the next is the whole of it.
+        let margin = logits[top] - runner_up;
+        if others > 0.0 { (f64::from(logit - logits[top]) - others.ln()) as f32 } else { margin }
     })
 }
 
@@ -88,9 +92,10 @@ impl Scorer {
             (Metric::MacroF1, _) => {
                 [predicted, truth].iter().for_each(|it| self.words[2 * it + 1] += 1)
             }
-            (_, Some(it)) => self.words.push(ranked(it, logits[it] - logits[1 - it], truth == it)),
-            (_, None) => {
-                let scores = log_odds(logits).enumerate();
+            (_, positive) => {
+                let scores = log_odds(logits)
+                    .enumerate()
+                    .filter(|it| positive.is_none_or(|class| class == it.0));
                 self.words
                     .extend(scores.map(|(class, score)| ranked(class, score, class == truth)));
             }

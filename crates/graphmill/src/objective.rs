@@ -25,11 +25,16 @@ impl ClassCounts {
         Self { counts, is_multilabel }
     }
 
-    /// The rare one, if there are two classes and one is rare.
+    /// The number of classes, or of outcomes of labels, that occur at all.
+    pub fn occurring(&self) -> usize {
+        self.counts.iter().filter(|&&count| count > 0).count()
+    }
+
+    /// The rare one, if two classes occur and one is rare. They need not be numbered 0 and 1.
     pub fn rare_class(&self) -> Option<usize> {
-        let (&[first, second], false) = (&self.counts[..], self.is_multilabel) else { return None };
-        ((first.min(second) as f64) < RARE_SHARE * (first + second) as f64)
-            .then_some(usize::from(second < first))
+        let rare_below = RARE_SHARE * self.counts.iter().sum::<u64>() as f64;
+        let rare = self.counts.iter().position(|&count| count > 0 && (count as f64) < rare_below);
+        rare.filter(|_| !self.is_multilabel && self.occurring() == 2)
     }
 
     /// As scikit-learn's "balanced": all classes that occur weigh the same in total.
@@ -118,6 +123,7 @@ mod tests {
             ClassCounts { counts: counts.into(), is_multilabel: false }.rare_class()
         };
         assert_eq!([rare(&[99, 1]), rare(&[1, 99])], [Some(1), Some(0)]);
+        assert_eq!(rare(&[0, 99, 1]), Some(2));
         assert_eq!([rare(&[60, 40]), rare(&[98, 1, 1])], [None, None]);
     }
 }

@@ -112,7 +112,10 @@ impl Options {
     }
 
     fn from_toml(text: &str) -> Result<Self, String> {
-        let table: toml::Table = text.parse().map_err(|error| format!("{error}"))?;
+        Self::from_table(text.parse().map_err(|error| format!("{error}"))?)
+    }
+
+    pub(crate) fn from_table(table: toml::Table) -> Result<Self, String> {
         let mut hyphenated = toml::Table::new();
         for (key, value) in table {
             if hyphenated.insert(key.replace('_', "-"), value).is_some() {

@@ -36,7 +36,7 @@ pub(crate) struct Settings {
     pub batch_dependency: Option<u32>,
     pub batch_size: usize,
     pub drop_last: bool,
-    pub epochs: u32,
+    pub epochs: Option<u32>,
     pub max_steps: Option<u64>,
     pub patience: Option<u32>,
     pub lr: f64,
@@ -91,13 +91,7 @@ impl Settings {
         let eval = if edges > MAX_EDGES_FOR_EXACT_VALIDATION { Eval::Sampled } else { Eval::Exact };
         // Whoever gives the length of training gets all of it.
         let is_open_ended = options.epochs.is_none() && options.max_steps.is_none();
-        let batch_size = options.batch_size.unwrap_or(1024);
-        let steps_per_epoch = task.split_len(Split::Train).div_ceil(batch_size).max(1) as u64;
-        let epochs = match options.max_steps {
-            Some(steps) => steps.div_ceil(steps_per_epoch).try_into().unwrap_or(u32::MAX),
-            None if is_large => 20,
-            None => 100,
-        };
+        let epochs = is_open_ended.then_some(if is_large { 20 } else { 100 });
         let patience = (is_open_ended && eval_every > 0).then_some(if is_large { 5 } else { 20 });
         let (metric, class_weights) = match task.kind {
             TaskKind::Multilabel => (Metric::RocAuc, ClassWeights::None),
@@ -118,9 +112,9 @@ impl Settings {
             sampler: options.sampler.unwrap_or(Sampler::Neighbor),
             layer_dependency: is_labor.then(|| options.layer_dependency.unwrap_or(false)),
             batch_dependency: is_labor.then(|| options.batch_dependency.unwrap_or(1)),
-            batch_size,
+            batch_size: options.batch_size.unwrap_or(1024),
             drop_last: options.drop_last.unwrap_or(false),
-            epochs: options.epochs.unwrap_or(epochs),
+            epochs: options.epochs.or(epochs),
             max_steps: options.max_steps,
             patience: options.patience.or(patience),
             lr: options.lr.unwrap_or(if is_large { 0.003 } else { 0.01 }),
@@ -204,6 +198,16 @@ impl Settings {
     /// The options that resolve to these settings.
     pub fn to_options(&self) -> Options {
         serde_json::from_value(self.to_value()).expect("every setting is an option")
+    }
+
+    /// The options of a resumed run: its own, overridden by `flags`. A length among those replaces
+    /// the run's, whether in epochs or in steps, and the test is only skipped if they say so.
+    pub fn resumed_with(&self, flags: &Options) -> Options {
+        let mut own = Options { no_test: None, ..self.to_options() };
+        if flags.epochs.is_some() || flags.max_steps.is_some() {
+            (own.epochs, own.max_steps) = (None, None);
+        }
+        own.overridden_by(flags)
     }
 
     pub fn to_toml(&self) -> String {

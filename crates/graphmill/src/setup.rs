@@ -57,6 +57,10 @@ impl<'a, D: Device> Setup<'a, D> {
         let problem = Problem::new(context, device, dataset, &record)?;
         let setup = Self { problem, record, task, objective, train };
         setup.warn_of_oddities(options);
+        if counts.occurring() < 2 {
+            context
+                .warn("all training nodes have the same label, so there is nothing to tell apart");
+        }
         Ok(setup)
     }
 
@@ -67,6 +71,12 @@ impl<'a, D: Device> Setup<'a, D> {
     pub fn steps_per_epoch(&self) -> u64 {
         let (nodes, size) = (self.train.len(), self.settings().batch_size);
         (if self.settings().drop_last { nodes / size } else { nodes.div_ceil(size) }) as u64
+    }
+
+    /// The step at which training ends, unless patience runs out first.
+    pub fn last_step(&self) -> u64 {
+        let of_epochs = self.settings().epochs.unwrap_or(u32::MAX) as u64 * self.steps_per_epoch();
+        of_epochs.min(self.settings().max_steps.unwrap_or(u64::MAX))
     }
 
     /// The training nodes in the order of one epoch, counted from 0.
@@ -90,6 +100,15 @@ impl<'a, D: Device> Setup<'a, D> {
                  their own features; if the edges point away from them, import with --undirected"
             ));
         }
+        for split in [Split::Valid, Split::Test] {
+            let nodes = self.task.split(split).unwrap_or_default();
+            let shared = self.train.iter().filter(|node| nodes.binary_search(node).is_ok()).count();
+            if shared > 0 {
+                context.warn(format!(
+                    "{shared} {split} nodes are training nodes too, which flatters that score"
+                ));
+            }
+        }
         let shapes_hidden_layers =
             options.hidden.is_some() || options.dropout.is_some() || options.norm.is_some();
         if spec.fanouts.len() == 1 && shapes_hidden_layers {
@@ -102,11 +121,19 @@ impl<'a, D: Device> Setup<'a, D> {
         let Settings { hidden, dropout, .. } = settings;
         let used = model.parameters().iter().filter(|it| it.role != Role::Unused);
         let parameters: usize = used.map(|it| it.size()).sum();
-        let mut line =
-            format!("model     {}, {} layers, hidden {hidden}", settings.model, model.depth());
+        let mut line = format!("model     {}", settings.model);
+        let has_hidden = model.depth() > 1;
+        add(
+            &mut line,
+            Some(match has_hidden {
+                true => format!("{} layers, hidden {hidden}", model.depth()),
+                false => "1 layer".into(),
+            }),
+        );
         add(&mut line, settings.heads.map(|heads| format!("{heads} heads")));
-        add(&mut line, (settings.norm == Norm::Layer).then(|| "layer norm".into()));
-        context.note(format!("{line}, dropout {dropout}: {parameters} parameters"));
+        add(&mut line, (has_hidden && settings.norm == Norm::Layer).then(|| "layer norm".into()));
+        add(&mut line, has_hidden.then(|| format!("dropout {dropout}")));
+        context.note(format!("{line}: {parameters} parameters"));
 
         let mut line = format!("sampler   {}", settings.sampler);
         add(
@@ -126,7 +153,8 @@ impl<'a, D: Device> Setup<'a, D> {
     pub fn announce_training(&self) {
         let (context, settings) = (self.problem.context, self.settings());
         let Settings { batch_size, lr, weight_decay, seed, metric, .. } = settings;
-        let (steps, epochs) = (self.steps_per_epoch(), settings.epochs);
+        let (steps, epochs) =
+            (self.steps_per_epoch(), self.last_step().div_ceil(self.steps_per_epoch()));
         let mut line =
             format!("training  {epochs} epochs, {steps} steps per epoch, batch size {batch_size}");
         add(&mut line, settings.max_steps.map(|it| format!("at most {it} steps")));

@@ -45,14 +45,14 @@ pub fn train(
     }
 
     let folders = folder.map(|folder| SeedFolders::claim(folder, resume)).transpose()?;
-    let first = options.seed.or_else(|| folders.as_ref()?.first_seed()).unwrap_or(0);
+    // Runs that have not begun follow the earlier ones, in case the options are left to those.
+    let shared = folders.as_ref().and_then(SeedFolders::first_run).map(|record| record.settings);
+    let first = options.seed.or(shared.as_ref().map(|it| it.seed)).unwrap_or(0);
     let mut outcomes = Vec::new();
     for seed in first..first + runs {
         let folder = folders.as_ref().map(|folders| folders.of(seed));
-        // A run that has not begun follows the first, in case the options are left to the runs.
-        let shared =
-            folders.as_ref().map(|folders| folders.options_of(first)).transpose()?.flatten();
-        let mut options = shared.unwrap_or_default().overridden_by(options);
+        let mut options =
+            shared.as_ref().map_or_else(|| options.clone(), |it| it.resumed_with(options));
         options.seed = Some(seed);
         let outcome = train_one(context, data, &options, folder.as_deref(), resume)?;
         context.emit(Event::Run { seed, outcome: &outcome });
@@ -70,8 +70,8 @@ fn train_one(
 ) -> Result<Outcome> {
     let mut folder = folder.map(|path| RunFolder::claim(path, resume)).transpose()?;
     let earlier = folder.as_mut().and_then(RunFolder::take_earlier);
-    let stored = earlier.as_ref().map(|record| record.settings.to_options());
-    let options = stored.unwrap_or_default().overridden_by(options);
+    let options =
+        earlier.as_ref().map_or_else(|| options.clone(), |it| it.settings.resumed_with(options));
     options.check()?;
 
     let (data, device) = (Data::open(context, data)?, Cpu::default());

@@ -5,7 +5,7 @@ use std::path::Path;
 use graphmill_dataset::npy::{Dtype, Element};
 use graphmill_dataset::{Csc, DatasetWriter, MAX_NODES, Monitor};
 use graphmill_sample::{Key, Purpose};
-use half::f16;
+use half::{bf16, f16};
 
 use crate::edge_sort::EdgeSorter;
 use crate::numbers::Numbers;
@@ -27,17 +27,17 @@ pub(crate) struct Builder<'a> {
     pub writer: DatasetWriter,
     pub monitor: Monitor<'a>,
     pub notes: Vec<String>,
-    /// Whether reverse edges are added. Readers set it before their first relation.
-    pub undirected: bool,
+    /// Whether reverse edges are added.
+    undirected: bool,
     node_types: Vec<(String, u32)>,
     relations: Vec<Triplet>,
     added_edges: u64,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(writer: DatasetWriter, monitor: Monitor<'a>) -> Self {
+    pub fn new(writer: DatasetWriter, undirected: bool, monitor: Monitor<'a>) -> Self {
         let (notes, node_types, relations) = Default::default();
-        Self { writer, monitor, notes, undirected: false, node_types, relations, added_edges: 0 }
+        Self { writer, monitor, notes, undirected, node_types, relations, added_edges: 0 }
     }
 
     /// Adds a node type that the file at `origin` declares.
@@ -78,11 +78,14 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Stores a row of features per node: `f16` as it is, and everything else as `f32`.
+    /// Stores a row of features per node: `f16` and `bf16` as they are, and everything else as `f32`.
     pub fn add_features(&mut self, node_type: usize, table: Numbers) -> Result<()> {
         match &table {
             Numbers::Npy(file) if file.header.dtype == Dtype::F16 => {
                 self.copy_features(node_type, table, f16::from_f32)
+            }
+            Numbers::Npy(file) if file.header.dtype == Dtype::Bf16 => {
+                self.copy_features(node_type, table, bf16::from_f32)
             }
             _ => self.copy_features(node_type, table, |value| value),
         }
@@ -228,6 +231,7 @@ impl<'a> Builder<'a> {
             "edges are taken as stored (import --undirected adds the missing reverses)".into()
         };
         self.notes.insert(0, direction);
+        self.writer.set_undirected(self.undirected);
         Ok(Imported { dataset: self.writer.finish(replace)?, notes: self.notes })
     }
 }

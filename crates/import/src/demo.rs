@@ -4,8 +4,8 @@
 use graphmill_dataset::{Labels, NewTask};
 use graphmill_sample::{Key, Purpose};
 
+use crate::Result;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, DEFAULT_RELATION};
-use crate::{Options, Result};
 
 const NODES: u32 = 20_000;
 const CLASSES: u32 = 8;
@@ -15,11 +15,10 @@ const PERCENT_WITHIN_CLASS: u64 = 65;
 /// The size of a class's centre, against noise of size 1.
 const SIGNAL: f32 = 0.25;
 
-pub(crate) fn generate(builder: &mut Builder<'_>, options: &Options) -> Result<()> {
+pub(crate) fn generate(builder: &mut Builder<'_>) -> Result<()> {
     let key = |part| Key::new(Purpose::Generate, 0).with_name(part);
     let origin = "demo".as_ref();
     let class_of = |node: u32| node % CLASSES;
-    builder.undirected = options.undirected.unwrap_or(true);
     let node_type = builder.add_node_type(DEFAULT_NODE_TYPE, NODES.into(), origin)?;
 
     let mut features = builder.writer.features(node_type)?;

@@ -9,7 +9,7 @@ use crate::builder::{Builder, DEFAULT_NODE_TYPE, DEFAULT_RELATION};
 use crate::labels::{LabelRows, SplitNodes, add_task};
 use crate::npy_file::NpyFile;
 use crate::numbers::Numbers;
-use crate::{Options, Result, invalid};
+use crate::{Result, invalid};
 
 pub(crate) const METADATA: &str = "metadata.yaml";
 
@@ -85,8 +85,7 @@ pub(crate) fn parts(root: &Path) -> Vec<PathBuf> {
     parts
 }
 
-pub(crate) fn read(root: &Path, builder: &mut Builder<'_>, options: &Options) -> Result<()> {
-    builder.undirected = options.undirected.unwrap_or(false);
+pub(crate) fn read(root: &Path, builder: &mut Builder<'_>) -> Result<()> {
     let path = root.join(METADATA);
     let metadata = read_metadata(&path)?;
     let Some(graph) = metadata.graph else {
@@ -253,7 +252,7 @@ impl Reader<'_, '_> {
         let labels =
             labels.unwrap_or_else(|| LabelRows::unknown(self.builder.count(node_type) as usize, 1));
         let declared = task.num_classes.map(|count| (count, self.metadata.as_path()));
-        add_task(self.builder, node_type, &labels, splits, declared)
+        add_task(self.builder, node_type, &labels, splits, declared, None)
     }
 }
 

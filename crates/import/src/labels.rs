@@ -121,6 +121,7 @@ pub(crate) fn add_task(
     rows: &LabelRows,
     mut splits: [SplitNodes; 3],
     declared: Option<(u64, &Path)>,
+    class_names: Option<Vec<String>>,
 ) -> Result<()> {
     let labels = rows.view();
     for (split, SplitNodes { nodes, path }) in Split::ALL.into_iter().zip(&mut splits) {
@@ -157,21 +158,20 @@ pub(crate) fn add_task(
 
     let seen = rows.classes.iter().max().map_or(0, |&class| (class + 1) as u64);
     let classes = match declared {
+        Some((count, path))
+            if rows.width > 1 && class_names.is_some() && count != rows.width as u64 =>
+        {
+            return Err(invalid(path, format!("{count} names for {} label columns", rows.width)));
+        }
         _ if rows.width > 1 => rows.width,
         Some((count, path)) if count < seen || count > MAX_CLASSES as u64 => {
             let problem = format!(
-                "num_classes is {count}, but must be from {seen}, as the labels need, to {MAX_CLASSES}"
+                "{count} classes are declared, but there must be from {seen}, as the labels need, to {MAX_CLASSES}"
             );
             return Err(invalid(path, problem));
         }
         Some((count, _)) => count.max(1) as usize,
         None => seen.max(1) as usize,
     };
-    Ok(builder.writer.set_task(NewTask {
-        node_type,
-        classes,
-        class_names: None,
-        labels,
-        splits,
-    })?)
+    Ok(builder.writer.set_task(NewTask { node_type, classes, class_names, labels, splits })?)
 }

@@ -3,6 +3,7 @@
 //! A reader knows one layout and nothing else: it finds the files and hands them to the
 //! `Builder`, which streams, checks and stores them the same way for every layout.
 
+pub mod arrays;
 mod builder;
 mod demo;
 mod edge_sort;
@@ -13,9 +14,10 @@ mod numbers;
 mod ogb;
 mod text_file;
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{Dataset, DatasetWriter, Monitor};
+use graphmill_dataset::{Dataset, DatasetWriter, IoContext, Monitor};
 
 use crate::builder::Builder;
 
@@ -82,7 +84,8 @@ impl Source {
                            an OGB folder (raw/) or a GraphBolt folder (metadata.yaml)";
             Err(invalid(path, problem))
         } else {
-            Err(invalid(path, "no such file or folder ('demo' is a built-in graph to try)"))
+            let cause = "no such file or folder ('demo' is a built-in graph to try)";
+            Ok(Err(io::Error::new(io::ErrorKind::NotFound, cause)).cannot("open", path)?)
         }
     }
 
@@ -93,6 +96,11 @@ impl Source {
             Self::Ogb(folder) => vec![folder.join("raw"), folder.join("split")],
             Self::GraphBolt(folder) => graphbolt::parts(folder),
         }
+    }
+
+    /// Whether the layout's convention is to add the reverse edges.
+    pub fn is_undirected_by_default(&self) -> bool {
+        !matches!(self, Self::GraphBolt(_))
     }
 
     /// The name that the data set will have.
@@ -109,11 +117,13 @@ impl Source {
                 "--split-name chooses among the splits of an OGB folder; this source has one";
             return Err(Error::Usage(problem.into()));
         }
-        let mut builder = Builder::new(DatasetWriter::create(out, &self.name())?, monitor);
+        let undirected = options.undirected.unwrap_or(self.is_undirected_by_default());
+        let mut builder =
+            Builder::new(DatasetWriter::create(out, &self.name())?, undirected, monitor);
         match self {
-            Self::Demo => demo::generate(&mut builder, options)?,
+            Self::Demo => demo::generate(&mut builder)?,
             Self::Ogb(folder) => ogb::read(folder, &mut builder, options)?,
-            Self::GraphBolt(folder) => graphbolt::read(folder, &mut builder, options)?,
+            Self::GraphBolt(folder) => graphbolt::read(folder, &mut builder)?,
         }
         builder.finish(!options.keep_existing)
     }

@@ -1,23 +1,30 @@
-//! A user's `.npy` file as a table, in any number type and either memory order.
+//! A user's `.npy` file, or an array in memory, as a table, in any number type and either memory order.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use graphmill_dataset::npy::{Dtype, Header};
 use graphmill_dataset::{IoContext, MAX_WIDTH, durable};
-use half::f16;
+use half::{bf16, f16};
 
+use crate::arrays::Array;
 use crate::numbers::{Advance, Chunk, Number, Take};
 use crate::{Result, invalid};
 
 const CHUNK_VALUES: usize = 1 << 20;
 
+enum Contents {
+    File(File),
+    Memory(Arc<dyn AsRef<[u8]> + Send + Sync>),
+}
+
 pub(crate) struct NpyFile {
     pub path: PathBuf,
     pub header: Header,
-    file: File,
+    contents: Contents,
     /// What a row of the table is called in the file.
     row_name: &'static str,
 }
@@ -27,7 +34,20 @@ impl NpyFile {
         let file = durable::open_file(&path)?;
         let bytes = file.metadata().cannot("read", &path)?.len();
         let header = Header::read(&file, bytes).map_err(|problem| invalid(&path, problem))?;
-        Ok(Self { path, header, file, row_name: "row" })
+        Ok(Self { path, header, contents: Contents::File(file), row_name: "row" })
+    }
+
+    pub fn in_memory(Array { name, dtype, shape, bytes }: Array) -> Result<Self> {
+        let size =
+            shape.iter().try_fold(dtype.size() as u64, |size, &extent| size.checked_mul(extent));
+        if size != Some((*bytes).as_ref().len() as u64) {
+            return Err(invalid(
+                name,
+                format!("the array's size does not fit its shape, {shape:?}"),
+            ));
+        }
+        let header = Header { dtype, shape, fortran_order: false, data_offset: 0 };
+        Ok(Self { path: name.into(), header, contents: Contents::Memory(bytes), row_name: "row" })
     }
 
     /// The same file with rows and columns exchanged.
@@ -75,10 +95,18 @@ impl NpyFile {
         let size = self.header.dtype.size();
         words.resize((count * size).div_ceil(8), 0);
         let bytes = &mut bytemuck::cast_slice_mut(words)[..count * size];
-        let mut file = &self.file;
-        file.seek(SeekFrom::Start(self.header.data_offset + start * size as u64))
-            .and_then(|_| file.read_exact(bytes))
-            .cannot("read", &self.path)?;
+        let at = self.header.data_offset + start * size as u64;
+        match &self.contents {
+            Contents::File(file) => {
+                let mut file = file;
+                file.seek(SeekFrom::Start(at))
+                    .and_then(|_| file.read_exact(bytes))
+                    .cannot("read", &self.path)?;
+            }
+            Contents::Memory(all) => {
+                bytes.copy_from_slice(&(**all).as_ref()[at as usize..][..count * size])
+            }
+        }
         Ok(bytes)
     }
 }
@@ -102,7 +130,7 @@ fn convert<T: Number>(dtype: Dtype, bytes: &[u8], out: &mut [T], stride: usize) 
         Dtype::Bool | Dtype::U8 => each(bytes, out, stride, |it: u8| whole(it.into())),
         Dtype::I8 => each(bytes, out, stride, |it: i8| whole(it.into())),
         Dtype::I16 => each(bytes, out, stride, |it: i16| whole(it.into())),
-        Dtype::U16 | Dtype::Bf16 => each(bytes, out, stride, |it: u16| whole(it.into())),
+        Dtype::U16 => each(bytes, out, stride, |it: u16| whole(it.into())),
         Dtype::I32 => each(bytes, out, stride, |it: i32| whole(it.into())),
         Dtype::U32 => each(bytes, out, stride, |it: u32| whole(it.into())),
         Dtype::I64 => each(bytes, out, stride, whole),
@@ -110,6 +138,7 @@ fn convert<T: Number>(dtype: Dtype, bytes: &[u8], out: &mut [T], stride: usize) 
             i64::try_from(it).map_or_else(|_| T::from_float(it as f64), whole)
         }),
         Dtype::F16 => each(bytes, out, stride, |it: f16| T::from_float(it.to_f32().into())),
+        Dtype::Bf16 => each(bytes, out, stride, |it: bf16| T::from_float(it.to_f32().into())),
         Dtype::F32 => each(bytes, out, stride, |it: f32| T::from_float(it.into())),
         Dtype::F64 => each(bytes, out, stride, T::from_float),
     }

@@ -12,7 +12,6 @@ use crate::text_file::TextFile;
 use crate::{Error, Options, Result, invalid};
 
 pub(crate) fn read(root: &Path, builder: &mut Builder<'_>, options: &Options) -> Result<()> {
-    builder.undirected = options.undirected.unwrap_or(true);
     let split = choose_split(root, options.split_name.as_deref())?;
     let raw = root.join("raw");
     if raw.join("data.npz").exists() {
@@ -141,7 +140,7 @@ fn read_task(
             )?;
         }
     }
-    add_task(builder, node_type, &labels, splits, None)
+    add_task(builder, node_type, &labels, splits, None, None)
 }
 
 fn choose_split(root: &Path, wanted: Option<&str>) -> Result<Option<PathBuf>> {

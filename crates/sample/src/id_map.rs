@@ -10,7 +10,7 @@ const DENSE_RATIO: usize = 8;
 
 /// Node ids to positions. The memory is reused from hop to hop.
 #[derive(Debug, Default)]
-pub(crate) struct IdMap {
+pub struct IdMap {
     /// Dense: a position per node. Hashed: pairs of id and position, probed linearly.
     slots: Vec<u32>,
     /// The hash table's size in bits, if that is what `slots` is.
@@ -66,14 +66,27 @@ impl IdMap {
         }
     }
 
+    /// The position of `id`, if it has one.
+    pub fn position(&self, id: u32) -> Option<u32> {
+        let at = self.probe(id) + usize::from(self.hash_bits.is_some());
+        Some(self.slots[at]).filter(|&position| position != NONE)
+    }
+
+    /// Where `id` is in `slots`, or would go.
+    #[inline(always)]
+    fn probe(&self, id: u32) -> usize {
+        let mut at = self.home(id);
+        while self.hash_bits.is_some() && self.slots[at] != id && self.slots[at] != NONE {
+            at = (at + 2) & (self.slots.len() - 1);
+        }
+        at
+    }
+
     /// The position of `id`, which is `NONE` if it has none yet.
     #[inline(always)]
     fn slot(&mut self, id: u32) -> &mut u32 {
-        let mut at = self.home(id);
+        let mut at = self.probe(id);
         if self.hash_bits.is_some() {
-            while self.slots[at] != id && self.slots[at] != NONE {
-                at = (at + 2) & (self.slots.len() - 1);
-            }
             self.slots[at] = id;
             at += 1;
         }

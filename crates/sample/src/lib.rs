@@ -9,13 +9,15 @@ mod id_map;
 mod labor;
 mod neighbor;
 mod node_set;
+pub mod pipeline;
 mod prefetch;
 mod random;
 
 pub use block::{Block, BlockBuilder, Degrees, Edges};
 pub use expand::{Draw, Fanout, Hop, Sampler};
+pub use id_map::IdMap;
 pub use labor::LaborSampler;
-pub use neighbor::NeighborSampler;
+pub use neighbor::{NeighborSampler, choose_uniformly};
 pub use node_set::NodeSet;
 pub use prefetch::{prefetch, prefetch_all};
 pub use random::{Key, Purpose};

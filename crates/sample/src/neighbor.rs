@@ -14,14 +14,19 @@ impl Sampler for NeighborSampler {
         let key = hop.draw.key.with(hop.draw.step).with(hop.depth as u64);
         let key = key.with(hop.relation_id as u64);
         expand_with(hop, frontier, false, |marks: &mut Vec<u64>, node, list, positions| {
-            let (key, degree) = (key.with(node.into()), list.len() as u32);
-            // Both give the same set. Bits come out sorted for free, but a hub has too many.
-            if list.len() <= 256 * positions.len() {
-                choose_by_marks(key, degree, marks, positions);
-            } else {
-                choose_by_insertion(key, degree, positions);
-            }
+            choose_uniformly(key.with(node.into()), list.len() as u32, marks, positions);
         })
+    }
+}
+
+/// Fills `positions` with an ascending random subset of `0..degree`. `marks` is working memory.
+#[inline]
+pub fn choose_uniformly(key: Key, degree: u32, marks: &mut Vec<u64>, positions: &mut [u32]) {
+    // Both give the same set. Bits come out sorted for free, but a hub has too many.
+    if degree as usize <= 256 * positions.len() {
+        choose_by_marks(key, degree, marks, positions);
+    } else {
+        choose_by_insertion(key, degree, positions);
     }
 }
 

@@ -71,7 +71,11 @@ fn damage_deep_in_a_large_array_is_found_when_it_matters() {
 
 #[test]
 fn every_file_of_a_run_that_is_read_is_checked() {
-    let sandbox = Sandbox::with(&Papers { features: Features::None, ..Papers::new(60) });
+    let sandbox = Sandbox::with(&Papers {
+        features: Features::None,
+        ids: UserIds::Integers((5..65).collect()),
+        ..Papers::new(60)
+    });
     sandbox.add("newer", &Papers { features: Features::None, ..Papers::new(61) });
     sandbox.ok("train data --epochs 1 --out run");
     for (name, command) in [
@@ -81,7 +85,8 @@ fn every_file_of_a_run_that_is_read_is_checked() {
         ("embedding-ids.safetensors", "evaluate run --data newer"),
         ("checkpoint.safetensors", "train data --out run --resume"),
     ] {
-        for damage in CUTS {
+        let flip: Damage = |bytes| *bytes.iter_mut().nth_back(1).unwrap() ^= 1;
+        for damage in CUTS.into_iter().chain([flip]) {
             with_damage(&sandbox, &format!("run/{name}"), damage, || {
                 sandbox.fails(command, 1, &[name])
             });

@@ -74,7 +74,8 @@ fn files_as_people_save_them_give_the_same_data_set() {
     let quoted = |text: &str| {
         text.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect::<String>()
     };
-    let ways: [&dyn Fn(&str) -> Vec<u8>; 7] = [
+    type Way<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let ways: [Way<'_>; 7] = [
         &gzip,
         &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         &|text| text.replace('\n', "\r").into(),
@@ -98,7 +99,7 @@ fn a_bad_file_is_named_with_its_cause_and_nothing_is_left() {
         ("raw/edge", "src,dst\n0,1\n".into(), &["line 1", "no header"]),
         ("raw/edge", "0,1\n".into(), &["1 edges", "says 4"]),
         ("raw/edge", gzip("0,1\n2,1\n1,2\n7,7\n")[..20].into(), &["cut short"]),
-        ("raw/edge", b"\xff\xfe0\0,\01\0".into(), &["UTF-16"]),
+        ("raw/edge", b"\xff\xfe0\0,\0".into(), &["UTF-16"]),
         ("split/random/train", "0\n9\n".into(), &["line 2", "node 9", "0 to 7"]),
         ("split/random/test", "-1\n".into(), &["node -1", "0 to 7"]),
         ("split/random/valid", "4\n4\n".into(), &["node 4 is listed twice"]),
@@ -248,4 +249,25 @@ tasks:
 
     sandbox.write("shop/item.npy", &npy(&[2, 2], &[1.0_f64, 2.0, 3.0, 4.0])[..4100]);
     sandbox.fails("train shop", 1, &["item.npy"]);
+}
+
+#[test]
+fn a_newer_source_is_imported_in_the_direction_of_training() {
+    let sandbox = ogb();
+    imported(&sandbox, "ogb --directed");
+    sandbox.ok("train data --epochs 2 --out run");
+    sandbox.ok("info ogb").says("made undirected");
+    sandbox.ok("predict run --probabilities --out own.csv");
+    sandbox.ok("predict run --probabilities --out newer.csv --data ogb").says("taken as stored");
+    assert_eq!(sandbox.text("newer.csv"), sandbox.text("own.csv"));
+}
+
+#[test]
+fn labels_and_splits_that_spoil_a_score_are_warned_of() {
+    let sandbox = ogb();
+    sandbox.write("ogb/raw/node-label.csv", "1\n1\n1\n1\n1\n1\n2\n1\n");
+    sandbox.ok("train ogb --epochs 1").says("all training nodes have the same label");
+    sandbox.write("ogb/split/random/train.csv", "0\n1\n2\n3\n6\n7\n");
+    let printed = sandbox.ok("train ogb --epochs 1");
+    printed.says("2 test nodes are training nodes too").says("do not define average-precision");
 }

@@ -30,13 +30,7 @@ fn start(
 }
 
 fn saved_step(sandbox: &Sandbox, run: &str) -> u64 {
-    let Ok(bytes) = std::fs::read(sandbox.path(&format!("{run}/checkpoint.safetensors"))) else {
-        return 0;
-    };
-    let (_, header) = safetensors::SafeTensors::read_metadata(&bytes).unwrap();
-    let state: serde_json::Value =
-        serde_json::from_str(&header.metadata().as_ref().unwrap()["graphmill"]).unwrap();
-    state["step"].as_u64().unwrap()
+    sandbox.position(run)["step"].as_u64().unwrap_or(0)
 }
 
 fn wait_for_step(sandbox: &Sandbox, child: &mut Child, run: &str, step: u64) {
@@ -103,8 +97,8 @@ fn a_finished_run_can_be_extended_exactly() {
     sandbox.ok(&format!("train {FLAGS} --eval-every 2 --epochs 6 --out unbroken"));
     // It ends within an epoch, then off the schedule of validation, then on it, and stays there.
     sandbox
-        .ok(&format!("train {FLAGS} --eval-every 2 --epochs 2 --max-steps 15 --out run --resume"));
-    for flags in ["--epochs 3 --max-steps 999", "--epochs 6", ""] {
+        .ok(&format!("train {FLAGS} --eval-every 2 --max-steps 15 --no-test --out run --resume"));
+    for flags in ["--max-steps 30", "--epochs 3", "--epochs 6", ""] {
         sandbox.ok(&format!("train data {flags} --out run --resume"));
     }
     sandbox.assert_same_run("unbroken", "run");
@@ -174,4 +168,25 @@ fn a_failed_save_leaves_the_last_checkpoint_whole() {
     );
     sandbox.ok("train data --out run --resume");
     sandbox.assert_same_run("unbroken", "run");
+}
+
+#[test]
+fn max_steps_is_the_number_of_steps_whatever_else_is_given() {
+    let sandbox = Sandbox::with(&Papers::new(300));
+    for (flags, steps) in
+        [("--batch-size 100 --drop-last --max-steps 10", 10), ("--max-steps 25", 25)]
+    {
+        sandbox.ok(&format!("train data --out run --resume {flags}"));
+        assert_eq!(saved_step(&sandbox, "run"), steps);
+    }
+}
+
+#[test]
+fn starting_afresh_keeps_a_model_whose_checkpoint_was_deleted() {
+    let sandbox = Sandbox::with(&Papers::new(100));
+    sandbox.ok("train data --epochs 5 --out run");
+    let model = sandbox.read("run/model.safetensors");
+    std::fs::remove_file(sandbox.path("run/checkpoint.safetensors")).unwrap();
+    sandbox.ok("train data --epochs 1 --out run --resume").says("starts afresh");
+    assert_eq!(sandbox.read("run/earlier-1.model.safetensors"), model);
 }

@@ -140,6 +140,15 @@ impl Sandbox {
         lines
     }
 
+    /// How far a run's checkpoint has come; null if there is none.
+    pub fn position(&self, run: &str) -> Value {
+        let Ok(bytes) = fs::read(self.path(&format!("{run}/checkpoint.safetensors"))) else {
+            return Value::Null;
+        };
+        let (_, header) = SafeTensors::read_metadata(&bytes).unwrap();
+        serde_json::from_str(&header.metadata().as_ref().unwrap()["graphmill"]).unwrap()
+    }
+
     /// Asserts that two runs have the same model, the same state and the same metrics.
     #[track_caller]
     pub fn assert_same_run(&self, a: &str, b: &str) {
@@ -148,7 +157,8 @@ impl Sandbox {
             let tensors = SafeTensors::deserialize(&bytes).unwrap().tensors().into_iter();
             tensors.map(|(name, it)| (name, it.data().to_vec())).collect::<BTreeMap<_, _>>()
         };
-        assert_eq!(self.metrics(a), self.metrics(b), "{a} and {b}");
+        let position = |run| ["step", "best", "stale"].map(|key| self.position(run)[key].clone());
+        assert_eq!((self.metrics(a), position(a)), (self.metrics(b), position(b)), "{a} and {b}");
         let [first, second] = [a, b].map(|run| self.read(&format!("{run}/model.safetensors")));
         assert!(first == second, "the models of {a} and {b} differ");
         assert!(state(a) == state(b), "the checkpoints of {a} and {b} differ");

@@ -220,3 +220,17 @@ fn profile_gives_the_time_of_each_stage() {
     }
     assert_eq!(printed.lines[0]["profile"]["peak_gib"].is_number(), cfg!(target_os = "linux"));
 }
+
+#[test]
+fn labor_learns_as_well_as_neighbour_sampling() {
+    let sandbox = Sandbox::new();
+    let score = |flags| {
+        sandbox
+            .ok(&format!("train demo --epochs 10 --hidden 32 --num-neighbors 4,4 {flags}"))
+            .test_score()
+    };
+    let usual = score("");
+    for flags in ["--sampler labor", "--sampler labor --layer-dependency --batch-dependency 4"] {
+        assert!(score(flags) > usual - 0.005, "{flags}");
+    }
+}

@@ -54,7 +54,7 @@ impl RowWriter for Writer<'_> {
         for (&node, output) in nodes.iter().zip(outputs.chunks_exact(layout.width)) {
             layout.interpret(output, &mut verdict);
             record.clear();
-            record.push_field(&escaped(&layout.ids.get(node)?.to_string()));
+            record.push_field(&escaped(&layout.nodes.ids.get(node)?.to_string()));
             if layout.has_labels() {
                 record.push_field(&escaped(&layout.label(&verdict)));
                 push_number(&mut record, verdict.confidence);

@@ -11,13 +11,25 @@ use crate::{Error, Result};
 pub(super) fn read(path: &Path, nodes: &NodeType) -> Result<Vec<u32>> {
     let cells =
         cells(&durable::read_text(path)?).map_err(|problem| Error::in_file(path, problem))?;
+    let (lines, cells): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
     if cells.is_empty() {
         return Err(Error::in_file(path, "there is no id in the file"));
     }
+    find(&cells, nodes, |at, problem| {
+        Error::in_file(path, format!("line {}: {problem}", lines[at]))
+    })
+}
+
+/// The node that each of `cells` names. `fail` gets the place of one that names none.
+pub(super) fn find(
+    cells: &[String],
+    nodes: &NodeType,
+    fail: impl Fn(usize, String) -> Error,
+) -> Result<Vec<u32>> {
     // Only the ids that are asked for are held, however many nodes there are.
     let mut found = HashMap::new();
     if !nodes.ids.are_positions() {
-        found.extend(cells.iter().flat_map(|(_, cell)| readings(cell, nodes)).map(|id| (id, None)));
+        found.extend(cells.iter().flat_map(|cell| readings(cell, nodes)).map(|id| (id, None)));
         for node in 0..nodes.count {
             if let Some(slot) = found.get_mut(&nodes.ids.get(node)?) {
                 *slot = Some(node);
@@ -30,18 +42,18 @@ pub(super) fn read(path: &Path, nodes: &NodeType) -> Result<Vec<u32>> {
         }
         id => found.get(&id).copied().flatten(),
     };
-    let unknown = |line, cell: &str| {
+    let unknown = |at, cell: &str| {
         let cell: String = cell.chars().take(60).collect();
         let range = match nodes.ids.are_positions() {
             true => format!(": the ids run from 0 to {}", i64::from(nodes.count) - 1),
             false => String::new(),
         };
-        Error::in_file(path, format!("line {line}: no '{}' has the id {cell:?}{range}", nodes.name))
+        fail(at, format!("no '{}' has the id {cell:?}{range}", nodes.name))
     };
-    let resolve = |(line, cell): &(u64, String)| {
-        readings(cell, nodes).into_iter().find_map(node_of).ok_or_else(|| unknown(*line, cell))
+    let resolve = |(at, cell): (usize, &String)| {
+        readings(cell, nodes).into_iter().find_map(node_of).ok_or_else(|| unknown(at, cell))
     };
-    cells.iter().map(resolve).collect()
+    cells.iter().enumerate().map(resolve).collect()
 }
 
 /// The ids that a cell may stand for, the most literal first.

@@ -9,7 +9,8 @@ mod rows;
 use std::path::{Path, PathBuf};
 
 use graphmill_dataset::durable::StagedFile;
-use graphmill_kernels::Cpu;
+use graphmill_kernels::{Cpu, Device};
+use graphmill_models::Model;
 use graphmill_sample::NodeSet;
 
 use self::rows::{Layout, RowWriter};
@@ -77,48 +78,22 @@ pub fn predict(
     options: &PredictOptions,
 ) -> Result<usize> {
     let (kind, run, device) = (FileKind::of(out)?, StoredRun::open(run)?, Cpu::default());
-    let wants_embeddings = options.prediction == Prediction::Embeddings;
-    let layers = run.record.settings.num_neighbors.len() - usize::from(wants_embeddings);
-    if layers == 0 {
-        return Err(Error::usage(
-            "--embeddings needs a hidden layer, and this model has one layer only",
-        ));
-    }
     let data = run.open_data(context, options.data.as_deref())?;
     check_destination(out, &data, options.ids.as_deref())?;
-    let problem = Problem::new(context, &device, &data.dataset, &run.record)?;
-    let (model, target) = (run.load_model(&problem)?, problem.spec.schema.target);
-    let (nodes, width) = (&data.dataset.node_types()[target], model.width(layers - 1));
+    let predictor = Predictor::new(context, &device, &run, &data, options.prediction)?;
+    let (layout, nodes) = (&predictor.layout, predictor.layout.nodes);
     let wanted = match &options.ids {
         Some(path) => id_list::read(path, nodes)?,
         None => (0..nodes.count).collect(),
     };
 
-    let layout = Layout::new(&run.record, &data.dataset, target, options.prediction, width)?;
     let staged = StagedFile::create(out)?;
-    let mut writer: Box<dyn RowWriter> = match kind {
-        FileKind::Csv => Box::new(csv_file::Writer::new(staged.file(), out, &layout)?),
-        FileKind::Parquet => Box::new(parquet_file::Writer::new(staged.file(), out, &layout)?),
-        FileKind::Npy => {
-            Box::new(npy_file::Writer::new(staged.file(), out, &layout, wanted.len())?)
-        }
+    let writer: Box<dyn RowWriter> = match kind {
+        FileKind::Csv => Box::new(csv_file::Writer::new(staged.file(), out, layout)?),
+        FileKind::Parquet => Box::new(parquet_file::Writer::new(staged.file(), out, layout)?),
+        FileKind::Npy => Box::new(npy_file::Writer::new(staged.file(), out, layout, wanted.len())?),
     };
-    let inference = Inference::new(&problem, &wanted, layers)?;
-    if wanted.is_sorted_by(|a, b| a < b) {
-        inference.run(&model, "predicting", |nodes, outputs| writer.write(nodes, outputs))?;
-    } else {
-        let (set, mut all) = (NodeSet::new(nodes.count, &wanted), Vec::new());
-        inference.run(&model, "predicting", |_, outputs| {
-            all.extend_from_slice(outputs);
-            Ok(())
-        })?;
-        for nodes in wanted.chunks(ROWS_PER_WRITE) {
-            let rows =
-                nodes.iter().flat_map(|&node| &all[set.rank(node) as usize * width..][..width]);
-            writer.write(nodes, &rows.copied().collect::<Vec<_>>())?;
-        }
-    }
-    writer.finish()?;
+    predictor.write(&wanted, writer)?;
     staged.commit()?;
 
     // An array has no column for ids, and without --ids the user cannot know their order.
@@ -128,6 +103,79 @@ pub fn predict(
         context.note(format!("the id of each row is in {}", path.display()));
     }
     Ok(wanted.len())
+}
+
+/// As [`predict`], for the nodes with `ids`, into the bytes of an `.npy` file.
+pub fn predict_in_memory(
+    context: &Context,
+    run: &Path,
+    data: Option<&Path>,
+    ids: Option<&[String]>,
+    prediction: Prediction,
+) -> Result<Vec<u8>> {
+    let (run, device, mut bytes) = (StoredRun::open(run)?, Cpu::default(), Vec::new());
+    let data = run.open_data(context, data)?;
+    let predictor = Predictor::new(context, &device, &run, &data, prediction)?;
+    let (layout, nodes) = (&predictor.layout, predictor.layout.nodes);
+    let wanted = match ids {
+        Some(ids) => id_list::find(ids, nodes, |_, problem| Error::usage(problem))?,
+        None => (0..nodes.count).collect(),
+    };
+    let writer = npy_file::Writer::new(&mut bytes, "memory".as_ref(), layout, wanted.len())?;
+    predictor.write(&wanted, Box::new(writer))?;
+    Ok(bytes)
+}
+
+struct Predictor<'a, D: Device> {
+    problem: Problem<'a, D>,
+    model: Model<D>,
+    layers: usize,
+    layout: Layout<'a>,
+}
+
+impl<'a, D: Device> Predictor<'a, D> {
+    fn new(
+        context: &'a Context,
+        device: &'a D,
+        run: &'a StoredRun,
+        data: &'a Data,
+        prediction: Prediction,
+    ) -> Result<Self> {
+        let layers = run.record.settings.num_neighbors.len()
+            - usize::from(prediction == Prediction::Embeddings);
+        if layers == 0 {
+            return Err(Error::usage(
+                "--embeddings needs a hidden layer, and this model has one layer only",
+            ));
+        }
+        let problem = Problem::new(context, device, &data.dataset, &run.record)?;
+        let (model, target) = (run.load_model(&problem)?, problem.spec.schema.target);
+        let layout =
+            Layout::new(&run.record, &data.dataset, target, prediction, model.width(layers - 1))?;
+        Ok(Self { problem, model, layers, layout })
+    }
+
+    /// Gives `writer` a row for each of `wanted`, in that order.
+    fn write(&self, wanted: &[u32], mut writer: Box<dyn RowWriter + '_>) -> Result {
+        let (inference, width) =
+            (Inference::new(&self.problem, wanted, self.layers)?, self.layout.width);
+        if wanted.is_sorted_by(|a, b| a < b) {
+            inference
+                .run(&self.model, "predicting", |nodes, outputs| writer.write(nodes, outputs))?;
+            return writer.finish();
+        }
+        let (set, mut all) = (NodeSet::new(self.layout.nodes.count, wanted), Vec::new());
+        inference.run(&self.model, "predicting", |_, outputs| {
+            all.extend_from_slice(outputs);
+            Ok(())
+        })?;
+        for nodes in wanted.chunks(ROWS_PER_WRITE) {
+            let rows =
+                nodes.iter().flat_map(|&node| &all[set.rank(node) as usize * width..][..width]);
+            writer.write(nodes, &rows.copied().collect::<Vec<_>>())?;
+        }
+        writer.finish()
+    }
 }
 
 /// Refuses to write over, or among, the files that are being read.

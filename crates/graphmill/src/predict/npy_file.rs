@@ -1,6 +1,5 @@
 //! Predictions as one NumPy array: class numbers, flags, probabilities or embeddings.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
@@ -10,20 +9,15 @@ use graphmill_dataset::npy::{Dtype, Header};
 use super::rows::{Layout, RowWriter, Verdict};
 use crate::{Prediction, Result};
 
-pub(super) struct Writer<'a> {
-    file: &'a File,
+pub(super) struct Writer<'a, W> {
+    file: W,
     path: &'a Path,
     layout: &'a Layout<'a>,
     dtype: Dtype,
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(
-        mut file: &'a File,
-        path: &'a Path,
-        layout: &'a Layout<'a>,
-        rows: usize,
-    ) -> Result<Self> {
+impl<'a, W: Write> Writer<'a, W> {
+    pub fn new(mut file: W, path: &'a Path, layout: &'a Layout<'a>, rows: usize) -> Result<Self> {
         let shape = [rows as u64, layout.width as u64];
         let (dtype, shape) = match layout.prediction {
             Prediction::Labels if layout.is_multilabel() => (Dtype::I8, &shape[..]),
@@ -35,7 +29,7 @@ impl<'a> Writer<'a> {
     }
 }
 
-impl RowWriter for Writer<'_> {
+impl<W: Write> RowWriter for Writer<'_, W> {
     fn write(&mut self, _: &[u32], outputs: &[f32]) -> Result {
         let (width, mut verdict, mut bytes) = (self.layout.width, Verdict::default(), Vec::new());
         for output in outputs.chunks_exact(width) {

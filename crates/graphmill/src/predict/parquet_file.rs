@@ -89,7 +89,7 @@ impl<'a> Writer<'a> {
         let key = |is_integer| {
             if is_integer { Column::Integers(Vec::new()) } else { Column::Texts(Vec::new()) }
         };
-        let mut named = vec![("id".to_owned(), key(!layout.ids.are_text()))];
+        let mut named = vec![("id".to_owned(), key(!layout.nodes.ids.are_text()))];
         if layout.has_labels() {
             named.push(("prediction".into(), key(has_integer_labels(layout))));
             named.push(("confidence".into(), Column::Floats(Vec::new())));
@@ -149,7 +149,7 @@ impl RowWriter for Writer<'_> {
         let (layout, mut verdict) = (self.layout, Verdict::default());
         for (&node, output) in nodes.iter().zip(outputs.chunks_exact(layout.width)) {
             layout.interpret(output, &mut verdict);
-            let (id, label) = (layout.ids.get(node)?, layout.label(&verdict));
+            let (id, label) = (layout.nodes.ids.get(node)?, layout.label(&verdict));
             let mut cells = vec![match &id {
                 Id::Integer(id) => Cell::Integer(*id),
                 Id::Text(id) => Cell::Text(Some(id)),

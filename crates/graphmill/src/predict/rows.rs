@@ -1,6 +1,6 @@
 //! What the rows of a prediction hold, whichever kind of file they go to.
 
-use graphmill_dataset::{Dataset, Ids, Split, TaskKind};
+use graphmill_dataset::{Dataset, NodeType, Split, TaskKind};
 
 use crate::metrics::argmax;
 use crate::run::Record;
@@ -14,7 +14,7 @@ pub(super) trait RowWriter {
 
 pub(super) struct Layout<'a> {
     pub record: &'a Record,
-    pub ids: &'a Ids,
+    pub nodes: &'a NodeType,
     pub prediction: Prediction,
     pub width: usize,
     splits: Vec<(Split, &'a [u32])>,
@@ -45,7 +45,7 @@ impl<'a> Layout<'a> {
                 splits.push((split, task.split(split)?));
             }
         }
-        Ok(Self { record, ids: &dataset.node_types()[target].ids, prediction, width, splits })
+        Ok(Self { record, nodes: &dataset.node_types()[target], prediction, width, splits })
     }
 
     pub fn is_multilabel(&self) -> bool {

@@ -6,7 +6,6 @@ use std::path::Path;
 use graphmill_dataset::NodeType;
 use graphmill_dataset::durable::Format;
 use graphmill_kernels::Device;
-use serde::de::IgnoredAny;
 
 use super::IDS_FILE;
 use super::tensors::{TensorFile, TensorWriter};
@@ -48,7 +47,7 @@ pub(super) fn match_rows(
     nodes: &NodeType,
 ) -> Result<(Vec<f32>, usize)> {
     let (file, count) = (TensorFile::read(&folder.join(IDS_FILE))?, trained.len() / width);
-    file.about::<IgnoredAny>(FORMAT)?;
+    file.about::<()>(FORMAT)?;
     let [ends, text] = ["ends", "text"].map(|part| format!("{}.{part}", nodes.name));
     let stored = match file.has(&ends) {
         true => Some((file.get::<u64>(&ends, Some(&[count]))?, file.get::<u8>(&text, None)?)),

@@ -11,7 +11,7 @@ use super::{CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, METRICS_FILE, MODEL_FILE, R
 use super::{Progress, Record, embeddings};
 use crate::setup::Setup;
 use crate::trainer::Trainer;
-use crate::{Epoch, Error, ErrorKind, Options, Outcome, Result};
+use crate::{Epoch, Error, ErrorKind, Outcome, Result};
 
 const SEED_PREFIX: &str = "seed-";
 
@@ -138,7 +138,21 @@ impl RunFolder {
     /// Loads the checkpoint into `trainer`, if there is one.
     pub fn restore<D: Device>(&self, trainer: &mut Trainer<'_, D>) -> Result<Option<Progress>> {
         let path = self.file(CHECKPOINT_FILE);
-        path.exists().then(|| Progress::restore(trainer, &path)).transpose()
+        if path.exists() {
+            return Progress::restore(trainer, &path).map(Some);
+        }
+        // The checkpoint is written first, so it was deleted; starting afresh must not lose the model.
+        let model = self.file(MODEL_FILE);
+        let mut places = (1..).map(|number| self.file(&format!("earlier-{number}.{MODEL_FILE}")));
+        if let Some(place) = places.find(|place| !place.exists()).filter(|_| model.exists()) {
+            fs::rename(&model, &place).cannot("move", &model)?;
+            let text = format!(
+                "there is no checkpoint, so training starts afresh; the earlier model is now {}",
+                place.display()
+            );
+            trainer.setup.problem.context.warn(text);
+        }
+        Ok(None)
     }
 
     /// Writes what stays the same throughout training.
@@ -186,7 +200,7 @@ impl SeedFolders {
             return Err(not_ours(path, name));
         }
         let folders = Self(Lock::take(path)?);
-        match folders.first_seed() {
+        match folders.first_run() {
             Some(_) if !resume => Err(holds_a_run(path, "--resume")),
             _ => Ok(folders),
         }
@@ -196,13 +210,11 @@ impl SeedFolders {
         self.0.folder.join(format!("{SEED_PREFIX}{seed}"))
     }
 
-    /// The lowest seed whose run has saved something.
-    pub fn first_seed(&self) -> Option<u64> {
-        let seeds = seed_folders(&self.0.folder).into_iter().filter_map(|name| seed_of(&name));
-        seeds.filter(|&seed| !matches!(earlier_run(&self.of(seed)), Ok(None))).min()
-    }
-
-    pub fn options_of(&self, seed: u64) -> Result<Option<Options>> {
-        Ok(earlier_run(&self.of(seed))?.map(|record| record.settings.to_options()))
+    /// Of the runs that have saved something, that of the lowest seed.
+    pub fn first_run(&self) -> Option<Record> {
+        let runs = seed_folders(&self.0.folder)
+            .into_iter()
+            .map(|name| earlier_run(&self.0.folder.join(name)));
+        runs.flatten().flatten().min_by_key(|record| record.settings.seed)
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct Record {
     pub data: String,
     pub data_name: String,
     pub fingerprint: String,
+    /// Whether import added the reverse edges, as it then must to a newer source.
+    pub undirected: bool,
     pub settings: Settings,
     pub task: TaskRecord,
     pub relations: Vec<String>,
@@ -64,13 +66,14 @@ impl Record {
             data: data.origin.to_string_lossy().into(),
             data_name: data.dataset.name().into(),
             fingerprint: data.dataset.fingerprint(),
+            undirected: data.dataset.was_made_undirected(),
             settings,
             task: TaskRecord {
                 node_type: types[task.node_type].name.clone(),
                 kind: task.kind,
                 classes: task.classes,
                 class_names: task.class_names.clone(),
-                positive_class: is_binary.then(|| rare_class.unwrap_or(1)),
+                positive_class: rare_class.or(is_binary.then_some(1)),
             },
             relations: triplets(&data.dataset),
             node_types: (types.iter().zip(encodings))
@@ -107,7 +110,7 @@ impl Record {
         };
         (1..=MAX_CLASSES).contains(&classes)
             && class_names.iter().all(|names| names.len() == classes)
-            && positive_class.is_none_or(|class| class < 2 && classes == 2)
+            && positive_class.is_none_or(|class| class < classes)
             && self.node_types.iter().all(fits)
             && self.node_types.iter().any(|it| it.name == self.task.node_type)
     }

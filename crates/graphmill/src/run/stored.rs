@@ -29,7 +29,12 @@ impl StoredRun {
                 None if folder.exists() => {
                     format!("not a run: there is no {RECORD_FILE}; give the --out of train")
                 }
-                None => "no such folder".into(),
+                None => {
+                    return Err(Error::new(
+                        ErrorKind::NotFound,
+                        format!("{}: no such folder", folder.display()),
+                    ));
+                }
             };
             return Err(Error::in_file(folder, problem));
         }
@@ -45,7 +50,7 @@ impl StoredRun {
     /// Opens `data`, or else what the run was trained on.
     pub fn open_data(&self, context: &Context, data: Option<&Path>) -> Result<Data> {
         if let Some(path) = data {
-            return Data::open(context, path);
+            return Data::open_as(context, path, Some(self.record.undirected));
         }
         let path = Path::new(&self.record.data);
         match Data::open(context, path) {
@@ -64,7 +69,7 @@ impl StoredRun {
 
     pub fn load_model<D: Device>(&self, problem: &Problem<'_, D>) -> Result<Model<D>> {
         let file = TensorFile::read(&self.folder.join(MODEL_FILE))?;
-        // Only the version matters, and weights that PyTorch has saved again carry none.
+        // This checks the version and the checksum. Weights that PyTorch has saved have neither.
         file.about::<ModelOrigin>(MODEL_FORMAT)?;
         let mut model = Model::zeroed(problem.device, problem.spec.clone())?;
         let is_training_data = problem.dataset.fingerprint() == self.record.fingerprint;

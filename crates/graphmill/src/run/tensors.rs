@@ -1,7 +1,7 @@
 //! Safetensors files with a versioned header, written one tensor at a time.
 
 use std::collections::HashMap;
-use std::io::{BufWriter, Read, Write};
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
@@ -9,8 +9,9 @@ use graphmill_dataset::IoContext;
 use graphmill_dataset::durable::{self, Format, StagedFile};
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::{Error, Result};
 
@@ -58,22 +59,39 @@ impl<'a> TensorWriter<'a> {
     }
 
     pub fn write(self, path: &Path, format: Format, about: &impl Serialize) -> Result {
-        let metadata = HashMap::from([(METADATA_KEY.into(), format.to_json(about))]);
-        let header =
-            Metadata::new(Some(metadata), self.infos).map_err(|it| Error::in_file(path, it))?;
-        let mut header = serde_json::to_vec(&header).expect("plain data serialises");
-        header.resize(header.len().next_multiple_of(8), b' ');
-
-        let staged = StagedFile::create(path)?;
-        let mut out = BufWriter::new(staged.file());
-        let mut write = |bytes: &[u8]| Ok(out.write_all(bytes).cannot("write", path)?);
-        write(&(header.len() as u64).to_le_bytes())?;
-        write(&header)?;
-        self.contents.into_iter().try_for_each(|emit| emit(&mut write))?;
-        out.flush().cannot("write", path)?;
-        drop(out);
+        // The checksum has a fixed width, so the header can be written again once it is known.
+        let header = |checksum: u64| -> Result<Vec<u8>> {
+            let text = format.to_json(&Checked { xxh3: format!("{checksum:016x}"), about });
+            let header = Metadata::new(
+                Some(HashMap::from([(METADATA_KEY.into(), text)])),
+                self.infos.clone(),
+            );
+            let mut json = serde_json::to_vec(&header.map_err(|it| Error::in_file(path, it))?)
+                .expect("plain data serialises");
+            json.resize(json.len().next_multiple_of(8), b' ');
+            Ok([&(json.len() as u64).to_le_bytes(), &json[..]].concat())
+        };
+        let (staged, mut checksum) = (StagedFile::create(path)?, Xxh3::new());
+        let mut file = staged.file();
+        file.write_all(&header(0)?).cannot("write", path)?;
+        for emit in self.contents {
+            emit(&mut |bytes| {
+                checksum.update(bytes);
+                Ok(file.write_all(bytes).cannot("write", path)?)
+            })?;
+        }
+        let header = header(checksum.digest())?;
+        file.rewind().and_then(|()| file.write_all(&header)).cannot("write", path)?;
         Ok(staged.commit()?)
     }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Checked<T> {
+    /// Of all the tensors' bytes.
+    xxh3: String,
+    #[serde(flatten)]
+    about: T,
 }
 
 pub(super) struct TensorFile {
@@ -93,10 +111,16 @@ impl TensorFile {
         Ok(Self { path: path.into(), bytes, data_start: size_of::<u64>() + length, header })
     }
 
-    /// What was stored beside the tensors, if anything was.
+    /// What was stored beside the tensors, if anything was, after checking them against it.
     pub fn about<T: DeserializeOwned>(&self, format: Format) -> Result<Option<T>> {
-        let text = self.header.metadata().as_ref().and_then(|it| it.get(METADATA_KEY));
-        Ok(text.map(|text| format.parse_json(text, &self.path)).transpose()?)
+        let Some(text) = self.header.metadata().as_ref().and_then(|it| it.get(METADATA_KEY)) else {
+            return Ok(None);
+        };
+        let Checked { xxh3, about } = format.parse_json(text, &self.path)?;
+        if xxh3 != format!("{:016x}", xxh3_64(&self.bytes[self.data_start..])) {
+            return Err(self.error("the contents do not match their checksum; the file is damaged"));
+        }
+        Ok(Some(about))
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -82,7 +82,8 @@ pub(super) fn parameter_gradients(
     // A sparse input adds to a line per input column, which is the weight's transpose.
     for (plan, out) in plans.iter().rev().zip(outputs.into_iter().rev()) {
         if plan.input.sparse.is_some() {
-            transpose(&out.to_vec(), plan.outputs, out);
+            let by_input = out.to_vec();
+            transpose(&by_input, plan.outputs, out);
         }
     }
     Ok(())

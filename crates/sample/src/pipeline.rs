@@ -2,27 +2,27 @@
 
 use std::ops::Range;
 use std::sync::mpsc::sync_channel;
-use std::thread;
+use std::{io, thread};
 
-use crate::context::cannot_start_threads;
-use crate::{Context, Error, ErrorKind, Result};
+use rayon::ThreadPool;
 
 /// Parts of preparing a batch are serial, so many threads need several batches under way.
 const THREADS_PER_PRODUCER: usize = 4;
-const MAX_PRODUCERS: usize = 8;
 
 /// Calls `consume` on the result of producing each of `items`, in order, on the calling thread.
+/// The outer error is a failure of the threads themselves.
 ///
-/// Producers only wait and hand over: their work runs on the context's threads, so `--threads`
-/// bounds the cores in use. Each takes every n-th item and has a queue of its own, which is what
-/// keeps the order. The caller must not be one of the context's threads.
-pub(crate) fn run<T: Send, P: FnMut(u64) -> Result<T> + Send>(
-    context: &Context,
+/// Producers only wait and hand over: their work runs on `pool`, which so bounds the cores in use.
+/// Each takes every n-th item and has a queue of its own, which is what keeps the order. The caller
+/// must not be one of the pool's threads.
+pub fn run<T: Send, E: Send, P: FnMut(u64) -> Result<T, E> + Send>(
+    pool: &ThreadPool,
+    max_producers: usize,
     items: Range<u64>,
     new_producer: impl Fn() -> P,
-    mut consume: impl FnMut(u64, T) -> Result,
-) -> Result {
-    let producers = context.threads().div_ceil(THREADS_PER_PRODUCER).min(MAX_PRODUCERS);
+    mut consume: impl FnMut(u64, T) -> Result<(), E>,
+) -> io::Result<Result<(), E>> {
+    let producers = pool.current_num_threads().div_ceil(THREADS_PER_PRODUCER).min(max_producers);
     thread::scope(|scope| {
         let mut queues = Vec::new();
         for first in items.clone().take(producers) {
@@ -31,16 +31,19 @@ pub(crate) fn run<T: Send, P: FnMut(u64) -> Result<T> + Send>(
             let work = move || {
                 // Sending fails once the consumer has given up, which ends this thread too.
                 let mut own = (first..end).step_by(producers);
-                own.try_for_each(|item| sender.send(context.compute(|| produce(item))).ok())
+                own.try_for_each(|item| sender.send(pool.install(|| produce(item))).ok())
             };
-            thread::Builder::new().spawn_scoped(scope, work).map_err(cannot_start_threads)?;
+            thread::Builder::new().spawn_scoped(scope, work)?;
             queues.push(receiver);
         }
         for (item, queue) in items.zip(queues.iter().cycle()) {
-            let died = |_| Error::new(ErrorKind::Internal, "a sampling thread has died");
-            consume(item, queue.recv().map_err(died)??)?;
+            let produced =
+                queue.recv().map_err(|_| io::Error::other("a sampling thread has died"))?;
+            if let Err(error) = produced.and_then(|produced| consume(item, produced)) {
+                return Ok(Err(error));
+            }
         }
-        Ok(())
+        Ok(Ok(()))
     })
 }
 
@@ -51,28 +54,31 @@ mod tests {
 
     use super::*;
 
+    fn pool(threads: usize) -> ThreadPool {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
+    }
+
     #[test]
     fn batches_arrive_in_order_however_long_each_takes() {
         let seeds: Vec<u32> = (0..10).collect();
         let produce = |batch: u64| {
             thread::sleep(Duration::from_millis(20 - 5 * batch));
-            Ok(seeds.chunks(3).nth(batch as usize).unwrap().to_vec())
+            seeds.chunks(3).nth(batch as usize).ok_or(())
         };
         for threads in [1, 2, 16] {
-            let (context, mut seen) = (Context::new(Some(threads)).unwrap(), Vec::new());
+            let mut seen = Vec::new();
             let consume = |_, batch| {
                 seen.push(batch);
                 Ok(())
             };
-            run(&context, 0..4, || produce, consume).unwrap();
+            run(&pool(threads), 8, 0..4, || produce, consume).unwrap().unwrap();
             assert_eq!(seen, [&[0, 1, 2][..], &[3, 4, 5], &[6, 7, 8], &[9]]);
         }
     }
 
     #[test]
     fn a_failure_on_either_side_ends_both_after_a_bounded_lead() {
-        let context = Context::new(Some(8)).unwrap();
-        let fail_at = |item, at| if item == at { Err(Error::usage("stop")) } else { Ok(()) };
+        let fail_at = |item, at| if item == at { Err(item) } else { Ok(()) };
         for (producing, consuming) in [(5, u64::MAX), (u64::MAX, 5)] {
             let produced = AtomicU64::new(0);
             let produce = |item| {
@@ -80,8 +86,8 @@ mod tests {
                 fail_at(item, producing)
             };
             let result =
-                run(&context, 0..u64::MAX, || produce, |item, ()| fail_at(item, consuming));
-            assert_eq!(result.unwrap_err().to_string(), "stop");
+                run(&pool(8), 8, 0..u64::MAX, || produce, |item, ()| fail_at(item, consuming));
+            assert_eq!(result.unwrap(), Err(5));
             assert!(produced.into_inner() <= 10);
         }
     }

@@ -1,0 +1,129 @@
+//! A graph that the caller holds in memory, as arrays.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::Arc;
+
+use graphmill_dataset::npy::Dtype;
+use graphmill_dataset::{DatasetWriter, Monitor};
+
+use crate::builder::Builder;
+use crate::labels::{LabelRows, SplitNodes, add_task};
+use crate::npy_file::NpyFile;
+use crate::numbers::Numbers;
+use crate::{Imported, Result, invalid};
+
+/// A vector or a row-major matrix.
+pub struct Array {
+    /// What messages call it.
+    pub name: String,
+    /// The type of its elements.
+    pub dtype: Dtype,
+    /// The extent of each axis.
+    pub shape: Vec<u64>,
+    /// The elements.
+    pub bytes: Arc<dyn AsRef<[u8]> + Send + Sync>,
+}
+
+/// The user's id of each node of a type.
+#[allow(missing_docs)]
+pub enum NodeIds {
+    Integers(Vec<i64>),
+    Texts(Vec<String>),
+}
+
+/// The nodes of one type.
+#[allow(missing_docs)]
+pub struct Nodes {
+    pub name: String,
+    pub count: u64,
+    pub features: Option<Array>,
+    pub ids: Option<NodeIds>,
+}
+
+/// The labels of one node type, and its splits.
+#[allow(missing_docs)]
+pub struct Labelled {
+    pub node_type: String,
+    pub labels: Array,
+    pub class_names: Option<Vec<String>>,
+    pub splits: [Array; 3],
+}
+
+/// A whole graph.
+pub struct Arrays {
+    /// Its node types.
+    pub nodes: Vec<Nodes>,
+    /// Per relation: its source type, name and destination type, and its `[2, edges]` array.
+    pub edges: Vec<([String; 3], Array)>,
+    /// Its task.
+    pub labelled: Option<Labelled>,
+    /// Whether to add the missing reverse edges.
+    pub undirected: bool,
+}
+
+fn table(array: Array) -> Result<Numbers> {
+    NpyFile::in_memory(array).map(Numbers::Npy)
+}
+
+fn check_ids<T: Hash + Eq + std::fmt::Debug>(
+    builder: &Builder<'_>,
+    node_type: usize,
+    ids: &[T],
+) -> Result<()> {
+    builder.expect_rows(node_type, ids.len() as u64, "ids".as_ref())?;
+    let mut seen = HashSet::with_capacity(ids.len());
+    match ids.iter().find(|&id| !seen.insert(id)) {
+        Some(id) => Err(invalid("ids", format!("{id:?} is the id of two nodes"))),
+        None => Ok(()),
+    }
+}
+
+impl Arrays {
+    /// Writes the data set to `out`, with the checks of every other source.
+    pub fn import(self, out: &Path, monitor: Monitor<'_>) -> Result<Imported> {
+        let name = out.file_name().unwrap_or_default().to_string_lossy();
+        let mut builder =
+            Builder::new(DatasetWriter::create(out, &name)?, self.undirected, monitor);
+        for Nodes { name, count, features, ids } in self.nodes {
+            let node_type = builder.add_node_type(&name, count, "num_nodes".as_ref())?;
+            features.map(|array| builder.add_features(node_type, table(array)?)).transpose()?;
+            match ids {
+                Some(NodeIds::Integers(ids)) => {
+                    check_ids(&builder, node_type, &ids)?;
+                    builder.writer.set_integer_ids(node_type, &ids)?;
+                }
+                Some(NodeIds::Texts(ids)) => {
+                    check_ids(&builder, node_type, &ids)?;
+                    builder.writer.set_text_ids(node_type, ids.iter().map(String::as_str))?;
+                }
+                None => {}
+            }
+        }
+        if let Some(Labelled { node_type, labels, class_names, splits }) = self.labelled {
+            let origin = labels.name.clone();
+            let node_type = builder.node_type(&node_type, origin.as_ref())?;
+            let rows = LabelRows::read(table(labels)?, &builder)?;
+            builder.expect_rows(node_type, rows.rows() as u64, origin.as_ref())?;
+            let [train, valid, test] =
+                splits.map(|it| SplitNodes::read(table(it)?, node_type, &builder));
+            let declared =
+                class_names.as_ref().map(|names| (names.len() as u64, Path::new("class_names")));
+            add_task(
+                &mut builder,
+                node_type,
+                &rows,
+                [train?, valid?, test?],
+                declared,
+                class_names,
+            )?;
+        }
+        for (names, array) in self.edges {
+            let triplet =
+                builder.triplet(names.each_ref().map(String::as_str), array.name.as_ref())?;
+            builder.add_edges(triplet, Numbers::Npy(NpyFile::in_memory(array)?.transposed()))?;
+        }
+        builder.finish(true)
+    }
+}

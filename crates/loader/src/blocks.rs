@@ -1,0 +1,33 @@
+//! The engine's blocks, as the arrays that PyG's bipartite layers take.
+
+use graphmill_sample::{Block, Edges};
+
+use crate::buffer::{Buffer, Pool};
+use crate::{Part, Result};
+
+pub(crate) fn to_part(block: &Block, pool: &Pool) -> Result<Part> {
+    let types = block.nodes.iter().zip(&block.destinations);
+    Ok(Part {
+        nodes: block
+            .nodes
+            .iter()
+            .map(|it| pool.indices([&it[..]].into_iter()))
+            .collect::<Result<_>>()?,
+        nodes_per_hop: types
+            .map(|(nodes, &destinations)| vec![destinations, nodes.len() - destinations])
+            .collect(),
+        edge_index: block.edges.iter().map(|it| edge_index(it, pool)).collect::<Result<_>>()?,
+        ..Part::default()
+    })
+}
+
+fn edge_index(edges: &Edges, pool: &Pool) -> Result<Buffer> {
+    let mut buffer = pool.take(2 * edges.sources.len(), size_of::<i64>())?;
+    let values: &mut [i64] = bytemuck::cast_slice_mut(&mut buffer);
+    let (sources, destinations) = values.split_at_mut(edges.sources.len());
+    sources.iter_mut().zip(&edges.sources).for_each(|(out, &source)| *out = source.into());
+    for (destination, bounds) in (0..).zip(edges.offsets.windows(2)) {
+        destinations[bounds[0] as usize..bounds[1] as usize].fill(destination);
+    }
+    Ok(buffer)
+}

@@ -1,0 +1,42 @@
+//! Batches for a user's own model: sampled, gathered and laid out as arrays, ahead of their use.
+//!
+//! A [`Loader`] yields either the engine's blocks or one subgraph in PyG's manner. A batch is a
+//! function of the seed and its number, so threads never change it.
+
+mod blocks;
+mod buffer;
+mod epoch;
+mod gather;
+mod loader;
+mod picks;
+mod schedule;
+mod subgraph;
+mod topology;
+
+pub use buffer::Buffer;
+pub use epoch::Epoch;
+pub use gather::{Column, RowsOf};
+pub use loader::{Batch, Loader, Part, Sampling, Seeds};
+pub use schedule::Schedule;
+pub use subgraph::SubgraphOptions;
+pub use topology::{EdgeList, Indices, Topology};
+
+/// Why a batch could not be made.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An argument is wrong.
+    #[error("{0}")]
+    Invalid(String),
+    /// A batch does not fit in memory.
+    #[error("a batch is too large for memory; lower batch_size or num_neighbors")]
+    TooLarge,
+    /// The data set is damaged, or the work was interrupted.
+    #[error(transparent)]
+    Data(#[from] graphmill_dataset::Error),
+    /// The system would not start a thread.
+    #[error("cannot run the loader's threads: {0}")]
+    Threads(#[from] std::io::Error),
+}
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,245 @@
+//! What a loader is, and how it makes the batches of an epoch.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use graphmill_sample::{BlockBuilder, Draw, Fanout, Key, Purpose, Sampler, check_seed, pipeline};
+use rayon::ThreadPool;
+
+use crate::buffer::{Buffer, Pool};
+use crate::subgraph::SubgraphBuilder;
+use crate::{Column, Error, Result, RowsOf, Schedule, SubgraphOptions, Topology, blocks};
+
+/// Batches here hold their features, so fewer are kept under way than in the engine.
+const MAX_PRODUCERS: usize = 3;
+
+/// The shape of a sample.
+pub enum Sampling {
+    /// A block per layer, exactly as `graphmill train` draws them. It needs a data set.
+    Blocks(Box<dyn Sampler + Send>),
+    /// One subgraph, as PyG draws it.
+    Subgraph(SubgraphOptions),
+}
+
+/// The nodes that an epoch goes through.
+pub struct Seeds<'a> {
+    /// Their type.
+    pub node_type: usize,
+    /// Their ids, which may repeat.
+    pub nodes: &'a [i64],
+    /// In temporal sampling, the time of each.
+    pub times: Option<&'a [i64]>,
+}
+
+/// A block or a subgraph. Each buffer is an array of `i64`.
+#[derive(Default)]
+pub struct Part {
+    /// Per node type, the ids, in the order in which they were reached.
+    pub nodes: Vec<Buffer>,
+    /// Per node type, how many came as seed nodes (in a block, as destinations) and at each hop.
+    pub nodes_per_hop: Vec<Vec<usize>>,
+    /// Per node type of a disjoint subgraph, the seed node that each node belongs to.
+    pub owners: Vec<Buffer>,
+    /// Per relation, the positions of all sources and then those of all destinations.
+    pub edge_index: Vec<Buffer>,
+    /// Per relation of a subgraph, each edge's place in the user's list.
+    pub edge_ids: Vec<Buffer>,
+    /// Per relation of a subgraph, the edges drawn at each hop.
+    pub edges_per_hop: Vec<Vec<usize>>,
+}
+
+/// One batch.
+pub struct Batch {
+    /// As `i64`, the places of its seed nodes among the loader's.
+    pub places: Buffer,
+    /// What its summed loss is multiplied by, so that the mean over ranks is the mean over nodes.
+    pub loss_weight: f64,
+    /// A block per layer, the input layer's first; or the one subgraph.
+    pub parts: Vec<Part>,
+    /// The rows of each column.
+    pub columns: Vec<Buffer>,
+}
+
+/// Makes batches from one graph and one set of seed nodes.
+pub struct Loader {
+    topology: Arc<Topology>,
+    seed_type: usize,
+    seeds: Vec<u32>,
+    seed_times: Vec<i64>,
+    /// `[hop][relation]`.
+    fanouts: Vec<Vec<Fanout>>,
+    sampling: Sampling,
+    schedule: Schedule,
+    buffers: Pool,
+}
+
+impl Loader {
+    /// `fanouts[hop][relation]` starts at the seed nodes; -1 is every neighbour.
+    pub fn new(
+        topology: Arc<Topology>,
+        seeds: Seeds<'_>,
+        fanouts: &[Vec<i64>],
+        sampling: Sampling,
+        schedule: Schedule,
+    ) -> Result<Self> {
+        schedule.check()?;
+        let invalid = |problem: &str| Err(Error::Invalid(problem.into()));
+        let is_temporal = topology.relations().iter().any(|it| it.times.is_some());
+        match sampling {
+            Sampling::Blocks(_) if topology.dataset().is_none() || fanouts.is_empty() => {
+                return invalid("blocks need a data set, and num_neighbors a fan-out per layer");
+            }
+            Sampling::Subgraph(options) if options.induced && options.disjoint => {
+                return invalid(
+                    "subgraph_type='induced' cannot be combined with disjoint or time_attr",
+                );
+            }
+            Sampling::Subgraph(options)
+                if is_temporal && !(options.disjoint && seeds.times.is_some()) =>
+            {
+                return invalid("time_attr needs a time for each seed node; give input_time");
+            }
+            _ if seeds.times.is_some_and(|times| times.len() != seeds.nodes.len()) => {
+                return invalid("input_time must have a time for each of input_nodes");
+            }
+            _ => {}
+        }
+        let fanout = |&count: &i64| match (count, u32::try_from(count)) {
+            (-1, _) => Ok(Fanout::All),
+            (_, Ok(most)) => Ok(Fanout::AtMost(most)),
+            _ => Err(Error::Invalid(format!(
+                "num_neighbors takes numbers from 0 to 2^32, or -1 for every neighbour, not {count}"
+            ))),
+        };
+        let count = topology.node_counts[seeds.node_type];
+        let checked =
+            seeds.nodes.iter().map(|&id| check_seed(id, count).map_err(|it| topology.explain(it)));
+        Ok(Self {
+            seed_type: seeds.node_type,
+            seeds: checked.collect::<Result<_>>()?,
+            seed_times: seeds.times.unwrap_or_default().to_vec(),
+            fanouts: fanouts
+                .iter()
+                .map(|hop| hop.iter().map(fanout).collect())
+                .collect::<Result<_>>()?,
+            topology,
+            sampling,
+            schedule,
+            buffers: Pool::default(),
+        })
+    }
+
+    /// The batches in an epoch, the same on every rank.
+    pub fn steps(&self) -> usize {
+        self.schedule.steps(self.seeds.len())
+    }
+
+    pub(crate) fn check_column(&self, column: &Column) -> Result<()> {
+        let rows = match (column.rows_of, &self.sampling) {
+            (RowsOf::Seeds, _) => self.topology.node_counts[self.seed_type] as usize,
+            (RowsOf::Nodes(node_type), _) => self.topology.node_counts[node_type] as usize,
+            (RowsOf::Edges(relation), Sampling::Subgraph(_)) => self.topology.edge_counts[relation],
+            (RowsOf::Edges(_), Sampling::Blocks(_)) => {
+                return Err(Error::Invalid("blocks have no edge ids".into()));
+            }
+        };
+        match rows.checked_mul(column.row_bytes) == Some((*column.bytes).as_ref().len()) {
+            true => Ok(()),
+            false => Err(Error::Invalid(format!(
+                "an attribute no longer has the {rows} rows of the graph; make a new loader"
+            ))),
+        }
+    }
+
+    /// Gives `consume` the batches at `steps` of one epoch, in order.
+    pub(crate) fn produce(
+        &self,
+        threads: &ThreadPool,
+        [seed, epoch]: [u64; 2],
+        steps: Range<usize>,
+        columns: &[Column],
+        mut consume: impl FnMut(Batch) -> Result<()>,
+    ) -> Result<()> {
+        let mut order: Vec<i64> = (0..self.seeds.len() as i64).collect();
+        if self.schedule.shuffle {
+            Key::new(Purpose::Shuffle, seed).with(epoch).shuffle(&mut order);
+        }
+        let graph = self.topology.dataset().map(|dataset| dataset.graph());
+        let new_producer = || {
+            let mut builder = match (&self.sampling, &graph) {
+                (Sampling::Blocks(sampler), Some(graph)) => {
+                    Builder::Blocks(BlockBuilder::new(graph, &**sampler, false))
+                }
+                (Sampling::Subgraph(options), _) => {
+                    Builder::Subgraph(SubgraphBuilder::new(&self.topology, *options))
+                }
+                (Sampling::Blocks(_), None) => {
+                    unreachable!("`new` refuses blocks without a data set")
+                }
+            };
+            let order = &order;
+            move |step: u64| {
+                let (share, loss_weight) = self.schedule.share(order.len(), step as usize);
+                let step = epoch.wrapping_mul(self.steps() as u64).wrapping_add(step);
+                let draw = Draw { key: Key::new(Purpose::Sample, seed), step };
+                self.batch(&mut builder, &order[share], loss_weight, draw, columns)
+            }
+        };
+        let steps = steps.start as u64..steps.end as u64;
+        pipeline::run(threads, MAX_PRODUCERS, steps, new_producer, |_, batch| consume(batch))?
+    }
+
+    fn batch(
+        &self,
+        builder: &mut Builder<'_>,
+        places: &[i64],
+        loss_weight: f64,
+        draw: Draw,
+        columns: &[Column],
+    ) -> Result<Batch> {
+        let seeds: Vec<u32> = places.iter().map(|&at| self.seeds[at as usize]).collect();
+        let parts = match builder {
+            Builder::Blocks(builder) => {
+                let blocks = builder.sample(self.seed_type, &seeds, &self.fanouts, draw);
+                let blocks = blocks.map_err(|error| self.topology.explain(error))?;
+                blocks
+                    .iter()
+                    .map(|block| blocks::to_part(block, &self.buffers))
+                    .collect::<Result<_>>()?
+            }
+            Builder::Subgraph(builder) => {
+                let times: Vec<_> = places
+                    .iter()
+                    .filter_map(|&at| self.seed_times.get(at as usize).copied())
+                    .collect();
+                let key = draw.key.with(draw.step).with(self.schedule.rank as u64);
+                vec![builder.sample(
+                    (self.seed_type, &seeds, &times),
+                    &self.fanouts,
+                    key,
+                    &self.buffers,
+                )?]
+            }
+        };
+        let gather = |column: &Column| {
+            let rows = match column.rows_of {
+                RowsOf::Seeds => &parts[0].nodes[self.seed_type][..seeds.len() * size_of::<i64>()],
+                RowsOf::Nodes(node_type) => &parts[0].nodes[node_type],
+                RowsOf::Edges(relation) => &parts[0].edge_ids[relation],
+            };
+            column.gather(bytemuck::cast_slice(rows), &self.buffers)
+        };
+        let columns = columns.iter().map(gather).collect::<Result<_>>()?;
+        Ok(Batch {
+            places: self.buffers.indices([places].into_iter())?,
+            loss_weight,
+            parts,
+            columns,
+        })
+    }
+}
+
+enum Builder<'a> {
+    Blocks(BlockBuilder<'a>),
+    Subgraph(SubgraphBuilder<'a>),
+}

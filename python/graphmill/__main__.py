@@ -1,0 +1,16 @@
+"""The `graphmill` command."""
+
+import signal
+import sys
+
+from graphmill import _native
+
+
+def main() -> int:
+    # The command answers Ctrl-C itself; Python's handler would raise once it had.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.command_line(["graphmill", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,182 @@
+"""Data sets: opening one, making one, and reading its arrays."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from graphmill import _ingest, _native
+from graphmill._arrays import Array, Relation, table_array
+from graphmill._progress import Progress
+from graphmill._temporary import TemporaryFolder
+from numpy.typing import NDArray
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class Dataset:
+    """A memory-mapped graph with its features, labels and splits.
+
+    Get one from `graphmill.open`, `from_arrays` or `from_pyg`. Processes that open the same folder
+    share its memory, and pickling one passes only its path. Nodes are numbered from 0 within
+    their type. Where a method takes a node type, the default is the labelled one, or the only one.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        with Progress() as progress:
+            self._native = _native.Dataset(Path(path), progress)
+        self._info: dict[str, Any] = json.loads(self._native.info)
+        self._path = Path(self._info["path"]).resolve()
+        # A run remembers the source and not its copy in the cache, which may be cleared.
+        self._source = Path(path).resolve() if Path(path) != Path("demo") else self._path
+        self._temporary: TemporaryFolder | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        edge_index: Any,
+        x: Any = None,
+        y: Any = None,
+        *,
+        train: Any = None,
+        valid: Any = None,
+        test: Any = None,
+        num_nodes: int | Mapping[str, int] | None = None,
+        ids: Any = None,
+        class_names: Sequence[str] | None = None,
+        undirected: bool = False,
+        path: PathLike | None = None,
+    ) -> Dataset:
+        """Copy NumPy arrays, torch tensors or lists into a data set.
+
+        Args:
+            edge_index: [2, edges], sources over destinations. For a typed graph, a dict from
+                (source type, name, destination type); `x`, `y`, `ids` and `num_nodes` are then
+                dicts from node type, and `y` has one entry.
+            x: A row of features per node. float16 and bfloat16 are kept; others become float32.
+            y: A class per node, as a number or as text, or a row of 0 and 1 per node. NaN, None
+                and negative numbers mean unknown.
+            train: The nodes of that split, as a list or a mask; likewise `valid` and `test`.
+            num_nodes: Needed only if nothing else has a row per node and the last has no edge.
+            ids: Your own id for each node, all integers or all text, for predictions.
+            class_names: A name for each class number, or for each column of `y`.
+            undirected: Add the missing reverse edges. By default they are taken as given.
+            path: Where to keep it. By default it is temporary, and lasts as long as the object.
+        """
+        temporary = TemporaryFolder() if path is None else None
+        folder = temporary.path / "arrays" if temporary else Path(path or "")
+        graph = _ingest.Graph(edge_index, x, y, ids, num_nodes)
+        labelled = graph.labelled({"train": train, "valid": valid, "test": test}, class_names)
+        with Progress() as progress:
+            _native.import_arrays(
+                folder, graph.nodes(), graph.edges(), labelled, undirected, progress
+            )
+        dataset = cls(folder)
+        dataset._temporary = temporary
+        return dataset
+
+    @classmethod
+    def from_pyg(cls, data: Any, **arguments: Any) -> Dataset:
+        """Copy `edge_index`, `x`, `y` and the three masks of a PyG `Data` or `HeteroData`.
+
+        The keyword arguments of `from_arrays` add to those, or replace them.
+        """
+        return cls.from_arrays(**_ingest.arguments_of_pyg(data) | arguments)
+
+    def __reduce__(self) -> tuple[type[Dataset], tuple[Path]]:
+        return Dataset, (self.path,)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(
+            f"{key}={self._info[key]}" for key in ("nodes", "edges", "features", "classes")
+        )
+        return f"Dataset({self._info['name']!r}, {counts})"
+
+    @property
+    def path(self) -> Path:
+        """Its folder."""
+        return self._path
+
+    @property
+    def node_types(self) -> list[str]:
+        """A homogeneous graph has the one type "node"."""
+        return [entry["name"] for entry in self._info["node_types"]]
+
+    @property
+    def relations(self) -> list[Relation]:
+        """Each as (source type, name, destination type)."""
+        return [tuple(entry["name"].split(":")) for entry in self._info["relations"]]
+
+    @property
+    def labelled_type(self) -> str | None:
+        return self._info["labelled_type"]
+
+    @property
+    def num_classes(self) -> int:
+        """Classes, or labels of a multi-label task; 0 without labels."""
+        return self._info["classes"]
+
+    @property
+    def class_names(self) -> list[str] | None:
+        return self._native.class_names()
+
+    def num_nodes(self, node_type: str | None = None) -> int:
+        return self._info["node_types"][self._type_number(node_type)]["nodes"]
+
+    def num_features(self, node_type: str | None = None) -> int:
+        return self._info["node_types"][self._type_number(node_type)]["features"]
+
+    def features(self, node_type: str | None = None) -> Array | None:
+        """The mapped, read-only features, if the type has any. bfloat16 is copied to float32."""
+        table = self._native.features(self._type_number(node_type))
+        return None if table is None else table_array(table)
+
+    def labels(self) -> Array:
+        """The mapped, read-only class of each node, or its row of flags. Negative is unknown."""
+        if self._info["multilabel"]:
+            return self._native.labels().view(np.int8).reshape(-1, self.num_classes)
+        return self._native.labels().view(np.int32)
+
+    def split(self, name: str) -> NDArray[np.int64]:
+        """The nodes of "train", "valid" or "test", ascending."""
+        return self._native.split(name).view(np.uint32).astype(np.int64)
+
+    def ids(self, node_type: str | None = None) -> Array:
+        """Your own id of each node, or its number if it has none."""
+        ids = self._native.ids(self._type_number(node_type))
+        return np.array(ids, dtype=object) if isinstance(ids, list) else ids
+
+    def edge_index(self, relation: Relation | None = None) -> NDArray[np.int64]:
+        """A copy of a relation's edges as [2, edges], by destination. `e_id` is a column of it."""
+        known = self.relations
+        if relation not in known and not (relation is None and len(known) == 1):
+            raise ValueError(f"relation must be one of {known}, not {relation!r}")
+        offsets, sources = self._native.csc(known.index(relation) if relation else 0)
+        degrees = np.diff(offsets.view(np.int64))
+        return np.stack([sources.view(np.uint32), np.repeat(np.arange(len(degrees)), degrees)])
+
+    @property
+    def _is_typed(self) -> bool:
+        return (len(self.node_types), len(self.relations)) != (1, 1)
+
+    def _type_number(self, node_type: str | None) -> int:
+        known = self.node_types
+        name = node_type or self.labelled_type or (known[0] if len(known) == 1 else None)
+        if name not in known:
+            raise ValueError(f"the node type must be one of {known}, not {name!r}")
+        return known.index(name)
+
+
+def open(path: PathLike) -> Dataset:
+    """Open a data set, "demo", or a folder that `graphmill import` knows, imported once."""
+    return Dataset(path)
+
+
+def as_dataset(data: Any) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
+    return Dataset(data) if isinstance(data, str | os.PathLike) else Dataset.from_pyg(data)

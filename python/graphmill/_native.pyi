@@ -1,0 +1,117 @@
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias, TypedDict, final, type_check_only
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = [
+    "VERSION",
+    "Dataset",
+    "Epoch",
+    "Graph",
+    "Loader",
+    "command_line",
+    "evaluate",
+    "export",
+    "import_arrays",
+    "predict",
+    "train",
+]
+
+_Bytes: TypeAlias = NDArray[np.uint8]
+# Its bytes, the name of its type, and its width.
+_Table: TypeAlias = tuple[_Bytes, str, int]
+# Its name, the name of its type, its shape, and its bytes.
+_Array: TypeAlias = tuple[str, str, Sequence[int], _Bytes]
+# Gets each event as JSON.
+_Observer: TypeAlias = Callable[[str], None]
+# Its folder, other data, and the threads.
+_Run: TypeAlias = tuple[Path, Path | None, int | None]
+
+VERSION: str
+
+@final
+class Dataset:
+    def __new__(cls, path: Path, observer: _Observer) -> Dataset: ...
+    @property
+    def info(self) -> str: ...
+    def features(self, node_type: int) -> _Table | None: ...
+    def labels(self) -> _Bytes: ...
+    def class_names(self) -> list[str] | None: ...
+    def split(self, name: str) -> _Bytes: ...
+    def ids(self, node_type: int) -> NDArray[np.int64] | list[str]: ...
+    def csc(self, relation: int) -> tuple[_Bytes, _Bytes]: ...
+
+def import_arrays(
+    out: Path,
+    nodes: Sequence[tuple[str, int, _Array | None, NDArray[np.int64] | list[str] | None]],
+    edges: Sequence[tuple[tuple[str, str, str], _Array]],
+    labelled: tuple[str, _Array, list[str] | None, Sequence[_Array]] | None,
+    undirected: bool,
+    observer: _Observer,
+) -> None: ...
+
+@final
+class Graph:
+    @staticmethod
+    def of_dataset(dataset: Dataset) -> Graph: ...
+    @staticmethod
+    def of_edges(
+        node_counts: Sequence[int], relations: Sequence[dict[str, Any]], threads: int
+    ) -> Graph: ...
+
+@type_check_only
+class Part(TypedDict):
+    nodes: list[_Bytes]
+    nodes_per_hop: list[list[int]]
+    owners: list[_Bytes]
+    edge_index: list[_Bytes]
+    edge_ids: list[_Bytes]
+    edges_per_hop: list[list[int]]
+
+@type_check_only
+class Batch(TypedDict):
+    places: _Bytes
+    loss_weight: float
+    parts: list[Part]
+    columns: list[_Bytes]
+
+@final
+class Epoch:
+    def __iter__(self) -> Epoch: ...
+    def __next__(self) -> Batch: ...
+
+@final
+class Loader:
+    def __new__(
+        cls,
+        graph: Graph,
+        seeds: tuple[int, NDArray[np.int64], NDArray[np.int64] | None],
+        fanouts: Sequence[Sequence[int]],
+        sampling: dict[str, Any],
+        schedule: object,
+    ) -> Loader: ...
+    def __len__(self) -> int: ...
+    def epoch(
+        self, key: tuple[int, int], columns: Sequence[tuple[str, int, _Bytes, int]], threads: int
+    ) -> Epoch: ...
+
+@type_check_only
+class Exported(TypedDict):
+    parameters: list[tuple[str, list[int], NDArray[np.float32]]]
+    relations: list[list[str]]
+    inputs: list[_Table | None]
+    dataset: Path
+
+def command_line(words: Sequence[str]) -> int: ...
+def train(
+    data: Path,
+    output: tuple[Path, bool],
+    settings: dict[str, Any],
+    threads: int | None,
+    observer: _Observer,
+) -> str: ...
+def evaluate(run: _Run, observer: _Observer) -> str: ...
+def predict(run: _Run, ids: Sequence[str] | None, what: str, observer: _Observer) -> _Bytes: ...
+def export(run: _Run, observer: _Observer) -> Exported: ...

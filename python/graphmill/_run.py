@@ -1,0 +1,197 @@
+"""Training graphmill's own models, and using the result."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from graphmill import _native
+from graphmill._arrays import Array, as_array, is_tensor, whole_number
+from graphmill._dataset import Dataset, PathLike, as_dataset
+from graphmill._progress import Progress
+from graphmill._temporary import TemporaryFolder
+
+NPY_HEADER_BYTES = 4096
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold of an option."""
+    if isinstance(value, Mapping):
+        return {
+            key if isinstance(key, str) else ":".join(key): _plain(it) for key, it in value.items()
+        }
+    return (
+        value.tolist()
+        if hasattr(value, "tolist")
+        else [*map(_plain, value)]
+        if isinstance(value, list | tuple)
+        else value
+    )
+
+
+def _threads(threads: int | None) -> int | None:
+    return None if threads is None else whole_number(threads, "threads", 1)
+
+
+def train(
+    data: Any,
+    out: PathLike | None = None,
+    *,
+    recipe: str | None = None,
+    config: PathLike | None = None,
+    resume: bool = False,
+    threads: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Run:
+    """Train as `graphmill train` does. Ctrl-C saves a checkpoint, then raises KeyboardInterrupt.
+
+    Args:
+        data: A `Dataset`, a path for `graphmill.open`, or a PyG `Data` or `HeteroData`.
+        out: The folder of the run. By default it is temporary, and lasts as long as the result.
+        progress: Whether to show the settings, a progress bar and a line per epoch.
+        **options: The flags of the command line, such as `model="gat", num_neighbors=[10, 5]`.
+    """
+    if recipe is not None and config is not None:
+        raise ValueError("give recipe or config, not both")
+    if resume and out is None:
+        raise ValueError("resume needs out, the folder of the run")
+    given = {key: _plain(value) for key, value in options.items() if value is not None}
+    if isinstance(given.get("num_neighbors"), int):
+        given["num_neighbors"] = [given["num_neighbors"]]
+    for key, value in given.items():
+        if isinstance(value, float) and not np.isfinite(value):
+            raise ValueError(f"{key} must be a finite number, not {value}")
+    settings = {"recipe": recipe, "config": config, "options": json.dumps(given)}
+
+    dataset = None if isinstance(data, str | os.PathLike) else as_dataset(data)
+    temporary = TemporaryFolder() if out is None else None
+    folder = temporary.path / "run" if temporary else Path(out or "")
+    with Progress(progress, progress) as shown:
+        source = dataset._source if dataset else Path(data)
+        outcome = _native.train(source, (folder, resume), settings, _threads(threads), shown)
+
+    def opened(path: Path) -> Run:
+        run = Run.__new__(Run)
+        run._set_up(path, threads, keep=(dataset, temporary))
+        return run
+
+    run = opened(folder)
+    run._outcome = json.loads(outcome)
+    run._runs = [opened(folder / f"seed-{seed}") for seed in shown.seeds]
+    return run
+
+
+class Run:
+    """A trained model: the result of `train`, or `Run(folder)` for one that is stored.
+
+    Where a method takes `data`, that is another graph with the same types and features, in any form
+    that `train` takes; the default is the graph of training.
+    """
+
+    def __init__(self, path: PathLike, *, threads: int | None = None) -> None:
+        self._set_up(Path(path), threads, keep=None)
+        if not (self.path / "run.json").is_file():
+            raise FileNotFoundError(f"{self.path} is not a run: there is no run.json")
+
+    def _set_up(self, path: Path, threads: int | None, keep: object) -> None:
+        # `keep` holds the temporary folders that the run lies in and reads.
+        self._path, self._threads, self._keep = path.resolve(), _threads(threads), keep
+        self._outcome: dict[str, Any] | None = None
+        self._runs: list[Run] = []
+
+    def __reduce__(self) -> tuple[type[Run], tuple[Path]]:
+        return Run, (self.path,)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, scores={self.scores})"
+
+    def _lines(self, event: str) -> list[dict[str, Any]]:
+        path = self.path / "metrics.jsonl"
+        lines = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+        return [line for line in lines if line.pop("event") == event]
+
+    @property
+    def path(self) -> Path:
+        """Its folder."""
+        return self._path
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """`metric`, `valid` and `test` as training ended; after `runs=N` their means, with
+        `valid_std` and `test_std`. Empty if training has not ended."""
+        outcome = self._outcome or next(iter(self._lines("done")), {})
+        return {key: value for key, value in outcome.items() if key != "event"}
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """Per epoch: `epoch`, `loss`, `train`, `valid` and `seconds`."""
+        return self._lines("epoch")
+
+    @property
+    def runs(self) -> list[Run]:
+        """After `runs=N`, the run of each seed."""
+        return self._runs or [self]
+
+    def _call(self, function: Any, data: Any, *arguments: Any) -> tuple[Any, Dataset | None]:
+        dataset = None if data is None else as_dataset(data)
+        with Progress(shows_notes=False) as shown:
+            return function(
+                (self.path, dataset and dataset.path, self._threads), *arguments, shown
+            ), dataset
+
+    def _record(self) -> dict[str, Any]:
+        return json.loads((self.path / "run.json").read_text(encoding="utf-8"))
+
+    def evaluate(self, data: Any = None) -> dict[str, Any]:
+        """Score the validation and test nodes with every neighbour: `metric`, `valid`, `test`."""
+        outcome = json.loads(self._call(_native.evaluate, data)[0])
+        return {key: outcome[key] for key in ("metric", "valid", "test")}
+
+    def _output(self, what: str, ids: Iterable[Any] | None, data: Any) -> Array:
+        if isinstance(ids, str):
+            raise TypeError(f"ids must be a list of ids, not the text {ids!r}")
+        texts = (
+            None if ids is None else [str(it) for it in (as_array(ids) if is_tensor(ids) else ids)]
+        )
+        raw, _ = self._call(_native.predict, data, texts, what)
+        header = io.BytesIO(raw[:NPY_HEADER_BYTES].tobytes())
+        np.lib.format.read_magic(header)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+        return raw[NPY_HEADER_BYTES:].view(dtype).reshape(shape)
+
+    def predict(
+        self, ids: Iterable[Any] | None = None, *, data: Any = None, probabilities: bool = False
+    ) -> Array:
+        """The label of each node of the labelled type, or of those with your own `ids`.
+
+        Labels are the class names where there are any, else class numbers; in a multi-label task,
+        a row of 0 and 1. With `probabilities`, it is a column per class.
+        """
+        output = self._output("probabilities" if probabilities else "labels", ids, data)
+        names = self._record()["task"]["class_names"]
+        return np.array(names, dtype=object)[output] if names and output.ndim == 1 else output
+
+    def embeddings(self, ids: Iterable[Any] | None = None, *, data: Any = None) -> Array:
+        """The output of the last hidden layer, for the same nodes as `predict`."""
+        return self._output("embeddings", ids, data)
+
+    def to_pyg(self, data: Any = None) -> Any:
+        """The model as a torch module of PyG layers, in evaluation mode.
+
+        `model(x, edge_index)` gives the logits; on a typed graph it takes dicts, and gives those of
+        the labelled type. It standardises as training did, and holds the inputs that graphmill made
+        for node types without features: leave those out of `x` (or pass None), and on a sampled
+        batch pass `n_id` too.
+        """
+        from graphmill._pyg_model import TrainedModel
+
+        exported, _held = self._call(_native.export, data)
+        return TrainedModel(
+            self._record(), exported, Dataset(exported["dataset"]).node_types
+        ).eval()

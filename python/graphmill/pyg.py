@@ -1,0 +1,274 @@
+"""A drop-in for PyG's `NeighborLoader` that needs neither pyg-lib nor torch-sparse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import graphmill._import_pyg  # noqa: F401
+import numpy as np
+import torch
+from graphmill import _native
+from graphmill._arrays import Bytes, integers, node_list
+from graphmill._dataset import Dataset
+from graphmill._epochs import EpochKeys, Schedule, fanouts_by_hop, thread_count
+from graphmill._pyg_graph import Attribute, MappedGraph, PygGraph
+from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
+
+__all__ = ["NeighborLoader"]
+
+# They tune worker processes, of which there are none.
+_WITHOUT_EFFECT = {
+    "in_order",
+    "multiprocessing_context",
+    "num_workers",
+    "persistent_workers",
+    "pin_memory_device",
+    "prefetch_factor",
+    "timeout",
+    "worker_init_fn",
+}
+
+
+def _indices(raw: Bytes) -> torch.Tensor:
+    return torch.from_numpy(raw.view(np.int64))
+
+
+def _choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    value = getattr(value, "value", value)  # PyG has enums for some.
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}, not {value!r}")
+    return str(value)
+
+
+class NeighborLoader:
+    """PyG's `NeighborLoader`, with its arguments, its sampling and the fields of its batches.
+
+    Batches are made ahead of their use on native threads, so `num_workers` and its kin are accepted
+    and change nothing. `docs/python.md` lists the few differences. Beyond PyG's arguments:
+
+    Args:
+        data: May also be a `graphmill.Dataset`; `input_nodes` may then name a split.
+        seed: Fixes every epoch. By default each `iter()` draws from `generator` or from torch's
+            own; with `distributed` the default is 0.
+        distributed: Share each batch among the ranks of torch.distributed or torchrun, with
+            `batch_size` per rank. A share can be empty. Batches then carry `loss_weight`: multiply
+            the *sum* of the seed nodes' losses by it.
+        threads: By default this process's share of the cores, up to 16.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        num_neighbors: Any,
+        input_nodes: Any = None,
+        input_time: Any = None,
+        replace: bool = False,
+        subgraph_type: Any = "directional",
+        disjoint: bool = False,
+        temporal_strategy: str = "uniform",
+        time_attr: str | None = None,
+        weight_attr: str | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        transform_sampler_output: None = None,
+        is_sorted: bool = False,
+        filter_per_worker: bool | None = None,
+        neighbor_sampler: None = None,
+        directed: bool = True,
+        *,
+        batch_size: int = 1,
+        shuffle: bool | None = False,
+        drop_last: bool = False,
+        pin_memory: bool = False,
+        generator: torch.Generator | None = None,
+        input_id: Any = None,
+        seed: int | None = None,
+        distributed: bool = False,
+        threads: int | None = None,
+        **others: Any,
+    ) -> None:
+        others |= {
+            "transform_sampler_output": transform_sampler_output,
+            "neighbor_sampler": neighbor_sampler,
+        }
+        for name, value in others.items():
+            if name not in _WITHOUT_EFFECT and value is not None:
+                hint = (
+                    "; to split nodes among ranks, give distributed=True"
+                    if name == "sampler"
+                    else ""
+                )
+                raise TypeError(
+                    f"graphmill's NeighborLoader does not support the argument {name!r}{hint}"
+                )
+        kind = _choice(
+            "subgraph_type",
+            subgraph_type if directed else "induced",
+            ["directional", "bidirectional", "induced"],
+        )
+        latest = _choice("temporal_strategy", temporal_strategy, ["uniform", "last"]) == "last"
+        if input_time is not None and time_attr is None:
+            raise ValueError("input_time needs time_attr")
+
+        self.data, self.transform = data, transform
+        self._graph = graph = MappedGraph(data) if isinstance(data, Dataset) else PygGraph(data)
+        self._schedule = Schedule.of(batch_size, shuffle, drop_last, distributed)
+        self._keys, self._threads = EpochKeys(seed, distributed, generator), thread_count(threads)
+        self._kind, self._is_disjoint = kind, bool(disjoint) or time_attr is not None
+        self._is_distributed = distributed
+        self._pins = pin_memory and (
+            torch.cuda.is_available() or (hasattr(torch, "xpu") and torch.xpu.is_available())
+        )
+        fanouts = fanouts_by_hop(num_neighbors, graph.relations)
+
+        self._type, nodes, is_mask = self._input_nodes(input_nodes)
+        self._input_id = torch.from_numpy(nodes) if is_mask else torch.arange(len(nodes))
+        if input_id is not None:
+            self._input_id = torch.tensor(integers(input_id, "input_id"))
+            if self._input_id.shape != nodes.shape:
+                raise ValueError("input_id must have an entry for each of input_nodes")
+        self._input_time = None if input_time is None else torch.as_tensor(input_time, device="cpu")
+        times = graph.node_times(time_attr, self._type)
+        if input_time is not None:
+            times = integers(input_time, "input_time").reshape(-1)
+        elif times is not None:
+            # Clipped, because a seed node that is out of range gets its own message below.
+            times = np.take(times, nodes, mode="clip")
+
+        sampling = {
+            "replace": bool(replace),
+            "disjoint": self._is_disjoint,
+            "latest": latest,
+            "induced": kind == "induced",
+        }
+        topology = graph.native(weight_attr, time_attr, self._threads)
+        self._native = _native.Loader(
+            topology, (self._type, nodes, times), fanouts, sampling, self._schedule
+        )
+
+    def _input_nodes(self, value: Any) -> tuple[int, Any, bool]:
+        """The number of the seed type, the nodes, and whether they came as a mask."""
+        graph, node_type = self._graph, self._graph.default_type
+        if isinstance(value, str):
+            is_split = isinstance(self.data, Dataset) and value not in graph.node_types
+            node_type, value = (
+                (self.data.labelled_type, self.data.split(value)) if is_split else (value, None)
+            )
+        elif isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str):
+            node_type, value = value
+        if node_type not in graph.node_types:
+            raise ValueError(
+                f"input_nodes must name one of {graph.node_types}, as in (type, nodes)"
+            )
+        number = graph.node_types.index(node_type)
+        if value is None:
+            return number, np.arange(graph.counts[number]), False
+        return number, *node_list(value, graph.counts[number], "input_nodes")
+
+    @property
+    def batch_size(self) -> int:
+        return self._schedule.batch_size
+
+    @property
+    def dataset(self) -> range:
+        """As in PyG, a range as long as `input_nodes`."""
+        return range(len(self._input_id))
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that epoch of `seed`, as when resuming. Otherwise each is the next."""
+        self._keys.set_epoch(epoch)
+
+    def __iter__(self) -> Iterator[Any]:
+        native: list[Attribute] = []
+        others: list[Attribute] = []
+        for it in self._graph.attributes():
+            # A bidirectional subgraph's edges are only known once PyG has mirrored them.
+            is_ready = it.rows_of == "nodes" or self._kind != "bidirectional"
+            (native if it.raw is not None and is_ready else others).append(it)
+        epoch = self._native.epoch(self._keys.next(), [it.column() for it in native], self._threads)
+        return _Batches(epoch, len(self), lambda raw: self._batch(raw, native, others))
+
+    def _edges(
+        self, part: _native.Part, nodes: list[torch.Tensor]
+    ) -> tuple[list[torch.Tensor], list[Any]]:
+        """Each relation's `edge_index` and edge ids."""
+        pairs = [_indices(raw).view(2, -1) for raw in part["edge_index"]]
+        ids = [_indices(raw) for raw in part["edge_ids"]]
+        if self._kind != "bidirectional":
+            return pairs, ids
+        if not self._graph.is_typed:
+            out = SamplerOutput(nodes[0], pairs[0][0], pairs[0][1], ids[0]).to_bidirectional()
+            return [torch.stack([out.row, out.col])], [out.edge]
+        relations = self._graph.relations
+        lists = ([it[0] for it in pairs], [it[1] for it in pairs], ids)
+        out = HeteroSamplerOutput(
+            {}, *(dict(zip(relations, it, strict=True)) for it in lists)
+        ).to_bidirectional()
+        return [torch.stack([out.row[it], out.col[it]]) for it in relations], [
+            out.edge[it] for it in relations
+        ]
+
+    def _batch(self, raw: _native.Batch, native: list[Attribute], others: list[Attribute]) -> Any:
+        [part], batch = raw["parts"], self._graph.blank()
+        nodes = [_indices(it) for it in part["nodes"]]
+        pairs, edge_ids = self._edges(part, nodes)
+        stores = {"nodes": batch.node_stores, "edges": batch.edge_stores}
+        ids = {"nodes": nodes, "edges": edge_ids}
+        for it, column in zip(native, raw["columns"], strict=True):
+            stores[it.rows_of][it.number][it.key] = it.of_gathered(
+                column, len(ids[it.rows_of][it.number])
+            )
+        for it in others:
+            index = ids[it.rows_of][it.number]
+            stores[it.rows_of][it.number][it.key] = None if index is None else it.select(index)
+
+        has_hops = self._kind == "directional"
+        for number, store in enumerate(stores["nodes"]):
+            if "num_nodes" in store:
+                store.num_nodes = len(nodes[number])
+            if "n_id" not in store:
+                store.n_id = nodes[number]
+            store.batch = (
+                _indices(part["owners"][number])
+                if self._is_disjoint
+                else store.get("batch")
+                if self._graph.is_typed
+                else None
+            )
+            store.num_sampled_nodes = part["nodes_per_hop"][number] if has_hops else None
+        for number, store in enumerate(stores["edges"]):
+            if "edge_index" in store:
+                store.edge_index = pairs[number].to(store.edge_index.device, store.edge_index.dtype)
+            if "e_id" not in store:
+                store.e_id = edge_ids[number]
+            store.num_sampled_edges = part["edges_per_hop"][number] if has_hops else None
+
+        places, seeds = _indices(raw["places"]), stores["nodes"][self._type]
+        seeds.input_id = self._input_id[places]
+        seeds.seed_time = None if self._input_time is None else self._input_time[places]
+        seeds.batch_size = len(places)
+        if self._is_distributed:
+            batch.loss_weight = raw["loss_weight"]
+        batch = self.transform(batch) if self.transform else batch
+        return batch.pin_memory() if self._pins and hasattr(batch, "pin_memory") else batch
+
+
+class _Batches(Iterator[Any]):
+    """One epoch. Its threads stop when it is dropped."""
+
+    def __init__(
+        self, epoch: _native.Epoch, length: int, build: Callable[[_native.Batch], Any]
+    ) -> None:
+        self._epoch, self._length, self._build = epoch, length, build
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __next__(self) -> Any:
+        return self._build(next(self._epoch))

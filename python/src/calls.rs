@@ -1,0 +1,93 @@
+//! Long calls: the GIL is released, Ctrl-C is answered, and errors become exceptions.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
+use graphmill::{Context, ErrorKind, Event};
+use pyo3::exceptions::{
+    PyFileNotFoundError, PyFloatingPointError, PyKeyboardInterrupt, PyMemoryError, PyOSError,
+    PyRuntimeError, PyValueError,
+};
+use pyo3::prelude::*;
+use serde_json::json;
+
+/// How often a waiting call looks for a signal.
+pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+pub fn exception(error: impl Into<graphmill::Error>) -> PyErr {
+    let error = error.into();
+    let message = error.to_string();
+    match error.kind() {
+        ErrorKind::Usage | ErrorKind::Data => PyValueError::new_err(message),
+        ErrorKind::NotFound => PyFileNotFoundError::new_err(message),
+        ErrorKind::Io => PyOSError::new_err(message),
+        ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
+        ErrorKind::Diverged => PyFloatingPointError::new_err(message),
+        ErrorKind::Interrupted => PyKeyboardInterrupt::new_err(message),
+        _ => PyRuntimeError::new_err(message),
+    }
+}
+
+pub fn loader_exception(error: graphmill_loader::Error) -> PyErr {
+    use graphmill_loader::Error::{Data, Invalid, Threads, TooLarge};
+    match error {
+        Data(error) => exception(error),
+        Invalid(_) => PyValueError::new_err(error.to_string()),
+        TooLarge => PyMemoryError::new_err(error.to_string()),
+        Threads(_) => PyOSError::new_err(error.to_string()),
+    }
+}
+
+fn to_json(event: Event<'_>) -> Option<String> {
+    let value = match event {
+        Event::Note(text) => json!({"event": "note", "text": text}),
+        Event::Warning(text) => json!({"event": "warning", "text": text}),
+        Event::Progress { stage, done, total, loss, .. } => {
+            json!({"event": "progress", "stage": stage, "done": done, "total": total, "loss": loss})
+        }
+        Event::Epoch(epoch) => json!(epoch),
+        Event::Run { seed, .. } => json!({"event": "run", "seed": seed}),
+        _ => return None,
+    };
+    Some(value.to_string())
+}
+
+/// Runs `work` on threads of its own. `observer` gets its events as JSON on the calling thread,
+/// which is where a notebook expects output. If it raises, or a signal does, the work is stopped.
+pub fn long_call<T: Send>(
+    py: Python<'_>,
+    threads: Option<usize>,
+    observer: Option<&Bound<'_, PyAny>>,
+    work: impl FnOnce(&Context) -> PyResult<T> + Send,
+) -> PyResult<T> {
+    let (sender, events) = channel();
+    let context = Context::new(threads).map_err(exception)?;
+    let context = context.on_event(move |event| drop(to_json(event).map(|it| sender.send(it))));
+    let (stop, mut events) = (context.stop_flag(), Mutex::new(events));
+    std::thread::scope(|scope| {
+        // The context goes with the work, so the channel closes when that ends.
+        let worker = std::thread::Builder::new().spawn_scoped(scope, move || work(&context))?;
+        let mut raised = None;
+        loop {
+            let next =
+                py.detach(|| events.get_mut().map(|it| it.recv_timeout(SIGNAL_INTERVAL)).ok());
+            let observed = match (next, observer) {
+                (None | Some(Err(std::sync::mpsc::RecvTimeoutError::Disconnected)), _) => break,
+                (Some(Ok(event)), Some(observer)) if raised.is_none() => {
+                    observer.call1((event,)).map(drop)
+                }
+                _ => Ok(()),
+            };
+            if let Err(error) = observed.and_then(|()| py.check_signals()) {
+                stop.store(true, Ordering::Relaxed);
+                raised.get_or_insert(error);
+            }
+        }
+        let result = py.detach(|| worker.join().ok());
+        let failed =
+            || Err(PyRuntimeError::new_err("an internal error in graphmill; please report it"));
+        raised.map_or_else(|| result.unwrap_or_else(failed), Err)
+    })
+}

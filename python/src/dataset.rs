@@ -1,0 +1,176 @@
+//! Opening a data set, lending its arrays, and writing one from arrays.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use graphmill_dataset::{Id, Labels, Split, Table};
+use graphmill_import::arrays::{Array, Arrays, Labelled, NodeIds, Nodes};
+use numpy::{IntoPyArray, PyReadonlyArray1};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::calls::{exception, long_call};
+use crate::memory::{Bytes, Held, lend};
+
+#[pyclass(frozen, module = "graphmill._native")]
+pub struct Dataset {
+    pub inner: Arc<graphmill_dataset::Dataset>,
+    /// What `graphmill info --json` prints.
+    #[pyo3(get)]
+    info: String,
+}
+
+/// A table's bytes, type and width.
+pub fn lend_table<'py>(py: Python<'py>, table: &Table) -> PyResult<(Bytes<'py>, String, usize)> {
+    let bytes = lend(py, &Arc::new(table.clone()), |table| Ok(table.bytes()))?;
+    Ok((bytes, table.dtype().to_string(), table.width()))
+}
+
+fn task(dataset: &graphmill_dataset::Dataset) -> PyResult<&graphmill_dataset::Task> {
+    dataset.task().ok_or_else(|| PyValueError::new_err("the data set has no labels and no splits"))
+}
+
+#[pymethods]
+impl Dataset {
+    #[new]
+    fn open(py: Python<'_>, path: PathBuf, observer: &Bound<'_, PyAny>) -> PyResult<Self> {
+        long_call(py, None, Some(observer), |context| {
+            let info = graphmill::info(context, &path).map_err(exception)?;
+            let inner = Arc::new(graphmill_dataset::Dataset::open(&info.path).map_err(exception)?);
+            Ok(Self { inner, info: serde_json::json!(info).to_string() })
+        })
+    }
+
+    fn features<'py>(
+        &self,
+        py: Python<'py>,
+        node_type: usize,
+    ) -> PyResult<Option<(Bytes<'py>, String, usize)>> {
+        self.inner.node_types()[node_type]
+            .features
+            .as_ref()
+            .map(|it| lend_table(py, it))
+            .transpose()
+    }
+
+    fn labels<'py>(&self, py: Python<'py>) -> PyResult<Bytes<'py>> {
+        lend(py, &self.inner, |dataset| match task(dataset)?.labels() {
+            Labels::Classes(values) => Ok(bytemuck::cast_slice(values)),
+            Labels::Flags { values, .. } => Ok(bytemuck::cast_slice(values)),
+        })
+    }
+
+    fn class_names(&self) -> Option<Vec<String>> {
+        self.inner.task()?.class_names.clone()
+    }
+
+    fn split<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bytes<'py>> {
+        let unknown = || {
+            PyValueError::new_err(format!(
+                "the splits are 'train', 'valid' and 'test', not '{name}'"
+            ))
+        };
+        let split = Split::ALL.into_iter().find(|it| it.name() == name).ok_or_else(unknown)?;
+        lend(py, &self.inner, |dataset| {
+            Ok(bytemuck::cast_slice(task(dataset)?.split(split).map_err(exception)?))
+        })
+    }
+
+    fn ids<'py>(&self, py: Python<'py>, node_type: usize) -> PyResult<Bound<'py, PyAny>> {
+        let (nodes, mut integers, mut texts) =
+            (&self.inner.node_types()[node_type], Vec::new(), Vec::new());
+        for node in 0..nodes.count {
+            match nodes.ids.get(node).map_err(exception)? {
+                Id::Integer(id) => integers.push(id),
+                Id::Text(id) => texts.push(id),
+            }
+        }
+        if nodes.ids.are_text() {
+            texts.into_pyobject(py)
+        } else {
+            Ok(integers.into_pyarray(py).into_any())
+        }
+    }
+
+    /// The offsets and the sources of a relation.
+    fn csc<'py>(&self, py: Python<'py>, relation: usize) -> PyResult<(Bytes<'py>, Bytes<'py>)> {
+        Ok((
+            lend(py, &self.inner, |it| {
+                Ok(bytemuck::cast_slice(it.graph().relations[relation].csc.offsets))
+            })?,
+            lend(py, &self.inner, |it| {
+                Ok(bytemuck::cast_slice(it.graph().relations[relation].csc.sources))
+            })?,
+        ))
+    }
+}
+
+/// Its name, its type, its shape and its bytes.
+#[derive(FromPyObject)]
+pub struct ArrayArgument<'py>(String, String, Vec<u64>, Bytes<'py>);
+
+impl ArrayArgument<'_> {
+    fn held(self) -> PyResult<Array> {
+        let Self(name, dtype, shape, bytes) = self;
+        let unknown = |_| PyTypeError::new_err(format!("{name} is not an array of plain numbers"));
+        let dtype = serde_json::from_value(dtype.into()).map_err(unknown)?;
+        Ok(Array { name, dtype, shape, bytes: Held::new(&bytes)? })
+    }
+}
+
+#[derive(FromPyObject)]
+pub enum IdsArgument<'py> {
+    Integers(PyReadonlyArray1<'py, i64>),
+    Texts(Vec<String>),
+}
+
+#[derive(FromPyObject)]
+pub struct NodesArgument<'py>(String, u64, Option<ArrayArgument<'py>>, Option<IdsArgument<'py>>);
+
+#[derive(FromPyObject)]
+pub struct LabelsArgument<'py>(
+    String,
+    ArrayArgument<'py>,
+    Option<Vec<String>>,
+    [ArrayArgument<'py>; 3],
+);
+
+#[pyfunction]
+pub fn import_arrays(
+    py: Python<'_>,
+    out: PathBuf,
+    nodes: Vec<NodesArgument<'_>>,
+    edges: Vec<([String; 3], ArrayArgument<'_>)>,
+    labelled: Option<LabelsArgument<'_>>,
+    undirected: bool,
+    observer: &Bound<'_, PyAny>,
+) -> PyResult<()> {
+    let nodes = nodes.into_iter().map(|NodesArgument(name, count, features, ids)| {
+        let ids = ids.map(|ids| match ids {
+            IdsArgument::Integers(ids) => NodeIds::Integers(ids.as_array().to_vec()),
+            IdsArgument::Texts(ids) => NodeIds::Texts(ids),
+        });
+        Ok(Nodes { name, count, features: features.map(ArrayArgument::held).transpose()?, ids })
+    });
+    let labelled = labelled.map(|LabelsArgument(node_type, labels, class_names, splits)| {
+        let [train, valid, test] = splits.map(ArrayArgument::held);
+        PyResult::Ok(Labelled {
+            node_type,
+            labels: labels.held()?,
+            class_names,
+            splits: [train?, valid?, test?],
+        })
+    });
+    let arrays = Arrays {
+        nodes: nodes.collect::<PyResult<_>>()?,
+        edges: edges
+            .into_iter()
+            .map(|(names, array)| Ok((names, array.held()?)))
+            .collect::<PyResult<_>>()?,
+        labelled: labelled.transpose()?,
+        undirected,
+    };
+    long_call(py, None, Some(observer), |context| {
+        graphmill::internal::import_arrays(context, arrays, &out).map_err(exception)
+    })
+}

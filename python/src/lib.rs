@@ -1,0 +1,23 @@
+//! `graphmill._native`: converts arguments and calls the library. `graphmill/_native.pyi` has the
+//! signatures, and the Python modules beside it are what users see.
+
+mod calls;
+mod dataset;
+mod loader;
+mod memory;
+mod runs;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::dataset::{Dataset, import_arrays};
+    #[pymodule_export]
+    use crate::loader::{Epoch, Graph, Loader};
+    #[pymodule_export]
+    use crate::runs::{command_line, evaluate, export, predict, train};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,230 @@
+//! The loaders' graph, their settings, and their batches as arrays of bytes.
+
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::task::Poll;
+
+use graphmill_loader::{
+    Buffer, Column, EdgeList, Indices, RowsOf, Sampling, Schedule, Seeds, SubgraphOptions, Topology,
+};
+use graphmill_sample::{LaborSampler, NeighborSampler};
+use numpy::PyReadonlyArray1;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::calls::{SIGNAL_INTERVAL, loader_exception, long_call};
+use crate::dataset::Dataset;
+use crate::memory::{Bytes, Held, give};
+
+#[derive(FromPyObject)]
+enum IndexArray<'py> {
+    I64(PyReadonlyArray1<'py, i64>),
+    I32(PyReadonlyArray1<'py, i32>),
+}
+
+impl IndexArray<'_> {
+    fn view(&self) -> PyResult<Indices<'_>> {
+        Ok(match self {
+            Self::I64(ids) => Indices::I64(ids.as_slice()?),
+            Self::I32(ids) => Indices::I32(ids.as_slice()?),
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct EdgesArgument<'py> {
+    name: String,
+    types: [usize; 2],
+    ends: [IndexArray<'py>; 2],
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    times: Option<PyReadonlyArray1<'py, i64>>,
+}
+
+#[pyclass(frozen, module = "graphmill._native")]
+pub struct Graph(Arc<Topology>);
+
+#[pymethods]
+impl Graph {
+    #[staticmethod]
+    fn of_dataset(dataset: &Dataset) -> Self {
+        Self(Arc::new(Topology::of_dataset(Arc::clone(&dataset.inner))))
+    }
+
+    #[staticmethod]
+    fn of_edges(
+        py: Python<'_>,
+        node_counts: Vec<u64>,
+        relations: Vec<EdgesArgument<'_>>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let lists = relations.iter().map(|it| {
+            Ok(EdgeList {
+                name: &it.name,
+                types: it.types,
+                ends: [it.ends[0].view()?, it.ends[1].view()?],
+                weights: it.weights.as_ref().map(|it| it.as_slice()).transpose()?,
+                times: it.times.as_ref().map(|it| it.as_slice()).transpose()?,
+            })
+        });
+        let lists = lists.collect::<PyResult<Vec<_>>>()?;
+        long_call(py, Some(threads), None, |context| {
+            let topology =
+                context.monitored(|monitor| Topology::of_edges(&node_counts, &lists, monitor));
+            Ok(Self(Arc::new(topology.map_err(loader_exception)?)))
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+pub enum SamplingArgument {
+    #[pyo3(from_item_all)]
+    Subgraph { replace: bool, disjoint: bool, latest: bool, induced: bool },
+    #[pyo3(from_item_all)]
+    Blocks { labor: Option<(bool, NonZeroU32)> },
+}
+
+#[derive(FromPyObject)]
+pub struct ScheduleArgument {
+    batch_size: usize,
+    shuffle: bool,
+    drop_last: bool,
+    rank: usize,
+    ranks: usize,
+}
+
+#[pyclass(frozen, module = "graphmill._native")]
+pub struct Loader(Arc<graphmill_loader::Loader>);
+
+#[pymethods]
+impl Loader {
+    #[new]
+    fn new(
+        graph: &Graph,
+        seeds: (usize, PyReadonlyArray1<'_, i64>, Option<PyReadonlyArray1<'_, i64>>),
+        fanouts: Vec<Vec<i64>>,
+        sampling: SamplingArgument,
+        schedule: ScheduleArgument,
+    ) -> PyResult<Self> {
+        let times = seeds.2.as_ref().map(|it| it.as_slice()).transpose()?;
+        let seeds = Seeds { node_type: seeds.0, nodes: seeds.1.as_slice()?, times };
+        let sampling = match sampling {
+            SamplingArgument::Subgraph { replace, disjoint, latest, induced } => {
+                Sampling::Subgraph(SubgraphOptions { replace, disjoint, latest, induced })
+            }
+            SamplingArgument::Blocks { labor: None } => Sampling::Blocks(Box::new(NeighborSampler)),
+            SamplingArgument::Blocks { labor: Some((layer_dependency, batch_dependency)) } => {
+                Sampling::Blocks(Box::new(LaborSampler { layer_dependency, batch_dependency }))
+            }
+        };
+        let ScheduleArgument { batch_size, shuffle, drop_last, rank, ranks } = schedule;
+        let schedule = Schedule { batch_size, shuffle, drop_last, rank, ranks };
+        let loader = graphmill_loader::Loader::new(
+            Arc::clone(&graph.0),
+            seeds,
+            &fanouts,
+            sampling,
+            schedule,
+        );
+        Ok(Self(Arc::new(loader.map_err(loader_exception)?)))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.steps()
+    }
+
+    /// A column is what its rows belong to, the number of that type, its bytes and a row's size.
+    fn epoch(
+        &self,
+        key: [u64; 2],
+        columns: Vec<(String, usize, Bytes<'_>, usize)>,
+        threads: usize,
+    ) -> PyResult<Epoch> {
+        let columns = columns.into_iter().map(|(kind, number, bytes, row_bytes)| {
+            let rows_of = match kind.as_str() {
+                "nodes" => RowsOf::Nodes(number),
+                "edges" => RowsOf::Edges(number),
+                _ => RowsOf::Seeds,
+            };
+            Ok(Column { rows_of, bytes: Held::new(&bytes)?, row_bytes })
+        });
+        let epoch = graphmill_loader::Epoch::start(
+            Arc::clone(&self.0),
+            key,
+            columns.collect::<PyResult<_>>()?,
+            threads,
+        );
+        Ok(Epoch(Mutex::new(epoch.map_err(loader_exception)?)))
+    }
+}
+
+#[derive(IntoPyObject)]
+pub struct Part<'py> {
+    nodes: Vec<Bytes<'py>>,
+    nodes_per_hop: Vec<Vec<usize>>,
+    owners: Vec<Bytes<'py>>,
+    edge_index: Vec<Bytes<'py>>,
+    edge_ids: Vec<Bytes<'py>>,
+    edges_per_hop: Vec<Vec<usize>>,
+}
+
+#[derive(IntoPyObject)]
+pub struct Batch<'py> {
+    places: Bytes<'py>,
+    loss_weight: f64,
+    parts: Vec<Part<'py>>,
+    columns: Vec<Bytes<'py>>,
+}
+
+impl<'py> Batch<'py> {
+    fn new(py: Python<'py>, batch: graphmill_loader::Batch) -> PyResult<Self> {
+        let all = |buffers: Vec<Buffer>| {
+            buffers.into_iter().map(|it| give(py, it)).collect::<PyResult<_>>()
+        };
+        let parts = batch.parts.into_iter().map(|part| {
+            Ok(Part {
+                nodes: all(part.nodes)?,
+                nodes_per_hop: part.nodes_per_hop,
+                owners: all(part.owners)?,
+                edge_index: all(part.edge_index)?,
+                edge_ids: all(part.edge_ids)?,
+                edges_per_hop: part.edges_per_hop,
+            })
+        });
+        Ok(Self {
+            places: give(py, batch.places)?,
+            loss_weight: batch.loss_weight,
+            parts: parts.collect::<PyResult<_>>()?,
+            columns: all(batch.columns)?,
+        })
+    }
+}
+
+#[pyclass(frozen, module = "graphmill._native")]
+pub struct Epoch(Mutex<graphmill_loader::Epoch>);
+
+#[pymethods]
+impl Epoch {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Batch<'py>>> {
+        loop {
+            // Never waited for: after a fork, its holder may not exist.
+            let polled = py.detach(|| match self.0.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    Err(PyValueError::new_err("another thread is reading this iterator"))
+                }
+                Err(TryLockError::Poisoned(lock)) => {
+                    PoisonError::into_inner(lock).poll(SIGNAL_INTERVAL).map_err(loader_exception)
+                }
+                Ok(mut epoch) => epoch.poll(SIGNAL_INTERVAL).map_err(loader_exception),
+            });
+            match polled? {
+                Poll::Ready(batch) => return batch.map(|batch| Batch::new(py, batch)).transpose(),
+                Poll::Pending => py.check_signals()?,
+            }
+        }
+    }
+}

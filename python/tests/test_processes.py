@@ -1,0 +1,94 @@
+"""Ranks, forks, early exits, memory, the examples, and life without torch."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+EXAMPLES = HERE.parents[1] / "examples"
+LOADERS = """
+import os, torch, graphmill.pyg
+from torch_geometric.data import Data
+demo = graphmill.open("demo")
+data = Data(torch.tensor(demo.features()), torch.tensor(demo.edge_index()))
+loaders = [
+    graphmill.Loader(demo, [5, 5], batch_size=700, shuffle=True, seed=1),
+    graphmill.pyg.NeighborLoader(data, [5, 5], batch_size=700, shuffle=True, seed=1),
+]
+"""
+
+
+def test_short_and_empty_shares_give_the_weights_of_one_process(torchrun):
+    assert torchrun(HERE / "uneven_ranks.py").count("checked") == 2
+
+
+def test_a_child_can_go_on_with_an_epoch_start_another_or_drop_it(python):
+    script = """
+sizes = lambda batches: [len(batch.x) for batch in batches]
+for loader in loaders:
+    expected = sizes(loader)
+    for child_does in [sizes, lambda _: sizes(loader)[1:], lambda _: expected[1:]] * 3:
+        loader.set_epoch(0)
+        batches = iter(loader)
+        held = next(batches)
+        if os.fork() == 0:
+            loader.set_epoch(0)
+            is_right = child_does(batches) == expected[1:]
+            del batches, held
+            os._exit(0 if is_right else 1)
+        assert sizes(batches) == expected[1:] and os.wait()[1] == 0
+unfinished = [iter(loader) for loader in loaders]
+print("ended")
+"""
+    assert python("-c", LOADERS + script) == "ended\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_and_threads_stay_flat_over_many_batches_and_early_exits(python):
+    script = """
+def status(key):
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(key))
+def run(epochs):
+    for loader in loaders * epochs:
+        for number, batch in enumerate(loader):
+            if number == 24:
+                break
+    return status("VmRSS"), status("Threads")
+print(*run(4), *run(20))
+"""
+    memory, threads, later_memory, later_threads = map(int, python("-c", LOADERS + script).split())
+    # A batch is about 2 MiB, so a thousand leaked ones would be 2 GiB.
+    assert later_memory - memory < 48 * 1024
+    assert later_threads <= threads + 16
+
+
+def test_numpy_alone_is_enough(python):
+    script = """
+import sys, graphmill
+batch = next(iter(graphmill.Loader("demo", [2], "train", shuffle=True)))
+run = graphmill.train("demo", epochs=1, progress=False)
+print(batch.y.shape, run.predict().shape, "torch" in sys.modules)
+"""
+    assert python("-c", script) == "(1024,) (20000,) False\n"
+
+
+def last_score(printed):
+    return float(re.findall(r"[01]\.\d+", printed)[-1])
+
+
+def test_the_pyg_example(python):
+    assert last_score(python(EXAMPLES / "one_line_changed.py", "--nodes", 3000)) > 0.9
+
+
+def test_the_typed_example(python):
+    printed = python(EXAMPLES / "typed_graph.py", "--readers", 2000)
+    assert last_score(printed) > 0.9
+    assert printed.count(f"{last_score(printed):.4f}") == 2
+
+
+def test_the_distributed_example(torchrun):
+    assert (
+        last_score(torchrun(EXAMPLES / "gat_distributed.py", "--hidden", 32, "--epochs", 2)) > 0.85
+    )
