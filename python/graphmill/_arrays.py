@@ -42,7 +42,9 @@ def integers(value: Any, name: str, narrow: bool = False) -> Array:
     array = as_array(value)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {array.dtype}")
-    return np.require(array, np.int32 if narrow and array.dtype == np.int32 else np.int64, "CA")
+    return np.require(
+        array, np.int32 if narrow and array.dtype == np.int32 else np.int64, ["C", "A"]
+    )
 
 
 def edge_pairs(value: Any, name: str) -> Array:

@@ -156,7 +156,7 @@ class Dataset:
         if relation not in known and not (relation is None and len(known) == 1):
             raise ValueError(f"relation must be one of {known}, not {relation!r}")
         offsets, sources = self._native.csc(known.index(relation) if relation else 0)
-        degrees = np.diff(offsets.view(np.int64))
+        degrees: Array = np.diff(offsets.view(np.int64))
         return np.stack([sources.view(np.uint32), np.repeat(np.arange(len(degrees)), degrees)])
 
     @property

@@ -146,7 +146,7 @@ class PygGraph:
                 # Clipped, because a source that is out of range gets its own message later.
                 times = np.take(of_nodes, pairs[0], mode="clip") if len(of_nodes) else None
             own_weights = (
-                np.require(as_array(weights[at]).reshape(-1), np.float64, "CA")
+                np.require(as_array(weights[at]).reshape(-1), np.float64, ["C", "A"])
                 if at in weights
                 else None
             )

@@ -10,7 +10,7 @@ use crate::buffer::{Buffer, Pool};
 
 const BYTES_PER_TASK: usize = 256 << 10;
 /// About this many cache lines are requested before they are read.
-const LINES_AHEAD: usize = 64;
+const LINES_AHEAD: usize = 192;
 
 /// Which rows of an attribute a batch takes.
 #[derive(Clone, Copy, Debug)]
@@ -57,7 +57,7 @@ impl Column {
 #[inline(always)]
 fn copy_rows(table: &[u8], size: usize, rows: &[i64], out: &mut [u8]) {
     let row = |number: i64| &table[number as usize * size..][..size];
-    let ahead = (LINES_AHEAD / size.div_ceil(64)).max(2);
+    let ahead = (LINES_AHEAD / size.div_ceil(64)).clamp(2, 64);
     for (at, out) in out.chunks_exact_mut(size).enumerate() {
         if let Some(&coming) = rows.get(at + ahead) {
             prefetch_all(row(coming));

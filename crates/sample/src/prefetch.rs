@@ -1,33 +1,49 @@
 //! Cache hints. Sampling and gathering run at the speed of the misses they keep in flight.
 
 const CACHE_LINE: usize = 64;
+/// Beyond these, the hardware's own prefetcher has picked up the stream.
+const MAX_LINES: usize = 40;
 
 /// Asks for the cache line of `items[at]`; does nothing if there is no such item.
 #[inline(always)]
-#[allow(unsafe_code)]
 pub fn prefetch<T>(items: &[T], at: usize) {
-    let Some(item) = items.get(at) else { return };
-    let address = std::ptr::from_ref(item).cast::<i8>();
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch neither reads nor writes anything observable.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address);
+    if let Some(item) = items.get(at) {
+        request::<true>(std::ptr::from_ref(item).cast());
     }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: PRFM is part of AArch64, and a prefetch neither reads nor writes anything observable.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    let _ = address;
 }
 
-/// Asks for the cache lines of `items`, up to the point where the hardware's own prefetcher has
-/// picked up the stream.
+/// Asks for the cache lines of `items`. They go to the second level, which can await more at once.
 #[inline(always)]
 pub fn prefetch_all<T>(items: &[T]) {
-    let length = items.len().min(16 * CACHE_LINE / size_of::<T>());
-    for at in (0..length).step_by(CACHE_LINE / size_of::<T>()) {
-        prefetch(items, at);
+    let start = items.as_ptr().cast::<i8>();
+    let lead = start.addr() % CACHE_LINE;
+    for offset in (0..(lead + size_of_val(items)).min(MAX_LINES * CACHE_LINE)).step_by(CACHE_LINE) {
+        request::<false>(start.wrapping_sub(lead).wrapping_add(offset));
     }
-    prefetch(items, length.wrapping_sub(1));
+}
+
+#[inline(always)]
+#[allow(unsafe_code)]
+fn request<const FIRST_LEVEL: bool>(address: *const i8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch cannot fault or change anything observable.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if FIRST_LEVEL {
+            _mm_prefetch::<_MM_HINT_T0>(address)
+        } else {
+            _mm_prefetch::<_MM_HINT_T1>(address)
+        }
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: PRFM is part of AArch64, and a prefetch cannot fault or change anything observable.
+    unsafe {
+        use std::arch::asm;
+        if FIRST_LEVEL {
+            asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        } else {
+            asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+    }
+    let _ = address;
 }

@@ -92,7 +92,7 @@ pub(super) fn softmax(
                 scores.resolve(&lists.inputs[entries.clone()], &mut scratch.table_rows);
             scratch.decoded.resize(scores.width, 0.0);
             for (at, logits) in values.chunks_exact_mut(heads).enumerate() {
-                scores.prefetch(table_rows.get(at + 2 * ROWS_AHEAD));
+                scores.prefetch(table_rows.get(at + ROWS_AHEAD));
                 logits.copy_from_slice(&scores.read(table_rows[at], &mut scratch.decoded)[..heads]);
             }
             for row in rows.clone() {

@@ -10,7 +10,7 @@ use super::{Cpu, expect};
 use crate::{Result, Rows, Source};
 
 /// How many rows are requested before the one that is being read.
-pub(super) const ROWS_AHEAD: usize = 8;
+pub(super) const ROWS_AHEAD: usize = 32;
 
 /// Input features, left where they are.
 #[derive(Debug)]

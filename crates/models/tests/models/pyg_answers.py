@@ -136,7 +136,7 @@ def answers(name: str, model: nn.Module, layers: int, task: str = "plain") -> di
         return out[SEEDS]
 
     logits()  # Gives lazy layers their shapes.
-    parameters = dict(model.named_parameters())
+    parameters: dict[str, Tensor] = dict(model.named_parameters())
     optimizers: list[torch.optim.Optimizer] = [
         torch.optim.Adam(parameters.values(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     ]
