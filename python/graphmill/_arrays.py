@@ -58,6 +58,7 @@ def edge_pairs(value: Any, name: str) -> Array:
 def node_list(value: Any, count: int, name: str) -> tuple[NDArray[np.int64], bool]:
     """The nodes that `value` selects out of `count`, and whether it was a mask."""
     array = as_array(value)
+    array = array[:, 0] if array.shape[1:] == (1,) else array  # As `mask.nonzero()` gives them.
     if array.ndim != 1:
         raise ValueError(
             f"{name} must be a list of nodes or a mask, not of shape {list(array.shape)}"

@@ -65,7 +65,8 @@ class Dataset:
             ids: Your own id for each node, all integers or all text, for predictions.
             class_names: A name for each class number, or for each column of `y`.
             undirected: Add the missing reverse edges. By default they are taken as given.
-            path: Where to keep it. By default it is temporary, and lasts as long as the object.
+            path: Where to keep it, in place of any data set there. By default it is temporary,
+                and lasts as long as the object.
         """
         temporary = TemporaryFolder() if path is None else None
         folder = temporary.path / "arrays" if temporary else Path(path or "")
@@ -89,6 +90,9 @@ class Dataset:
 
     def __reduce__(self) -> tuple[type[Dataset], tuple[Path]]:
         return Dataset, (self.path,)
+
+    def __deepcopy__(self, _: object) -> Dataset:
+        return self  # It never changes, and a copy would not keep a temporary folder.
 
     def __repr__(self) -> str:
         counts = ", ".join(
@@ -161,7 +165,17 @@ class Dataset:
 
     @property
     def _is_typed(self) -> bool:
-        return (len(self.node_types), len(self.relations)) != (1, 1)
+        return (self.node_types, self.relations) != ([_ingest.ONLY_TYPE], [_ingest.ONLY_RELATION])
+
+    def _place(self) -> Path:
+        """Where the library can open this very graph again."""
+        for place in (self._source, self._path):
+            if (
+                place.exists()
+                and Dataset(place)._native.fingerprint() == self._native.fingerprint()
+            ):
+                return place
+        raise ValueError(f"{self._path} has been replaced or removed since it was opened")
 
     def _type_number(self, node_type: str | None) -> int:
         known = self.node_types

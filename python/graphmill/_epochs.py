@@ -1,5 +1,7 @@
 """What both loaders share: fan-outs, ranks, threads, and the randomness of each epoch."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -7,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from graphmill import _native
 from graphmill._arrays import Relation, whole_number
 
 
@@ -50,14 +53,16 @@ class Schedule:
     @classmethod
     def of(
         cls, batch_size: int, shuffle: bool | None, drop_last: bool, distributed: bool
-    ) -> "Schedule":
+    ) -> Schedule:
         rank, ranks = 0, 1
         if distributed:
             group = sys.modules.get("torch.distributed")
             if group and group.is_available() and group.is_initialized():
                 rank, ranks = group.get_rank(), group.get_world_size()
+            elif "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+                rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
             else:
-                rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+                raise ValueError("distributed=True needs torchrun, or init_process_group first")
         return cls(
             whole_number(batch_size, "batch_size", 1), bool(shuffle), bool(drop_last), rank, ranks
         )
@@ -102,3 +107,30 @@ class EpochKeys:
         if torch := sys.modules.get("torch"):
             return int(torch.randint(2**62, (), generator=self._generator, device="cpu")), 0
         return int(np.random.randint(2**62, dtype=np.int64)), 0
+
+
+def _rebuilt(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return cls(*args, **kwargs)
+
+
+class EpochLoader:
+    """The base of both loaders. A pickled or copied loader is built again from its arguments."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _keys: EpochKeys
+    _native: _native.Loader
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        loader = super().__new__(cls)
+        loader._arguments = args, kwargs
+        return loader
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (type(self), *self._arguments), {"_keys": self._keys}
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that epoch of `seed`, as when resuming. Otherwise each is the next."""
+        self._keys.set_epoch(epoch)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from graphmill._dataset import as_dataset
+from graphmill._dataset import Dataset, as_dataset
+from graphmill._ingest import arguments_of_pyg
 from graphmill._loader import Batch, Loader
 
 
@@ -34,9 +35,22 @@ def layerwise_inference(
     """
     import torch
 
+    if hasattr(data, "node_stores"):
+        # Only the edges are copied: labels need not be classes, nor features float32.
+        arrays = arguments_of_pyg(data)
+        data, x = (
+            Dataset.from_arrays(arrays["edge_index"], num_nodes=arrays["num_nodes"]),
+            arrays.get("x") if x is None else x,
+        )
     dataset = as_dataset(data)
     is_typed, first_type = dataset._is_typed, dataset.node_types[0]
     tables = x if x is None or isinstance(x, Mapping) else {first_type: x}
+    tables = tables and {name: torch.as_tensor(it) for name, it in tables.items() if it is not None}
+    for name, table in (tables or {}).items():
+        if len(table) != dataset.num_nodes(name):
+            raise ValueError(
+                f"x has {len(table)} rows for {dataset.num_nodes(name)} {name!r} nodes"
+            )
 
     def output(layer: Callable[..., Any], batch: Batch, node_type: str) -> Any:
         [block] = batch.blocks

@@ -18,7 +18,7 @@ from graphmill._arrays import (
     widened,
 )
 from graphmill._dataset import Dataset, as_dataset
-from graphmill._epochs import EpochKeys, Schedule, fanouts_by_hop, thread_count
+from graphmill._epochs import EpochKeys, EpochLoader, Schedule, fanouts_by_hop, thread_count
 
 
 @dataclass
@@ -72,7 +72,7 @@ def _mapped(batch: Batch, convert: Callable[[Any], Any]) -> Batch:
     return Batch(blocks, each(batch.x), each(batch.y), each(batch.seeds), batch.loss_weight)
 
 
-class Loader:
+class Loader(EpochLoader):
     """Batches as `graphmill train` samples them, made ahead of their use on native threads.
 
     Args:
@@ -140,13 +140,6 @@ class Loader:
         tables = map(dataset._native.features, range(len(dataset.node_types) if features else 0))
         self._tables = {number: table for number, table in enumerate(tables) if table is not None}
 
-    def __len__(self) -> int:
-        return len(self._native)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Make the next pass that epoch of `seed`, as when resuming. Otherwise each is the next."""
-        self._keys.set_epoch(epoch)
-
     def __iter__(self) -> Iterator[Batch]:
         columns = [
             ("nodes", number, raw, width * np.dtype(STORED_TYPES[stored]).itemsize)
@@ -155,7 +148,7 @@ class Loader:
         if self._has_labels:
             labels = self._dataset.labels()
             columns.append(("seeds", 0, as_bytes(labels), labels[:1].nbytes))
-        batches = map(self._batch, self._native.epoch(self._keys.next(), columns, self._threads))
+        batches = map(self._batch, self._native.epoch(self._keys.next(), 0, columns, self._threads))
         if self._device is None:
             return batches
         from graphmill._transfer import one_ahead

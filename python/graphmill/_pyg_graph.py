@@ -227,3 +227,7 @@ class MappedGraph:
                 2, 0, dtype=torch.int64
             )
         return batch
+
+
+def graph_of(data: Any) -> PygGraph | MappedGraph:
+    return MappedGraph(data) if isinstance(data, Dataset) else PygGraph(data)

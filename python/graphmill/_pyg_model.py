@@ -138,7 +138,7 @@ class TrainedModel(nn.Module):
         return out
 
     def forward(self, x: Any, edge_index: Any, n_id: Any = None) -> Tensor:
-        if not self._is_typed:
+        if not isinstance(edge_index, Mapping):
             x, n_id, edge_index = (
                 {self._target: x},
                 {self._target: n_id},

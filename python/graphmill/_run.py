@@ -17,6 +17,12 @@ from graphmill._progress import Progress
 from graphmill._temporary import TemporaryFolder
 
 NPY_HEADER_BYTES = 4096
+ALIASES = {
+    "num_epochs": "epochs",
+    "hidden_channels": "hidden",
+    "num_hidden": "hidden",
+    "fanout": "num_neighbors",
+}
 
 
 def _plain(value: Any) -> Any:
@@ -61,9 +67,14 @@ def train(
         raise ValueError("give recipe or config, not both")
     if resume and out is None:
         raise ValueError("resume needs out, the folder of the run")
-    given = {key: _plain(value) for key, value in options.items() if value is not None}
-    if isinstance(given.get("num_neighbors"), int):
-        given["num_neighbors"] = [given["num_neighbors"]]
+    given: dict[str, Any] = {}
+    for spelled, value in options.items():
+        key, value = ALIASES.get(spelled, spelled), _plain(value)
+        if key in given:
+            raise TypeError(f"{spelled} is another name for an option that is given already")
+        value = [value] if key == "num_neighbors" and isinstance(value, int) else value
+        if value is not None:
+            given[key] = value[::-1] if spelled == "fanout" else value
     for key, value in given.items():
         if isinstance(value, float) and not np.isfinite(value):
             raise ValueError(f"{key} must be a finite number, not {value}")
@@ -73,7 +84,7 @@ def train(
     temporary = TemporaryFolder() if out is None else None
     folder = temporary.path / "run" if temporary else Path(out or "")
     with Progress(progress, progress) as shown:
-        source = dataset._source if dataset else Path(data)
+        source = dataset._place() if dataset else Path(data)
         outcome = _native.train(source, (folder, resume), settings, _threads(threads), shown)
 
     def opened(path: Path) -> Run:
@@ -142,7 +153,7 @@ class Run:
         dataset = None if data is None else as_dataset(data)
         with Progress(shows_notes=False) as shown:
             return function(
-                (self.path, dataset and dataset.path, self._threads), *arguments, shown
+                (self.path, dataset and dataset._place(), self._threads), *arguments, shown
             ), dataset
 
     def _record(self) -> dict[str, Any]:
@@ -159,6 +170,8 @@ class Run:
         texts = (
             None if ids is None else [str(it) for it in (as_array(ids) if is_tensor(ids) else ids)]
         )
+        if texts and set(texts) <= {"True", "False"} and as_array(ids).dtype == np.bool_:
+            raise TypeError("ids must be a list of ids, not a mask; index the result with the mask")
         raw, _ = self._call(_native.predict, data, texts, what)
         header = io.BytesIO(raw[:NPY_HEADER_BYTES].tobytes())
         np.lib.format.read_magic(header)

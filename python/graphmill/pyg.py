@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
+from typing import Any, cast
 
 import graphmill._import_pyg  # noqa: F401
 import numpy as np
 import torch
+import torch_geometric.loader
 from graphmill import _native
 from graphmill._arrays import Bytes, integers, node_list
 from graphmill._dataset import Dataset
-from graphmill._epochs import EpochKeys, Schedule, fanouts_by_hop, thread_count
-from graphmill._pyg_graph import Attribute, MappedGraph, PygGraph
+from graphmill._epochs import EpochKeys, EpochLoader, Schedule, fanouts_by_hop, thread_count
+from graphmill._moving_tensors import Reader
+from graphmill._pyg_graph import Attribute, graph_of
 from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
 
 __all__ = ["NeighborLoader"]
@@ -28,6 +32,14 @@ _WITHOUT_EFFECT = {
     "timeout",
     "worker_init_fn",
 }
+_UNSUPPORTED = {
+    "batch_sampler",
+    "collate_fn",
+    "custom_cls",
+    "neighbor_sampler",
+    "sampler",
+    "transform_sampler_output",
+}
 
 
 def _indices(raw: Bytes) -> torch.Tensor:
@@ -41,7 +53,7 @@ def _choice(name: str, value: Any, choices: Sequence[str]) -> str:
     return str(value)
 
 
-class NeighborLoader:
+class NeighborLoader(EpochLoader, torch_geometric.loader.NeighborLoader):
     """PyG's `NeighborLoader`, with its arguments, its sampling and the fields of its batches.
 
     Batches are made ahead of their use on native threads, so `num_workers` and its kin are accepted
@@ -92,7 +104,7 @@ class NeighborLoader:
             "neighbor_sampler": neighbor_sampler,
         }
         for name, value in others.items():
-            if name not in _WITHOUT_EFFECT and value is not None:
+            if name not in _WITHOUT_EFFECT and (value is not None or name not in _UNSUPPORTED):
                 hint = (
                     "; to split nodes among ranks, give distributed=True"
                     if name == "sampler"
@@ -111,8 +123,8 @@ class NeighborLoader:
             raise ValueError("input_time needs time_attr")
 
         self.data, self.transform = data, transform
-        self._graph = graph = MappedGraph(data) if isinstance(data, Dataset) else PygGraph(data)
-        self._schedule = Schedule.of(batch_size, shuffle, drop_last, distributed)
+        self._graph = graph = graph_of(data)
+        schedule = Schedule.of(batch_size, shuffle, drop_last, distributed)
         self._keys, self._threads = EpochKeys(seed, distributed, generator), thread_count(threads)
         self._kind, self._is_disjoint = kind, bool(disjoint) or time_attr is not None
         self._is_distributed = distributed
@@ -143,8 +155,13 @@ class NeighborLoader:
         }
         topology = graph.native(weight_attr, time_attr, self._threads)
         self._native = _native.Loader(
-            topology, (self._type, nodes, times), fanouts, sampling, self._schedule
+            topology, (self._type, nodes, times), fanouts, sampling, schedule
         )
+        # What helpers such as `BasicGNN.inference` read of a loader. PyG's own set-up is skipped.
+        torch.utils.data.DataLoader.__init__(
+            self, cast(Any, range(len(nodes))), batch_size, drop_last=drop_last
+        )
+        self.node_sampler = SimpleNamespace(num_neighbors=num_neighbors)
 
     def _input_nodes(self, value: Any) -> tuple[int, Any, bool]:
         """The number of the seed type, the nodes, and whether they came as a mask."""
@@ -165,34 +182,37 @@ class NeighborLoader:
             return number, np.arange(graph.counts[number]), False
         return number, *node_list(value, graph.counts[number], "input_nodes")
 
-    @property
-    def batch_size(self) -> int:
-        return self._schedule.batch_size
+    def __call__(self, index: Any) -> Any:
+        raise TypeError(
+            "graphmill's NeighborLoader cannot be called; make one with those input_nodes"
+        )
 
-    @property
-    def dataset(self) -> range:
-        """As in PyG, a range as long as `input_nodes`."""
-        return range(len(self._input_id))
-
-    def __len__(self) -> int:
-        return len(self._native)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
-
-    def set_epoch(self, epoch: int) -> None:
-        """Make the next pass that epoch of `seed`, as when resuming. Otherwise each is the next."""
-        self._keys.set_epoch(epoch)
+    def enable_cpu_affinity(self, loader_cores: object = None) -> AbstractContextManager[None]:
+        """Does nothing, since there are no worker processes to pin."""
+        return nullcontext()
 
     def __iter__(self) -> Iterator[Any]:
+        return _Batches(self)
+
+    def _start(
+        self, key: tuple[int, int], first: int
+    ) -> tuple[_native.Epoch, list[Attribute], list[Attribute]]:
+        """An epoch from step `first` on, the attributes that it gathers, and the others."""
+        graph, old = graph_of(self.data), self._graph
+        if (graph.counts, graph.relations) != (old.counts, old.relations):
+            raise ValueError("data now has other nodes or relations than it had; make a new loader")
+        self._graph = graph
         native: list[Attribute] = []
         others: list[Attribute] = []
-        for it in self._graph.attributes():
+        for it in graph.attributes():
             # A bidirectional subgraph's edges are only known once PyG has mirrored them.
             is_ready = it.rows_of == "nodes" or self._kind != "bidirectional"
             (native if it.raw is not None and is_ready else others).append(it)
-        epoch = self._native.epoch(self._keys.next(), [it.column() for it in native], self._threads)
-        return _Batches(epoch, len(self), lambda raw: self._batch(raw, native, others))
+        return (
+            self._native.epoch(key, first, [it.column() for it in native], self._threads),
+            native,
+            others,
+        )
 
     def _edges(
         self, part: _native.Part, nodes: list[torch.Tensor]
@@ -262,13 +282,23 @@ class NeighborLoader:
 class _Batches(Iterator[Any]):
     """One epoch. Its threads stop when it is dropped."""
 
-    def __init__(
-        self, epoch: _native.Epoch, length: int, build: Callable[[_native.Batch], Any]
-    ) -> None:
-        self._epoch, self._length, self._build = epoch, length, build
+    def __init__(self, loader: NeighborLoader) -> None:
+        self._loader, self._key, self._taken = loader, loader._keys.next(), 0
+        self._reader = Reader()
+        self._start()
+
+    def _start(self) -> None:
+        self._reader.work, self._native, self._others = self._loader._start(self._key, self._taken)
+        tensors = [it.value for it in self._native if torch.is_tensor(it.value)]
+        self._reader.addresses = {it.untyped_storage().data_ptr() for it in tensors}
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._loader)
 
     def __next__(self) -> Any:
-        return self._build(next(self._epoch))
+        with self._reader.lock:
+            if self._reader.work is None:
+                self._start()
+            raw = next(self._reader.work)
+            self._taken += 1
+        return self._loader._batch(raw, self._native, self._others)

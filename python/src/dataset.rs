@@ -41,6 +41,10 @@ impl Dataset {
         })
     }
 
+    fn fingerprint(&self) -> String {
+        self.inner.fingerprint()
+    }
+
     fn features<'py>(
         &self,
         py: Python<'py>,

@@ -137,6 +137,7 @@ impl Loader {
     fn epoch(
         &self,
         key: [u64; 2],
+        first: usize,
         columns: Vec<(String, usize, Bytes<'_>, usize)>,
         threads: usize,
     ) -> PyResult<Epoch> {
@@ -151,6 +152,7 @@ impl Loader {
         let epoch = graphmill_loader::Epoch::start(
             Arc::clone(&self.0),
             key,
+            first,
             columns.collect::<PyResult<_>>()?,
             threads,
         );

@@ -63,9 +63,10 @@ impl Held {
 
 impl AsRef<[u8]> for Held {
     fn as_ref(&self) -> &[u8] {
-        // SAFETY: NumPy and torch neither free nor resize memory while an array refers to it. Its
-        // user can still write to it, as under any threaded reader; the docs say not to. These
-        // bytes are only ever copied, so no index or length can come from a torn read.
+        // SAFETY: NumPy does not free or resize memory while an array refers to it. torch does so
+        // only to share it, and `_moving_tensors.py` first drops the epochs that read it. Its user
+        // can still write to it, as under any threaded reader; the docs say not to. These bytes are
+        // only ever copied, so no index or length can come from a torn read.
         unsafe { std::slice::from_raw_parts(self.start, self.length) }
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use graphmill::{Options, Output, Prediction, internal};
 use numpy::{IntoPyArray, PyArray1};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use crate::calls::{exception, long_call};
@@ -37,13 +38,22 @@ pub fn train(
     observer: &Bound<'_, PyAny>,
 ) -> PyResult<String> {
     let (out, resume) = output;
+    let flags = internal::options_from_json(&settings.options).map_err(|error| {
+        match error.to_string() {
+            text if text.starts_with("unknown field") => {
+                PyTypeError::new_err(text.replace('-', "_"))
+            }
+            text if text.starts_with("invalid type") => PyTypeError::new_err(text),
+            _ => exception(error),
+        }
+    })?;
     let train = |context: &_| {
         let base = match (&settings.recipe, &settings.config) {
             (Some(name), _) => Options::recipe(name)?,
             (_, Some(path)) => Options::from_file(path)?,
             _ => Options::default(),
         };
-        let options = base.overridden_by(&internal::options_from_json(&settings.options)?);
+        let options = base.overridden_by(&flags);
         graphmill::train(
             context,
             &data,

@@ -148,3 +148,17 @@ def test_opening_what_is_not_there_or_not_whole(tmp_path):
     (tmp_path / "data/nodes-0.features.npy").unlink()
     with pytest.raises(ValueError, match="damaged"):
         graphmill.open(tmp_path / "data")
+
+
+def test_a_data_set_that_was_replaced_is_not_mistaken_for_its_successor(tmp_path):
+    old = Dataset.from_arrays(EDGES, X, [0, 1, 0, 1], train=[0, 1], path=tmp_path / "data")
+    Dataset.from_arrays(EDGES, -X, [0, 1, 0, 1], train=[0, 1], path=tmp_path / "data")
+    assert old.features().tolist() == X.tolist()
+    with pytest.raises(ValueError, match="replaced"):
+        graphmill.train(old)
+
+
+def test_a_typed_graph_of_one_type_stays_typed():
+    dataset = Dataset.from_arrays({("user", "knows", "user"): EDGES}, {"user": X})
+    [batch] = graphmill.Loader(dataset, [1])
+    assert list(batch.x) == ["user"]

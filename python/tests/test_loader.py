@@ -102,11 +102,12 @@ def test_a_wrong_argument_is_named(demo, arguments, words):
 
 def test_layerwise_inference_equals_the_whole_graph_at_once():
     data = random_graph(0, False)
+    dataset, data.y = graphmill.Dataset.from_pyg(data), torch.rand(50)
     first, last = GATConv(3, 4, heads=2), SAGEConv(8, 2)
     expected = last(first(data.x, data.edge_index).relu(), data.edge_index).detach()
-    for x in (None, data.x):
+    for graph, x in [(data, None), (dataset, None), (dataset, data.x)]:
         found = graphmill.layerwise_inference(
-            [first, last], data, x, activation=torch.relu, batch_size=7
+            [first, last], graph, x, activation=torch.relu, batch_size=7
         )
         torch.testing.assert_close(found, expected)
 

@@ -1,5 +1,7 @@
 """`graphmill.pyg.NeighborLoader` as a loader: order, seeds, arrays of all kinds, and errors."""
 
+import pickle
+
 import graphmill
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import torch
 from graphmill.pyg import NeighborLoader
 from graphs import random_graph, small
 from torch_geometric.data import Data
+from torch_geometric.nn import GraphSAGE
 
 
 def seeds(loader):
@@ -121,7 +124,7 @@ def test_transform_applies_and_each_epoch_sees_the_current_attributes():
     data.x = torch.ones(2, 1)
     assert list(loader) == [([80, 70], 2)]
     data.x, data.num_nodes = torch.ones(1, 1), 1
-    with pytest.raises(ValueError, match="no longer has the 2 rows"):
+    with pytest.raises(ValueError, match="make a new loader"):
         list(loader)
 
 
@@ -178,7 +181,8 @@ def test_an_id_out_of_range_is_given_with_the_range(node):
         ({"sampler": range(3)}, TypeError, "'sampler'.*distributed=True"),
         ({"neighbor_sampler": object()}, TypeError, "'neighbor_sampler'"),
         ({"transform_sampler_output": print}, TypeError, "'transform_sampler_output'"),
-        ({"batchsize": 3}, TypeError, "'batchsize'"),
+        ({"batchsize": None}, TypeError, "'batchsize'"),
+        ({"distributed": True}, ValueError, "torchrun"),
         ({"data": (1, 2)}, TypeError, "FeatureStore"),
         ({"data": Data(adj_t=torch.eye(2).to_sparse(), num_nodes=2)}, ValueError, "adj_t"),
         ({"batch_size": 0}, ValueError, "batch_size"),
@@ -218,3 +222,16 @@ def test_an_id_out_of_range_is_given_with_the_range(node):
 def test_what_is_wrong_or_unsupported_is_named(arguments, kind, words):
     with pytest.raises(kind, match=words):
         list(NeighborLoader(**{"data": random_graph(0, False), "num_neighbors": [2]} | arguments))
+
+
+def test_it_serves_where_pygs_loader_is_expected():
+    data, model = random_graph(0, False), GraphSAGE(3, 4, 2).eval()
+    loader = NeighborLoader(data, [-1], batch_size=7)
+    with loader.enable_cpu_affinity():
+        torch.testing.assert_close(model.inference(loader), model(data.x, data.edge_index))
+    loader.data = data.clone().apply(torch.zeros_like, "x")
+    assert not next(iter(loader)).x.any()
+
+    loader = NeighborLoader(data, [2], data.flag.nonzero(), batch_size=7, shuffle=True, seed=1)
+    samples(loader)
+    assert samples(pickle.loads(pickle.dumps(loader))) == samples(loader)

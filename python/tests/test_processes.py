@@ -64,6 +64,20 @@ print(*run(4), *run(20))
     assert later_threads <= threads + 16
 
 
+def test_tensors_can_move_to_shared_memory_within_an_epoch(python):
+    script = """
+from multiprocessing.reduction import ForkingPickler
+for move in (Data.share_memory_, ForkingPickler.dumps):
+    # Large enough that freeing it unmaps it.
+    data.x = torch.arange(20_000.0)[:, None].repeat(1, 500)
+    batches = iter(graphmill.pyg.NeighborLoader(data, [2], batch_size=1000))
+    next(batches)
+    move(data)
+    print(data.x.is_shared(), sum(torch.equal(it.x[:, 9].long(), it.n_id) for it in batches))
+"""
+    assert python("-c", LOADERS + script) == "True 19\nTrue 19\n"
+
+
 def test_numpy_alone_is_enough(python):
     script = """
 import sys, graphmill

@@ -21,9 +21,7 @@ def train(data, out=None, **options):
 
 
 def test_it_gives_the_run_of_the_command_line(tmp_path, python):
-    run = train(
-        "demo", tmp_path / "ours", recipe="gat", num_neighbors=np.array([3, 2]), weight_decay=0
-    )
+    run = train("demo", tmp_path / "ours", recipe="gat", fanout=np.array([2, 3]), weight_decay=0)
     flags = "train demo --out theirs --recipe gat --num-neighbors 3,2 --epochs 3 --hidden 8 --json"
     *epochs, done = map(json.loads, python("-m", "graphmill", *flags.split()).splitlines())
     assert (tmp_path / "ours/model.safetensors").read_bytes() == (
@@ -154,7 +152,9 @@ def test_other_threads_run_meanwhile_and_ctrl_c_saves_a_checkpoint(tmp_path):
     [
         ({"data": "nowhere"}, FileNotFoundError, "nowhere"),
         ({"data": 5}, TypeError, "not int"),
-        ({"hiden": 3}, ValueError, "hiden"),
+        ({"hiden": 3}, TypeError, "hiden.*num_neighbors"),
+        ({"epochs": "a"}, TypeError, "epochs"),
+        ({"num_epochs": 2}, TypeError, "given already"),
         ({"model": "gin"}, ValueError, "gin"),
         ({"dropout": 2}, ValueError, "dropout"),
         ({"lr": float("nan")}, ValueError, "lr"),

@@ -30,16 +30,17 @@ pub struct Epoch {
 }
 
 impl Epoch {
-    /// Starts making epoch number `epoch` of `seed`, with the rows of `columns` in each batch.
+    /// Starts making epoch number `epoch` of `seed` at step `first`, with the rows of `columns` in each batch.
     pub fn start(
         loader: Arc<Loader>,
         [seed, epoch]: [u64; 2],
+        first: usize,
         columns: Vec<Column>,
         threads: usize,
     ) -> Result<Self> {
         columns.iter().try_for_each(|column| loader.check_column(column))?;
         let mut this =
-            Self { loader, key: [seed, epoch], columns, threads, next: 0, workers: None };
+            Self { loader, key: [seed, epoch], columns, threads, next: first, workers: None };
         this.workers = Some(this.spawn()?);
         Ok(this)
     }
@@ -75,7 +76,7 @@ impl Epoch {
 
     /// The next batch, or `None` after the last; or pending, if it takes longer than `patience`.
     pub fn poll(&mut self, patience: Duration) -> Result<Poll<Option<Batch>>> {
-        if self.next == self.loader.steps() {
+        if self.next >= self.loader.steps() {
             self.stop();
             return Ok(Poll::Ready(None));
         }

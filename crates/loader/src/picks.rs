@@ -45,6 +45,11 @@ struct Scratch {
     ranked: Vec<(f64, u32)>,
 }
 
+/// With replacement, the fan-out alone sets the size, so a wrong one must not abort the process.
+fn reserve<T>(list: &mut Vec<T>, count: usize) -> Result<(), Error> {
+    list.try_reserve_exact(count.saturating_sub(list.len())).map_err(|_| Error::TooManyEdges)
+}
+
 impl Expansion<'_> {
     /// Picks for the nodes at the positions `frontier`, in order.
     pub fn run(&self, frontier: Range<usize>) -> Result<Vec<Picks>, Error> {
@@ -111,15 +116,21 @@ impl Expansion<'_> {
 
     fn pick(&self, lists: &[(usize, Range<usize>)], scratch: &mut Scratch) -> Result<Picks, Error> {
         let total = lists.iter().map(|(_, list)| self.count(list.len())).sum();
-        let (mut places, mut destinations) = (Vec::with_capacity(total), Vec::with_capacity(total));
+        let mut picks = Picks::default();
+        let mut places = Vec::new();
+        reserve(&mut places, total)?;
+        reserve(&mut picks.sources, total)?;
+        reserve(&mut picks.destinations, total)?;
+        reserve(&mut picks.ids, total)?;
         for (at, list) in lists {
             let count = self.count(list.len());
-            destinations.extend(std::iter::repeat_n(*at as u32, count));
+            picks.destinations.extend(std::iter::repeat_n(*at as u32, count));
             if count == list.len() && self.draws_with_replacement().is_none() {
                 places.extend(list.clone());
             } else if count > 0 {
                 // The trees of a disjoint subgraph are independent, even where they meet one node.
                 let owner = self.owners.get(*at).copied().unwrap_or_default();
+                reserve(&mut scratch.chosen, count)?;
                 scratch.chosen.resize(count, 0);
                 self.choose(
                     self.key.with(u64::from(owner) << 32 | u64::from(self.nodes[*at])),
@@ -131,14 +142,13 @@ impl Expansion<'_> {
         }
 
         let Adjacency { csc, ids, .. } = self.relation;
-        let mut picks = Picks { sources: vec![0; total], destinations, ids: vec![0; total] };
         for (at, &place) in places.iter().enumerate() {
             if let Some(&coming) = places.get(at + AHEAD) {
                 prefetch(csc.sources, coming);
                 prefetch(ids.unwrap_or_default(), coming);
             }
-            picks.sources[at] = csc.sources[place];
-            picks.ids[at] = ids.map_or(place as i64, |ids| ids[place].into());
+            picks.sources.push(csc.sources[place]);
+            picks.ids.push(ids.map_or(place as i64, |ids| ids[place].into()));
         }
         let is_sound = picks.sources.iter().max().is_none_or(|&source| source < self.source_count);
         if is_sound { Ok(picks) } else { Err(self.damaged()) }
