@@ -58,6 +58,13 @@ impl LabelRows {
         self.classes.len() + self.flags.len() / self.width
     }
 
+    /// Whether a last column holds nothing though others do, as when each line ends in a comma.
+    pub fn ends_in_an_empty_column(&self) -> bool {
+        let is_known = |flag: &i8| *flag >= 0;
+        let mut last = self.flags.iter().skip(self.width - 1).step_by(self.width);
+        self.flags.iter().any(is_known) && !last.any(is_known)
+    }
+
     pub fn width(&self) -> usize {
         self.width
     }

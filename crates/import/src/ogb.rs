@@ -130,6 +130,12 @@ fn read_task(
     let path = require(folder, "node-label")?;
     let labels = LabelRows::read(Numbers::text(path.clone())?, builder)?;
     builder.expect_rows(node_type, labels.rows() as u64, &path)?;
+    if labels.ends_in_an_empty_column() {
+        return Err(invalid(
+            path,
+            "the last column has no label at all; remove it, or the comma that ends each line",
+        ));
+    }
     let mut splits: [SplitNodes; 3] = Default::default();
     if let Some(folder) = split {
         for (split, nodes) in Split::ALL.into_iter().zip(&mut splits) {

@@ -93,7 +93,7 @@ fn files_as_people_save_them_give_the_same_data_set() {
 fn a_bad_file_is_named_with_its_cause_and_nothing_is_left() {
     let features =
         |third: &str| format!("0,0\n0,0\n{third}\n0,0\n0,0\n0,0\n0,0\n0,0\n").into_bytes();
-    let cases: [(&str, Vec<u8>, &[&str]); 15] = [
+    let cases: [(&str, Vec<u8>, &[&str]); 16] = [
         ("raw/edge", "0,1\n2,1\n1,9\n7,7\n".into(), &["line 3", "node 9", "0 to 7"]),
         ("raw/edge", "0,1\n-1,1\n1,2\n7,7\n".into(), &["line 2", "node -1", "0 to 7"]),
         ("raw/edge", "src,dst\n0,1\n".into(), &["line 1", "no header"]),
@@ -108,6 +108,7 @@ fn a_bad_file_is_named_with_its_cause_and_nothing_is_left() {
         ("raw/node-feat", features("0"), &["line 3", "1 values"]),
         ("raw/node-feat", "0,0\n".into(), &["1 rows", "8 nodes"]),
         ("raw/node-label", "0\n1.5\n".into(), &["line 2", "1.5"]),
+        ("raw/node-label", "0,\n1,\n".repeat(4).into(), &["the comma that ends each line"]),
         ("raw/num-node-list", "5000000000\n".into(), &["over the limit"]),
     ];
     for (name, contents, causes) in cases {
