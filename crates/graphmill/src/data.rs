@@ -86,11 +86,14 @@ impl Data {
             .cache()?
             .join("data")
             .join(format!("{name}-{}", cache_key(&origin, undirected)));
-        if let Ok(dataset) = Dataset::open(&folder) {
-            return Ok(Self { dataset, origin });
+        // Asked first: a folder that appears later is another process's finished import.
+        if folder.exists() {
+            if let Ok(dataset) = Dataset::open(&folder) {
+                return Ok(Self { dataset, origin });
+            }
+            // It is damaged, and the cache is ours.
+            let _ = fs::remove_dir_all(&folder);
         }
-        // Whatever is there is damaged, and the cache is ours.
-        let _ = fs::remove_dir_all(&folder);
         context.note(format!("importing {} into {}", path.display(), folder.display()));
         let options = graphmill_import::Options {
             undirected: Some(undirected),
