@@ -31,13 +31,9 @@ def _plain(value: Any) -> Any:
         return {
             key if isinstance(key, str) else ":".join(key): _plain(it) for key, it in value.items()
         }
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else [*map(_plain, value)]
-        if isinstance(value, list | tuple)
-        else value
-    )
+    if isinstance(value, list | tuple):
+        return [_plain(it) for it in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _threads(threads: int | None) -> int | None:

@@ -43,8 +43,6 @@ pub(crate) struct Training<'a, D: Device> {
     progress: Progress,
     saver: Saver<'a>,
     exact_validation: Option<Evaluation<'a, D>>,
-    /// The step at which training ends, unless patience runs out first.
-    last_step: u64,
 }
 
 impl<'a, D: Device> Training<'a, D> {
@@ -75,7 +73,6 @@ impl<'a, D: Device> Training<'a, D> {
             progress: resumed.unwrap_or_else(|| Progress::new(setup.record.scorer())),
             saver: Saver { folder, last_saved: now, counted_until: now, seconds: 0.0 },
             exact_validation: exact.transpose()?,
-            last_step,
         })
     }
 
@@ -107,18 +104,20 @@ impl<'a, D: Device> Training<'a, D> {
     }
 
     fn is_finished(&self) -> bool {
-        let epochs = self.last_step.div_ceil(self.trainer.setup.steps_per_epoch());
+        let setup = self.trainer.setup;
+        let epochs = setup.last_step().div_ceil(setup.steps_per_epoch());
         self.progress.position.history.len() as u64 >= epochs || self.is_out_of_patience()
     }
 
     /// Takes the steps that are left of the current epoch, and closes it.
     fn epoch(&mut self) -> Result {
-        let Self { trainer, progress, saver, last_step, .. } = self;
+        let Self { trainer, progress, saver, .. } = self;
+        let last_step = trainer.setup.last_step();
         let (setup, epoch) = (trainer.setup, progress.position.history.len() as u32 + 1);
         let (context, settings, per_epoch) =
             (setup.problem.context, setup.settings(), setup.steps_per_epoch());
         let (first, end) =
-            (u64::from(epoch - 1) * per_epoch, (u64::from(epoch) * per_epoch).min(*last_step));
+            (u64::from(epoch - 1) * per_epoch, (u64::from(epoch) * per_epoch).min(last_step));
         let stage = format!("epoch {epoch}/{}", last_step.div_ceil(per_epoch));
         context.advance(&stage, progress.position.step - first, end - first, None)?;
         let mut profile = trainer.take_steps(progress.position.step..end, |trainer, step| {
@@ -137,7 +136,7 @@ impl<'a, D: Device> Training<'a, D> {
         // A longer run would not close a short epoch, or validate off the schedule. Such an ending
         // stays out of the checkpoint, so that a resumed run can be extended exactly.
         let is_scheduled = settings.eval_every > 0 && epoch.is_multiple_of(settings.eval_every);
-        let validates = settings.eval_every > 0 && (is_scheduled || end == *last_step);
+        let validates = settings.eval_every > 0 && (is_scheduled || end == last_step);
         let is_regular = end - first == per_epoch && validates == is_scheduled;
         if !is_regular {
             saver.save(trainer, progress)?;
