@@ -32,7 +32,7 @@ class Dataset:
         self._info: dict[str, Any] = json.loads(self._native.info)
         self._path = Path(self._info["path"]).resolve()
         # A run remembers the source and not its copy in the cache, which may be cleared.
-        self._source = Path(path).resolve() if Path(path) != Path("demo") else self._path
+        self._source = Path(path).resolve() if Path(path).exists() else self._path
         self._temporary: TemporaryFolder | None = None
 
     @classmethod
@@ -186,7 +186,7 @@ class Dataset:
 
 
 def open(path: PathLike) -> Dataset:
-    """Open a data set, "demo", or a folder that `graphmill import` knows, imported once."""
+    """Open a data set, or any source or name that `graphmill import` knows, imported once."""
     return Dataset(path)
 
 

@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use graphmill::{ImportOptions, PredictOptions, Prediction};
+use graphmill::{PredictOptions, Prediction};
+use graphmill_dataset::Size;
 
+use crate::import_flags::{ImportFlags, TableFlags};
 use crate::training_flags::TrainingFlags;
 
 /// Trains graph neural networks in mini-batches on very large graphs.
@@ -21,31 +23,53 @@ pub struct Arguments {
     /// Threads to use; results do not depend on it [default: one per core]
     #[arg(long, global = true, display_order = 900, value_name = "N")]
     pub threads: Option<usize>,
+    /// The whole process's budget, such as 512MiB; a bare number is GiB [default: what is free]
+    #[arg(long, global = true, display_order = 900, value_name = "SIZE")]
+    pub memory: Option<Size>,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Convert an OGB or GraphBolt folder into a data set
+    /// Convert a graph, or tables, into a data set
+    #[command(after_help = "Examples:
+  graphmill import --nodes users.csv --edges follows.csv --label churned --out data
+  graphmill import --nodes today.csv --edges follows.csv --like data --out newer
+  graphmill import ogbn-arxiv --directed --out arxiv")]
+    #[command(override_usage = "graphmill import <SOURCE> --out <DATA> [OPTIONS]
+       graphmill import --nodes <FILE> --edges <FILE> --label <COLUMN> --out <DATA> [OPTIONS]")]
     Import {
-        /// The folder, or `demo`
-        source: PathBuf,
+        /// A folder or archive of OGB, IGB, GraphBolt, PyG or DGL, a schema .toml, or a name to download
+        #[arg(required_unless_present = "edges")]
+        source: Option<PathBuf>,
         /// Where the data set goes; an earlier data set there is replaced
         #[arg(long, value_name = "DATA")]
         out: PathBuf,
         #[command(flatten)]
-        flags: ImportFlags,
+        flags: Box<ImportFlags>,
+        #[command(flatten)]
+        tables: Box<TableFlags>,
     },
     /// Describe a data set
+    #[command(after_help = "Example:
+  graphmill info data")]
     Info {
-        /// A data set, a folder that `import` knows, or `demo`
+        /// A data set, a source that `import` knows, a name such as ogbn-arxiv, or demo
         data: PathBuf,
         /// Also read every array, and compare it with its checksum
         #[arg(long)]
         verify: bool,
     },
     /// Train a model, and score the best one
+    #[command(
+        after_help = "Flags override a recipe. What neither gives is chosen to suit the data, and printed.
+
+Examples:
+  graphmill train demo
+  graphmill train ogbn-products --recipe sage --out run
+  graphmill train data --model gat --num-neighbors 10,10 --epochs 20 --out run --resume"
+    )]
     Train {
-        /// A data set, a folder that `import` knows, or `demo`
+        /// A data set, a source that `import` knows, a name such as ogbn-arxiv, or demo
         data: PathBuf,
         /// The folder for the model, its checkpoint and its metrics; without one, nothing is kept
         #[arg(long, value_name = "RUN")]
@@ -60,6 +84,8 @@ pub enum Command {
         flags: TrainingFlags,
     },
     /// Score a trained model on the validation and test nodes, with every neighbour
+    #[command(after_help = "Example:
+  graphmill evaluate run")]
     Evaluate {
         /// The --out of `train`
         run: PathBuf,
@@ -68,6 +94,9 @@ pub enum Command {
         data: Option<PathBuf>,
     },
     /// Write a trained model's labels, probabilities or embeddings
+    #[command(after_help = "Examples:
+  graphmill predict run --out labels.csv
+  graphmill predict run --data newer --probabilities --out scores.parquet")]
     Predict {
         /// The --out of `train`
         run: PathBuf,
@@ -78,8 +107,14 @@ pub enum Command {
         flags: PredictFlags,
     },
     /// Time the training loop
+    #[command(
+        after_help = "Flags override a recipe. What neither gives is chosen to suit the data, and printed.
+
+Example:
+  graphmill bench data --recipe sage --batches 20"
+    )]
     Bench {
-        /// A data set, a folder that `import` knows, or `demo`
+        /// A data set, a source that `import` knows, a name such as ogbn-arxiv, or demo
         data: PathBuf,
         /// Batches to time, after two that are not
         #[arg(long, value_name = "N", default_value_t = 50)]
@@ -87,28 +122,14 @@ pub enum Command {
         #[command(flatten)]
         flags: TrainingFlags,
     },
-}
-
-#[derive(Args)]
-pub struct ImportFlags {
-    /// Add the missing reverse edges [default for OGB folders]
-    #[arg(long, conflicts_with = "directed")]
-    undirected: bool,
-    /// Take the edges as stored [default for GraphBolt folders]
-    #[arg(long)]
-    directed: bool,
-    /// Which split to take, where an OGB folder has several
-    #[arg(long, value_name = "NAME")]
-    split_name: Option<String>,
-}
-
-impl ImportFlags {
-    pub fn options(self) -> ImportOptions {
-        let mut options = ImportOptions::default();
-        options.undirected = (self.undirected || self.directed).then_some(self.undirected);
-        options.split_name = self.split_name;
-        options
-    }
+    /// Print a script that makes a shell complete commands and flags
+    #[command(after_help = "Examples:
+  graphmill completions bash > ~/.local/share/bash-completion/completions/graphmill
+  graphmill completions fish > ~/.config/fish/completions/graphmill.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]

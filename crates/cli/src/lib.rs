@@ -2,14 +2,16 @@
 
 mod arguments;
 mod display;
+mod import_flags;
 mod signals;
 mod training_flags;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::sync::Arc;
 
-use clap::Parser;
-use graphmill::{Context, ErrorKind, Output, Result};
+use clap::{CommandFactory, Parser};
+use graphmill::{Context, ErrorKind, Output, Result, Storage};
 
 use crate::arguments::{Arguments, Command};
 use crate::display::Display;
@@ -36,12 +38,17 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
     let observer = Arc::clone(display);
-    let context = Context::new(arguments.threads)?.on_event(move |event| observer.event(event));
+    let mut storage = Storage::default();
+    storage.memory = arguments.memory.map(|size| size.0);
+    let context = Context::new(arguments.threads)?
+        .with_storage(storage)
+        .on_event(move |event| observer.event(event));
     signals::stop_on_signals(context.stop_flag());
     match arguments.command {
-        Command::Import { source, out, flags } => {
-            display.info(&graphmill::import(&context, &source, &out, &flags.options())?);
-        }
+        Command::Import { source, out, flags, tables } => display.info(&match source {
+            Some(source) => graphmill::import(&context, &source, &out, &flags.options())?,
+            None => graphmill::import_tables(&context, &tables.tables(), &out, &flags.options())?,
+        }),
         Command::Info { data, verify } => {
             let info = graphmill::info(&context, &data)?;
             if verify {
@@ -79,6 +86,11 @@ fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
             let model = || options.model.unwrap_or(graphmill::Model::Sage).to_string();
             let workload = flags.recipe.clone().unwrap_or_else(model);
             display.benchmark(&workload, &graphmill::bench(&context, &data, &options, batches)?);
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "graphmill", &mut script);
+            let _ = std::io::stdout().write_all(&script);
         }
     }
     Ok(())

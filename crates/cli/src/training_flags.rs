@@ -6,7 +6,7 @@ use std::str::FromStr;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use graphmill::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
-use graphmill::{Error, Options, Result};
+use graphmill::{Options, Result};
 
 const MODEL: &str = "Model";
 const SAMPLING: &str = "Sampling";
@@ -16,9 +16,6 @@ const EVALUATION: &str = "Evaluation";
 // Negative numbers are let through, so that the message is about the value and not about a flag.
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
-#[command(
-    after_help = "Flags override a recipe. What neither gives is chosen to suit the data, and printed."
-)]
 pub struct TrainingFlags {
     /// Start from a built-in recipe
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(Options::recipe_names()))]
@@ -127,9 +124,9 @@ pub struct TrainingFlags {
 #[derive(Clone)]
 struct Fanouts(Vec<i32>);
 
-fn choice<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub fn choice<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
-    T: FromStr<Err = Error> + Clone + Send + Sync + 'static,
+    T: FromStr<Err = String> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| name.parse())
 }

@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::marker::PhantomData;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::npy::{DATA_OFFSET, Dtype, Element, Header};
-use crate::{ArrayEntry, Error, IoContext, Result, WriteBehind, durable, mapping};
+use crate::{ArrayEntry, Error, IoContext, Link, Result, WriteBehind, durable, mapping};
 
 /// Arrays up to this size are checksummed when opened, which takes a few milliseconds.
 const VERIFY_ON_OPEN_BYTES: usize = 32 << 20;
@@ -20,12 +22,51 @@ const WRITE_BYTES: usize = 4 << 20;
 #[derive(Debug)]
 pub(crate) struct Array {
     map: Mmap,
+    /// Where the data lies in the file.
+    pub data: Range<usize>,
     pub path: PathBuf,
     pub entry: ArrayEntry,
 }
 
 impl Array {
     pub fn open(folder: &Path, entry: &ArrayEntry) -> Result<Self> {
+        let (path, file, data) = match &entry.link {
+            Some(link) => Self::open_linked(link, entry)?,
+            None => Self::open_own(folder, entry)?,
+        };
+        let map = mapping::map(&file).cannot("map", &path)?;
+        if map.len() < data.end {
+            return Err(Error::damaged(path, "the file is cut short"));
+        }
+        let array = Self { map, data, path, entry: entry.clone() };
+        if array.bytes().len() <= VERIFY_ON_OPEN_BYTES {
+            array.verify()?;
+        }
+        Ok(array)
+    }
+
+    fn open_linked(link: &Link, entry: &ArrayEntry) -> Result<(PathBuf, File, Range<usize>)> {
+        let fail = |problem: &str| {
+            Error::invalid(&link.path, format!("a data set links to this file, which {problem}"))
+        };
+        if !link.path.exists() {
+            return Err(fail("is missing; put it back, or import again"));
+        }
+        let (file, size) = (durable::open_file(&link.path)?, entry.dtype.size() as u64);
+        let bytes = entry.shape.iter().try_fold(size, |bytes, &extent| bytes.checked_mul(extent));
+        let end = bytes.and_then(|bytes| bytes.checked_add(link.offset));
+        let metadata = file.metadata().cannot("read", &link.path)?;
+        // A small array is compared with its checksum instead, and so survives being copied.
+        let is_small = bytes.is_some_and(|bytes| bytes <= VERIFY_ON_OPEN_BYTES as u64);
+        let is_same =
+            link.offset.is_multiple_of(size) && (is_small || metadata.mtime() == link.modified);
+        match end.filter(|&end| is_same && end <= metadata.len()) {
+            Some(end) => Ok((link.path.clone(), file, link.offset as usize..end as usize)),
+            None => Err(fail("has changed since; import again")),
+        }
+    }
+
+    fn open_own(folder: &Path, entry: &ArrayEntry) -> Result<(PathBuf, File, Range<usize>)> {
         let path = folder.join(&entry.file);
         if path.file_name() != Some(entry.file.as_ref()) {
             return Err(Error::damaged(path, "the manifest names a file outside the folder"));
@@ -51,12 +92,7 @@ impl Array {
             );
             return Err(Error::damaged(path, problem));
         }
-        let map = mapping::map(&file).cannot("map", &path)?;
-        let array = Self { map, path, entry: entry.clone() };
-        if array.bytes().len() <= VERIFY_ON_OPEN_BYTES {
-            array.verify()?;
-        }
-        Ok(array)
+        Ok((path, file, DATA_OFFSET..file_bytes as usize))
     }
 
     /// Checks the type and the shape; `None` stands for any extent.
@@ -85,7 +121,7 @@ impl Array {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.map[DATA_OFFSET..]
+        &self.map[self.data.clone()]
     }
 
     pub fn values<T: Element>(&self) -> &[T] {
@@ -153,6 +189,36 @@ impl<T: Element> ArrayWriter<T> {
         };
         complete().cannot("write", &self.path)?;
         let file = self.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(ArrayEntry { file, dtype: T::DTYPE, shape, xxh3: checksum_text(self.checksum.digest()) })
+        let xxh3 = checksum_text(self.checksum.digest());
+        Ok(ArrayEntry { file, dtype: T::DTYPE, shape, xxh3, link: None })
+    }
+}
+
+/// Takes the checksum of an array that stays in a file of the user's.
+pub struct LinkWriter {
+    link: Link,
+    checksum: Xxh3,
+}
+
+impl LinkWriter {
+    /// For the data that starts at byte `offset` of `path`.
+    pub fn new(path: &Path, offset: u64) -> Result<Self> {
+        let path = path.canonicalize().cannot("open", path)?;
+        if path.to_str().is_none() {
+            return Err(Error::invalid(path, "a linked file needs a path in UTF-8"));
+        }
+        let modified = path.metadata().cannot("open", &path)?.mtime();
+        Ok(Self { link: Link { path, offset, modified }, checksum: Xxh3::new() })
+    }
+
+    /// Takes in the next bytes of the data.
+    pub fn append(&mut self, bytes: &[u8]) {
+        self.checksum.update(bytes);
+    }
+
+    /// The entry of a matrix that has been seen whole.
+    pub fn finish(self, dtype: Dtype, shape: [u64; 2]) -> ArrayEntry {
+        let (file, xxh3) = (String::new(), checksum_text(self.checksum.digest()));
+        ArrayEntry { file, dtype, shape: shape.into(), xxh3, link: Some(self.link) }
     }
 }

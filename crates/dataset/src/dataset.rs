@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::NodeColumns;
 use crate::array::Array;
 use crate::manifest::{FORMAT, Manifest, RelationEntry};
 use crate::npy::{DATA_OFFSET, Dtype};
@@ -22,6 +23,8 @@ pub struct NodeType {
     pub features: Option<Table>,
     /// The user's ids.
     pub ids: Ids,
+    /// What import made of the type's table, if the source was tables.
+    pub columns: Option<NodeColumns>,
 }
 
 #[derive(Debug)]
@@ -65,10 +68,20 @@ impl Dataset {
                 )));
             }
             let features = entry.features.as_ref();
+            let features = features.map(|it| Table::open(folder, it, entry.count)).transpose()?;
+            if let Some(columns) = &entry.columns {
+                let widths = columns.features.iter().map(|column| column.encoding.width());
+                if widths.fold(0, usize::saturating_add)
+                    != features.as_ref().map_or(0, Table::width)
+                {
+                    return Err(damaged(format!("the columns of '{}' do not add up", entry.name)));
+                }
+            }
             node_types.push(NodeType {
                 name: entry.name.clone(),
                 count: entry.count,
-                features: features.map(|it| Table::open(folder, it, entry.count)).transpose()?,
+                features,
+                columns: entry.columns.clone(),
                 ids: Ids::open(folder, entry.ids.as_ref(), entry.count)?,
             });
         }
@@ -124,6 +137,16 @@ impl Dataset {
         self.manifest.undirected
     }
 
+    /// Whether import kept one of each repeated edge.
+    pub fn was_deduplicated(&self) -> bool {
+        self.manifest.deduplicated
+    }
+
+    /// The columns that held the sources and destinations of a relation, if it was a table.
+    pub fn edge_columns(&self, relation: usize) -> Option<&[String; 2]> {
+        self.manifest.relations[relation].columns.as_ref()
+    }
+
     /// A digest of the contents: equal for two imports of one source, wherever they lie.
     pub fn fingerprint(&self) -> String {
         let mut digest = Xxh3::new();
@@ -133,7 +156,7 @@ impl Dataset {
         format!("{:016x}", digest.digest())
     }
 
-    /// The size of the arrays on disk.
+    /// The size of the arrays on disk, linked ones included.
     pub fn bytes(&self) -> u64 {
         let data = |entry: &crate::ArrayEntry| {
             entry.shape.iter().product::<u64>() * entry.dtype.size() as u64

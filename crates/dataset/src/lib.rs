@@ -4,6 +4,8 @@
 //! maps the arrays and lends views of them, so opening costs milliseconds whatever the size.
 
 mod array;
+mod choices;
+mod columns;
 mod dataset;
 pub mod durable;
 mod error;
@@ -13,19 +15,22 @@ mod manifest;
 mod mapping;
 mod monitor;
 pub mod npy;
+mod size;
 mod sparse;
 mod table;
 mod task;
 mod write_behind;
 mod writer;
 
-pub use array::ArrayWriter;
+pub use array::{ArrayWriter, LinkWriter};
+pub use columns::{Column, ColumnEncoding, NodeColumns};
 pub use dataset::{Dataset, NodeType};
 pub use error::{Error, IoContext, Result};
 pub use graph::{Csc, CscBuf, Graph, MAX_NODES, Relation};
 pub use ids::{Id, Ids};
-pub use manifest::{ArrayEntry, FORMAT_VERSION, MANIFEST_FILE};
+pub use manifest::{ArrayEntry, FORMAT_VERSION, Link, MANIFEST_FILE};
 pub use monitor::{Monitor, Progress};
+pub use size::{Size, require_disk};
 pub use sparse::SparseRows;
 pub use table::{MAX_WIDTH, Scaling, Table, Values};
 pub use task::{Labels, MAX_CLASSES, Split, Task, TaskKind};

@@ -1,11 +1,11 @@
 //! `manifest.json`. Unknown keys are ignored, so optional arrays can be added within a version.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::npy::Dtype;
-use crate::{Error, Result, TaskKind, durable};
+use crate::{Error, NodeColumns, Result, TaskKind, durable};
 
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";
@@ -25,6 +25,20 @@ pub struct ArrayEntry {
     pub shape: Vec<u64>,
     /// XXH3-64 of the data, in hexadecimal.
     pub xxh3: String,
+    /// Where the data lies, if not in the folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<Link>,
+}
+
+/// The data of an array, within a file of the user's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    /// The file's absolute path.
+    pub path: PathBuf,
+    /// The byte at which the data starts.
+    pub offset: u64,
+    /// When the file was last changed, in seconds since 1970.
+    pub modified: i64,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -32,6 +46,8 @@ pub(crate) struct Manifest {
     pub name: String,
     #[serde(default)]
     pub undirected: bool,
+    #[serde(default)]
+    pub deduplicated: bool,
     pub node_types: Vec<NodeTypeEntry>,
     pub relations: Vec<RelationEntry>,
     pub task: Option<TaskEntry>,
@@ -43,6 +59,8 @@ pub(crate) struct NodeTypeEntry {
     pub count: u32,
     pub features: Option<ArrayEntry>,
     pub ids: Option<IdsEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<NodeColumns>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +78,8 @@ pub(crate) struct RelationEntry {
     pub self_loops: u64,
     pub offsets: ArrayEntry,
     pub sources: ArrayEntry,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<[String; 2]>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -35,6 +35,11 @@ impl<'a> Monitor<'a> {
     /// Reports progress; fails with [`Error::Interrupted`] if the caller wants the work to end.
     pub fn advance(&self, stage: &str, done: u64, total: u64) -> Result<()> {
         (self.report)(Progress { stage, done, total });
+        self.check()
+    }
+
+    /// Fails with [`Error::Interrupted`] if the caller wants the work to end.
+    pub fn check(&self) -> Result<()> {
         if self.stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 }

@@ -6,7 +6,8 @@ use std::io::Read;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+/// What every `.npy` file starts with.
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses headers over 10,000 bytes unless told otherwise.
 const MAX_HEADER_BYTES: usize = 1 << 16;
 /// Where the data starts in the files that graphmill writes: a page, and a disk block.
@@ -69,7 +70,8 @@ impl Dtype {
         format!("{order}{}", code.expect("every header type has a code").1)
     }
 
-    fn from_descr(descr: &str) -> Result<Self, String> {
+    /// Parses a type as NumPy names it, such as `<f4`.
+    pub fn from_descr(descr: &str) -> Result<Self, String> {
         let code = descr.trim_start_matches(['<', '>', '|', '=']);
         match Self::NUMPY.iter().find(|(_, known)| *known == code) {
             Some((dtype, _)) if descr.starts_with('>') && dtype.size() > 1 => Err(format!(

@@ -1,14 +1,14 @@
 //! Writing a data set: arrays stream into a staging folder, which is renamed into place at the end.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::array::Array;
 use crate::durable::{self, StagedFolder};
 use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, RelationEntry, TaskEntry};
-use crate::npy::Element;
+use crate::npy::{DATA_OFFSET, Element};
 use crate::{ArrayEntry, ArrayWriter, Csc, Dataset, Error, IoContext, Labels, Result};
-use crate::{MANIFEST_FILE, Split, TaskKind};
+use crate::{MANIFEST_FILE, NodeColumns, Split, TaskKind};
 
 /// The labels and splits of a data set being written.
 #[derive(Clone, Debug)]
@@ -33,6 +33,8 @@ pub struct DatasetWriter {
 
 /// Streams one relation, destination after destination.
 pub struct CscWriter {
+    /// The columns of the table that the edges came from.
+    pub columns: Option<[String; 2]>,
     ends: (usize, String, usize),
     offsets: ArrayWriter<u64>,
     sources: ArrayWriter<u32>,
@@ -59,6 +61,29 @@ impl CscWriter {
         self.edges += part.sources.len() as u64;
         self.offsets.append(&ends)?;
         self.sources.append(part.sources)
+    }
+
+    /// Adds sources to the next destination's list, which a later call goes on with and ends.
+    pub fn extend(&mut self, sources: &[u32]) -> Result<()> {
+        if self.ends.0 == self.ends.2 {
+            self.self_loops += sources.iter().filter(|&&it| it == self.destinations).count() as u64;
+        }
+        self.edges += sources.len() as u64;
+        self.sources.append(sources)
+    }
+
+    /// Ends the lists of all destinations before `destination`.
+    pub fn skip_to(&mut self, destination: u32) -> Result<()> {
+        for _ in self.destinations..destination {
+            self.offsets.append(&[self.edges])?;
+        }
+        self.destinations = self.destinations.max(destination);
+        Ok(())
+    }
+
+    /// The number of edges so far.
+    pub fn edges(&self) -> u64 {
+        self.edges
     }
 }
 
@@ -90,14 +115,15 @@ impl DatasetWriter {
         array.finish(columns)
     }
 
-    /// Records that the missing reverse edges were added.
-    pub fn set_undirected(&mut self, undirected: bool) {
-        self.manifest.undirected = undirected;
+    /// Records whether the missing reverse edges were added, and repeated ones dropped.
+    pub fn set_conventions(&mut self, undirected: bool, deduplicated: bool) {
+        (self.manifest.undirected, self.manifest.deduplicated) = (undirected, deduplicated);
     }
 
     /// Adds a node type and returns its number.
     pub fn add_node_type(&mut self, name: &str, count: u32) -> usize {
-        let entry = NodeTypeEntry { name: name.into(), count, features: None, ids: None };
+        let (features, ids, columns) = (None, None, None);
+        let entry = NodeTypeEntry { name: name.into(), count, features, ids, columns };
         self.manifest.node_types.push(entry);
         self.manifest.node_types.len() - 1
     }
@@ -116,6 +142,16 @@ impl DatasetWriter {
     ) -> Result<()> {
         self.manifest.node_types[node_type].features = Some(rows.finish(Some(width))?);
         Ok(())
+    }
+
+    /// Gives a node type features that lie elsewhere.
+    pub fn link_features(&mut self, node_type: usize, entry: ArrayEntry) {
+        self.manifest.node_types[node_type].features = Some(entry);
+    }
+
+    /// Records what was made of a node type's table.
+    pub fn set_columns(&mut self, node_type: usize, columns: NodeColumns) {
+        self.manifest.node_types[node_type].columns = Some(columns);
     }
 
     /// Gives the nodes of a type numbers as ids.
@@ -151,6 +187,7 @@ impl DatasetWriter {
         let mut offsets = self.array(relation_file(number, "offsets"))?;
         offsets.append(&[0])?;
         Ok(CscWriter {
+            columns: None,
             ends: (source, name.into(), destination),
             offsets,
             sources: self.array(relation_file(number, "sources"))?,
@@ -170,20 +207,36 @@ impl DatasetWriter {
             self_loops: edges.self_loops,
             offsets: edges.offsets.finish(None)?,
             sources: edges.sources.finish(None)?,
+            columns: edges.columns,
         });
         Ok(self.manifest.relations.len() - 1)
     }
 
-    /// Lends `read` a relation that is already written.
-    pub fn with_relation<T, E: From<Error>>(
+    /// Calls `visit(source, destination)` for each edge of a relation that is already written. The
+    /// files are read and not mapped, so that the process stays small.
+    pub fn for_each_edge<E: From<Error>>(
         &self,
         relation: usize,
-        read: impl FnOnce(Csc<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let entry = &self.manifest.relations[relation];
-        let offsets = Array::open(self.folder.staging_path(), &entry.offsets)?;
-        let sources = Array::open(self.folder.staging_path(), &entry.sources)?;
-        read(Csc { offsets: offsets.values(), sources: sources.values() })
+        mut visit: impl FnMut(u32, u32) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (entry, folder) = (&self.manifest.relations[relation], self.folder.staging_path());
+        let open = |entry: &ArrayEntry, skip: usize| {
+            let mut file = File::open(folder.join(&entry.file))?;
+            file.seek(SeekFrom::Start((DATA_OFFSET + skip) as u64))?;
+            Ok(BufReader::with_capacity(1 << 20, file))
+        };
+        let mut offsets = open(&entry.offsets, size_of::<u64>()).cannot("read", folder)?;
+        let mut sources = open(&entry.sources, 0).cannot("read", folder)?;
+        let (mut start, mut end, mut source) = (0, [0; 8], [0; 4]);
+        for destination in 0..entry.offsets.shape[0] as u32 - 1 {
+            offsets.read_exact(&mut end).cannot("read", folder)?;
+            for _ in start..u64::from_le_bytes(end) {
+                sources.read_exact(&mut source).cannot("read", folder)?;
+                visit(u32::from_le_bytes(source), destination)?;
+            }
+            start = u64::from_le_bytes(end);
+        }
+        Ok(())
     }
 
     /// Writes the labels and splits.

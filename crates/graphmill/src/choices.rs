@@ -1,46 +1,6 @@
 //! Options whose value is one of a few names, spelled the same in flags and in files.
 
-use std::fmt;
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
-
-use crate::Error;
-
-macro_rules! choices {
-    ($(#[$doc:meta] $type:ident { $($(#[$about:meta])+ $variant:ident = $name:literal,)+ })+) => {$(
-        #[$doc]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        #[non_exhaustive]
-        pub enum $type {
-            $($(#[$about])+ #[serde(rename = $name)] $variant,)+
-        }
-
-        impl $type {
-            /// The names that [`FromStr`] accepts and [`Display`](fmt::Display) writes.
-            pub const NAMES: &'static [&'static str] = &[$($name),+];
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(Self::NAMES[*self as usize])
-            }
-        }
-
-        impl FromStr for $type {
-            type Err = Error;
-
-            fn from_str(name: &str) -> Result<Self, Error> {
-                match name {
-                    $($name => Ok(Self::$variant),)+
-                    _ => Err(Error::usage(format!("'{name}' is not one of {}", Self::NAMES.join(", ")))),
-                }
-            }
-        }
-    )+};
-}
-
-choices! {
+graphmill_dataset::choices! {
     /// A family of layers.
     Model {
         /// GraphSAGE with the mean; on a typed graph, a layer per relation, summed.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use graphmill_dataset::{Monitor, Progress};
 use graphmill_sample::pipeline;
 
-use crate::{Epoch, Error, ErrorKind, Outcome, Result};
+use crate::{Epoch, Error, ErrorKind, Outcome, Result, Storage};
 
 const MAX_THREADS: usize = 1024;
 const MAX_PRODUCERS: usize = 8;
@@ -50,6 +50,7 @@ pub enum Event<'a> {
 pub struct Context {
     pool: rayon::ThreadPool,
     cache: Option<PathBuf>,
+    storage: Storage,
     observer: Box<dyn Fn(Event<'_>) + Send + Sync>,
     stop: Arc<AtomicBool>,
 }
@@ -68,6 +69,7 @@ impl Context {
         Ok(Self {
             pool: pool.map_err(cannot_start_threads)?,
             cache: cache.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("graphmill"))),
+            storage: Storage::default(),
             observer: Box::new(|_| {}),
             stop: Arc::default(),
         })
@@ -84,6 +86,11 @@ impl Context {
         Self { cache: Some(folder.into()), ..self }
     }
 
+    /// Sets the budget of memory, and where features and temporary files lie.
+    pub fn with_storage(self, storage: Storage) -> Self {
+        Self { storage, ..self }
+    }
+
     /// While this flag is set, commands end with [`ErrorKind::Interrupted`]. Training first saves
     /// a checkpoint.
     pub fn stop_flag(&self) -> Arc<AtomicBool> {
@@ -93,6 +100,10 @@ impl Context {
     /// The number of threads.
     pub fn threads(&self) -> usize {
         self.pool.current_num_threads()
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
     }
 
     pub(crate) fn cache(&self) -> Result<&Path> {

@@ -4,27 +4,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use graphmill_dataset::Dataset;
-use graphmill_import::{IMPORT_VERSION, Source};
+use graphmill_import::{IMPORT_VERSION, Imported, Job, Source};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Context, Error, Info, Result};
+use crate::{Context, Error, ImportOptions, Info, Result, Tables};
 
-const DEMO: &str = "demo";
 /// Sources keep their files within a few levels; the limit also ends a loop of links.
-const MAX_DEPTH: usize = 6;
+const MAX_DEPTH: usize = 9;
 
-/// The choices that a source leaves open.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ImportOptions {
-    /// Whether to add the missing reverse edges. By default they are added to an OGB folder, and a
-    /// GraphBolt folder is taken as stored.
-    pub undirected: Option<bool>,
-    /// Which of an OGB folder's splits to take, where it has several.
-    pub split_name: Option<String>,
-}
-
-/// Converts `source`, an OGB or GraphBolt folder or `demo`, into a data set at `out`.
+/// Converts `source` into a data set at `out`. It is a folder or an archive in a known layout, a
+/// schema of tables, the name of a data set to download, or `demo` (`docs/data.md`).
 ///
 /// A data set that is already there is replaced; any other contents are refused. A failure leaves
 /// `out` as it was.
@@ -37,27 +26,36 @@ pub fn import(
     if Dataset::is_at(source) {
         return Err(Error::in_file(source, "this is a data set already; train on it as it is"));
     }
-    let ImportOptions { undirected, split_name } = options.clone();
-    let options = graphmill_import::Options { undirected, split_name, keep_existing: false };
-    Ok(Info::of(&convert(context, &detect(source)?, out, &options)?))
+    Ok(Info::of(&convert(context, &Source::detect(source)?, out, options, false)?))
+}
+
+/// As [`import`], for a table of edges and perhaps one of nodes.
+pub fn import_tables(
+    context: &Context,
+    tables: &Tables,
+    out: &Path,
+    options: &ImportOptions,
+) -> Result<Info> {
+    Ok(Info::of(&convert(context, &Source::tables(tables), out, options, false)?))
 }
 
 fn convert(
     context: &Context,
     source: &Source,
     out: &Path,
-    options: &graphmill_import::Options,
+    options: &ImportOptions,
+    keep_existing: bool,
 ) -> Result<Dataset> {
-    let imported = context.monitored(|monitor| source.import(out, options, monitor))?;
-    imported.notes.iter().for_each(|note| context.note(note));
-    Ok(imported.dataset)
-}
-
-fn detect(path: &Path) -> Result<Source> {
-    match Source::detect(path) {
-        Err(_) if path == Path::new(DEMO) => Ok(Source::Demo),
-        found => Ok(found?),
-    }
+    let earlier = options.like.as_ref().map(|path| Data::open(context, path)).transpose()?;
+    let downloads = context.cache().ok().map(|cache| cache.join("downloads"));
+    let Imported { dataset, notes, direction } = context.monitored(|monitor| {
+        let (downloads, like) = (downloads.as_deref(), earlier.as_ref().map(|it| &it.dataset));
+        let (memory, announce) = (context.storage().memory, &|text: &str| context.note(text));
+        source
+            .import(options, Job { out, keep_existing, downloads, like, memory, monitor, announce })
+    })?;
+    notes.iter().chain([&direction]).for_each(|note| context.note(note));
+    Ok(dataset)
 }
 
 /// An open data set.
@@ -65,61 +63,56 @@ pub(crate) struct Data {
     pub dataset: Dataset,
     /// What opens it again from any working folder.
     pub origin: PathBuf,
+    /// The files and folders that it was imported from, if it was just now or is cached.
+    pub source_parts: Vec<PathBuf>,
 }
 
 impl Data {
     pub fn open(context: &Context, path: &Path) -> Result<Self> {
-        Self::open_as(context, path, None)
+        Self::open_as(context, path, None, false)
     }
 
-    /// `undirected` applies if `path` is a source; by default, its layout's convention does.
-    pub fn open_as(context: &Context, path: &Path, undirected: Option<bool>) -> Result<Self> {
-        let absolute = || path.canonicalize().unwrap_or_else(|_| path.into());
+    /// `undirected` and `deduplicate` apply if `path` is a source.
+    pub fn open_as(
+        context: &Context,
+        path: &Path,
+        undirected: Option<bool>,
+        deduplicate: bool,
+    ) -> Result<Self> {
         if Dataset::is_at(path) {
-            return Ok(Self { dataset: Dataset::open(path)?, origin: absolute() });
+            let origin = path.canonicalize().unwrap_or_else(|_| path.into());
+            return Ok(Self { dataset: Dataset::open(path)?, origin, source_parts: Vec::new() });
         }
-        let source = detect(path)?;
-        let origin = if source == Source::Demo { DEMO.into() } else { absolute() };
-        let name: String = source.name().chars().take(40).collect();
-        let undirected = undirected.unwrap_or(source.is_undirected_by_default());
-        let folder = context
-            .cache()?
-            .join("data")
-            .join(format!("{name}-{}", cache_key(&origin, undirected)));
+        let (source, mut options) = (Source::detect(path)?, ImportOptions::default());
+        (options.undirected, options.deduplicate) =
+            (undirected.or(source.is_undirected_by_default()), deduplicate);
+        let (origin, source_parts) = (source.origin().to_owned(), source.parts());
+        let (name, key) = (source.name(), cache_key(&origin, &source_parts, &options));
+        let folder = context.cache()?.join("data").join(format!("{name:.40}-{key}"));
         // Asked first: a folder that appears later is another process's finished import.
         if folder.exists() {
             if let Ok(dataset) = Dataset::open(&folder) {
-                return Ok(Self { dataset, origin });
+                return Ok(Self { dataset, origin, source_parts });
             }
             // It is damaged, and the cache is ours.
             let _ = fs::remove_dir_all(&folder);
         }
         context.note(format!("importing {} into {}", path.display(), folder.display()));
-        let options = graphmill_import::Options {
-            undirected: Some(undirected),
-            split_name: None,
-            keep_existing: true,
-        };
-        Ok(Self { dataset: convert(context, &source, &folder, &options)?, origin })
+        Ok(Self {
+            dataset: convert(context, &source, &folder, &options, true)?,
+            origin,
+            source_parts,
+        })
     }
-
-    /// The files and folders that the data set was imported from, if it was just now or is cached.
-    pub fn source_parts(&self) -> Vec<PathBuf> {
-        source_parts(&self.origin)
-    }
-}
-
-fn source_parts(origin: &Path) -> Vec<PathBuf> {
-    detect(origin).map(|source| source.parts()).unwrap_or_default()
 }
 
 /// Changes when a file of the source does. Other things in its folder, such as runs, do not count.
-fn cache_key(origin: &Path, undirected: bool) -> String {
+fn cache_key(origin: &Path, parts: &[PathBuf], options: &ImportOptions) -> String {
     let mut digest = Xxh3::new();
     digest.update(&IMPORT_VERSION.to_le_bytes());
-    digest.update(&[undirected.into()]);
+    digest.update(&[options.undirected.map_or(2, u8::from), options.deduplicate.into()]);
     digest.update(origin.as_os_str().as_encoded_bytes());
-    source_parts(origin).iter().for_each(|part| add_stamps(&mut digest, part, MAX_DEPTH));
+    parts.iter().for_each(|part| add_stamps(&mut digest, part, MAX_DEPTH));
     format!("{:016x}", digest.digest())
 }
 

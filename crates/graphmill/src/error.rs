@@ -11,11 +11,11 @@ pub enum ErrorKind {
     Usage,
     /// A file or folder does not exist.
     NotFound,
-    /// The operating system refused an operation on a file.
+    /// The operating system refused an operation on a file, or a download failed.
     Io,
     /// A file does not hold what it should, or does not fit the run.
     Data,
-    /// The batch or the model does not fit in memory.
+    /// The work does not fit in memory.
     OutOfMemory,
     /// Training produced NaN or infinity.
     Diverged,
@@ -96,6 +96,8 @@ impl From<graphmill_import::Error> for Error {
         match error {
             graphmill_import::Error::Data(error) => error.into(),
             graphmill_import::Error::Usage(message) => Self::usage(message),
+            graphmill_import::Error::Network(message) => Self::new(ErrorKind::Io, message),
+            graphmill_import::Error::Memory(message) => Self::new(ErrorKind::OutOfMemory, message),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use graphmill_dataset::Table;
+use graphmill_import::Job;
 use graphmill_import::arrays::Arrays;
 use graphmill_kernels::{Cpu, Device};
 
@@ -13,9 +14,8 @@ use crate::{Context, Options, Result};
 
 /// Writes `arrays` as a data set at `out`.
 pub fn import_arrays(context: &Context, arrays: Arrays, out: &Path) -> Result {
-    let imported = context.monitored(|monitor| arrays.import(out, monitor))?;
-    // The first note is about direction, which the caller has just chosen.
-    imported.notes.iter().skip(1).for_each(|note| context.warn(note));
+    let imported = context.monitored(|monitor| arrays.import(Job::new(out, monitor)))?;
+    imported.notes.iter().for_each(|note| context.warn(note));
     Ok(())
 }
 

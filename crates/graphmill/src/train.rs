@@ -23,7 +23,7 @@ pub enum Output<'a> {
     Resume(&'a Path),
 }
 
-/// Trains on `data`: a data set, an OGB or GraphBolt folder, or `demo`.
+/// Trains on `data`: a data set, or anything that [`import`](crate::import) takes.
 pub fn train(
     context: &Context,
     data: &Path,

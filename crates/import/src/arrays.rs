@@ -5,14 +5,12 @@ use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
 
-use graphmill_dataset::npy::Dtype;
-use graphmill_dataset::{DatasetWriter, Monitor};
+use graphmill_dataset::npy::{Dtype, Header};
 
 use crate::builder::Builder;
-use crate::labels::{LabelRows, SplitNodes, add_task};
-use crate::npy_file::NpyFile;
-use crate::numbers::Numbers;
-use crate::{Imported, Result, invalid};
+use crate::files::{ArrayFile, Bytes, Numbers};
+use crate::labels::{LabelRows, SplitNodes, TaskParts, store_task};
+use crate::{ImportOptions, Imported, Job, Result, invalid};
 
 /// A vector or a row-major matrix.
 pub struct Array {
@@ -63,8 +61,17 @@ pub struct Arrays {
     pub undirected: bool,
 }
 
+fn opened(Array { name, dtype, shape, bytes }: Array) -> Result<ArrayFile> {
+    let size = shape.iter().try_fold(dtype.size() as u64, |size, &extent| size.checked_mul(extent));
+    if size != Some((*bytes).as_ref().len() as u64) {
+        return Err(invalid(name, format!("the array's size does not fit its shape, {shape:?}")));
+    }
+    let header = Header { dtype, shape, fortran_order: false, data_offset: 0 };
+    Ok(ArrayFile::new(name.into(), header, Bytes::Memory(bytes)))
+}
+
 fn table(array: Array) -> Result<Numbers> {
-    NpyFile::in_memory(array).map(Numbers::Npy)
+    opened(array).map(Numbers::Array)
 }
 
 fn check_ids<T: Hash + Eq + std::fmt::Debug>(
@@ -81,11 +88,11 @@ fn check_ids<T: Hash + Eq + std::fmt::Debug>(
 }
 
 impl Arrays {
-    /// Writes the data set to `out`, with the checks of every other source.
-    pub fn import(self, out: &Path, monitor: Monitor<'_>) -> Result<Imported> {
-        let name = out.file_name().unwrap_or_default().to_string_lossy();
-        let mut builder =
-            Builder::new(DatasetWriter::create(out, &name)?, self.undirected, monitor);
+    /// Writes the data set, with the checks of every other source.
+    pub fn import(self, job: Job<'_>) -> Result<Imported> {
+        let name = job.out.file_name().unwrap_or_default().to_string_lossy();
+        let options = ImportOptions { undirected: Some(self.undirected), ..Default::default() };
+        let mut builder = Builder::new(&name, options, job)?;
         for Nodes { name, count, features, ids } in self.nodes {
             let node_type = builder.add_node_type(&name, count, "num_nodes".as_ref())?;
             features.map(|array| builder.add_features(node_type, table(array)?)).transpose()?;
@@ -110,20 +117,14 @@ impl Arrays {
                 splits.map(|it| SplitNodes::read(table(it)?, node_type, &builder));
             let declared =
                 class_names.as_ref().map(|names| (names.len() as u64, Path::new("class_names")));
-            add_task(
-                &mut builder,
-                node_type,
-                &rows,
-                [train?, valid?, test?],
-                declared,
-                class_names,
-            )?;
+            let task = TaskParts::new(node_type, rows, Some([train?, valid?, test?]));
+            store_task(&mut builder, TaskParts { declared, class_names, ..task })?;
         }
         for (names, array) in self.edges {
             let triplet =
                 builder.triplet(names.each_ref().map(String::as_str), array.name.as_ref())?;
-            builder.add_edges(triplet, Numbers::Npy(NpyFile::in_memory(array)?.transposed()))?;
+            builder.add_edges(triplet, opened(array)?.edges_in_columns()?.into());
         }
-        builder.finish(true)
+        builder.finish()
     }
 }

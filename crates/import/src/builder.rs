@@ -1,19 +1,23 @@
-//! The checks and conventions that every layout shares: node types, features and relations.
+//! The checks and conventions that every source shares: node types, relations, disk and memory.
 
 use std::path::Path;
 
-use graphmill_dataset::npy::{Dtype, Element};
-use graphmill_dataset::{Csc, DatasetWriter, MAX_NODES, Monitor};
+use graphmill_dataset::{DatasetWriter, MAX_NODES, Monitor, Size, require_disk};
 use graphmill_sample::{Key, Purpose};
-use half::{bf16, f16};
 
-use crate::edge_sort::EdgeSorter;
-use crate::numbers::Numbers;
-use crate::{Imported, Result, invalid};
+use crate::edges::{EdgeSorter, Rules, Tally};
+use crate::files::Numbers;
+use crate::{Error, ImportOptions, Imported, Job, Result, invalid, shown};
 
 /// The names that a homogeneous graph's one node type and one relation get.
 pub(crate) const DEFAULT_NODE_TYPE: &str = "node";
 pub(crate) const DEFAULT_RELATION: &str = "to";
+pub(crate) const HOMOGENEOUS: [&str; 3] = [DEFAULT_NODE_TYPE, DEFAULT_RELATION, DEFAULT_NODE_TYPE];
+
+/// The program, and the buffers that files are read and written through.
+const BASE_MEMORY: u64 = 192 << 20;
+const MIN_SORT_MEMORY: u64 = 32 << 20;
+const EDGES_PER_PROGRESS: u64 = 1 << 22;
 
 /// The ends and the name of a relation.
 #[derive(Clone, PartialEq, Eq)]
@@ -23,21 +27,74 @@ pub(crate) struct Triplet {
     pub destination: usize,
 }
 
+/// The most bytes that the process may hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget(u64);
+
+impl Budget {
+    /// What is left beside `held` bytes; an error if that is too little to go on.
+    pub fn spare(self, held: u64, purpose: &str) -> Result<u64> {
+        let least = held.saturating_add(BASE_MEMORY + MIN_SORT_MEMORY);
+        if self.0 < least {
+            let (least, budget) = (Size(least), Size(self.0));
+            return Err(Error::Memory(format!(
+                "{purpose} needs {least} of memory, and --memory is {budget}"
+            )));
+        }
+        Ok(self.0 - BASE_MEMORY - held)
+    }
+}
+
+type Deferred<'a> = Box<dyn FnOnce(&mut Builder<'a>) -> Result<()> + 'a>;
+
 pub(crate) struct Builder<'a> {
     pub writer: DatasetWriter,
-    pub monitor: Monitor<'a>,
+    pub options: ImportOptions,
+    pub job: Job<'a>,
     pub notes: Vec<String>,
-    /// Whether reverse edges are added.
-    undirected: bool,
     node_types: Vec<(String, u32)>,
-    relations: Vec<Triplet>,
-    added_edges: u64,
+    declared: Vec<Triplet>,
+    /// Those that are written, with their numbers of edges.
+    relations: Vec<(Triplet, u64)>,
+    tally: Tally,
+    /// The long work, which waits until the disk is known to have room for all of it.
+    deferred: Vec<Deferred<'a>>,
+    /// What that needs at least: for good, and while the largest relation is sorted.
+    disk: (u64, u64),
+    pub has_task: bool,
+    pub has_features: bool,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(writer: DatasetWriter, undirected: bool, monitor: Monitor<'a>) -> Self {
-        let (notes, node_types, relations) = Default::default();
-        Self { writer, monitor, notes, undirected, node_types, relations, added_edges: 0 }
+    pub fn new(name: &str, options: ImportOptions, job: Job<'a>) -> Result<Self> {
+        let builder = Self {
+            writer: DatasetWriter::create(job.out, name)?,
+            options,
+            job,
+            notes: Vec::new(),
+            node_types: Vec::new(),
+            declared: Vec::new(),
+            relations: Vec::new(),
+            tally: Tally::default(),
+            deferred: Vec::new(),
+            disk: (0, 0),
+            has_task: false,
+            has_features: false,
+        };
+        builder.budget().spare(0, "importing")?;
+        Ok(builder)
+    }
+
+    pub fn monitor(&self) -> Monitor<'a> {
+        self.job.monitor
+    }
+
+    fn is_undirected(&self) -> bool {
+        self.options.undirected == Some(true)
+    }
+
+    pub fn budget(&self) -> Budget {
+        Budget(self.job.memory.unwrap_or(u64::MAX))
     }
 
     /// Adds a node type that the file at `origin` declares.
@@ -78,50 +135,22 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Stores a row of features per node: `f16` and `bf16` as they are, and everything else as `f32`.
-    pub fn add_features(&mut self, node_type: usize, table: Numbers) -> Result<()> {
-        match &table {
-            Numbers::Npy(file) if file.header.dtype == Dtype::F16 => {
-                self.copy_features(node_type, table, f16::from_f32)
-            }
-            Numbers::Npy(file) if file.header.dtype == Dtype::Bf16 => {
-                self.copy_features(node_type, table, bf16::from_f32)
-            }
-            _ => self.copy_features(node_type, table, |value| value),
-        }
+    /// Puts off `work`, which will write at least `bytes`.
+    pub fn defer(&mut self, bytes: u64, work: impl FnOnce(&mut Self) -> Result<()> + 'a) {
+        self.disk.0 = self.disk.0.saturating_add(bytes);
+        self.deferred.push(Box::new(work));
     }
 
-    fn copy_features<T: Element>(
-        &mut self,
-        node_type: usize,
-        table: Numbers,
-        store: impl Fn(f32) -> T,
-    ) -> Result<()> {
-        let path = table.path().to_owned();
-        let mut features = self.writer.features::<T>(node_type)?;
-        let (mut width, mut stored) = (1, Vec::new());
-        let rows = table.read::<f32>(self.monitor, "reading features", |chunk| {
-            width = chunk.width;
-            if let Some(at) = chunk.values.iter().position(|value| !value.is_finite()) {
-                let (node, value) = (chunk.first_row + (at / width) as u64, chunk.values[at]);
-                let what = if value.is_nan() { "NaN" } else { "infinite, or too large for f32" };
-                let problem = format!(
-                    "the feature of node {node} in column {} is {what}; replace it with a finite number",
-                    at % width + 1
-                );
-                return Err(chunk.error(at, problem));
-            }
-            stored.clear();
-            stored.extend(chunk.values.iter().map(|&value| store(value)));
-            Ok(features.append(&stored)?)
-        })?;
-        self.expect_rows(node_type, rows, &path)?;
-        Ok(self.writer.set_features(node_type, features, width)?)
+    /// Checks the disk, and does the work that was put off.
+    pub fn run_deferred(&mut self) -> Result<()> {
+        let (lasting, passing) = std::mem::take(&mut self.disk);
+        require_disk(self.writer.scratch_folder(), lasting.saturating_add(passing), "importing")?;
+        std::mem::take(&mut self.deferred).into_iter().try_for_each(|work| work(self))
     }
 
     /// Resolves a relation that the file at `origin` declares.
     pub fn triplet(
-        &self,
+        &mut self,
         [source, name, destination]: [&str; 3],
         origin: &Path,
     ) -> Result<Triplet> {
@@ -131,95 +160,149 @@ impl<'a> Builder<'a> {
             name: name.into(),
             destination: self.node_type(destination, origin)?,
         };
-        if self.relations.contains(&triplet) {
-            return Err(invalid(
-                origin,
-                format!("relation {source}:{name}:{destination} is listed twice"),
-            ));
+        if self.declared.contains(&triplet) {
+            let problem = format!("relation {source}:{name}:{destination} is listed twice");
+            return Err(invalid(origin, problem));
         }
+        self.declared.push(triplet.clone());
         Ok(triplet)
     }
 
-    /// Stores a table of `source, destination` rows, and returns how many it had.
-    pub fn add_edges(&mut self, triplet: Triplet, table: Numbers) -> Result<u64> {
-        let (sources, destinations) = (self.count(triplet.source), self.count(triplet.destination));
-        let mut sorter = self.sorter(&triplet)?;
-        table.read::<i64>(self.monitor, "reading edges", |chunk| {
-            chunk.expect_width(2, "a source and a destination")?;
-            for at in (0..chunk.values.len()).step_by(2) {
-                sorter.push(chunk.node(at, sources)?, chunk.node(at + 1, destinations)?)?;
-            }
-            Ok(())
-        })?;
-        self.add_sorted(triplet, sorter)
+    /// Stores a table of `source, destination` rows.
+    pub fn add_edges(&mut self, triplet: Triplet, table: Numbers) {
+        let counts = self.ends(&triplet);
+        self.add_relation(triplet, table.rows().unwrap_or(0), move |sorter, monitor| {
+            table.read_edges(counts, monitor, |a, b| Ok(sorter.push(a, b)?)).map(drop)
+        });
     }
 
-    pub fn sorter(&self, triplet: &Triplet) -> Result<EdgeSorter> {
-        let symmetric = self.undirected && triplet.source == triplet.destination;
-        Ok(EdgeSorter::new(
-            self.count(triplet.destination),
-            symmetric,
-            self.writer.scratch_folder(),
-        )?)
+    /// The numbers of sources and of destinations.
+    pub fn ends(&self, triplet: &Triplet) -> [u32; 2] {
+        [triplet.source, triplet.destination].map(|node_type| self.count(node_type))
     }
 
-    pub fn add_sorted(&mut self, triplet: Triplet, sorter: EdgeSorter) -> Result<u64> {
+    /// Stores the edges that `fill` pushes, which will be `edges` or more.
+    pub fn add_relation(
+        &mut self,
+        triplet: Triplet,
+        edges: u64,
+        fill: impl FnOnce(&mut EdgeSorter, Monitor<'_>) -> Result<()> + 'a,
+    ) {
+        let (within_type, mirrors) =
+            (triplet.source == triplet.destination, 1 + u64::from(self.is_undirected()));
+        let keys = if within_type { edges.saturating_mul(mirrors) } else { edges };
+        self.disk.1 = self.disk.1.max(keys.saturating_mul(8));
+        let offsets = 8 * u64::from(self.count(triplet.destination));
+        self.defer(edges.saturating_mul(4 * mirrors).saturating_add(offsets), move |builder| {
+            let mut sorter = builder.sorter(within_type)?;
+            fill(&mut sorter, builder.monitor())?;
+            builder.add_sorted(triplet, sorter, None)
+        });
+    }
+
+    pub fn sorter(&self, within_type: bool) -> Result<EdgeSorter> {
+        self.sorter_within(within_type, self.budget().spare(0, "sorting the edges")?)
+    }
+
+    /// A sorter that holds at most `memory` bytes.
+    pub fn sorter_within(&self, within_type: bool, memory: u64) -> Result<EdgeSorter> {
+        let symmetric = self.is_undirected() && within_type;
+        let rules = Rules { symmetric, deduplicate: self.options.deduplicate };
+        Ok(EdgeSorter::new(rules, memory as usize, self.writer.scratch_folder())?)
+    }
+
+    /// Writes a relation now. `columns` are those of the table that it came from.
+    pub fn add_sorted(
+        &mut self,
+        triplet: Triplet,
+        sorter: EdgeSorter,
+        columns: Option<[String; 2]>,
+    ) -> Result<()> {
         let mut relation =
             self.writer.relation(triplet.source, &triplet.name, triplet.destination)?;
-        let (edges, added) = sorter.finish(&mut relation, self.monitor)?;
-        self.writer.add_relation(relation)?;
-        self.relations.push(triplet);
-        self.added_edges += added;
-        Ok(edges)
+        relation.columns = columns;
+        self.tally.add(sorter.finish(
+            self.count(triplet.destination),
+            &mut relation,
+            self.monitor(),
+        )?);
+        self.relations.push((triplet, relation.edges()));
+        Ok(self.writer.add_relation(relation).map(drop)?)
+    }
+
+    fn for_each_edge(
+        &self,
+        relation: usize,
+        mut visit: impl FnMut(u32, u32) -> Result<()>,
+    ) -> Result<()> {
+        let mut done = 0_u64;
+        self.writer.for_each_edge(relation, |source, destination| {
+            if done.is_multiple_of(EDGES_PER_PROGRESS) {
+                self.monitor().advance("reversing edges", done, self.relations[relation].1)?;
+            }
+            done += 1;
+            visit(source, destination)
+        })
+    }
+
+    /// A hash of a relation's edges that ignores their order.
+    fn edge_digest(&self, relation: usize, reversed: bool) -> Result<u64> {
+        let (key, mut digest) = (Key::new(Purpose::Generate, 0), 0_u64);
+        self.for_each_edge(relation, |a, b| {
+            let (a, b) = if reversed { (b, a) } else { (a, b) };
+            digest = digest.wrapping_add(key.with(u64::from(a) << 32 | u64::from(b)).bits());
+            Ok(())
+        })?;
+        Ok(digest)
     }
 
     /// Adds `rev_<name>` for each relation between two types whose reverse is not stored already,
     /// under whatever name. Returns the new names.
     fn add_reverse_relations(&mut self) -> Result<Vec<String>> {
-        let stored = self.relations.clone();
-        let mut added = Vec::new();
-        for (id, triplet) in stored.iter().enumerate().filter(|(_, it)| it.source != it.destination)
-        {
+        let (stored, mut added) = (self.relations.clone(), Vec::new());
+        for (id, (triplet, edges)) in stored.iter().enumerate() {
             let (source, destination) = (triplet.destination, triplet.source);
-            let mut is_stored = false;
-            for (other, candidate) in stored.iter().enumerate() {
-                if (candidate.source, candidate.destination) == (source, destination) {
-                    is_stored |= self.edge_digest(other, false)? == self.edge_digest(id, true)?;
+            let mut is_stored = source == destination;
+            for (other, (candidate, count)) in stored.iter().enumerate() {
+                if !is_stored
+                    && (candidate.source, candidate.destination, count)
+                        == (source, destination, edges)
+                {
+                    is_stored = self.edge_digest(other, false)? == self.edge_digest(id, true)?;
                 }
             }
             if is_stored {
                 continue;
             }
             let mut reverse = Triplet { source, name: triplet.name.clone(), destination };
-            while reverse.name == triplet.name || self.relations.contains(&reverse) {
+            while reverse.name == triplet.name || self.relations.iter().any(|it| it.0 == reverse) {
                 reverse.name.insert_str(0, "rev_");
             }
-            let mut sorter = self.sorter(&reverse)?;
-            self.writer
-                .with_relation(id, |csc| edges(csc).try_for_each(|(a, b)| sorter.push(b, a)))?;
+            let mut sorter = self.sorter(false)?;
+            self.for_each_edge(id, |a, b| Ok(sorter.push(b, a)?))?;
             added.push(reverse.name.clone());
-            self.add_sorted(reverse, sorter)?;
+            self.add_sorted(reverse, sorter, None)?;
         }
         Ok(added)
     }
 
-    /// A hash of a relation's edges that ignores their order.
-    fn edge_digest(&self, relation: usize, reversed: bool) -> Result<u64> {
-        let key = Key::new(Purpose::Generate, 0);
-        self.writer.with_relation(relation, |csc| {
-            let pairs = edges(csc).map(|(a, b)| if reversed { (b, a) } else { (a, b) });
-            let hashes = pairs.map(|(a, b)| key.with(u64::from(a) << 32 | u64::from(b)).bits());
-            Ok(hashes.fold(0, u64::wrapping_add))
-        })
-    }
-
-    pub fn finish(mut self, replace: bool) -> Result<Imported> {
-        let direction = if self.undirected {
+    pub fn finish(mut self) -> Result<Imported> {
+        if !self.has_task {
+            let flags = ["--split-ratio", "--split-by", "--split-column", "--seed"];
+            self.options.refuse(&flags, "a graph without labels")?;
+        }
+        if !self.has_features {
+            self.options.refuse(&["--feature-dtype", "--link"], "a graph without features")?;
+        }
+        self.run_deferred()?;
+        let Tally { added: edges, dropped } = self.tally;
+        if self.options.deduplicate {
+            self.notes.push(format!("{dropped} repeated edges are dropped"));
+        }
+        let direction = if self.is_undirected() {
             let mut added = self.add_reverse_relations()?;
             added.iter_mut().for_each(|name| name.insert_str(0, "the relation "));
-            added.extend(
-                (self.added_edges > 0).then(|| format!("{} reverse edges", self.added_edges)),
-            );
+            added.extend((edges > 0).then(|| format!("{edges} reverse edges")));
             match &added[..] {
                 [] => "undirected: every edge already had its reverse".into(),
                 added => format!(
@@ -230,25 +313,20 @@ impl<'a> Builder<'a> {
         } else {
             "edges are taken as stored (import --undirected adds the missing reverses)".into()
         };
-        self.notes.insert(0, direction);
-        self.writer.set_undirected(self.undirected);
-        Ok(Imported { dataset: self.writer.finish(replace)?, notes: self.notes })
+        self.writer.set_conventions(self.is_undirected(), self.options.deduplicate);
+        let dataset = self.writer.finish(!self.job.keep_existing)?;
+        Ok(Imported { dataset, notes: self.notes, direction })
     }
 }
 
-fn edges(csc: Csc<'_>) -> impl Iterator<Item = (u32, u32)> {
-    (0..csc.offsets.len() as u32 - 1).flat_map(move |node| {
-        csc.neighbors(node).unwrap_or_default().iter().map(move |&source| (source, node))
-    })
-}
-
 /// Names are joined with colons, looked up as folders and printed on terminals.
-fn check_name(name: &str, origin: &Path) -> Result<()> {
+pub(crate) fn check_name(name: &str, origin: &Path) -> Result<()> {
     let is_forbidden = |letter: char| letter.is_control() || ":/\\".contains(letter);
     if name.is_empty() || name.len() > 200 || name == ".." || name.contains(is_forbidden) {
-        let shown: String = name.chars().take(40).collect();
-        let problem =
-            format!("{shown:?} cannot name a type: use 1 to 200 bytes, without ':' or slashes");
+        let problem = format!(
+            "{} cannot name a type: use 1 to 200 bytes, without ':' or slashes",
+            shown(name)
+        );
         return Err(invalid(origin, problem));
     }
     Ok(())

@@ -5,23 +5,27 @@ use std::path::{Path, PathBuf};
 use graphmill_dataset::{Labels, MAX_CLASSES, NewTask, Split};
 
 use crate::builder::Builder;
-use crate::numbers::Numbers;
+use crate::files::Numbers;
+use crate::splits::{self, Splits};
 use crate::{Result, invalid};
 
-const UNKNOWN: i32 = -1;
+pub(crate) const UNKNOWN: i32 = -1;
+/// A label, and a lot or a time while a split is made, and a place in that split.
+const BYTES_PER_NODE: u64 = 24;
 
 /// Rows of labels: one column of classes, or several columns of 0 and 1.
 pub(crate) struct LabelRows {
-    classes: Vec<i32>,
-    flags: Vec<i8>,
-    width: usize,
+    pub classes: Vec<i32>,
+    pub flags: Vec<i8>,
+    pub width: usize,
 }
 
 impl LabelRows {
     /// Reads a table in which NaN, an empty cell and a negative number all mean "unknown".
     pub fn read(table: Numbers, builder: &Builder<'_>) -> Result<Self> {
+        builder.budget().spare(4 * table.rows().unwrap_or(0), "reading the labels")?;
         let mut rows = Self::unknown(0, 1);
-        table.read::<f64>(builder.monitor, "reading labels", |chunk| {
+        table.read::<f64>(builder.monitor(), "reading labels", |chunk| {
             rows.width = chunk.width;
             if chunk.width > MAX_CLASSES {
                 return Err(
@@ -65,8 +69,16 @@ impl LabelRows {
         self.flags.iter().any(is_known) && !last.any(is_known)
     }
 
-    pub fn width(&self) -> usize {
-        self.width
+    /// Cuts the rows to `rows`, or adds unknown ones.
+    pub fn resize(&mut self, rows: usize) {
+        match self.width {
+            1 => self.classes.resize(rows, UNKNOWN),
+            width => self.flags.resize(rows * width, UNKNOWN as i8),
+        }
+    }
+
+    pub fn known_nodes(&self) -> impl Iterator<Item = u32> {
+        (0..self.rows() as u32).filter(|&node| self.view().is_known(node))
     }
 
     /// Gives `nodes` the known rows of `rows`, which is as wide as `self` and as long as `nodes`.
@@ -92,7 +104,7 @@ impl LabelRows {
             .or_else(|| merge(&mut self.flags, nodes, &rows.flags, self.width))
     }
 
-    fn view(&self) -> Labels<'_> {
+    pub fn view(&self) -> Labels<'_> {
         match self.width {
             1 => Labels::Classes(&self.classes),
             width => Labels::Flags { values: &self.flags, width },
@@ -104,13 +116,13 @@ impl LabelRows {
 #[derive(Default)]
 pub(crate) struct SplitNodes {
     pub nodes: Vec<u32>,
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
 impl SplitNodes {
     pub fn read(table: Numbers, node_type: usize, builder: &Builder<'_>) -> Result<Self> {
         let mut split = Self { nodes: Vec::new(), path: table.path().into() };
-        table.read::<i64>(builder.monitor, "reading splits", |chunk| {
+        table.read::<i64>(builder.monitor(), "reading splits", |chunk| {
             chunk.expect_width(1, "one node id")?;
             for at in 0..chunk.values.len() {
                 split.nodes.push(chunk.node(at, builder.count(node_type))?);
@@ -121,15 +133,93 @@ impl SplitNodes {
     }
 }
 
-/// Stores the task. `declared` is a class count and the file that states it.
-pub(crate) fn add_task(
+/// What a source says about its task.
+pub(crate) struct TaskParts<'a> {
+    pub node_type: usize,
+    pub labels: LabelRows,
+    /// The source's own split.
+    pub splits: Option<[SplitNodes; 3]>,
+    /// A value per node, if `--split-by` asks for one.
+    pub times: Option<Numbers>,
+    /// A class count, and the file that states it.
+    pub declared: Option<(u64, &'a Path)>,
+    pub class_names: Option<Vec<String>>,
+}
+
+impl TaskParts<'_> {
+    pub fn new(node_type: usize, labels: LabelRows, splits: Option<[SplitNodes; 3]>) -> Self {
+        Self { node_type, labels, splits, times: None, declared: None, class_names: None }
+    }
+}
+
+/// Splits the labelled nodes by their `times`, of which NaN is unknown.
+pub(crate) fn split_in_time(
     builder: &mut Builder<'_>,
-    node_type: usize,
-    rows: &LabelRows,
-    mut splits: [SplitNodes; 3],
-    declared: Option<(u64, &Path)>,
-    class_names: Option<Vec<String>>,
-) -> Result<()> {
+    labels: &LabelRows,
+    times: &[f64],
+) -> Result<Splits> {
+    builder.options.refuse(&["--seed"], "a split that follows time")?;
+    let timed = labels.known_nodes().map(|node| (times[node as usize], node));
+    let timed: Vec<_> = timed.filter(|(time, _)| !time.is_nan()).collect();
+    let (untimed, ratio) = (labels.known_nodes().count() - timed.len(), builder.options.ratio());
+    let splits = splits::in_time(timed, ratio);
+    let column = builder.options.split_by.clone().unwrap_or_default();
+    builder.notes.push(format!(
+        "the split follows '{column}': the earliest nodes train, and the latest test"
+    ));
+    if untimed > 0 {
+        builder
+            .notes
+            .push(format!("{untimed} labelled nodes have no '{column}', and are in no split"));
+    }
+    for ((split, nodes), share) in Split::ALL.into_iter().zip(&splits).zip(ratio) {
+        if nodes.is_empty() && share > 0.0 {
+            builder.notes.push(format!(
+                "the {split} split is empty: too many nodes have the same '{column}'"
+            ));
+        }
+    }
+    Ok(splits)
+}
+
+pub(crate) fn note_drawn_split(builder: &mut Builder<'_>) {
+    let ([train, valid, test], seed) = (builder.options.ratio(), builder.options.seed.unwrap_or(0));
+    builder.notes.push(format!(
+        "the split is drawn within each class (--split-ratio {train},{valid},{test} --seed {seed})"
+    ));
+}
+
+/// Stores the task of a layout, with its own split unless it has none or another is asked for.
+pub(crate) fn add_task(builder: &mut Builder<'_>, mut task: TaskParts<'_>) -> Result<()> {
+    if task.splits.is_some() && !builder.options.makes_split() {
+        builder.options.refuse(&["--seed"], "a stored split; --split-ratio draws one")?;
+        return store_task(builder, task);
+    }
+    let known = task.labels.known_nodes().count() as u64;
+    builder.budget().spare(known * BYTES_PER_NODE, "making a split")?;
+    let splits = if let Some(table) = task.times.take() {
+        let (path, mut times) = (table.path().to_owned(), Vec::new());
+        let rows = table.read::<f64>(builder.monitor(), "reading times", |chunk| {
+            times.extend(chunk.values);
+            chunk.expect_width(1, "one time")
+        })?;
+        builder.expect_rows(task.node_type, rows, &path)?;
+        split_in_time(builder, &task.labels, &times)?
+    } else {
+        builder.options.refuse(&["--split-by"], "this source, which has no such column")?;
+        note_drawn_split(builder);
+        let (nodes, labels) = (task.labels.known_nodes(), task.labels.view());
+        splits::stratified(nodes, labels, &builder.options, |key, node| key.with(node.into()))
+    };
+    let splits = Some(splits.map(|nodes| SplitNodes { nodes, path: PathBuf::new() }));
+    store_task(builder, TaskParts { splits, ..task })
+}
+
+/// Checks labels and splits against each other, and stores them.
+pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Result<()> {
+    let TaskParts { node_type, labels: rows, splits, declared, class_names, .. } = task;
+    let mut splits = splits.unwrap_or_default();
+    builder.has_task = true;
     let labels = rows.view();
     for (split, SplitNodes { nodes, path }) in Split::ALL.into_iter().zip(&mut splits) {
         nodes.sort_unstable();

@@ -1,28 +1,32 @@
-//! Other formats, and generated graphs, into a data set.
+//! Other formats, tables, downloads and generated graphs, into a data set.
 //!
 //! A reader knows one layout and nothing else: it finds the files and hands them to the
 //! `Builder`, which streams, checks and stores them the same way for every layout.
 
 pub mod arrays;
 mod builder;
-mod demo;
-mod edge_sort;
-mod graphbolt;
+mod edges;
+mod features;
+mod fetch;
+mod files;
+pub mod fuzzing;
 mod labels;
-mod npy_file;
-mod numbers;
-mod ogb;
-mod text_file;
+mod layouts;
+mod options;
+mod source;
+mod splits;
+mod tables;
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{Dataset, DatasetWriter, IoContext, Monitor};
+use graphmill_dataset::{Dataset, Monitor};
 
-use crate::builder::Builder;
+pub use crate::options::{FeatureDtype, ImportOptions, UnknownNodes};
+pub use crate::source::Source;
+pub use crate::tables::{Decimal, Tables};
 
 /// Changes whenever the same source would give another data set, so that caches are refilled.
-pub const IMPORT_VERSION: u32 = 1;
+pub const IMPORT_VERSION: u32 = 2;
 
 /// Why an import failed.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +37,12 @@ pub enum Error {
     /// An option is missing, or cannot take effect on this source.
     #[error("{0}")]
     Usage(String),
+    /// A download failed.
+    #[error("{0}")]
+    Network(String),
+    /// The import does not fit its budget of memory.
+    #[error("{0}")]
+    Memory(String),
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -41,26 +51,37 @@ fn invalid(path: impl Into<PathBuf>, problem: impl Into<String>) -> Error {
     graphmill_dataset::Error::invalid(path, problem).into()
 }
 
-/// Something that can be imported.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// The built-in generated graph.
-    Demo,
-    /// A folder in the CSV layout of the Open Graph Benchmark.
-    Ogb(PathBuf),
-    /// A GraphBolt `OnDiskDataset` folder with raw edges.
-    GraphBolt(PathBuf),
+/// The start of a user's text, quoted, for a message.
+fn shown(text: &str) -> String {
+    let start: String = text.chars().take(60).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
 }
 
-/// The choices that a source leaves open.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Whether to add reverse edges; `None` is the layout's convention.
-    pub undirected: Option<bool>,
-    /// Which of several splits to take.
-    pub split_name: Option<String>,
+/// Where an import writes, and what it may use.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// Where the data set goes.
+    pub out: &'a Path,
     /// Keep a data set that another process finishes first, rather than replace it.
     pub keep_existing: bool,
+    /// Where downloads are kept, if there is a cache.
+    pub downloads: Option<&'a Path>,
+    /// The data set that [`ImportOptions::like`] names.
+    pub like: Option<&'a Dataset>,
+    /// The most bytes that the process may hold.
+    pub memory: Option<u64>,
+    /// Gets the progress.
+    pub monitor: Monitor<'a>,
+    /// Gets what the user should know before the import ends.
+    pub announce: &'a (dyn Fn(&str) + Sync),
+}
+
+impl<'a> Job<'a> {
+    /// A job with no cache and no budget.
+    pub fn new(out: &'a Path, monitor: Monitor<'a>) -> Self {
+        let (downloads, like, memory) = (None, None, None);
+        Self { out, keep_existing: false, downloads, like, memory, monitor, announce: &|_| {} }
+    }
 }
 
 /// A finished import.
@@ -68,63 +89,8 @@ pub struct Options {
 pub struct Imported {
     /// The new data set.
     pub dataset: Dataset,
-    /// What was decided or noticed on the way, a sentence each.
+    /// What was decided or noticed on the way.
     pub notes: Vec<String>,
-}
-
-impl Source {
-    /// Recognises the layout of the folder at `path`.
-    pub fn detect(path: &Path) -> Result<Self> {
-        if path.join(graphbolt::METADATA).exists() {
-            Ok(Self::GraphBolt(path.into()))
-        } else if path.join("raw").is_dir() {
-            Ok(Self::Ogb(path.into()))
-        } else if path.exists() {
-            let problem = "not a layout that graphmill knows: expected a data set (manifest.json), \
-                           an OGB folder (raw/) or a GraphBolt folder (metadata.yaml)";
-            Err(invalid(path, problem))
-        } else {
-            let cause = "no such file or folder ('demo' is a built-in graph to try)";
-            Ok(Err(io::Error::new(io::ErrorKind::NotFound, cause)).cannot("open", path)?)
-        }
-    }
-
-    /// The files and folders that an import reads.
-    pub fn parts(&self) -> Vec<PathBuf> {
-        match self {
-            Self::Demo => Vec::new(),
-            Self::Ogb(folder) => vec![folder.join("raw"), folder.join("split")],
-            Self::GraphBolt(folder) => graphbolt::parts(folder),
-        }
-    }
-
-    /// Whether the layout's convention is to add the reverse edges.
-    pub fn is_undirected_by_default(&self) -> bool {
-        !matches!(self, Self::GraphBolt(_))
-    }
-
-    /// The name that the data set will have.
-    pub fn name(&self) -> String {
-        let (Self::Ogb(folder) | Self::GraphBolt(folder)) = self else { return "demo".into() };
-        let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
-        folder.file_name().unwrap_or("data".as_ref()).to_string_lossy().into_owned()
-    }
-
-    /// Writes the data set to `out`. A failure leaves `out` as it was.
-    pub fn import(&self, out: &Path, options: &Options, monitor: Monitor<'_>) -> Result<Imported> {
-        if options.split_name.is_some() && !matches!(self, Self::Ogb(_)) {
-            let problem =
-                "--split-name chooses among the splits of an OGB folder; this source has one";
-            return Err(Error::Usage(problem.into()));
-        }
-        let undirected = options.undirected.unwrap_or(self.is_undirected_by_default());
-        let mut builder =
-            Builder::new(DatasetWriter::create(out, &self.name())?, undirected, monitor);
-        match self {
-            Self::Demo => demo::generate(&mut builder)?,
-            Self::Ogb(folder) => ogb::read(folder, &mut builder, options)?,
-            Self::GraphBolt(folder) => graphbolt::read(folder, &mut builder)?,
-        }
-        builder.finish(!options.keep_existing)
-    }
+    /// What was done about the direction of the edges.
+    pub direction: String,
 }

@@ -10,6 +10,7 @@ pub enum Purpose {
     Validate = 4,
     Dropout = 5,
     Generate = 6,
+    Split = 7,
 }
 
 /// A path of integers (purpose, seed, step, node, ...) hashed into 64 random bits.

@@ -186,8 +186,9 @@ fn check_destination(out: &Path, data: &Data, ids: Option<&Path>) -> Result {
     };
     let place = folder.join(out.file_name().unwrap_or_default());
     let inputs = data
-        .source_parts()
-        .into_iter()
+        .source_parts
+        .iter()
+        .cloned()
         .chain([data.dataset.path().into()])
         .chain(ids.map(Into::into));
     match inputs

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use graphmill_dataset::durable::{self, Format};
-use graphmill_dataset::{Dataset, MAX_CLASSES, MAX_WIDTH, Task, TaskKind};
+use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_CLASSES, MAX_WIDTH, Task, TaskKind};
 use serde::{Deserialize, Serialize};
 
 use super::RECORD_FILE;
@@ -24,6 +24,8 @@ pub(crate) struct Record {
     pub fingerprint: String,
     /// Whether import added the reverse edges, as it then must to a newer source.
     pub undirected: bool,
+    #[serde(default)]
+    pub deduplicated: bool,
     pub settings: Settings,
     pub task: TaskRecord,
     pub relations: Vec<String>,
@@ -46,6 +48,9 @@ pub(crate) struct NodeTypeRecord {
     pub count: u32,
     #[serde(flatten)]
     pub encoding: Encoding,
+    /// What its features were made from, if that was tables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<Column>>,
 }
 
 fn triplets(dataset: &Dataset) -> Vec<String> {
@@ -67,6 +72,7 @@ impl Record {
             data_name: data.dataset.name().into(),
             fingerprint: data.dataset.fingerprint(),
             undirected: data.dataset.was_made_undirected(),
+            deduplicated: data.dataset.was_deduplicated(),
             settings,
             task: TaskRecord {
                 node_type: types[task.node_type].name.clone(),
@@ -81,6 +87,7 @@ impl Record {
                     name: it.name.clone(),
                     count: it.count,
                     encoding,
+                    columns: it.columns.as_ref().map(|it| it.features.clone()),
                 })
                 .collect(),
         }
@@ -151,10 +158,39 @@ impl Record {
                 format!("its {what} are {found:?}, and the model was trained on {trained:?}");
             return Err(Error::in_file(dataset.path(), problem));
         }
+        self.check_columns(dataset)?;
         let encoding =
             |name| self.node_types.iter().find(|it| it.name == name).map(|it| it.encoding.clone());
         let target = names().position(|name| name == self.task.node_type);
         Ok((names().filter_map(encoding).collect(), target.expect("the record names its own type")))
+    }
+
+    /// Refuses features that do not mean what those of training meant.
+    fn check_columns(&self, dataset: &Dataset) -> Result {
+        let is_whole_array = |it: &Column| matches!(it.encoding, ColumnEncoding::Array { .. });
+        for nodes in dataset.node_types() {
+            let trained = self
+                .node_types
+                .iter()
+                .find(|it| it.name == nodes.name)
+                .and_then(|it| it.columns.as_ref());
+            let difference = match (trained, nodes.columns.as_ref().map(|it| &it.features)) {
+                (Some(trained), Some(newer)) => Column::difference(trained, newer),
+                (Some(trained), None) if !trained.iter().all(is_whole_array) => {
+                    Some("they do not come from a table".into())
+                }
+                _ => None,
+            };
+            if let Some(difference) = difference {
+                let problem = format!(
+                    "the features of '{}' are encoded differently from those that the model was trained on: \
+                     {difference}; import the tables with --like {}",
+                    nodes.name, self.data
+                );
+                return Err(Error::in_file(dataset.path(), problem));
+            }
+        }
+        Ok(())
     }
 
     /// Refuses labels that do not mean what those of training meant.

@@ -50,7 +50,12 @@ impl StoredRun {
     /// Opens `data`, or else what the run was trained on.
     pub fn open_data(&self, context: &Context, data: Option<&Path>) -> Result<Data> {
         if let Some(path) = data {
-            return Data::open_as(context, path, Some(self.record.undirected));
+            return Data::open_as(
+                context,
+                path,
+                Some(self.record.undirected),
+                self.record.deduplicated,
+            );
         }
         let path = Path::new(&self.record.data);
         match Data::open(context, path) {

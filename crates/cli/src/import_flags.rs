@@ -1,0 +1,149 @@
+//! The flags of `import`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{BoolishValueParser, TypedValueParser};
+use graphmill::{Decimal, FeatureDtype, ImportOptions, Tables, UnknownNodes};
+
+use crate::training_flags::choice;
+
+const TABLES: &str = "Tables (a COLUMN is a name, or a number from 1; -1 is the last)";
+const TEXT: &str = "Text files, where they are ambiguous";
+const SPLIT: &str = "Split";
+
+#[derive(Args)]
+#[group(id = "tables", conflicts_with = "source")]
+pub struct TableFlags {
+    /// A row per edge: CSV, TSV, blank-separated or Parquet, or a folder of such files
+    #[arg(long, help_heading = TABLES, value_name = "FILE")]
+    edges: Option<PathBuf>,
+    /// A row per node [default: the nodes are those of the edges]
+    #[arg(long, help_heading = TABLES, value_name = "FILE")]
+    nodes: Option<PathBuf>,
+    /// The nodes' ids [default: the column named so, or the first]
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
+    id: Option<String>,
+    /// The only columns that become features [default: all that are fit]
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN,...", value_delimiter = ',')]
+    features: Option<Vec<String>>,
+    /// Columns that do not become features
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN,...", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Columns that are numbers, though they look like keys
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN,...", value_delimiter = ',')]
+    numbers: Vec<String>,
+    /// Columns that are categories, though they look like numbers or names
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN,...", value_delimiter = ',')]
+    categories: Vec<String>,
+    /// More features: .npy or .pt with a row per node, or .json from id to feature indices
+    #[arg(long, help_heading = TABLES, value_name = "FILE")]
+    node_features: Option<PathBuf>,
+    /// The edges' sources
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
+    src: Option<String>,
+    /// The edges' destinations
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
+    dst: Option<String>,
+
+    /// Whether the table of nodes has a header
+    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
+    nodes_header: Option<bool>,
+    /// Whether the table of edges has one
+    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
+    edges_header: Option<bool>,
+    /// What separates the cells: one character, tab or space
+    #[arg(long, help_heading = TEXT, value_name = "CHARACTER")]
+    delimiter: Option<String>,
+    /// What stands before the fraction of a number
+    #[arg(long, help_heading = TEXT, value_name = "MARK", value_parser = choice::<Decimal>(Decimal::NAMES))]
+    decimal: Option<Decimal>,
+    /// The encoding of text that is not Unicode, such as windows-1252
+    #[arg(long, help_heading = TEXT, value_name = "NAME")]
+    encoding: Option<String>,
+}
+
+fn yes_or_no() -> impl TypedValueParser<Value = bool> {
+    BoolishValueParser::new()
+}
+
+impl TableFlags {
+    pub fn tables(self) -> Tables {
+        let mut tables = Tables::default();
+        macro_rules! copy {
+            ($($field:ident),*) => { $(tables.$field = self.$field;)* };
+        }
+        copy! {
+            nodes, id, features, ignore, numbers, categories, node_features, src, dst,
+            nodes_header, edges_header, delimiter, decimal, encoding
+        }
+        tables.edges = self.edges.unwrap_or_default();
+        tables
+    }
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct ImportFlags {
+    /// Add the missing reverse edges [default for tables, OGB and IGB]
+    #[arg(long, conflicts_with = "directed")]
+    undirected: bool,
+    /// Take the edges as stored [default for GraphBolt, PyG and DGL folders]
+    #[arg(long)]
+    directed: bool,
+    /// Keep one of each repeated edge
+    #[arg(long)]
+    deduplicate: bool,
+    /// The type that features are stored in; f16 and bf16 halve the file [default: their own]
+    #[arg(long, value_name = "TYPE", value_parser = choice::<FeatureDtype>(FeatureDtype::NAMES))]
+    feature_dtype: Option<FeatureDtype>,
+    /// Use arrays of features where they lie, in place of copying them
+    #[arg(long)]
+    link: bool,
+
+    /// What is to be predicted; an empty cell is an unlabelled node
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
+    label: Option<String>,
+    /// What becomes of an edge whose end is not in the table of nodes [default: error]
+    #[arg(long, help_heading = TABLES, value_name = "HOW", value_parser = choice::<UnknownNodes>(UnknownNodes::NAMES))]
+    unknown_nodes: Option<UnknownNodes>,
+    /// Encode the tables as those of an earlier data set, so that its models can score them
+    #[arg(long, help_heading = TABLES, value_name = "DATA")]
+    like: Option<PathBuf>,
+
+    /// Which split to take, where an OGB folder has several
+    #[arg(long, help_heading = SPLIT, value_name = "NAME")]
+    split_name: Option<String>,
+    /// Draw a split with these shares of each class [default, if none is stored: 0.6,0.2,0.2]
+    #[arg(long, help_heading = SPLIT, value_name = "TRAIN,VALID,TEST", value_parser = shares)]
+    split_ratio: Option<[f64; 3]>,
+    /// Split in the order of a time or a number, the earliest nodes for training
+    #[arg(long, help_heading = SPLIT, value_name = "COLUMN")]
+    split_by: Option<String>,
+    /// Take the split from a column of train, valid and test
+    #[arg(long, help_heading = SPLIT, value_name = "COLUMN")]
+    split_column: Option<String>,
+    /// Fixes a split that is drawn [default: 0]
+    #[arg(long, help_heading = SPLIT, value_name = "N")]
+    seed: Option<u64>,
+}
+
+fn shares(text: &str) -> Result<[f64; 3], &'static str> {
+    let shares: Option<Vec<_>> = text.split(',').map(|it| it.trim().parse().ok()).collect();
+    shares.and_then(|it| it.try_into().ok()).ok_or("expected three shares, such as 0.6,0.2,0.2")
+}
+
+impl ImportFlags {
+    pub fn options(self) -> ImportOptions {
+        let mut options = ImportOptions::default();
+        macro_rules! copy {
+            ($($field:ident),*) => { $(options.$field = self.$field;)* };
+        }
+        copy! {
+            deduplicate, feature_dtype, link, label, unknown_nodes, like, split_name, split_ratio,
+            split_by, split_column, seed
+        }
+        options.undirected = (self.undirected || self.directed).then_some(self.undirected);
+        options
+    }
+}

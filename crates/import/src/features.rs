@@ -1,0 +1,157 @@
+//! Rows of features into a data set: checked, and copied in the type that is wanted, or linked.
+
+use graphmill_dataset::npy::{Dtype, Element};
+use graphmill_dataset::{ArrayWriter, LinkWriter};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use crate::builder::Builder;
+use crate::files::Numbers;
+use crate::{Error, FeatureDtype, Result};
+
+enum Sink {
+    F32(ArrayWriter<f32>),
+    F16(ArrayWriter<f16>),
+    Bf16(ArrayWriter<bf16>),
+    Link(Box<LinkWriter>),
+}
+
+/// Streams the features of one node type.
+pub(crate) struct FeatureWriter {
+    node_type: usize,
+    dtype: Dtype,
+    sink: Sink,
+}
+
+fn narrowed<T: Element>(values: &[f32]) -> Vec<T>
+where
+    [T]: HalfFloatSliceExt,
+{
+    let mut narrow = vec![T::zeroed(); values.len()];
+    narrow.convert_from_f32_slice(values);
+    narrow
+}
+
+impl FeatureWriter {
+    pub fn new(builder: &Builder<'_>, node_type: usize, dtype: Dtype) -> Result<Self> {
+        let sink = match dtype {
+            Dtype::F16 => Sink::F16(builder.writer.features(node_type)?),
+            Dtype::Bf16 => Sink::Bf16(builder.writer.features(node_type)?),
+            _ => Sink::F32(builder.writer.features(node_type)?),
+        };
+        Ok(Self { node_type, dtype, sink })
+    }
+
+    /// The place of the first of `values` that cannot be stored, and the end of a sentence on it.
+    pub fn find_unfit(dtype: Dtype, values: &[f32]) -> Option<(usize, String)> {
+        // From these on, a value rounds to infinity.
+        let limit = match dtype {
+            Dtype::F16 => 65_520.0,
+            Dtype::Bf16 => f32::from_bits(0x7f7f_8000),
+            _ => f32::INFINITY,
+        };
+        // Without an early exit, the usual case vectorises.
+        if values.iter().fold(true, |all, value| all & (value.abs() < limit)) {
+            return None;
+        }
+        let at = values.iter().position(|value| value.is_nan() || value.abs() >= limit)?;
+        let problem = match values[at] {
+            value if value.is_nan() => "is NaN; replace it with a finite number".into(),
+            value if value.is_finite() => {
+                format!("is {value}, too large for --feature-dtype {dtype}")
+            }
+            _ => "is infinite, or too large for f32; replace it with a finite number".into(),
+        };
+        Some((at, problem))
+    }
+
+    /// Adds whole rows, which [`find_unfit`](Self::find_unfit) has passed.
+    pub fn append(&mut self, values: &[f32]) -> Result<()> {
+        match (&mut self.sink, self.dtype) {
+            (Sink::F32(array), _) => array.append(values)?,
+            (Sink::F16(array), _) => array.append(&narrowed(values))?,
+            (Sink::Bf16(array), _) => array.append(&narrowed(values))?,
+            (Sink::Link(link), Dtype::F16) => {
+                link.append(bytemuck::cast_slice(&narrowed::<f16>(values)))
+            }
+            (Sink::Link(link), Dtype::Bf16) => {
+                link.append(bytemuck::cast_slice(&narrowed::<bf16>(values)))
+            }
+            (Sink::Link(link), _) => link.append(bytemuck::cast_slice(values)),
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, builder: &mut Builder<'_>, width: usize) -> Result<()> {
+        let shape = [builder.count(self.node_type).into(), width as u64];
+        match self.sink {
+            Sink::F32(array) => builder.writer.set_features(self.node_type, array, width)?,
+            Sink::F16(array) => builder.writer.set_features(self.node_type, array, width)?,
+            Sink::Bf16(array) => builder.writer.set_features(self.node_type, array, width)?,
+            Sink::Link(link) => {
+                builder.writer.link_features(self.node_type, link.finish(self.dtype, shape))
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Builder<'_> {
+    /// The type that features are stored in: `f16` and `bf16` as they come, and all else as `f32`.
+    pub fn stored_dtype(&mut self, given: Dtype) -> Dtype {
+        self.has_features = true;
+        match (self.options.feature_dtype, given) {
+            (Some(FeatureDtype::F16), _) | (None, Dtype::F16) => Dtype::F16,
+            (Some(FeatureDtype::Bf16), _) | (None, Dtype::Bf16) => Dtype::Bf16,
+            _ => Dtype::F32,
+        }
+    }
+
+    /// Stores a row of features per node.
+    pub fn add_features(&mut self, node_type: usize, mut table: Numbers) -> Result<()> {
+        let path = table.path().to_owned();
+        if let Some(rows) = table.rows() {
+            self.expect_rows(node_type, rows, &path)?;
+        }
+        let array = if let Numbers::Array(array) = &table { Some(array) } else { None };
+        let dtype = self.stored_dtype(array.map_or(Dtype::F32, |it| it.dtype));
+        let link = match array.filter(|it| it.dtype == dtype && it.is_mappable()) {
+            _ if !self.options.link => None,
+            Some(array) => Some(Box::new(LinkWriter::new(&path, array.offset)?)),
+            None => {
+                return Err(Error::Usage(format!(
+                    "--link: {} has to be converted, since it is not an uncompressed array of {dtype} in C order",
+                    path.display()
+                )));
+            }
+        };
+        if link.is_some() {
+            self.notes.push(format!(
+                "{} is linked, so it must stay where it is, unchanged",
+                path.display()
+            ));
+        }
+        let bytes = u64::from(self.count(node_type)) * (table.width()? * dtype.size()) as u64;
+        self.defer(if link.is_some() { 0 } else { bytes }, move |builder| {
+            let mut writer = match link {
+                Some(link) => FeatureWriter { node_type, dtype, sink: Sink::Link(link) },
+                None => FeatureWriter::new(builder, node_type, dtype)?,
+            };
+            let mut width = table.width()?.max(1);
+            let rows = table.read::<f32>(builder.monitor(), "reading features", |chunk| {
+                width = chunk.width;
+                if let Some((at, problem)) = FeatureWriter::find_unfit(dtype, chunk.values) {
+                    let (node, column) = (chunk.first_row + (at / width) as u64, at % width + 1);
+                    return Err(chunk.error(
+                        at,
+                        format!("the feature of node {node} in column {column} {problem}"),
+                    ));
+                }
+                writer.append(chunk.values)
+            })?;
+            builder.expect_rows(node_type, rows, &path)?;
+            writer.finish(builder, width)
+        });
+        Ok(())
+    }
+}

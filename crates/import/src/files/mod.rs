@@ -1,0 +1,17 @@
+//! The containers that layouts keep their arrays in: text, NumPy's files and torch's.
+
+mod array_file;
+mod lines;
+mod number_lines;
+mod numbers;
+mod pickle;
+mod torch;
+mod zip_members;
+
+pub(crate) use array_file::{ArrayFile, Bytes};
+pub(crate) use lines::{Lines, MAX_LINE_BYTES, inflated};
+pub(crate) use number_lines::NumberLines;
+pub(crate) use numbers::{Number, Numbers};
+pub(crate) use pickle::Object;
+pub(crate) use torch::TorchFile;
+pub(crate) use zip_members::ZipMembers;

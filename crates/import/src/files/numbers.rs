@@ -1,0 +1,192 @@
+//! Tables of numbers, read in chunks from text or from an array behind one interface.
+
+use std::path::Path;
+
+use graphmill_dataset::Monitor;
+
+use super::{ArrayFile, NumberLines};
+use crate::{Error, Result, invalid};
+
+/// A type that cells are read as: `i64` for ids, `f32` for features, `f64` for labels.
+pub(crate) trait Number: Copy + Default + Send + Sync {
+    /// Completes "'x' is not ...".
+    const EXPECTED: &str;
+
+    fn from_integer(value: i64) -> Self;
+    fn from_float(value: f64) -> Option<Self>;
+
+    fn from_text(text: &str) -> Option<Self> {
+        Self::from_float(text.parse().ok()?)
+    }
+}
+
+impl Number for i64 {
+    const EXPECTED: &str = "a whole number";
+
+    fn from_integer(value: i64) -> Self {
+        value
+    }
+
+    /// `numpy.savetxt` and spreadsheets write ids as 3.0 or 3.000e+00.
+    fn from_float(value: f64) -> Option<Self> {
+        (value.fract() == 0.0).then_some(value as i64)
+    }
+}
+
+impl Number for f32 {
+    const EXPECTED: &str = "a number";
+
+    fn from_integer(value: i64) -> Self {
+        value as f32
+    }
+
+    fn from_float(value: f64) -> Option<Self> {
+        Some(value as f32)
+    }
+
+    fn from_text(text: &str) -> Option<Self> {
+        text.parse().ok()
+    }
+}
+
+impl Number for f64 {
+    const EXPECTED: &str = "a number";
+
+    fn from_integer(value: i64) -> Self {
+        value as f64
+    }
+
+    fn from_float(value: f64) -> Option<Self> {
+        Some(value)
+    }
+
+    /// An empty label is a missing one, which is how pandas writes NaN.
+    fn from_text(text: &str) -> Option<Self> {
+        if text.is_empty() { Some(f64::NAN) } else { text.parse().ok() }
+    }
+}
+
+/// Consecutive rows of a table.
+pub(crate) struct Chunk<'a, T> {
+    pub values: &'a [T],
+    pub width: usize,
+    /// The number of rows before this chunk.
+    pub first_row: u64,
+    pub path: &'a Path,
+    /// Says where a row of this chunk is in the file, such as "line 7".
+    pub locate: &'a dyn Fn(usize) -> String,
+}
+
+impl<T> Chunk<'_, T> {
+    /// An error about `values[at]`.
+    pub fn error(&self, at: usize, problem: impl std::fmt::Display) -> Error {
+        invalid(self.path, format!("{}: {problem}", (self.locate)(at / self.width)))
+    }
+
+    pub fn expect_width(&self, width: usize, holding: &str) -> Result<()> {
+        if self.width == width {
+            return Ok(());
+        }
+        Err(self.error(0, format!("expected {holding}, found {} values", self.width)))
+    }
+}
+
+impl Chunk<'_, i64> {
+    /// `values[at]` as the id of one of `count` nodes.
+    #[inline]
+    pub fn node(&self, at: usize, count: u32) -> Result<u32> {
+        let id = self.values[at];
+        if (id as u64) < count.into() { Ok(id as u32) } else { Err(self.out_of_range(at, count)) }
+    }
+
+    #[cold]
+    fn out_of_range(&self, at: usize, count: u32) -> Error {
+        let (id, last) = (self.values[at], i64::from(count) - 1);
+        self.error(
+            at,
+            format!(
+                "node {id} is out of range: there are {count} nodes, with ids from 0 to {last}"
+            ),
+        )
+    }
+}
+
+/// A file that holds a table of numbers.
+pub(crate) enum Numbers {
+    Text(NumberLines),
+    Array(ArrayFile),
+}
+
+impl From<ArrayFile> for Numbers {
+    fn from(array: ArrayFile) -> Self {
+        Self::Array(array)
+    }
+}
+
+impl Numbers {
+    pub fn text(path: &Path) -> Result<Self> {
+        NumberLines::open(path).map(Self::Text)
+    }
+
+    pub fn npy(path: &Path) -> Result<Self> {
+        ArrayFile::npy(path).map(Self::Array)
+    }
+
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Text(file) => file.path(),
+            Self::Array(file) => &file.path,
+        }
+    }
+
+    /// The number of rows, if it is known before reading.
+    pub fn rows(&self) -> Option<u64> {
+        match self {
+            Self::Text(_) => None,
+            Self::Array(file) => file.shape.first().copied(),
+        }
+    }
+
+    /// The number of columns, or a lower bound.
+    pub fn width(&mut self) -> Result<usize> {
+        match self {
+            Self::Text(file) => Ok(file.least_width()),
+            Self::Array(file) => Ok(file.size()?.1),
+        }
+    }
+
+    /// Streams a table of edges, among `counts` sources and destinations, and returns their number.
+    pub fn read_edges(
+        self,
+        [sources, destinations]: [u32; 2],
+        monitor: Monitor<'_>,
+        mut take: impl FnMut(u32, u32) -> Result<()>,
+    ) -> Result<u64> {
+        self.read::<i64>(monitor, "reading edges", |chunk| {
+            chunk.expect_width(2, "a source and a destination")?;
+            for at in (0..chunk.values.len()).step_by(2) {
+                take(chunk.node(at, sources)?, chunk.node(at + 1, destinations)?)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Streams the table through `take`, and returns the number of rows.
+    pub fn read<T: Number>(
+        self,
+        monitor: Monitor<'_>,
+        stage: &str,
+        mut take: impl FnMut(Chunk<'_, T>) -> Result<()>,
+    ) -> Result<u64> {
+        let mut advance = |done, total| Ok(monitor.advance(stage, done, total)?);
+        match self {
+            Self::Text(file) => file.read(&mut advance, &mut take),
+            Self::Array(file) => file.read(&mut advance, &mut take),
+        }
+    }
+}
+
+/// Receives the share of a file that has been read, and may stop the reading.
+pub(crate) type Advance<'a> = &'a mut dyn FnMut(u64, u64) -> Result<()>;
+/// Receives the chunks of a table in order.
+pub(crate) type Take<'a, T> = &'a mut dyn FnMut(Chunk<'_, T>) -> Result<()>;

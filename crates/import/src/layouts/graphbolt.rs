@@ -1,0 +1,298 @@
+//! GraphBolt's `OnDiskDataset` folder, before or after DGL preprocesses it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::fused_csc::FusedCsc;
+use super::read_yaml;
+use crate::builder::{Builder, DEFAULT_NODE_TYPE, DEFAULT_RELATION};
+use crate::files::{ArrayFile, Numbers, TorchFile};
+use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
+use crate::{Error, Result, invalid};
+
+const METADATA: &str = "metadata.yaml";
+const PREPROCESSED: &str = "preprocessed";
+
+// Lists are optional because writers leave keys out or set them to null.
+#[derive(Deserialize)]
+struct Metadata {
+    graph: Option<Graph>,
+    graph_topology: Option<Topology>,
+    feature_data: Option<Vec<Entry>>,
+    tasks: Option<Vec<Task>>,
+}
+
+#[derive(Deserialize)]
+struct Graph {
+    nodes: Vec<Nodes>,
+    edges: Option<Vec<Entry>>,
+}
+
+#[derive(Deserialize)]
+struct Topology {
+    path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Nodes {
+    r#type: Option<String>,
+    num: u64,
+}
+
+/// An array on disk: edges, a feature, or part of a set.
+#[derive(Deserialize)]
+struct Entry {
+    domain: Option<String>,
+    r#type: Option<String>,
+    name: Option<String>,
+    format: String,
+    path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Task {
+    num_classes: Option<u64>,
+    train_set: Option<Vec<Set>>,
+    validation_set: Option<Vec<Set>>,
+    test_set: Option<Vec<Set>>,
+}
+
+#[derive(Deserialize)]
+struct Set {
+    r#type: Option<String>,
+    data: Vec<Entry>,
+}
+
+struct Reader<'a, 'b> {
+    root: &'a Path,
+    metadata: PathBuf,
+    builder: &'a mut Builder<'b>,
+    /// What an entry without a type refers to: the node type, if there is just one.
+    only_type: Option<String>,
+}
+
+impl Metadata {
+    /// Every file that it names.
+    fn files(&self) -> impl Iterator<Item = &Path> {
+        let tasks = self.tasks.iter().flatten();
+        let sets = tasks.flat_map(|it| [&it.train_set, &it.validation_set, &it.test_set]);
+        let edges = self.graph.iter().flat_map(|graph| &graph.edges);
+        let entries =
+            edges.chain(&self.feature_data).chain(sets.flatten().flatten().map(|set| &set.data));
+        let topology = self.graph_topology.iter().map(|it| it.path.as_path());
+        entries.flatten().map(|entry| entry.path.as_path()).chain(topology)
+    }
+}
+
+pub(super) fn is_at(folder: &Path) -> bool {
+    folder.join(METADATA).exists() || folder.join(PREPROCESSED).join(METADATA).exists()
+}
+
+/// The folder that paths start from, the metadata to read, and where that lies. The raw files come
+/// first if they are all there, since they may have changed after DGL last saw them.
+fn choose(folder: &Path) -> Result<(PathBuf, Metadata, PathBuf)> {
+    let (own, preprocessed) = (folder.join(METADATA), folder.join(PREPROCESSED).join(METADATA));
+    let is_whole = |it: &Metadata| it.files().all(|path| folder.join(path).exists());
+    let (metadata, path) = match read_yaml::<Metadata>(&own) {
+        Ok(metadata) if is_whole(&metadata) => (metadata, own),
+        _ if preprocessed.exists() => (read_yaml(&preprocessed)?, preprocessed),
+        metadata => (metadata?, own),
+    };
+    let is_inside = folder.canonicalize().is_ok_and(|it| it.ends_with(PREPROCESSED));
+    let root =
+        if is_inside && metadata.graph.is_none() { folder.join("..") } else { folder.into() };
+    Ok((root, metadata, path))
+}
+
+pub(super) fn parts(folder: &Path) -> Vec<PathBuf> {
+    let Ok((root, metadata, path)) = choose(folder) else { return Vec::new() };
+    metadata.files().map(|file| root.join(file)).chain([path]).collect()
+}
+
+pub(super) fn read(folder: &Path, builder: &mut Builder<'_>) -> Result<()> {
+    builder.options.refuse(&["--label", "--split-name"], "a GraphBolt folder")?;
+    let (root, metadata, path) = choose(folder)?;
+    let (node_types, topology) = match (&metadata.graph, &metadata.graph_topology) {
+        (Some(graph), _) => {
+            let name = |it: &Nodes| it.r#type.as_deref().unwrap_or(DEFAULT_NODE_TYPE).to_owned();
+            (graph.nodes.iter().map(|it| (name(it), it.num)).collect(), None)
+        }
+        (None, Some(topology)) => {
+            let graph = FusedCsc::open(&root.join(&topology.path))?;
+            (graph.node_types(), Some(graph))
+        }
+        (None, None) => return Err(invalid(path, "there is no 'graph' and no 'graph_topology'")),
+    };
+    let names: Vec<_> = node_types.iter().map(|(name, _)| name.as_str()).collect();
+    if names.is_empty() {
+        return Err(invalid(path, "graph.nodes is empty"));
+    }
+    for (name, count) in &node_types {
+        builder.add_node_type(name, *count, &path)?;
+    }
+
+    let only_type = (names.len() == 1).then(|| names[0].to_owned());
+    let mut reader = Reader { root: &root, metadata: path, builder, only_type };
+    let features = metadata.feature_data.unwrap_or_default();
+    reader.features(&features, &names)?;
+    let tasks = metadata.tasks.unwrap_or_default();
+    if tasks.len() > 1 {
+        reader.builder.notes.push(format!("the first of {} tasks is taken", tasks.len()));
+    }
+    tasks.first().map_or(Ok(()), |task| reader.task(task, &features))?;
+    let mut edges = metadata.graph.iter().flat_map(|graph| graph.edges.iter().flatten());
+    edges.try_for_each(|entry| reader.edges(entry))?;
+    topology.map_or(Ok(()), |graph| graph.add_relations(builder))
+}
+
+impl Reader<'_, '_> {
+    fn error(&self, problem: impl Into<String>) -> Error {
+        invalid(&self.metadata, problem)
+    }
+
+    fn node_type(&self, name: &Option<String>) -> Result<usize> {
+        let name = name.as_ref().or(self.only_type.as_ref());
+        let name =
+            name.ok_or_else(|| self.error("in a typed graph, every entry needs a 'type'"))?;
+        self.builder.node_type(name, &self.metadata)
+    }
+
+    fn open(&self, entry: &Entry) -> Result<Numbers> {
+        let path = self.root.join(&entry.path);
+        match entry.format.as_str() {
+            "numpy" => Numbers::npy(&path),
+            "csv" => Numbers::text(&path),
+            "torch" => TorchFile::open(&path)?.root_array().map(Numbers::Array),
+            other => Err(invalid(path, format!("the format '{other}' is not numpy, torch or csv"))),
+        }
+    }
+
+    fn features(&mut self, entries: &[Entry], type_names: &[&str]) -> Result<()> {
+        let mut by_type = vec![Vec::new(); type_names.len()];
+        let mut left_out = Vec::new();
+        for entry in entries {
+            match entry.domain.as_deref() {
+                Some("node") => by_type[self.node_type(&entry.r#type)?].push(entry),
+                _ => left_out.push(entry),
+            }
+        }
+        for (node_type, mut entries) in by_type.into_iter().enumerate() {
+            let chosen = match entries.iter().position(|it| it.name.as_deref() == Some("feat")) {
+                Some(at) => entries.remove(at),
+                None if entries.is_empty() => continue,
+                // Any other name could be the labels, which must never become the input.
+                None => {
+                    let (name, found) = (type_names[node_type], names_of(&entries));
+                    let note = format!(
+                        "'{name}' has no feature named 'feat', so it has none; rename one of {found} to use it"
+                    );
+                    self.builder.notes.push(note);
+                    continue;
+                }
+            };
+            self.builder.add_features(node_type, self.open(chosen)?)?;
+            left_out.extend(entries);
+        }
+        if !left_out.is_empty() {
+            self.builder.notes.push(format!("left out of feature_data: {}", names_of(&left_out)));
+        }
+        Ok(())
+    }
+
+    fn edges(&mut self, entry: &Entry) -> Result<()> {
+        let names: Vec<&str> = match (&entry.r#type, &self.only_type) {
+            (Some(triplet), _) => triplet.split(':').collect(),
+            (None, Some(only)) => vec![only, DEFAULT_RELATION, only],
+            (None, None) => Vec::new(),
+        };
+        let names = names
+            .try_into()
+            .map_err(|_| self.error("each edge 'type' must be source:relation:destination"))?;
+        let triplet = self.builder.triplet(names, &self.metadata)?;
+        let table = match self.open(entry)? {
+            Numbers::Array(array) => ArrayFile::edges_in_columns(array)?.into(),
+            text => text,
+        };
+        self.builder.add_edges(triplet, table);
+        Ok(())
+    }
+
+    /// The feature that `--split-by` names.
+    fn times(&self, node_type: usize, features: &[Entry]) -> Result<Option<Numbers>> {
+        let Some(name) = &self.builder.options.split_by else { return Ok(None) };
+        let is_own = |it: &&Entry| {
+            it.domain.as_deref() == Some("node")
+                && self.node_type(&it.r#type).ok() == Some(node_type)
+        };
+        let own: Vec<_> = features.iter().filter(is_own).collect();
+        match own.iter().find(|it| it.name.as_ref() == Some(name)) {
+            Some(entry) => self.open(entry).map(Some),
+            None => Err(Error::Usage(format!(
+                "--split-by {name}: the features are [{}]",
+                names_of(&own)
+            ))),
+        }
+    }
+
+    fn task(&mut self, task: &Task, features: &[Entry]) -> Result<()> {
+        let mut target = None;
+        let mut labels: Option<LabelRows> = None;
+        let mut splits: [SplitNodes; 3] = Default::default();
+        for (sets, split) in
+            [&task.train_set, &task.validation_set, &task.test_set].into_iter().zip(&mut splits)
+        {
+            let sets = sets.as_deref().unwrap_or_default();
+            let Some(set) = sets.first() else { continue };
+            let node_type = self.node_type(&set.r#type)?;
+            if sets.len() > 1 || *target.get_or_insert(node_type) != node_type {
+                return Err(
+                    self.error("the task is on several node types; graphmill trains on one")
+                );
+            }
+            let named = |names: &[&str]| {
+                set.data.iter().find(|it| names.contains(&it.name.as_deref().unwrap_or("")))
+            };
+            let seeds = named(&["seeds", "seed_nodes"]).ok_or_else(|| {
+                self.error("a set has no 'seeds'; only node classification tasks can be read")
+            })?;
+            *split = SplitNodes::read(self.open(seeds)?, node_type, self.builder)?;
+
+            let Some(entry) = named(&["labels"]) else { continue };
+            let (path, rows) =
+                (self.root.join(&entry.path), LabelRows::read(self.open(entry)?, self.builder)?);
+            if rows.rows() != split.nodes.len() {
+                return Err(invalid(
+                    path,
+                    format!("{} labels for {} seeds", rows.rows(), split.nodes.len()),
+                ));
+            }
+            if rows.rows() == 0 {
+                continue;
+            }
+            let count = self.builder.count(node_type) as usize;
+            let all = labels.get_or_insert_with(|| LabelRows::unknown(count, rows.width));
+            if all.width != rows.width {
+                return Err(invalid(
+                    path,
+                    format!("{} label columns, but an earlier set has {}", rows.width, all.width),
+                ));
+            }
+            if let Some(node) = all.assign(&split.nodes, &rows) {
+                return Err(invalid(path, format!("node {node} is given two different labels")));
+            }
+        }
+        let Some(node_type) = target else { return Ok(()) };
+        let labels =
+            labels.unwrap_or_else(|| LabelRows::unknown(self.builder.count(node_type) as usize, 1));
+        let declared = task.num_classes.map(|count| (count, self.metadata.as_path()));
+        let (times, task) =
+            (self.times(node_type, features)?, TaskParts::new(node_type, labels, Some(splits)));
+        add_task(self.builder, TaskParts { declared, times, ..task })
+    }
+}
+
+fn names_of(entries: &[&Entry]) -> String {
+    let names = entries.iter().map(|entry| format!("{:?}", entry.name.as_deref().unwrap_or("")));
+    names.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,121 @@
+//! The choices that a source leaves open.
+
+use std::path::PathBuf;
+
+use crate::{Error, Result};
+
+const DEFAULT_RATIO: [f64; 3] = [0.6, 0.2, 0.2];
+
+graphmill_dataset::choices! {
+    /// What becomes of an edge whose end is not in the table of nodes.
+    UnknownNodes {
+        /// The import fails.
+        Error = "error",
+        /// The edge is left out.
+        Skip = "skip",
+        /// The node is added, without a label and with imputed features.
+        Add = "add",
+    }
+
+    /// The type that features are stored in.
+    FeatureDtype {
+        /// Single precision.
+        F32 = "f32",
+        /// Half the size: three digits, and values up to 65,504.
+        F16 = "f16",
+        /// Half the size: two digits, and the range of `f32`.
+        Bf16 = "bf16",
+    }
+}
+
+/// The options of an import. Each is a flag of `graphmill import`; `docs/data.md` has the details.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ImportOptions {
+    /// Whether to add the missing reverse edges. By default the source's convention decides.
+    pub undirected: Option<bool>,
+    /// Whether to keep only one of each repeated edge.
+    pub deduplicate: bool,
+    /// The column of labels, or which of a layout's labels to take.
+    pub label: Option<String>,
+    /// Which of an OGB folder's splits to take, where it has several.
+    pub split_name: Option<String>,
+    /// Draws a split with these shares of training, validation and test nodes.
+    pub split_ratio: Option<[f64; 3]>,
+    /// Splits in the order of this column, the earliest nodes first.
+    pub split_by: Option<String>,
+    /// Takes the split from this column of a table.
+    pub split_column: Option<String>,
+    /// Fixes a split that is drawn.
+    pub seed: Option<u64>,
+    /// What becomes of an edge whose end is not in the table of nodes.
+    pub unknown_nodes: Option<UnknownNodes>,
+    /// An earlier data set, whose tables these are a newer version of.
+    pub like: Option<PathBuf>,
+    /// The type that features are stored in; by default, the one that they come in.
+    pub feature_dtype: Option<FeatureDtype>,
+    /// Whether to leave arrays of features where they lie, in place of copying them.
+    pub link: bool,
+}
+
+impl ImportOptions {
+    /// Refuses values that are wrong whatever the source.
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Some(ratio @ [train, valid, test]) = self.split_ratio
+            && !(train > 0.0
+                && valid >= 0.0
+                && test >= 0.0
+                && ratio.iter().sum::<f64>() < 1.0 + 1e-6)
+        {
+            return Err(Error::Usage(format!(
+                "--split-ratio takes three shares that add up to 1 at most, the first above 0, \
+                 such as 0.6,0.2,0.2; not {train},{valid},{test}"
+            )));
+        }
+        let drawn = [
+            ("--split-ratio", self.split_ratio.is_some()),
+            ("--split-by", self.split_by.is_some()),
+        ];
+        let ways = [
+            ("--split-name", self.split_name.is_some()),
+            ("--split-column", self.split_column.is_some()),
+            if drawn[0].1 { drawn[0] } else { drawn[1] },
+        ];
+        match ways.iter().filter(|(_, is_given)| *is_given).collect::<Vec<_>>()[..] {
+            [(a, _), (b, _), ..] => {
+                Err(Error::Usage(format!("{a} and {b} are two ways to split; give one")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if any of `flags` is given, since it cannot take effect on `source`.
+    pub(crate) fn refuse(&self, flags: &[&str], source: &str) -> Result<()> {
+        let is_given = |flag: &&&str| match **flag {
+            "--label" => self.label.is_some(),
+            "--split-name" => self.split_name.is_some(),
+            "--split-ratio" => self.split_ratio.is_some(),
+            "--split-by" => self.split_by.is_some(),
+            "--split-column" => self.split_column.is_some(),
+            "--seed" => self.seed.is_some(),
+            "--unknown-nodes" => self.unknown_nodes.is_some(),
+            "--like" => self.like.is_some(),
+            "--feature-dtype" => self.feature_dtype.is_some(),
+            "--link" => self.link,
+            other => unreachable!("{other} is not a flag"),
+        };
+        match flags.iter().find(is_given) {
+            Some(flag) => Err(Error::Usage(format!("{flag} has no effect on {source}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a split is to be made, in place of any that the source has.
+    pub(crate) fn makes_split(&self) -> bool {
+        self.split_ratio.is_some() || self.split_by.is_some()
+    }
+
+    pub(crate) fn ratio(&self) -> [f64; 3] {
+        self.split_ratio.unwrap_or(DEFAULT_RATIO)
+    }
+}

@@ -1,0 +1,141 @@
+//! Recognising what the user has, and handing it to its reader.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use graphmill_dataset::IoContext;
+
+use crate::builder::Builder;
+use crate::fetch::{self, Archive, Download};
+use crate::layouts::{self, Layout};
+use crate::tables::{self, Schema};
+use crate::{ImportOptions, Imported, Job, Result, Tables, invalid};
+
+const DEMO: &str = "demo";
+
+/// Something that can be imported.
+#[derive(Debug)]
+pub struct Source {
+    kind: Kind,
+    /// What finds it again from any working folder: an absolute path, or a name.
+    origin: PathBuf,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Demo,
+    Download(&'static Download),
+    Archive(Archive, PathBuf),
+    Folder(Layout, PathBuf),
+    Tables(Schema),
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+impl Source {
+    /// Recognises the file or folder at `path`, or else the name that it is.
+    pub fn detect(path: &Path) -> Result<Self> {
+        let name = path.to_str().unwrap_or_default();
+        let named =
+            if name == DEMO { Some(Kind::Demo) } else { Download::named(name).map(Kind::Download) };
+        match (Self::detect_on_disk(path), named) {
+            (Ok(kind), _) => Ok(Self { kind, origin: absolute(path) }),
+            (Err(_), Some(kind)) => Ok(Self { kind, origin: path.into() }),
+            (Err(error), None) => Err(error),
+        }
+    }
+
+    fn detect_on_disk(path: &Path) -> Result<Kind> {
+        if path.is_dir() {
+            let (layout, folder) = Layout::find(path)?;
+            Ok(Kind::Folder(layout, folder))
+        } else if !path.exists() {
+            let names = Download::names().collect::<Vec<_>>().join(", ");
+            let cause = format!("no such file or folder, and none of the names {DEMO}, {names}");
+            Ok(Err(io::Error::new(io::ErrorKind::NotFound, cause)).cannot("open", path)?)
+        } else if let Some(archive) = Archive::by_name(path) {
+            Ok(Kind::Archive(archive, path.into()))
+        } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+            Schema::read(path).map(Kind::Tables)
+        } else {
+            let problem = "not an archive (.zip, .tar, .tar.gz) or a schema (.toml); a table is \
+                           read with `graphmill import --nodes FILE --edges FILE`";
+            Err(invalid(path, problem))
+        }
+    }
+
+    /// A table of edges, and perhaps one of nodes.
+    pub fn tables(tables: &Tables) -> Self {
+        let origin = absolute(tables.nodes.as_ref().unwrap_or(&tables.edges));
+        Self { kind: Kind::Tables(Schema::of(tables)), origin }
+    }
+
+    /// What finds it again from any working folder: an absolute path, or a name.
+    pub fn origin(&self) -> &Path {
+        &self.origin
+    }
+
+    /// The files and folders of the user's that an import reads.
+    pub fn parts(&self) -> Vec<PathBuf> {
+        let parts = match &self.kind {
+            Kind::Demo | Kind::Download(_) => Vec::new(),
+            Kind::Archive(_, path) => vec![path.clone()],
+            Kind::Folder(layout, folder) => layout.parts(folder),
+            Kind::Tables(schema) => schema.files().chain([self.origin.clone()]).collect(),
+        };
+        parts.iter().map(|part| absolute(part)).collect()
+    }
+
+    /// Whether its convention is to add the reverse edges. An archive's is not known yet.
+    pub fn is_undirected_by_default(&self) -> Option<bool> {
+        match &self.kind {
+            Kind::Demo | Kind::Download(_) => Some(true),
+            Kind::Archive(..) => None,
+            Kind::Folder(layout, _) => Some(layout.is_undirected_by_default()),
+            Kind::Tables(schema) => Some(schema.directed != Some(true)),
+        }
+    }
+
+    /// The name that the data set will have.
+    pub fn name(&self) -> String {
+        let name = self.origin.file_name().unwrap_or("data".as_ref()).to_string_lossy();
+        let is_file = matches!(self.kind, Kind::Archive(..) | Kind::Tables(_));
+        let stem = name.split('.').next().filter(|stem| is_file && !stem.is_empty());
+        stem.unwrap_or(&name).into()
+    }
+
+    /// Writes the data set. A failure leaves its place as it was.
+    pub fn import(&self, options: &ImportOptions, job: Job<'_>) -> Result<Imported> {
+        options.check()?;
+        let mut builder = Builder::new(&self.name(), options.clone(), job)?;
+        let scratch = builder.writer.scratch_folder().to_owned();
+        // Readers leave their long work until `finish`, so the files must stay until then.
+        let mut unpacked = None;
+        match &self.kind {
+            Kind::Demo => layouts::demo::generate(&mut builder)?,
+            Kind::Folder(layout, folder) => layout.read(folder, &mut builder)?,
+            Kind::Tables(schema) => tables::read(schema, &mut builder)?,
+            Kind::Download(download) => {
+                options.refuse(&layouts::TABLE_FLAGS, download.name)?;
+                let (layout, folder) = Layout::find(&fetch::downloaded(download, job)?)?;
+                layout.read(&folder, &mut builder)?;
+            }
+            Kind::Archive(archive, path) => {
+                options.refuse(&["--link"], "an archive; unpack it first")?;
+                let folder =
+                    unpacked.insert(tempfile::tempdir_in(&scratch).cannot("write to", &scratch)?);
+                // Under the archive's name, which may be all that says which data set it is.
+                let folder = folder.path().join(self.name());
+                archive.unpack(path, &folder, job.monitor)?;
+                let no_layout = |_| invalid(path, layouts::NO_LAYOUT);
+                let (layout, folder) = Layout::find(&folder).map_err(no_layout)?;
+                layout.read(&folder, &mut builder)?;
+            }
+        }
+        builder.run_deferred()?;
+        drop(unpacked);
+        builder.finish()
+    }
+}

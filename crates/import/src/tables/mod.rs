@@ -1,0 +1,175 @@
+//! Tables of nodes and edges, as they come out of a database or a spreadsheet.
+//!
+//! Nothing but the ids and the labels is held in memory. A table of nodes is read three times: for
+//! its ids and a profile of each column, for its labels, and for its features.
+
+mod batch;
+mod choose;
+mod edges;
+mod encode;
+mod ids;
+mod names;
+mod nodes;
+mod parquet;
+mod parquet_column;
+mod profile;
+mod roles;
+mod schema;
+mod side_file;
+mod table;
+mod task;
+mod text;
+mod values;
+
+use graphmill_dataset::{Dataset, require_disk};
+
+use self::edges::Edges;
+use self::nodes::Nodes;
+use self::roles::Request;
+pub(crate) use self::schema::{ColumnName, EdgeTable, NodeTable, Schema};
+pub use self::schema::{Decimal, Tables};
+use self::side_file::SideFile;
+use self::task::Task;
+use crate::builder::Builder;
+use crate::{Error, Result, UnknownNodes, invalid, shown};
+
+pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
+    builder.options.refuse(&["--split-name"], "tables")?;
+    let like = builder.job.like;
+    if let Some(earlier) = like {
+        builder.options.undirected.get_or_insert(earlier.was_made_undirected());
+        builder.options.deduplicate |= earlier.was_deduplicated();
+    }
+    let schema = &with_every_type(schema.merged_with(&mut builder.options)?)?;
+    builder.options.undirected.get_or_insert(true);
+
+    let (options, mut nodes, mut task) = (builder.options.clone(), Vec::new(), None);
+    for spec in &schema.nodes {
+        let like = like.map(|earlier| earlier_columns(earlier, spec.type_name())).transpose()?;
+        let may_guess_label = task.is_none() && schema.nodes.iter().all(|it| it.label.is_none());
+        let mut own = Nodes::read(
+            Request { schema, spec, options: &options, like, may_guess_label },
+            builder,
+        )?;
+        task = Task::read(&mut own, builder)?.map(|it| (nodes.len(), it)).or(task);
+        nodes.push(own);
+    }
+    if options.unknown_nodes == Some(UnknownNodes::Error) && !nodes.iter().any(Nodes::is_listed) {
+        options.refuse(&["--unknown-nodes"], "edges without a table of nodes")?;
+    }
+    let bytes =
+        |it: &Nodes<'_>| u64::from(it.rows) * it.width() as u64 * if options.link { 0 } else { 2 };
+    require_disk(
+        builder.writer.scratch_folder(),
+        nodes.iter().map(bytes).sum(),
+        "storing the features",
+    )?;
+
+    let mut relations = Vec::new();
+    for spec in &schema.edges {
+        let names = schema.triplet(spec)?;
+        let types = [names[0], names[2]]
+            .map(|name| nodes.iter().position(|it| it.name() == name).expect("it was added"));
+        let earlier = like.and_then(|it| {
+            it.edge_columns(
+                (0..it.graph().relations.len()).find(|&id| it.triplet(id) == names.join(":"))?,
+            )
+        });
+        relations.push((names, Edges::read((schema, spec), types, earlier, &mut nodes, builder)?));
+    }
+
+    let origin = schema.origin.as_ref().unwrap_or(&schema.edges[0].file);
+    for mut own in nodes {
+        settle_side_ids(&mut own, builder)?;
+        let (name, added, is_listed) = (own.name(), own.ids.len() - own.rows, own.is_listed());
+        let node_type = builder.add_node_type(name, own.ids.len().into(), origin)?;
+        own.store(node_type, builder)?;
+        match (is_listed, added) {
+            (true, 0) => {}
+            (true, _) => builder
+                .notes
+                .push(format!("{added} nodes of type '{name}' are added, without a label")),
+            (false, _) => builder
+                .notes
+                .push(format!("the {added} nodes of type '{name}' are those of the edges")),
+        }
+    }
+    match task {
+        Some((node_type, task)) => task.store(node_type, origin, builder)?,
+        None if like.is_some() => {}
+        None => builder.notes.push(format!(
+            "there are no labels to train on; {} names their column",
+            schema.flag("label")
+        )),
+    }
+    for (names, Edges { sorter, columns, summary }) in relations {
+        let triplet = builder.triplet(names, origin)?;
+        builder.add_sorted(triplet, sorter, Some(columns))?;
+        builder.notes.push(summary);
+    }
+    Ok(())
+}
+
+/// Adds the node types that only the edges name.
+fn with_every_type(mut schema: Schema) -> Result<Schema> {
+    for edges in schema.edges.clone() {
+        let [source, _, destination] = schema.triplet(&edges)?.map(String::from);
+        for name in [source, destination] {
+            if !schema.nodes.iter().any(|it| it.type_name() == name) {
+                schema.nodes.push(NodeTable { r#type: Some(name), ..NodeTable::default() });
+            }
+        }
+    }
+    match schema.edges.is_empty() {
+        true => Err(invalid(schema.origin.unwrap_or_default(), "there is no table of edges")),
+        false => Ok(schema),
+    }
+}
+
+fn earlier_columns<'a>(
+    earlier: &'a Dataset,
+    name: &str,
+) -> Result<&'a graphmill_dataset::NodeColumns> {
+    let nodes = earlier.node_types().iter().find(|it| it.name == name);
+    let problem = match nodes.map(|it| &it.columns) {
+        Some(Some(columns)) => return Ok(columns),
+        Some(None) => "was not imported from tables".into(),
+        None => format!("has no node type '{name}'"),
+    };
+    Err(Error::Usage(format!("--like: {} {problem}", earlier.path().display())))
+}
+
+/// Deals with the ids that only a side file has, as with those of edges.
+fn settle_side_ids(nodes: &mut Nodes<'_>, builder: &mut Builder<'_>) -> Result<()> {
+    let (Some((SideFile::Indices(side), _)), Some(path)) =
+        (&nodes.side, &nodes.request.spec.node_features)
+    else {
+        return Ok(());
+    };
+    let strangers: Vec<_> = side.ids.iter().filter(|id| nodes.ids.node(id).is_none()).collect();
+    match (builder.options.unknown_nodes, strangers.first()) {
+        (_, None) => {}
+        (Some(UnknownNodes::Skip), _) => {
+            builder.notes.push(format!(
+                "{} ids of {} are no nodes, and are left out",
+                strangers.len(),
+                path.display()
+            ));
+        }
+        (None | Some(UnknownNodes::Error), Some(id)) if nodes.listed.is_some() => {
+            let flag = nodes.request.schema.flag("unknown-nodes");
+            return Err(invalid(
+                path,
+                format!(
+                    "the id {} is not in the table of nodes; {flag} can skip or add such ids",
+                    shown(id)
+                ),
+            ));
+        }
+        _ => strangers
+            .iter()
+            .try_for_each(|id| nodes.ids.add(id).map(drop))
+            .map_err(|it| invalid(path, it))?,
+    }
+    Ok(())
+}

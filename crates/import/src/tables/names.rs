@@ -1,0 +1,82 @@
+//! What the name of a column says about it.
+
+use graphmill_dataset::Split;
+
+const SOURCES: [&str; 6] = ["src", "source", "from", "start", "head", "sender"];
+const DESTINATIONS: [&str; 8] =
+    ["dst", "dest", "destination", "target", "to", "end", "tail", "receiver"];
+const OTHER_USUAL: [&str; 9] =
+    ["id", "node", "label", "class", "name", "weight", "split", "user", "type"];
+const KEYS: [&str; 12] = [
+    "id", "key", "code", "uuid", "guid", "index", "idx", "zip", "zipcode", "postcode", "phone",
+    "unnamed",
+];
+
+pub(super) fn same(a: &str, b: &str) -> bool {
+    a.trim().to_lowercase() == b.trim().to_lowercase()
+}
+
+/// The words of `FromNodeId`, `from_node_id` or `id 1`, in lower case and without digits.
+fn words(name: &str) -> Vec<String> {
+    let (mut spaced, mut was_lower) = (String::new(), false);
+    for letter in name.chars() {
+        if letter.is_uppercase() && was_lower {
+            spaced.push(' ');
+        }
+        was_lower = letter.is_lowercase();
+        spaced.extend(if letter.is_alphabetic() { letter } else { ' ' }.to_lowercase());
+    }
+    spaced.split_whitespace().map(Into::into).collect()
+}
+
+/// The words run together, less an `id` or a `node` at the end, so that letter case cannot matter.
+fn stem(name: &str) -> String {
+    let joined = words(name).concat();
+    let stem = joined.strip_suffix("id").unwrap_or(&joined);
+    stem.strip_suffix("node").unwrap_or(stem).into()
+}
+
+/// `id`, `node`, `node_id`, or the same with the node type's name.
+pub(super) fn is_id(name: &str, node_type: &str) -> bool {
+    let joined = words(name).concat();
+    let is_plain = !joined.is_empty() && stem(name).is_empty();
+    (is_plain || joined == words(node_type).concat() + "id")
+        && !name.contains(|it: char| it.is_ascii_digit())
+}
+
+/// Whether it names an edge's source (0) or its destination (1).
+pub(super) fn edge_end(name: &str) -> Option<usize> {
+    [&SOURCES[..], &DESTINATIONS].iter().position(|names| names.contains(&&*stem(name)))
+}
+
+/// Whether it is far likelier to be a column's name than a value.
+pub(super) fn is_usual(name: &str) -> bool {
+    let words = words(name);
+    let is_numbered_id = words.len() == 1 && words[0] == "id" && !name.starts_with("id0");
+    let is_plain = !name.contains(|it: char| it.is_ascii_digit());
+    let is_known = edge_end(name).is_some() || OTHER_USUAL.contains(&&*words.concat());
+    is_numbered_id || (is_plain && (is_known || words.last().is_some_and(|it| it == "id")))
+}
+
+/// Whether whole numbers under it are codes, and not amounts. pandas' index has no name.
+pub(super) fn is_key(name: &str) -> bool {
+    name.is_empty() || words(name).last().is_some_and(|it| KEYS.contains(&&**it))
+}
+
+/// The split that a value stands for.
+pub(super) fn split(word: &str) -> Option<Split> {
+    match &*word.trim().to_lowercase() {
+        "train" | "training" => Some(Split::Train),
+        "val" | "valid" | "validation" | "dev" => Some(Split::Valid),
+        "test" | "testing" => Some(Split::Test),
+        _ => None,
+    }
+}
+
+/// The split that a column such as `train_mask` or `is_test` marks.
+pub(super) fn mask(name: &str) -> Option<Split> {
+    match &words(name)[..] {
+        [word, mask] | [mask, word] if mask == "mask" || mask == "is" => split(word),
+        _ => None,
+    }
+}

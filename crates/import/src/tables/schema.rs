@@ -1,0 +1,276 @@
+//! Which tables make a graph, and what their columns are for: from flags, or from a TOML file.
+
+use std::path::{Path, PathBuf};
+
+use graphmill_dataset::durable;
+use serde::Deserialize;
+
+use crate::builder::{DEFAULT_NODE_TYPE, DEFAULT_RELATION, check_name};
+use crate::{Error, ImportOptions, Result, UnknownNodes, invalid};
+
+graphmill_dataset::choices! {
+    /// What stands between the whole part of a number and its fraction.
+    Decimal {
+        /// As in 1,234.5.
+        Point = "point",
+        /// As in 1.234,5.
+        Comma = "comma",
+    }
+}
+
+/// A table of edges, and perhaps one of nodes. Each field is a flag of `graphmill import`
+/// (`docs/tables.md`). A column is given by its name, or by its number from 1; -1 is the last.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Tables {
+    /// A row per edge.
+    pub edges: PathBuf,
+    /// A row per node. Without it, the nodes are those of the edges.
+    pub nodes: Option<PathBuf>,
+    /// The column of the nodes' ids.
+    pub id: Option<String>,
+    /// The only columns that become features; by default, all that are fit.
+    pub features: Option<Vec<String>>,
+    /// Columns that do not.
+    pub ignore: Vec<String>,
+    /// Columns that are numbers, though they look like keys.
+    pub numbers: Vec<String>,
+    /// Columns that are categories, though they look like numbers or names.
+    pub categories: Vec<String>,
+    /// More features: an array with a row per node, or JSON from id to feature indices.
+    pub node_features: Option<PathBuf>,
+    /// The column of the edges' sources.
+    pub src: Option<String>,
+    /// The column of their destinations.
+    pub dst: Option<String>,
+    /// Whether the table of nodes has a header.
+    pub nodes_header: Option<bool>,
+    /// Whether the table of edges has one.
+    pub edges_header: Option<bool>,
+    /// What separates the cells: one character, `tab` or `space`.
+    pub delimiter: Option<String>,
+    /// What stands before the fraction of a number.
+    pub decimal: Option<Decimal>,
+    /// The encoding of text that is not Unicode, such as `windows-1252`.
+    pub encoding: Option<String>,
+}
+
+/// A column's name, or its number.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "NameOrNumber")]
+pub(crate) struct ColumnName(pub String);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected the name or the number of a column")]
+enum NameOrNumber {
+    Name(String),
+    Number(i64),
+}
+
+impl From<NameOrNumber> for ColumnName {
+    fn from(given: NameOrNumber) -> Self {
+        match given {
+            NameOrNumber::Name(name) => Self(name),
+            NameOrNumber::Number(number) => Self(number.to_string()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Schema {
+    /// The file that it came from; none if it came from flags.
+    #[serde(skip)]
+    pub origin: Option<PathBuf>,
+    pub directed: Option<bool>,
+    pub deduplicate: bool,
+    #[serde(alias = "unknown_nodes")]
+    pub unknown_nodes: Option<UnknownNodes>,
+    #[serde(alias = "split_ratio")]
+    pub split_ratio: Option<[f64; 3]>,
+    #[serde(alias = "split_by")]
+    pub split_by: Option<ColumnName>,
+    #[serde(alias = "split_column")]
+    pub split_column: Option<ColumnName>,
+    pub seed: Option<u64>,
+    pub nodes: Vec<NodeTable>,
+    pub edges: Vec<EdgeTable>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct NodeTable {
+    pub r#type: Option<String>,
+    pub file: Option<PathBuf>,
+    pub id: Option<ColumnName>,
+    pub label: Option<ColumnName>,
+    pub features: Option<Vec<ColumnName>>,
+    pub ignore: Vec<ColumnName>,
+    pub numbers: Vec<ColumnName>,
+    pub categories: Vec<ColumnName>,
+    #[serde(alias = "node_features")]
+    pub node_features: Option<PathBuf>,
+    pub header: Option<bool>,
+    pub delimiter: Option<String>,
+    pub decimal: Option<Decimal>,
+    pub encoding: Option<String>,
+    /// Set for DGL's tables, where this column is never a feature, and `feat` is the only one.
+    #[serde(skip)]
+    pub dgl_graph_column: Option<ColumnName>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct EdgeTable {
+    /// `source:name:destination`.
+    pub r#type: Option<String>,
+    pub file: PathBuf,
+    pub src: Option<ColumnName>,
+    pub dst: Option<ColumnName>,
+    pub header: Option<bool>,
+    pub delimiter: Option<String>,
+    pub encoding: Option<String>,
+}
+
+impl NodeTable {
+    pub fn type_name(&self) -> &str {
+        self.r#type.as_deref().unwrap_or(DEFAULT_NODE_TYPE)
+    }
+
+    /// A key that is given, and that only a table can answer.
+    fn key_about_columns(&self) -> Option<&'static str> {
+        let keys = [
+            ("id", self.id.is_some()),
+            ("label", self.label.is_some()),
+            ("features", self.features.is_some()),
+            ("ignore", !self.ignore.is_empty()),
+            ("numbers", !self.numbers.is_empty()),
+            ("categories", !self.categories.is_empty()),
+            ("decimal", self.decimal.is_some()),
+            ("nodes-header", self.header.is_some()),
+        ];
+        keys.into_iter().find(|(_, is_given)| *is_given).map(|(key, _)| key)
+    }
+}
+
+impl Schema {
+    pub fn read(path: &Path) -> Result<Self> {
+        let schema = toml::from_str::<Self>(&durable::read_text(path)?);
+        let mut schema = schema.map_err(|error| {
+            invalid(path, format!("not a schema of tables: {}", error.to_string().trim()))
+        })?;
+        let folder = path.parent().unwrap_or(path);
+        let of_nodes =
+            schema.nodes.iter_mut().flat_map(|it| it.file.iter_mut().chain(&mut it.node_features));
+        for file in of_nodes.chain(schema.edges.iter_mut().map(|it| &mut it.file)) {
+            *file = folder.join(&*file);
+        }
+        if schema.edges.is_empty() {
+            return Err(invalid(path, "not a schema of tables: there is no [[edges]]"));
+        }
+        Ok(Self { origin: Some(path.into()), ..schema })
+    }
+
+    pub fn of(tables: &Tables) -> Self {
+        let Tables { delimiter, encoding, .. } = tables.clone();
+        let one = |name: &Option<String>| name.clone().map(ColumnName);
+        let many = |names: &Vec<String>| names.iter().cloned().map(ColumnName).collect();
+        let nodes = NodeTable {
+            file: tables.nodes.clone(),
+            id: one(&tables.id),
+            features: tables.features.as_ref().map(many),
+            ignore: many(&tables.ignore),
+            numbers: many(&tables.numbers),
+            categories: many(&tables.categories),
+            node_features: tables.node_features.clone(),
+            header: tables.nodes_header,
+            delimiter: delimiter.clone(),
+            decimal: tables.decimal,
+            encoding: encoding.clone(),
+            ..NodeTable::default()
+        };
+        let (file, header, src, dst) =
+            (tables.edges.clone(), tables.edges_header, one(&tables.src), one(&tables.dst));
+        let edges = EdgeTable { r#type: None, file, src, dst, header, delimiter, encoding };
+        Self { nodes: vec![nodes], edges: vec![edges], ..Self::default() }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let of_nodes = self.nodes.iter().flat_map(|it| it.file.iter().chain(&it.node_features));
+        of_nodes.chain(self.edges.iter().map(|it| &it.file)).cloned()
+    }
+
+    /// How the user gives the option `key`.
+    pub fn flag(&self, key: &str) -> String {
+        match &self.origin {
+            None => format!("--{key}"),
+            Some(_) if key.ends_with("-header") => "the schema's key `header`".into(),
+            Some(_) => format!("the schema's key `{key}`"),
+        }
+    }
+
+    /// The source type, name and destination type of a table of edges.
+    pub fn triplet<'a>(&'a self, edges: &'a EdgeTable) -> Result<[&'a str; 3]> {
+        let origin = self.origin.as_deref().unwrap_or(&edges.file);
+        let parts: Vec<_> =
+            edges.r#type.as_deref().unwrap_or(DEFAULT_RELATION).split(':').collect();
+        let names = match (&parts[..], &self.nodes[..]) {
+            (&[source, name, destination], _) => [source, name, destination],
+            (&[name], []) => [DEFAULT_NODE_TYPE, name, DEFAULT_NODE_TYPE],
+            (&[name], [only]) => [only.type_name(), name, only.type_name()],
+            _ => {
+                return Err(invalid(
+                    origin,
+                    "each table of edges needs a type = \"source:name:destination\"",
+                ));
+            }
+        };
+        names.iter().try_for_each(|name| check_name(name, origin)).map(|()| names)
+    }
+
+    /// Fills the gaps in `options` from the file, and gives `--label` to the table that it is for.
+    pub fn merged_with(&self, options: &mut ImportOptions) -> Result<Self> {
+        let mut schema = self.clone();
+        options.undirected = options.undirected.or(self.directed.map(|it| !it));
+        options.deduplicate |= self.deduplicate;
+        options.unknown_nodes = options.unknown_nodes.or(self.unknown_nodes);
+        if options.split_by.is_none() && options.split_column.is_none() {
+            options.split_by = self.split_by.clone().map(|it| it.0);
+            options.split_column =
+                self.split_column.clone().map(|it| it.0).filter(|_| !options.makes_split());
+        }
+        if options.split_column.is_none()
+            || self.split_column.is_some() && self.split_ratio.is_some()
+        {
+            options.split_ratio = options.split_ratio.or(self.split_ratio);
+            options.seed = options.seed.or(self.seed);
+        }
+        options.check()?;
+
+        let labelled: Vec<_> =
+            (0..self.nodes.len()).filter(|&it| self.nodes[it].label.is_some()).collect();
+        match (&options.label, &labelled[..], self.nodes.len()) {
+            (_, [_, _, ..], _) => {
+                return Err(Error::Usage(
+                    "several tables of nodes have a `label`; graphmill trains on one".into(),
+                ));
+            }
+            (None, ..) => {}
+            (Some(label), &[table], _) => {
+                schema.nodes[table].label = Some(ColumnName(label.clone()))
+            }
+            (Some(label), [], 1) => schema.nodes[0].label = Some(ColumnName(label.clone())),
+            (Some(_), ..) => {
+                return Err(Error::Usage(
+                    "--label cannot tell which table of nodes is meant; give `label` in the schema"
+                        .into(),
+                ));
+            }
+        }
+        let mut fileless = schema.nodes.iter().filter(|it| it.file.is_none());
+        match fileless.find_map(NodeTable::key_about_columns) {
+            Some(key) => Err(Error::Usage(format!("{} needs a table of nodes", self.flag(key)))),
+            None => Ok(schema),
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! A table: one file or a folder of them, text or Parquet, behind one way to read it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use graphmill_dataset::{IoContext, Monitor};
+
+use super::batch::{Batch, Part};
+use super::names;
+use super::parquet::ParquetReader;
+use super::text::{Clues, Format, TextReader};
+use crate::{Error, Result, invalid, shown};
+
+const MAX_DEPTH: usize = 8;
+const MAX_PARTS: usize = 1 << 20;
+
+pub(super) struct Table {
+    pub path: PathBuf,
+    /// From the header; without one, the numbers from 1.
+    pub names: Vec<String>,
+    pub has_header: bool,
+    /// What was found out about the file, in words.
+    pub description: String,
+    pub format: Format,
+    /// Columns that cannot be read, and what they hold.
+    pub unreadable: Vec<(usize, String)>,
+    parts: Vec<Arc<Part>>,
+    /// How many of the names are the files' own; the rest are their folders'.
+    width: usize,
+    /// Kept from the clues, so that every pass finds the same layout.
+    given: Vec<String>,
+    flags: Vec<(&'static str, String)>,
+    scratch: PathBuf,
+}
+
+enum Reader {
+    Text(TextReader),
+    Parquet(ParquetReader),
+}
+
+/// The files below `folder`, less the markers and checksums that Spark and its kin leave.
+fn list_files(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
+    if depth > MAX_DEPTH || files.len() > MAX_PARTS {
+        return Err(invalid(
+            folder,
+            format!("a table has at most {MAX_PARTS} files, {MAX_DEPTH} folders deep"),
+        ));
+    }
+    let entries = fs::read_dir(folder).and_then(|it| it.collect::<Result<Vec<_>, _>>());
+    let mut entries = entries.cannot("read", folder)?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in
+        entries.iter().filter(|it| !it.file_name().to_string_lossy().starts_with(['.', '_']))
+    {
+        match entry.path() {
+            path if path.is_dir() => list_files(&path, depth + 1, files)?,
+            path => files.push(path),
+        }
+    }
+    Ok(())
+}
+
+/// The columns that the folders between `root` and `file` add, as in `year=2024`.
+fn folder_columns(root: &Path, file: &Path) -> (Vec<String>, Vec<String>) {
+    let decoded =
+        |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let folders = file.parent().and_then(|it| it.strip_prefix(root).ok()).into_iter().flatten();
+    let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
+    pairs
+        .map(|(name, value)| {
+            (decoded(name), decoded(&value.replace("__HIVE_DEFAULT_PARTITION__", "")))
+        })
+        .unzip()
+}
+
+impl Table {
+    pub fn open(path: &Path, format: Format, clues: &Clues<'_>, scratch: &Path) -> Result<Self> {
+        let mut files = Vec::new();
+        if path.is_dir() {
+            list_files(path, 0, &mut files)?
+        } else {
+            files.push(path.into())
+        }
+        let (added, mut parts) =
+            (files.first().map(|it| folder_columns(path, it).0).unwrap_or_default(), Vec::new());
+        for file in files {
+            let (names, constants) = folder_columns(path, &file);
+            if names != added {
+                return Err(invalid(
+                    file,
+                    format!("its folders name the columns {names:?}, and others {added:?}"),
+                ));
+            }
+            parts.push(Arc::new(Part {
+                is_parquet: ParquetReader::recognises(&file)?,
+                path: file,
+                constants,
+            }));
+        }
+        let mut table = Self {
+            path: path.into(),
+            names: Vec::new(),
+            has_header: true,
+            description: "Parquet".into(),
+            format,
+            unreadable: Vec::new(),
+            parts,
+            width: 0,
+            given: clues.columns.iter().map(|&it| it.into()).collect(),
+            flags: ["delimiter", "encoding"].map(|key| (key, (clues.flag)(key))).into(),
+            scratch: scratch.into(),
+        };
+        let mut readers =
+            table.parts.iter().filter_map(|part| table.reader(part, clues).transpose());
+        match readers.next().ok_or_else(|| invalid(path, "the table is empty"))?? {
+            Reader::Parquet(reader) => {
+                (table.names, table.unreadable) = (reader.names(), reader.unreadable())
+            }
+            Reader::Text(TextReader { dialect, .. }) => {
+                table.has_header = dialect.header.is_some();
+                let header = if table.has_header { "a header" } else { "no header" };
+                table.description = format!("between {}, with {header}", dialect.delimiter_name());
+                table.description.extend(
+                    dialect.title.iter().map(|it| format!(", below the title {}", shown(it))),
+                );
+                table.format = Format {
+                    header: Some(dialect.has_header_row()),
+                    delimiter: Some(dialect.delimiter),
+                    ..format
+                };
+                table.names = dialect
+                    .header
+                    .unwrap_or_else(|| (1..=dialect.width).map(|it| it.to_string()).collect());
+            }
+        }
+        table.width = table.names.len();
+        table.names.extend(added);
+        Ok(table)
+    }
+
+    fn reader(&self, part: &Arc<Part>, clues: &Clues<'_>) -> Result<Option<Reader>> {
+        Ok(match part.is_parquet {
+            true => Some(Reader::Parquet(ParquetReader::open(Arc::clone(part), &self.scratch)?)),
+            false => TextReader::open(Arc::clone(part), self.format, clues)?.map(Reader::Text),
+        })
+    }
+
+    /// The column with this name, in any letter case.
+    pub fn named(&self, name: &str) -> Option<usize> {
+        let exact = self.names.iter().position(|it| it == name);
+        exact.or_else(|| self.names.iter().position(|it| names::same(it, name)))
+    }
+
+    /// The column with this name or number, which the option `flag` gives.
+    pub fn column(&self, name: &str, flag: &str) -> Result<usize> {
+        let count = self.names.len() as i64;
+        let numbered = name.trim().parse::<i64>().ok().and_then(|number| match number {
+            1.. => (number <= count).then_some(number - 1),
+            _ => (number < 0 && number >= -count).then_some(count + number),
+        });
+        let problem = match self.named(name).or(numbered.map(|it| it as usize)) {
+            Some(at)
+                if self.named(name).is_some() && self.names[at + 1..].contains(&self.names[at]) =>
+            {
+                "several columns of that name; give the number of one".into()
+            }
+            Some(at) => return self.readable(at),
+            None => format!("no such column; {}", self.listing()),
+        };
+        Err(Error::Usage(format!("{flag} {}: {} has {problem}", shown(name), self.path.display())))
+    }
+
+    pub fn readable(&self, column: usize) -> Result<usize> {
+        match self.unreadable.iter().find(|it| it.0 == column) {
+            Some((_, what)) => Err(invalid(
+                &self.path,
+                format!("{} holds {what}, which cannot be read", self.title(column)),
+            )),
+            None => Ok(column),
+        }
+    }
+
+    /// The error for a pass that finds other rows than the first did.
+    pub fn changed(&self) -> Error {
+        invalid(&self.path, "the table changed while it was being read")
+    }
+
+    pub fn listing(&self) -> String {
+        let shown: Vec<_> = self.names.iter().take(12).map(|name| shown(name)).collect();
+        match (self.has_header, self.names.len()) {
+            (false, count) => {
+                format!("it has {count} columns ({}), so give a number", self.description)
+            }
+            (true, ..=12) => format!("its columns are {}", shown.join(", ")),
+            (true, count) => format!("its {count} columns start with {}", shown.join(", ")),
+        }
+    }
+
+    /// What messages call a column.
+    pub fn title(&self, column: usize) -> String {
+        match self.has_header && !self.names[column].is_empty() {
+            true => format!("column {}", shown(&self.names[column])),
+            false => format!("column {}", column + 1),
+        }
+    }
+
+    /// Gives `take` all rows in order. Cells outside the columns `wanted` may be left empty.
+    pub fn read(
+        &self,
+        wanted: &[usize],
+        monitor: Monitor<'_>,
+        stage: &str,
+        mut take: impl FnMut(&[Batch]) -> Result<()> + Send,
+    ) -> Result<()> {
+        let flag = |key: &str| {
+            self.flags.iter().find(|it| it.0 == key).map_or(String::new(), |it| it.1.clone())
+        };
+        let columns = self.given.iter().map(String::as_str).collect();
+        let (clues, own) = (
+            Clues { columns, is_id: &|_| false, header_key: "", flag: &flag },
+            &self.names[..self.width],
+        );
+        for (number, part) in (0_u64..).zip(&self.parts) {
+            let Some(mut reader) = self.reader(part, &clues)? else { continue };
+            let fits = match &mut reader {
+                Reader::Text(it) => {
+                    it.dialect.width == own.len()
+                        && it.dialect.header.as_ref().is_none_or(|it| it == own)
+                }
+                Reader::Parquet(it) => it.select(own, wanted),
+            };
+            if !fits {
+                return Err(invalid(
+                    &part.path,
+                    "its columns are not those of the table's first file",
+                ));
+            }
+            let mut next = || match &mut reader {
+                Reader::Text(it) => Ok((it.next()?, it.progress())),
+                Reader::Parquet(it) => Ok::<_, Error>((it.next()?, it.progress())),
+            };
+            let mut read = next();
+            while let (Some(batches), (done, total)) = read? {
+                const STEPS: u64 = 1000;
+                monitor.advance(
+                    stage,
+                    number * STEPS + done * STEPS / total.max(1),
+                    self.parts.len() as u64 * STEPS,
+                )?;
+                let taken;
+                (read, taken) = rayon::join(&mut next, || take(&batches));
+                taken?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Tables in text: CSV, TSV and their kin, as people save them.
+
+mod dialect;
+mod header;
+mod records;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use graphmill_dataset::Size;
+use rayon::prelude::*;
+
+use self::dialect::Dialect;
+pub(super) use self::header::Clues;
+use self::records::Piece;
+use super::batch::{Batch, Part};
+use crate::files::{Lines, MAX_LINE_BYTES};
+use crate::{Error, Result, invalid, shown};
+
+const PIECE_BYTES: usize = 128 << 10;
+
+/// What the user has said about a text file.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Format {
+    pub header: Option<bool>,
+    /// A blank stands for any run of blanks.
+    pub delimiter: Option<u8>,
+    pub encoding: Option<&'static Encoding>,
+}
+
+impl Format {
+    pub fn new(
+        header: Option<bool>,
+        delimiter: Option<&str>,
+        encoding: Option<&str>,
+    ) -> Result<Self> {
+        let delimiter = delimiter.map(|text| match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(b'\t'),
+            b"space" => Ok(b' '),
+            &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+            _ => Err(Error::Usage(format!(
+                "the delimiter is one character, tab or space, not {}",
+                shown(text)
+            ))),
+        });
+        let encoding = encoding.map(|name| {
+            let found = [name, &name.replace('-', "")]
+                .map(|it| Encoding::for_label_no_replacement(it.as_bytes()));
+            let unknown =
+                || Error::Usage(format!("{} is not an encoding, as windows-1252 is", shown(name)));
+            found[0].or(found[1]).ok_or_else(unknown)
+        });
+        Ok(Self { header, delimiter: delimiter.transpose()?, encoding: encoding.transpose()? })
+    }
+}
+
+/// A text file, read a block at a time.
+pub(super) struct TextReader {
+    lines: Lines,
+    part: Arc<Part>,
+    pub dialect: Dialect,
+    /// Text that is read and not parsed yet, and the number of its first line.
+    block: Vec<u8>,
+    line: u64,
+    encoding_flag: String,
+}
+
+fn count_lines(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}
+
+/// `text`, which starts at line `line` of `path`, if it is UTF-8.
+fn checked<'a>(text: &'a [u8], path: &Path, line: u64, flag: &str) -> Result<&'a str> {
+    str::from_utf8(text).map_err(|error| {
+        let line = line + count_lines(&text[..error.valid_up_to()]);
+        let way_out = format!(
+            "save the file as UTF-8, or name its encoding, such as windows-1252, with {flag}"
+        );
+        invalid(path, format!("line {line} is not UTF-8; {way_out}"))
+    })
+}
+
+impl TextReader {
+    /// Finds out how the file is laid out. `None` if it has no row at all.
+    pub fn open(part: Arc<Part>, format: Format, clues: &Clues<'_>) -> Result<Option<Self>> {
+        let (mut lines, mut block) = (Lines::open(&part.path, format.encoding)?, Vec::new());
+        lines.next_block(&mut block)?;
+        let encoding_flag = (clues.flag)("encoding");
+        let text = checked(&block, &part.path, 1, &encoding_flag)?;
+        let dialect = Dialect::sniff(text, format, clues).map_err(|it| invalid(&part.path, it))?;
+        let Some(dialect) = dialect else {
+            return match lines.next_block(&mut block)? {
+                true => Err(invalid(&part.path, "the file starts with megabytes that hold no row")),
+                false => Ok(None),
+            };
+        };
+        let line = 1 + count_lines(&block[..dialect.start]);
+        block.drain(..dialect.start);
+        Ok(Some(Self { lines, part, dialect, block, line, encoding_flag }))
+    }
+
+    pub fn progress(&self) -> (u64, u64) {
+        self.lines.progress()
+    }
+
+    /// The rows of the next block; `None` at the end of the file.
+    pub fn next(&mut self) -> Result<Option<Vec<Batch>>> {
+        let (mut block, path) = (std::mem::take(&mut self.block), &self.part.path);
+        let has_more = self.lines.next_block(&mut block)?;
+        if block.is_empty() {
+            return Ok(None);
+        }
+        let text = checked(&block, path, self.line, &self.encoding_flag)?;
+        let mut cuts = vec![0];
+        while let Some(&cut) = cuts.last().filter(|&&cut| cut < text.len()) {
+            let newline =
+                block.get(cut + PIECE_BYTES..).and_then(|rest| memchr::memchr(b'\n', rest));
+            cuts.push(newline.map_or(text.len(), |at| cut + PIECE_BYTES + at + 1));
+        }
+        let parse =
+            |start: usize, end: usize| (start, Piece::parse(&text[start..end], &self.dialect));
+        let mut pieces: Vec<_> = cuts.par_windows(2).map(|cut| parse(cut[0], cut[1])).collect();
+        // A cut inside a quoted cell spoils the pieces after it, which are parsed again as one.
+        if let Some(at) = pieces[..pieces.len() - 1].iter().position(|it| it.1.open_at.is_some()) {
+            pieces.truncate(at + 1);
+            let start = pieces[at].0 + pieces[at].1.open_at.take().unwrap_or(0);
+            pieces.push(parse(start, text.len()));
+        }
+
+        let mut batches = Vec::new();
+        for (start, Piece { batch, lines, open_at, failure }) in pieces {
+            let first_place = self.line;
+            self.line += u64::from(lines);
+            let unclosed = open_at.map(|at| &block[start + at..]);
+            let problem = match unclosed {
+                Some(_) if !has_more => Some("a quote is opened and never closed".into()),
+                Some(rest) if rest.len() > MAX_LINE_BYTES => Some(format!(
+                    "a quote stays open past the limit of {}",
+                    Size(MAX_LINE_BYTES as u64)
+                )),
+                _ => failure,
+            };
+            if let Some(problem) = problem {
+                return Err(invalid(path, format!("line {}: {problem}", self.line)));
+            }
+            self.block.extend_from_slice(unclosed.unwrap_or_default());
+            batches.push(Batch { part: Arc::clone(&self.part), first_place, ..batch });
+        }
+        Ok(Some(batches))
+    }
+}

@@ -1,0 +1,178 @@
+//! Lines into cells. A line without quotes is cut in place, and `csv-core` reads the others.
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
+use graphmill_dataset::MAX_WIDTH;
+
+use super::dialect::Dialect;
+use crate::tables::batch::{Batch, Slot};
+
+pub(super) const BLANKS: u8 = b' ';
+
+pub(super) enum Cut {
+    /// The record ends before this byte.
+    End(usize),
+    /// The text ends inside a quoted cell.
+    Open,
+    Malformed(String),
+}
+
+pub(super) struct Splitter {
+    delimiter: u8,
+    /// Built on the first quote, since that takes longer than a small piece does.
+    csv: Option<Box<Reader>>,
+    unquoted: Vec<u8>,
+}
+
+/// Whether a line is a comment whatever follows. `#rust,5` may be a row, with a hashtag as its id.
+pub(super) fn is_comment(line: &str) -> bool {
+    let rest = line.trim_start_matches('#');
+    line.len() - rest.len() > 1 || (rest.len() < line.len() && rest.starts_with([' ', '\r', '\n']))
+}
+
+impl Splitter {
+    pub fn new(delimiter: u8) -> Self {
+        Self { delimiter, csv: None, unquoted: Vec::new() }
+    }
+
+    /// Appends the cells of the record at byte `at` of `text`, whose lines all end in `\n`, to
+    /// `batch`, whose own text starts as a copy of it. `width` is how many are expected.
+    #[inline]
+    pub fn split(&mut self, text: &str, at: usize, width: usize, batch: &mut Batch) -> Cut {
+        let (bytes, before) = (text.as_bytes(), batch.slots.len());
+        let end = at + memchr::memchr2(b'\n', b'"', &bytes[at..]).unwrap_or(bytes.len() - at);
+        if bytes.get(end) == Some(&b'"') {
+            return self.split_quoted(bytes, at, batch);
+        }
+        let line = &bytes[at..end];
+        if line.len() > MAX_WIDTH && memchr::memchr_iter(self.delimiter, line).count() > MAX_WIDTH {
+            return too_wide();
+        }
+        let mut cut = |is_delimiter: fn(u8, u8) -> bool, keeps_empty: bool| {
+            batch.slots.truncate(before);
+            let mut start = at;
+            for cell in line.split(|&byte| is_delimiter(byte, self.delimiter)) {
+                let first = start + cell.len() - cell.trim_ascii_start().len();
+                let length = cell.trim_ascii().len();
+                if keeps_empty || length > 0 {
+                    batch.slots.push(Slot::Text(first as u32, (first + length) as u32));
+                }
+                start += cell.len() + 1;
+            }
+            batch.slots.len() - before
+        };
+        // Between single blanks, as pandas writes them, two in a row are an empty cell.
+        if self.delimiter != BLANKS
+            || (cut(|byte, _| byte.is_ascii_whitespace(), false) < width
+                && memchr::memchr_iter(BLANKS, line).count() + 1 == width)
+        {
+            cut(|byte, delimiter| byte == delimiter, true);
+        }
+        Cut::End(end + 1)
+    }
+
+    fn split_quoted(&mut self, bytes: &[u8], mut at: usize, batch: &mut Batch) -> Cut {
+        let (delimiter, before) = (self.delimiter, batch.slots.len());
+        let build = || {
+            ReaderBuilder::new()
+                .delimiter(delimiter)
+                .terminator(Terminator::Any(b'\n'))
+                .build()
+                .into()
+        };
+        let (csv, mut buffer) = (self.csv.get_or_insert_with(build), [0; 512]);
+        csv.reset();
+        loop {
+            // A quote only counts at the start of a cell, and people put blanks before it.
+            at += bytes[at..].iter().take_while(|&&byte| byte == b' ').count();
+            let start = at;
+            self.unquoted.clear();
+            let is_last = loop {
+                let (result, read, written) = csv.read_field(&bytes[at..], &mut buffer);
+                at += read;
+                self.unquoted.extend_from_slice(&buffer[..written]);
+                match result {
+                    ReadFieldResult::OutputFull => {}
+                    ReadFieldResult::Field { record_end } => break record_end,
+                    ReadFieldResult::InputEmpty | ReadFieldResult::End => return Cut::Open,
+                }
+            };
+            let raw = &bytes[start..at.max(start + 1) - 1];
+            let outside = raw.len() - raw.trim_ascii_end().len();
+            if raw.contains(&b'\n') && !raw.trim_ascii_end().ends_with(b"\"") {
+                return Cut::Malformed(
+                    "a quote is opened, and not closed where its cell ends".into(),
+                );
+            }
+            if delimiter != BLANKS || raw.len() > outside {
+                let cell = &self.unquoted[..self.unquoted.len().saturating_sub(outside)];
+                let slot = batch.add_text(&String::from_utf8_lossy(cell));
+                batch.slots.push(slot);
+            }
+            match is_last {
+                true => return Cut::End(at),
+                false if batch.slots.len() - before > MAX_WIDTH => return too_wide(),
+                false => {}
+            }
+        }
+    }
+}
+
+fn too_wide() -> Cut {
+    Cut::Malformed(format!("over the limit of {MAX_WIDTH} columns"))
+}
+
+/// Whole lines, parsed as far as they could be.
+pub(super) struct Piece {
+    pub batch: Batch,
+    /// The lines before the place where parsing ended.
+    pub lines: u32,
+    /// The start of a record that the text does not finish.
+    pub open_at: Option<usize>,
+    pub failure: Option<String>,
+}
+
+impl Piece {
+    pub fn parse(text: &str, dialect: &Dialect) -> Self {
+        let (width, mut splitter, mut at) =
+            (dialect.margin + dialect.width, Splitter::new(dialect.delimiter), 0);
+        let batch = Batch { text: text.into(), width: dialect.width, ..Batch::default() };
+        let mut piece = Self { batch, lines: 0, open_at: None, failure: None };
+        let is_empty = |slot: &Slot| matches!(slot, Slot::Text(start, end) if start == end);
+        while at < text.len() {
+            let (batch, rest) = (&mut piece.batch, &text[at..]);
+            let (before, unquoted) = (batch.slots.len(), batch.text.len());
+            let is_hashed = rest.starts_with('#');
+            // Files that are joined together repeat their header.
+            let cut = match (is_hashed && is_comment(rest)) || dialect.is_header(rest) {
+                true => Cut::End(at + rest.find('\n').map_or(rest.len(), |it| it + 1)),
+                false => splitter.split(text, at, width, batch),
+            };
+            let Cut::End(end) = cut else {
+                batch.slots.truncate(before);
+                match cut {
+                    Cut::Malformed(problem) => piece.failure = Some(problem),
+                    _ => piece.open_at = Some(at),
+                }
+                break;
+            };
+            let cells = &batch.slots[before..];
+            let fits = cells.len() >= width
+                && cells[..dialect.margin].iter().chain(&cells[width..]).all(is_empty);
+            if cells.iter().all(is_empty) || (is_hashed && !fits) {
+                batch.slots.truncate(before);
+            } else if fits {
+                batch.slots.truncate(before + width);
+                batch.slots.drain(before..before + dialect.margin);
+                batch.places.push(piece.lines);
+            } else {
+                piece.failure = Some(dialect.misfit(cells.len()));
+                break;
+            }
+            let is_quoted = batch.text.len() > unquoted;
+            piece.lines +=
+                if is_quoted { super::count_lines(text[at..end].as_bytes()) as u32 } else { 1 };
+            at = end;
+        }
+        piece
+    }
+}
