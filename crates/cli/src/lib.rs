@@ -48,7 +48,7 @@ fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
                 graphmill::verify(&context, &data)?;
                 display.note("every array matches its checksum");
             }
-            display.info(&info);
+            display.statistics(&info, &graphmill::statistics(&context, &data)?);
         }
         Command::Train { data, out, resume, flags, .. } => {
             let output = match &out {

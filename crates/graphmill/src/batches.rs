@@ -9,7 +9,7 @@ use graphmill_models::{Architecture, Batch, Model, Orders};
 use graphmill_sample::{BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler};
 
 use crate::problem::Problem;
-use crate::report::timed;
+use crate::results::timed;
 use crate::settings::Settings;
 use crate::{Error, Profile, Result};
 

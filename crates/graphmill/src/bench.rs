@@ -7,7 +7,7 @@ use graphmill_kernels::{Cpu, Device};
 use serde::Serialize;
 
 use crate::data::Data;
-use crate::report::peak_gib;
+use crate::results::peak_gib;
 use crate::setup::Setup;
 use crate::trainer::{Step, Trainer};
 use crate::{Context, Error, Options, Result};

@@ -6,7 +6,7 @@ use graphmill_dataset::Split;
 use graphmill_kernels::Device;
 
 use crate::evaluate::Evaluation;
-use crate::report::{peak_gib, timed};
+use crate::results::{peak_gib, timed};
 use crate::run::{Best, Progress, RunFolder};
 use crate::setup::Setup;
 use crate::trainer::Trainer;

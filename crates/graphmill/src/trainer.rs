@@ -9,7 +9,7 @@ use graphmill_sample::{Draw, Key, Purpose};
 
 use crate::batches::{Loader, Request, sampler};
 use crate::metrics::Scorer;
-use crate::report::timed;
+use crate::results::timed;
 use crate::setup::Setup;
 use crate::{Profile, Result};
 

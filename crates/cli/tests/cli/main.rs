@@ -2,9 +2,11 @@
 
 mod damage;
 mod import;
+mod info;
 mod one_result;
 mod predict;
 mod real_graphs;
+mod report;
 mod runs;
 mod sandbox;
 mod stored_formats;
