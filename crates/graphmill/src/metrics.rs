@@ -30,6 +30,11 @@ pub(crate) fn argmax(values: &[f32]) -> usize {
     (1..values.len()).fold(0, |best, at| if values[at] > values[best] { at } else { best })
 }
 
+/// The number of the band that holds `degree`, of the bands 0, 1, 2 to 3, 4 to 7, and so on.
+pub(crate) fn degree_band(degree: u64) -> usize {
+    (u64::BITS - degree.leading_zeros()) as usize
+}
+
 /// The log-odds of each class against all others, which ranks as its probability does but does not
 /// round to a tie near 1.
 fn log_odds(logits: &[f32]) -> impl Iterator<Item = f32> {

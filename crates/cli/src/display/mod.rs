@@ -1,12 +1,14 @@
 //! What the user sees: results on standard output, and notes and progress on standard error.
 
+mod info;
+
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use graphmill::{Benchmark, Epoch, Error, Event, Info, Outcome, Profile};
-use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressState, ProgressStyle};
+use graphmill::{Benchmark, Epoch, Error, Event, Outcome, Profile};
+use indicatif::{HumanCount, ProgressBar, ProgressState, ProgressStyle};
 use serde_json::{Value, json};
 
 /// Where there is no terminal to draw a bar on, a long stage logs a line this often.
@@ -177,39 +179,6 @@ impl Display {
     pub fn predicted(&self, rows: usize, out: &Path) {
         let json = json!({"event": "done", "rows": rows, "out": out.to_string_lossy()});
         self.result(json, format!("wrote {} rows to {}", HumanCount(rows as u64), out.display()));
-    }
-
-    pub fn info(&self, info: &Info) {
-        let count = |number: usize| HumanCount(number as u64);
-        let mut lines = vec![
-            format!("{}: {} in {}", info.name, HumanBytes(info.bytes), info.path.display()),
-            format!("nodes    {}", HumanCount(info.nodes)),
-        ];
-        lines.extend(info.node_types.iter().map(|it| match &it.dtype {
-            Some(dtype) => format!(
-                "  {}: {}, with {} {dtype} features",
-                it.name,
-                HumanCount(it.nodes),
-                count(it.features)
-            ),
-            None => format!("  {}: {}, with no features", it.name, HumanCount(it.nodes)),
-        }));
-        lines.push(format!("edges    {}", HumanCount(info.edges)));
-        lines.extend(
-            info.relations.iter().map(|it| format!("  {}: {}", it.name, HumanCount(it.edges))),
-        );
-        lines.push(match &info.labelled_type {
-            Some(node_type) => format!(
-                "labels   {} classes on '{node_type}'{}\nsplit    {} train, {} valid, {} test",
-                info.classes,
-                if info.multilabel { ", any number per node" } else { "" },
-                count(info.train),
-                count(info.valid),
-                count(info.test)
-            ),
-            None => "labels   none".into(),
-        });
-        self.result(to_value(info), lines.join("\n"));
     }
 
     pub fn benchmark(&self, workload: &str, benchmark: &Benchmark) {

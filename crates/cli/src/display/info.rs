@@ -1,0 +1,147 @@
+//! What `import` and `info` say of a data set.
+
+use std::cmp::Reverse;
+
+use graphmill::{Info, RelationStatistics, Statistics};
+use indicatif::{HumanBytes, HumanCount};
+use serde_json::{Value, json};
+
+use super::{Display, printable, to_value};
+
+const BAR_WIDTH: u64 = 24;
+/// Of more classes than these two together, only the largest and the smallest are listed.
+const LARGEST_CLASSES: usize = 15;
+const SMALLEST_CLASSES: usize = 5;
+const NAME_WIDTH: usize = 28;
+
+impl Display {
+    pub fn info(&self, info: &Info) {
+        self.result(to_value(info), describe(info, None));
+    }
+
+    pub fn statistics(&self, info: &Info, statistics: &Statistics) {
+        self.result(to_json(info, statistics), describe(info, Some(statistics)));
+    }
+}
+
+/// The keys of `info`, with each statistic beside the count that it belongs to.
+fn to_json(info: &Info, statistics: &Statistics) -> Value {
+    let mut json = to_value(info);
+    let node_types = json["node_types"].as_array_mut().into_iter().flatten();
+    for (node_type, &isolated) in node_types.zip(&statistics.isolated) {
+        node_type["isolated"] = isolated.into();
+    }
+    let relations = json["relations"].as_array_mut().into_iter().flatten();
+    for (relation, more) in relations.zip(&statistics.relations) {
+        for (key, value) in to_value(more).as_object().into_iter().flatten() {
+            relation[key] = value.clone();
+        }
+    }
+    let classes = statistics.class_counts.iter();
+    json["class_counts"] =
+        classes.map(|(name, nodes)| json!({"name": name, "nodes": nodes})).collect();
+    json["unlabelled"] = statistics.unlabelled.into();
+    json
+}
+
+fn describe(info: &Info, statistics: Option<&Statistics>) -> String {
+    let count = |number: usize| HumanCount(number as u64);
+    let mut lines = vec![
+        format!("{}: {} in {}", info.name, HumanBytes(info.bytes), info.path.display()),
+        format!("nodes    {}", HumanCount(info.nodes)),
+    ];
+    for (id, it) in info.node_types.iter().enumerate() {
+        let features = match &it.dtype {
+            Some(dtype) => format!("{} {dtype}", count(it.features)),
+            None => "no".into(),
+        };
+        let mut line = format!("  {}: {}, with {features} features", it.name, HumanCount(it.nodes));
+        let isolated = statistics.and_then(|it| it.isolated.get(id));
+        line.extend(isolated.map(|&nodes| format!("; {} isolated", HumanCount(nodes))));
+        lines.push(line);
+    }
+    lines.push(format!("edges    {}", HumanCount(info.edges)));
+    for (id, it) in info.relations.iter().enumerate() {
+        lines.push(format!("  {}: {}", it.name, HumanCount(it.edges)));
+        let more = statistics.and_then(|it| it.relations.get(id));
+        lines.extend(more.into_iter().flat_map(relation_lines));
+    }
+    let Some(node_type) = &info.labelled_type else {
+        return lines.join("\n") + "\nlabels   none";
+    };
+    let any_number = if info.multilabel { ", any number per node" } else { "" };
+    let mut line = format!("labels   {} classes on '{node_type}'{any_number}", count(info.classes));
+    let unlabelled = statistics.and_then(|it| it.unlabelled);
+    line.extend(unlabelled.map(|nodes| format!("; {} unlabelled", HumanCount(nodes))));
+    lines.push(line);
+    if let Some((statistics, unlabelled)) = statistics.zip(unlabelled) {
+        let nodes =
+            info.node_types.iter().find(|it| it.name == *node_type).map_or(0, |it| it.nodes);
+        lines.extend(class_lines(&statistics.class_counts, nodes.saturating_sub(unlabelled)));
+    }
+    let [train, valid, test] = [info.train, info.valid, info.test].map(count);
+    lines.push(format!("split    {train} train, {valid} valid, {test} test"));
+    lines.join("\n")
+}
+
+fn relation_lines(relation: &RelationStatistics) -> Vec<String> {
+    let RelationStatistics { degree_histogram, mean_degree, .. } = relation;
+    let [loops, repeated, median, max] =
+        [relation.self_loops, relation.repeated_edges, relation.median_degree, relation.max_degree]
+            .map(HumanCount);
+    let mut lines = vec![format!("    self-loops {loops}, repeated edges {repeated}")];
+    let homophily = relation.homophily.zip(relation.chance_homophily);
+    lines.extend(
+        homophily.map(|(found, chance)| format!("    homophily {found:.3}, by chance {chance:.3}")),
+    );
+    lines.push(format!("    in-degree: median {median}, mean {mean_degree:.1}, max {max}"));
+    let degrees = |band: usize| match band {
+        0 | 1 => band.to_string(),
+        _ => format!("{}-{}", HumanCount(1 << (band - 1)), HumanCount(u64::MAX >> (64 - band))),
+    };
+    let bands = degree_histogram.iter().enumerate().skip_while(|(_, nodes)| **nodes == 0);
+    let rows: Vec<_> = bands.map(|(band, &nodes)| (degrees(band), nodes)).collect();
+    lines.extend(bars(&rows, degree_histogram.iter().sum()).map(|line| format!("      {line}")));
+    lines
+}
+
+/// The largest class comes first.
+fn class_lines(classes: &[(String, u64)], labelled: u64) -> Vec<String> {
+    let mut classes: Vec<_> = classes.iter().collect();
+    classes.sort_by_key(|(_, nodes)| Reverse(*nodes));
+    let left_out = classes.len().saturating_sub(LARGEST_CLASSES + SMALLEST_CLASSES);
+    if left_out > 0 {
+        classes.drain(LARGEST_CLASSES..LARGEST_CLASSES + left_out);
+    }
+    let rows: Vec<_> = classes.iter().map(|(name, nodes)| (shortened(name), *nodes)).collect();
+    let mut lines: Vec<_> = bars(&rows, labelled).map(|line| format!("  {line}")).collect();
+    if left_out > 0 {
+        let gap = format!("  ... {} more; --json lists all", HumanCount(left_out as u64));
+        lines.insert(LARGEST_CLASSES, gap);
+    }
+    lines
+}
+
+/// A name on one line, and within its column.
+fn shortened(name: &str) -> String {
+    let name = printable(name).replace('\n', "\\n");
+    match name.chars().count() > NAME_WIDTH {
+        true => name.chars().take(NAME_WIDTH - 3).chain("...".chars()).collect(),
+        false => name,
+    }
+}
+
+/// A line per row: its name, its count, its share of `total`, and a bar unless the count is 0.
+fn bars(rows: &[(String, u64)], total: u64) -> impl Iterator<Item = String> {
+    let name_width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    let largest = rows.iter().map(|row| row.1).max().unwrap_or(0).max(1);
+    let count_width = HumanCount(largest).to_string().len();
+    rows.iter().map(move |(name, nodes)| {
+        let bar = "#".repeat((nodes * BAR_WIDTH).div_ceil(largest) as usize);
+        let percent = 100.0 * *nodes as f64 / total.max(1) as f64;
+        let nodes = HumanCount(*nodes).to_string();
+        format!("{name:name_width$}  {nodes:>count_width$}  {percent:5.1}%  {bar}")
+            .trim_end()
+            .into()
+    })
+}
