@@ -6,6 +6,7 @@ use graphmill_dataset::Split;
 use graphmill_kernels::Device;
 
 use crate::evaluate::Evaluation;
+use crate::report::{Breakdown, Report};
 use crate::results::{peak_gib, timed};
 use crate::run::{Best, Progress, RunFolder};
 use crate::setup::Setup;
@@ -32,8 +33,11 @@ impl Saver<'_> {
     fn save<D: Device>(&mut self, trainer: &Trainer<'_, D>, progress: &mut Progress) -> Result {
         let Some(folder) = self.folder else { return Ok(()) };
         self.count_time(progress);
-        timed(&mut self.seconds, || folder.save(trainer, progress))?;
+        folder.save(trainer, progress)?;
         self.last_saved = Instant::now();
+        let seconds = (self.last_saved - self.counted_until).as_secs_f64();
+        self.seconds += seconds;
+        progress.position.times.save += seconds;
         Ok(())
     }
 }
@@ -132,6 +136,7 @@ impl<'a, D: Device> Training<'a, D> {
             }
             context.advance(&stage, done - first, end - first, Some(progress.mean_loss()))
         })?;
+        progress.position.times.add_steps(&profile);
 
         // A longer run would not close a short epoch, or validate off the schedule. Such an ending
         // stays out of the checkpoint, so that a resumed run can be extended exactly.
@@ -141,8 +146,9 @@ impl<'a, D: Device> Training<'a, D> {
         if !is_regular {
             saver.save(trainer, progress)?;
         }
-        let valid =
-            timed(&mut profile.validate, || validates.then(|| self.validate()).transpose())?;
+        let valid = timed(&mut profile.validate, || validates.then(|| self.validate()).transpose());
+        self.progress.position.times.validate += profile.validate;
+        let valid = valid?;
         let is_first_validation = epoch <= settings.eval_every;
         if valid == Some(None) && is_first_validation {
             context.warn(format!(
@@ -192,7 +198,7 @@ impl<'a, D: Device> Training<'a, D> {
         Ok(report)
     }
 
-    fn finish(self) -> Result<Outcome> {
+    fn finish(mut self) -> Result<Outcome> {
         let setup = self.trainer.setup;
         let (problem, settings, position) =
             (&setup.problem, setup.settings(), &self.progress.position);
@@ -218,17 +224,28 @@ impl<'a, D: Device> Training<'a, D> {
             test: None,
             spread: None,
         };
+        let mut breakdown = None;
         if !settings.no_test {
             let splits = [Split::Test, Split::Valid];
             let splits = &splits[..if settings.eval.is_some() { 2 } else { 1 }];
-            let scores = Evaluation::new(problem, &setup.record, setup.task, splits)?
-                .scores(&model, "testing")?;
+            if self.saver.folder.is_some() {
+                breakdown = Breakdown::of_first_labelled(setup, splits)?;
+            }
+            let observe =
+                |node, logits: &[f32]| breakdown.iter_mut().for_each(|it| it.add(node, logits));
+            let scores = timed(&mut self.progress.position.times.test, || {
+                Evaluation::new(problem, &setup.record, setup.task, splits)?
+                    .scores_with(&model, "testing", observe)
+            })?;
             (outcome.test, outcome.valid) = (scores[0], scores.get(1).copied().flatten());
         }
-        self.saver
-            .folder
-            .map(|folder| folder.write_metrics(&position.history, Some(&outcome)))
-            .transpose()?;
+        if let Some(folder) = self.saver.folder {
+            self.saver.count_time(&mut self.progress);
+            let (record, position) = (&setup.record, &self.progress.position);
+            folder.write_metrics(&position.history, Some(&outcome))?;
+            let report = Report { dataset: problem.dataset, record, position, outcome: &outcome };
+            folder.write_report(&problem.context.compute(|| report.page(breakdown)))?;
+        }
         Ok(outcome)
     }
 }

@@ -61,9 +61,20 @@ impl<'a, D: Device> Evaluation<'a, D> {
 
     /// A score per split.
     pub fn scores(&self, model: &Model<D>, purpose: &str) -> Result<Vec<Option<f64>>> {
+        self.scores_with(model, purpose, |_, _| {})
+    }
+
+    /// As [`scores`](Self::scores), and shows `observe` each labelled node with its logits.
+    pub fn scores_with(
+        &self,
+        model: &Model<D>,
+        purpose: &str,
+        mut observe: impl FnMut(u32, &[f32]),
+    ) -> Result<Vec<Option<f64>>> {
         let mut scorers = vec![self.record.scorer(); self.splits.len()];
         self.inference.run(model, purpose, |nodes, logits| {
             for (&node, logits) in nodes.iter().zip(logits.chunks_exact(self.record.task.classes)) {
+                observe(node, logits);
                 for (scorer, split) in scorers.iter_mut().zip(&self.splits) {
                     if split.binary_search(&node).is_ok() {
                         scorer.add(&[node], logits, self.task.labels());

@@ -50,6 +50,34 @@ pub struct Profile {
     pub peak_gib: Option<f64>,
 }
 
+/// The stages of [`Profile`], summed over a whole run and all its resumes, and the final test.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct StageTimes {
+    pub sample: f64,
+    pub load: f64,
+    pub wait: f64,
+    pub forward: f64,
+    pub backward: f64,
+    pub update: f64,
+    pub validate: f64,
+    pub save: f64,
+    /// It follows the last checkpoint.
+    #[serde(skip)]
+    pub test: f64,
+}
+
+impl StageTimes {
+    pub fn add_steps(&mut self, profile: &Profile) {
+        self.sample += profile.sample;
+        self.load += profile.load;
+        self.wait += profile.wait;
+        self.forward += profile.forward;
+        self.backward += profile.backward;
+        self.update += profile.update;
+    }
+}
+
 /// The scores of the model that was kept.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "event", rename = "done")]

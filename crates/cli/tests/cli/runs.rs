@@ -67,6 +67,8 @@ fn twenty_kills_and_resumes_end_with_the_unbroken_run() {
 fn a_signal_saves_the_step_and_a_second_process_is_kept_out() {
     let sandbox = sandbox();
     let command = format!("train {FLAGS} --epochs 1000000 --out run --resume");
+    sandbox.ok(&format!("train {FLAGS} --epochs 1 --out run"));
+    assert!(sandbox.path("run/report.html").exists());
     for signal in ["INT", "TERM"] {
         let (mut child, notes) = start(&sandbox, &command, "metric");
         wait_for_step(&sandbox, &mut child, "run", saved_step(&sandbox, "run") + 1);
@@ -78,6 +80,7 @@ fn a_signal_saves_the_step_and_a_second_process_is_kept_out() {
             .unwrap();
         let message = notes.last().unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(1));
+        assert!(!sandbox.path("run/report.html").exists(), "the report is of an earlier end");
         let step = saved_step(&sandbox, "run");
         assert!(
             message.contains(&format!("after step {step},")) && message.contains("--resume"),
@@ -154,7 +157,8 @@ fn a_failed_save_leaves_the_last_checkpoint_whole() {
     let sandbox = sandbox();
     sandbox.ok(&format!("train {FLAGS} --epochs 3 --out unbroken"));
     sandbox.ok(&format!("train {FLAGS} --epochs 1 --out run"));
-    let (files, checkpoint) = (sandbox.list("run"), sandbox.read("run/checkpoint.safetensors"));
+    let (mut files, checkpoint) = (sandbox.list("run"), sandbox.read("run/checkpoint.safetensors"));
+    files.retain(|name| name != "report.html");
     let script = "ulimit -f 8; exec \"$0\" train data --epochs 3 --out run --resume";
     let output = sandbox.program("sh").args(["-c", script, PROGRAM]).output().unwrap();
     let notes = String::from_utf8(output.stderr).unwrap();

@@ -1,1 +1,211 @@
-//! The report.
+//! `report.html`: one page about a finished run, with no script and no other file.
+
+mod breakdown;
+mod chart;
+mod parts;
+mod scores;
+
+use graphmill_dataset::{Dataset, Split, TaskKind};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde_json::Value;
+
+pub(crate) use breakdown::Breakdown;
+use chart::{Curve, chart};
+use parts::{bar, count, duration, legible, score, section};
+
+use crate::run::{Position, Record};
+use crate::{Epoch, Eval, Info, Metric, Outcome};
+
+/// Should any markup ever slip through, it can neither run nor fetch anything.
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
+
+/// A run that has ended.
+pub(crate) struct Report<'a> {
+    pub dataset: &'a Dataset,
+    pub record: &'a Record,
+    pub position: &'a Position,
+    pub outcome: &'a Outcome,
+}
+
+fn metric_name(record: &Record) -> &'static str {
+    match record.settings.metric {
+        Metric::Accuracy => "Accuracy",
+        Metric::MacroF1 => "Macro F1",
+        Metric::RocAuc => "ROC AUC",
+        Metric::AveragePrecision => "Average precision",
+    }
+}
+
+impl Report<'_> {
+    pub fn page(&self, breakdown: Option<Breakdown<'_>>) -> String {
+        let Self { record, .. } = self;
+        let data = legible(&record.data_name);
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (record.settings.model) " on " (data) " · graphmill" }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body {
+                    header {
+                        p.note { "graphmill " (env!("CARGO_PKG_VERSION")) " · training report" }
+                        h1 { (record.settings.model) " on " bdi { (data) } }
+                        p.note { (self.data_summary()) }
+                    }
+                    (self.headline())
+                    @if let Some(text) = self.caveat(breakdown.as_ref()) { p.caveat { (text) } }
+                    main {
+                        (self.curves())
+                        @if let Some(mut breakdown) = breakdown {
+                            @if record.task.kind == TaskKind::Multiclass {
+                                (scores::confusion(&breakdown, record))
+                            }
+                            (scores::by_class(&breakdown, record))
+                            (scores::by_degree(&mut breakdown, record))
+                        }
+                        (self.times())
+                        (self.settings())
+                    }
+                }
+            }
+        };
+        page.into_string() + "\n"
+    }
+
+    fn data_summary(&self) -> String {
+        let info = Info::of(self.dataset);
+        let [classes, train, valid, test] =
+            [info.classes, info.train, info.valid, info.test].map(|it| count(it as u64));
+        let (nodes, edges) = (count(info.nodes), count(info.edges));
+        let kind = if info.multilabel { "labels" } else { "classes" };
+        format!(
+            "{nodes} nodes · {edges} edges · {classes} {kind} · \
+             {train} training, {valid} validation and {test} test nodes"
+        )
+    }
+
+    /// Why scores of the test nodes are missing, if they are.
+    fn caveat(&self, breakdown: Option<&Breakdown<'_>>) -> Option<&'static str> {
+        Some(match breakdown.map(|it| it.split) {
+            Some(Split::Test) => return None,
+            Some(_) => {
+                "No test node has a label, so the scores by class and by degree are \
+                 those of the validation nodes."
+            }
+            None if self.record.settings.no_test => {
+                "The test was skipped (--no-test), so there are no scores by class or by degree. \
+                 Running again with --resume adds them."
+            }
+            None => {
+                "No test node has a label and there is no validation score, so there are no \
+                 scores by class or by degree."
+            }
+        })
+    }
+
+    /// Of all epochs and of what followed the last.
+    fn seconds(&self) -> f64 {
+        self.position.history.iter().map(|it| it.seconds).sum::<f64>() + self.position.seconds
+    }
+
+    fn headline(&self) -> Markup {
+        let (metric, Position { history, step, best, .. }) =
+            (metric_name(self.record), self.position);
+        let epochs = count(history.len() as u64);
+        let kept = match best {
+            Some(best) => (count(best.epoch.into()), format!("the best of {epochs} by validation")),
+            None => (epochs, "the last".into()),
+        };
+        let steps = format!("{} step{}", count(*step), if *step == 1 { "" } else { "s" });
+        let tiles = [
+            ("Test", (score(self.outcome.test), metric.into())),
+            ("Validation", (score(self.outcome.valid), metric.into())),
+            ("Epoch kept", kept),
+            ("Time", (duration(self.seconds()), steps)),
+        ];
+        html! {
+            dl #headline { @for (what, (value, note)) in tiles {
+                div { dt { (what) } dd.value { (value) } dd.note { (note) } }
+            } }
+        }
+    }
+
+    fn curves(&self) -> Markup {
+        let Position { history, best, .. } = self.position;
+        let curve = |name, value: fn(&Epoch) -> Option<f64>| {
+            let points = history.iter().filter_map(|it| Some((it.epoch.into(), value(it)?)));
+            Curve { name, points: points.collect() }
+        };
+        let draw =
+            |label, curves: &[Curve]| chart(label, curves, history.len(), best.map(|it| it.epoch));
+        let loss = [curve("training", |it| Some(it.loss))];
+        let scores = [curve("training", |it| it.train), curve("validation", |it| it.valid)];
+        let note = match scores[1].points.is_empty() {
+            true => "By epoch. There is no validation score.",
+            false if self.record.settings.eval == Some(Eval::Sampled) => {
+                "By epoch, with sampled neighbours, and in training with dropout."
+            }
+            false => "By epoch. Training is scored with its sampling and dropout.",
+        };
+        let metric = metric_name(self.record);
+        html! {
+            (section("loss", "Loss", "By epoch, the mean over the training nodes.", draw("Loss", &loss)))
+            (section("score", metric, note, draw(metric, &scores)))
+        }
+    }
+
+    fn times(&self) -> Markup {
+        let (times, total) = (&self.position.times, self.seconds());
+        let in_turn = [
+            ("Waiting for batches", times.wait),
+            ("Forward", times.forward),
+            ("Backward", times.backward),
+            ("Optimiser", times.update),
+            ("Validation", times.validate),
+            ("Checkpoints", times.save),
+            ("Final test", times.test),
+        ];
+        let other = (total - in_turn.iter().map(|it| it.1).sum::<f64>()).max(0.0);
+        let row = |(stage, seconds): (&str, f64)| {
+            let share = seconds / total.max(f64::MIN_POSITIVE);
+            html! { tr {
+                th scope="row" { (stage) }
+                td { (duration(seconds)) }
+                td { (format!("{:.0}%", 100.0 * share)) }
+                (bar(Some(share)))
+            } }
+        };
+        let table = html! {
+            div.scroll { table {
+                thead { tr { th { "Stage" } th { "Time" } th { "Share" } td.bar {} } }
+                tbody { @for stage in in_turn { (row(stage)) } (row(("Other", other))) }
+                tbody.beside { (row(("Sampling *", times.sample))) (row(("Loading *", times.load))) }
+            } }
+            p.note { "* These overlap with the stages above, and add nothing to the total." }
+        };
+        let note = "The whole run, across resumes. Steps before a mid-epoch stop count as “Other”.";
+        section("times", "Time per stage", note, table)
+    }
+
+    fn settings(&self) -> Markup {
+        let settings = serde_json::to_value(&self.record.settings).expect("plain data serialises");
+        let settings = settings.as_object().into_iter().flatten().filter(|it| !it.1.is_null());
+        let show = |value: &Value| value.to_string().replace(['"', '[', ']'], "");
+        let list = html! {
+            dl { @for (key, value) in settings {
+                @match value {
+                    Value::Object(entries) => @for (name, value) in entries {
+                        div { dt { (key) } dd { bdi { (legible(name)) } "=" (show(value)) } }
+                    },
+                    _ => div { dt { (key) } dd { (show(value)) } },
+                }
+            } }
+        };
+        section("settings", "Settings", "As in config.toml, which --config takes.", list)
+    }
+}

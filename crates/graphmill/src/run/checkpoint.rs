@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tensors::{TensorFile, TensorWriter};
 use crate::metrics::Scorer;
+use crate::results::StageTimes;
 use crate::trainer::{Step, Trainer};
 use crate::{Epoch, Result};
 
@@ -36,6 +37,8 @@ pub(crate) struct Position {
     pub best: Option<Best>,
     /// Validations since the best.
     pub stale: u32,
+    #[serde(default)]
+    pub times: StageTimes,
     /// These three are sums over the open epoch.
     loss: f64,
     weight: f64,

@@ -8,7 +8,7 @@ use graphmill_dataset::{IoContext, durable};
 use graphmill_kernels::Device;
 
 use super::{CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, METRICS_FILE, MODEL_FILE, RECORD_FILE};
-use super::{Progress, Record, embeddings};
+use super::{Progress, REPORT_FILE, Record, embeddings};
 use crate::setup::Setup;
 use crate::trainer::Trainer;
 use crate::{Epoch, Error, ErrorKind, Outcome, Result};
@@ -157,6 +157,11 @@ impl RunFolder {
 
     /// Writes what stays the same throughout training.
     pub fn begin<D: Device>(&self, setup: &Setup<'_, D>) -> Result {
+        // A report tells of a run that has ended, and this one goes on.
+        let report = self.file(REPORT_FILE);
+        if report.exists() {
+            fs::remove_file(&report).cannot("remove", &report)?;
+        }
         // The record comes first: it is what marks the folder as a run.
         setup.record.write(&self.lock.folder)?;
         durable::write(&self.file(CONFIG_FILE), setup.settings().to_toml().as_bytes())?;
@@ -182,6 +187,10 @@ impl RunFolder {
             history.iter().map(serde_json::to_string).chain(outcome.map(serde_json::to_string));
         let text: String = lines.map(|line| line.expect("plain data serialises") + "\n").collect();
         Ok(durable::write(&self.file(METRICS_FILE), text.as_bytes())?)
+    }
+
+    pub fn write_report(&self, page: &str) -> Result {
+        Ok(durable::write(&self.file(REPORT_FILE), page.as_bytes())?)
     }
 }
 

@@ -7,7 +7,7 @@ mod record;
 mod stored;
 mod tensors;
 
-pub(crate) use checkpoint::{Best, Progress};
+pub(crate) use checkpoint::{Best, Position, Progress};
 pub(crate) use folder::{RunFolder, SeedFolders};
 pub(crate) use record::Record;
 pub(crate) use stored::StoredRun;
@@ -15,6 +15,7 @@ pub(crate) use stored::StoredRun;
 const RECORD_FILE: &str = "run.json";
 const CONFIG_FILE: &str = "config.toml";
 const METRICS_FILE: &str = "metrics.jsonl";
+const REPORT_FILE: &str = "report.html";
 const MODEL_FILE: &str = "model.safetensors";
 const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
 const IDS_FILE: &str = "embedding-ids.safetensors";

@@ -1,0 +1,115 @@
+//! The sections that show a [`Breakdown`].
+
+use graphmill_dataset::{Split, TaskKind};
+use maud::{Markup, html};
+
+use super::breakdown::{Breakdown, ClassTally, largest};
+use super::parts::{bar, count, name, ratio, score, section};
+use crate::run::Record;
+
+/// The most classes that get a row of scores.
+const LISTED_CLASSES: usize = 100;
+/// Names up to this long stand upright above their column.
+const SHORT_NAME: usize = 4;
+
+fn nodes(breakdown: &Breakdown<'_>) -> &'static str {
+    if breakdown.split == Split::Test { "Test nodes" } else { "Validation nodes" }
+}
+
+pub(super) fn confusion(breakdown: &Breakdown<'_>, record: &Record) -> Markup {
+    let mut names: Vec<_> =
+        breakdown.matrix_classes.iter().map(|&it| record.class_name(it)).collect();
+    let mut note =
+        format!("{} by true class (rows) and predicted class (columns).", nodes(breakdown));
+    if names.len() < breakdown.matrix.len() {
+        let all = count(record.task.classes as u64);
+        note += &format!(
+            " The {} largest of {all} classes are shown, and the others together.",
+            names.len()
+        );
+        names.push("(others)".into());
+    }
+    let has_long_names = names.iter().any(|name| name.chars().count() > SHORT_NAME);
+    let table = html! {
+        div.scroll { table.matrix.turned[has_long_names].large[names.len() > 10] {
+            thead { tr { td {} @for text in &names { th scope="col" { (name(text)) } } } }
+            tbody { @for (actual, (text, row)) in names.iter().zip(&breakdown.matrix).enumerate() {
+                tr {
+                    th scope="row" { (name(text)) }
+                    @for (predicted, &nodes) in row.iter().enumerate() {
+                        // The root keeps small shares, which most mistakes are, visible.
+                        @let shade = ratio(nodes, row.iter().sum()).unwrap_or(0.0).sqrt();
+                        @let is_right = actual == predicted && actual < breakdown.matrix_classes.len();
+                        td.right[is_right].dark[shade > 0.75].zero[nodes == 0]
+                            style=(format!("--shade:{shade:.2}")) { (count(nodes)) }
+                    }
+                }
+            } }
+        } }
+    };
+    section("confusion", "Confusion matrix", &note, table)
+}
+
+pub(super) fn by_class(breakdown: &Breakdown<'_>, record: &Record) -> Markup {
+    let listed = largest(&breakdown.classes, LISTED_CLASSES);
+    let (heading, [class, classes, size], rule) = match record.task.kind {
+        TaskKind::Multiclass => {
+            ("Scores per class", ["Class", "classes", "Nodes"], "each is given its likeliest class")
+        }
+        TaskKind::Multilabel => (
+            "Scores per label",
+            ["Label", "labels", "Positives"],
+            "each is given the labels with a probability above 0.5",
+        ),
+    };
+    let mut note = format!("{}; {rule}.", nodes(breakdown));
+    if listed.len() < breakdown.classes.len() {
+        let all = count(breakdown.classes.len() as u64);
+        note += &format!(" The {} largest of {all} {classes} are shown.", listed.len());
+    }
+    let table = html! {
+        div.scroll.tall { table {
+            thead { tr {
+                @for text in [class, size, "Precision", "Recall", "F1"] { th { (text) } }
+                td.bar {}
+            } }
+            tbody { @for class in listed {
+                @let ClassTally { actual, predicted, right } = breakdown.classes[class];
+                @let f1 = ratio(2 * right, actual + predicted);
+                tr {
+                    th scope="row" { (name(&record.class_name(class))) }
+                    td { (count(actual)) }
+                    td { (score(ratio(right, predicted))) }
+                    td { (score(ratio(right, actual))) }
+                    td { (score(f1)) }
+                    (bar(f1))
+                }
+            } }
+        } }
+    };
+    section("classes", heading, &note, table)
+}
+
+pub(super) fn by_degree(breakdown: &mut Breakdown<'_>, record: &Record) -> Markup {
+    let summed = if record.relations.len() > 1 { ", summed over the relations" } else { "" };
+    let note = format!("{} by their number of incoming edges{summed}.", nodes(breakdown));
+    let degrees = |band: usize| match band {
+        0 | 1 => band.to_string(),
+        _ => format!("{}–{}", count(1 << (band - 1)), count(u64::MAX >> (64 - band))),
+    };
+    let table = html! {
+        div.scroll { table {
+            thead { tr { th { "Degree" } th { "Nodes" } th { (super::metric_name(record)) } td.bar {} } }
+            tbody { @for (&band, (nodes, scorer)) in &mut breakdown.bands {
+                @let value = scorer.score();
+                tr {
+                    th scope="row" { (degrees(band)) }
+                    td { (count(*nodes)) }
+                    td { (score(value)) }
+                    (bar(value))
+                }
+            } }
+        } }
+    };
+    section("degrees", "Scores by degree", &note, table)
+}
