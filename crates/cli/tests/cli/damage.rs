@@ -62,7 +62,10 @@ fn damage_deep_in_a_large_array_is_found_when_it_matters() {
     ];
     for (name, damage) in cases {
         with_damage(&sandbox, &format!("data/{name}"), damage, || {
-            sandbox.ok("info data");
+            match name.starts_with("relation") {
+                true => sandbox.fails("info data", 1, &[name, "damaged"]),
+                false => drop(sandbox.ok("info data")),
+            }
             sandbox.fails("info data --verify", 1, &[name, "checksum"]);
             sandbox.fails("train data --num-neighbors 2,2", 1, &[name, "damaged"]);
         });

@@ -1,11 +1,9 @@
 //! The OGB and GraphBolt readers, and the cache of imports.
 
-use std::io::Write;
-
-use graphmill_dataset::npy::{Element, Header};
 use graphmill_dataset::{Dataset, Labels, Split};
 use serde_json::json;
 
+use crate::graphs::{gzip, imported, lists, npy, row};
 use crate::sandbox::Sandbox;
 
 const OGB: [(&str, &str); 8] = [
@@ -30,29 +28,6 @@ fn ogb() -> Sandbox {
     ogb_saved(|text| text.into())
 }
 
-fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
-
-fn imported(sandbox: &Sandbox, words: &str) -> Dataset {
-    sandbox.ok(&format!("import {words} --out data"));
-    Dataset::open(&sandbox.path("data")).unwrap()
-}
-
-fn lists(dataset: &Dataset, relation: usize) -> Vec<Vec<u32>> {
-    let csc = dataset.graph().relations[relation].csc;
-    (0..csc.offsets.len() as u32 - 1).map(|node| csc.neighbors(node).unwrap().to_vec()).collect()
-}
-
-fn row(dataset: &Dataset, node_type: usize, node: u32) -> Vec<f32> {
-    let table = dataset.node_types()[node_type].features.as_ref().unwrap();
-    let mut row = vec![0.0; table.width()];
-    table.read_row(node, &mut row);
-    row
-}
-
 #[test]
 fn an_ogb_folder_is_made_undirected_unless_told_not_to() {
     let sandbox = ogb();
@@ -75,8 +50,9 @@ fn files_as_people_save_them_give_the_same_data_set() {
         text.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect::<String>()
     };
     type Way<'a> = &'a dyn Fn(&str) -> Vec<u8>;
-    let ways: [Way<'_>; 7] = [
-        &gzip,
+    let ways: [Way<'_>; 8] = [
+        &|text| gzip(text),
+        &|text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         &|text| text.replace('\n', "\r").into(),
         &|text| text.trim_end().into(),
@@ -99,7 +75,7 @@ fn a_bad_file_is_named_with_its_cause_and_nothing_is_left() {
         ("raw/edge", "src,dst\n0,1\n".into(), &["line 1", "no header"]),
         ("raw/edge", "0,1\n".into(), &["1 edges", "says 4"]),
         ("raw/edge", gzip("0,1\n2,1\n1,2\n7,7\n")[..20].into(), &["cut short"]),
-        ("raw/edge", b"\xff\xfe0\0,\0".into(), &["UTF-16"]),
+        ("raw/edge", b"\x93NUMPY\x01\0".into(), &["binary"]),
         ("split/random/train", "0\n9\n".into(), &["line 2", "node 9", "0 to 7"]),
         ("split/random/test", "-1\n".into(), &["node -1", "0 to 7"]),
         ("split/random/valid", "4\n4\n".into(), &["node 4 is listed twice"]),
@@ -202,10 +178,6 @@ fn a_typed_ogb_folder_gets_reverse_relations() {
         dataset.task().unwrap().labels(),
         Labels::Flags { values: [0, 1, 1, 1, 0, 0], width: 2 }
     ));
-}
-
-fn npy<T: Element>(shape: &[u64], values: &[T]) -> Vec<u8> {
-    [&Header::encode(T::DTYPE, shape), bytemuck::cast_slice(values)].concat()
 }
 
 #[test]

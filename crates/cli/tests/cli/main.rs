@@ -1,12 +1,19 @@
 //! The `graphmill` program, driven as a user drives it.
 
 mod damage;
+mod downloads;
+mod graphs;
 mod import;
+mod info;
+mod layouts;
+mod mangled;
 mod one_result;
 mod predict;
 mod real_graphs;
+mod report;
 mod runs;
 mod sandbox;
 mod stored_formats;
+mod tables;
 mod train;
 mod usage;

@@ -77,3 +77,35 @@ fn pcg_beats_a_model_that_ignores_edges() {
         ["--runs 3", "--runs 3 --num-neighbors 0,0"].map(|flags| percent(&sandbox, flags));
     assert!(with > without + 1.0, "ROC AUC {with:.1} with edges, {without:.1} without");
 }
+
+/// Imports published tables in one command, trains with no flags, and compares the predictions
+/// with the table, whose rows have the id first and the label last.
+fn check_tables(name: &str, nodes: &str, flags: &str, least: f64) {
+    let Some(sandbox) = with_graph(&format!("tables/{name}")) else { return };
+    sandbox.ok(&format!("import --nodes graph/{nodes} {flags} --out data"));
+    let found = 100.0 * sandbox.ok("train data --out run").test_score();
+    assert!(found >= least, "{name}: {found:.1}");
+    sandbox.ok("predict run --out labels.csv");
+    let (table, predicted) = (sandbox.text(&format!("graph/{nodes}")), sandbox.table("labels.csv"));
+    let rows: Vec<Vec<_>> = table
+        .lines()
+        .filter(|it| !it.starts_with("id,"))
+        .map(|it| it.split([',', '\t']).collect())
+        .collect();
+    assert!(rows.iter().map(|it| it[0]).eq(predicted[1..].iter().map(|it| &it[0])));
+    let right =
+        rows.iter().zip(&predicted[1..]).filter(|(row, it)| row[row.len() - 1] == it[1]).count();
+    assert!(100.0 * right as f64 >= least * rows.len() as f64);
+}
+
+#[test]
+fn tables_of_cora() {
+    check_tables("cora-linqs", "cora.content", "--edges graph/cora.cites --label -1", 85.0);
+}
+
+#[test]
+fn tables_of_facebook() {
+    let flags =
+        "--edges graph/facebook_edges.csv --node-features graph/facebook.json --label page_type";
+    check_tables("facebook-musae", "facebook_target.csv", flags, 90.0);
+}

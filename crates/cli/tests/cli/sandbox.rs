@@ -94,6 +94,11 @@ impl Sandbox {
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).env("GRAPHMILL_CACHE", self.path("cache"));
+        // No test may reach a public host: this mirror is no address, unless a test sets its own.
+        command.env("GRAPHMILL_MIRROR", "no mirror");
+        for name in ["all_proxy", "https_proxy", "http_proxy", "no_proxy"] {
+            command.env_remove(name).env_remove(name.to_uppercase());
+        }
         command
     }
 

@@ -123,3 +123,26 @@ fn a_closed_pipe_does_not_stop_training() {
     assert!(status.unwrap().success());
     assert_eq!(sandbox.metrics("run").len(), 4);
 }
+
+#[test]
+fn each_command_has_an_example_and_is_completed() {
+    let sandbox = Sandbox::new();
+    let printed =
+        |words: &str| String::from_utf8(sandbox.command(words).output().unwrap().stdout).unwrap();
+    let (help, script) = (printed("--help"), printed("completions bash"));
+    let listed =
+        help.lines().skip_while(|it| *it != "Commands:").skip(1).take_while(|it| !it.is_empty());
+    let commands: Vec<_> = listed
+        .filter_map(|it| it.strip_prefix("  ")?.split(' ').next())
+        .filter(|it| !["", "help"].contains(it))
+        .collect();
+    assert!(commands.len() >= 7 && script.contains("--num-neighbors"));
+    for command in commands {
+        let help = printed(&format!("{command} --help"));
+        assert!(
+            help.split_once("Example").unwrap().1.contains(&format!("graphmill {command}")),
+            "{command}"
+        );
+        assert!(script.contains(command));
+    }
+}

@@ -89,7 +89,7 @@ mod tests {
         fn matches_a_plain_sort(
             nodes in prop_oneof![1..8u32, 1020..1030u32, 3000..9000u32],
             pairs in prop::collection::vec(any::<(u32, u32)>(), 0..300),
-            (symmetric, deduplicate): (bool, bool),
+            (symmetric, deduplicate) in any::<(bool, bool)>(),
             memory in prop_oneof![1..2000usize, 2000..100_000usize],
         ) {
             // Ids grow on the way, as they do when a table's edges introduce the nodes.

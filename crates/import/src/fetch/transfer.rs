@@ -142,7 +142,9 @@ impl Transfer<'_> {
             206 => match header("Content-Range").and_then(|it| it.strip_prefix(&range)) {
                 Some(rest) => (held, rest.split('/').nth(1)),
                 None => {
-                    return Err(self.start_afresh("the server sent another part than was asked for"));
+                    return Err(
+                        self.start_afresh("the server sent another part than was asked for")
+                    );
                 }
             },
             416 => return Err(self.start_afresh("the file has changed on the server")),

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use graphmill_dataset::MAX_WIDTH;
+
 use super::Format;
 use super::header::{Clues, Verdict};
 use super::records::{BLANKS, Cut, Splitter, is_comment};
@@ -100,6 +102,10 @@ impl Dialect {
     /// `None` if `text` has no record.
     pub fn sniff(text: &str, format: Format, clues: &Clues<'_>) -> Result<Option<Self>, String> {
         let delimiter = format.delimiter.unwrap_or_else(|| choose_delimiter(text));
+        let first_line = text.lines().next().unwrap_or_default();
+        if memchr::memchr_iter(delimiter, first_line.as_bytes()).count() > MAX_WIDTH {
+            return Err(format!("line 1: over the limit of {MAX_WIDTH} columns"));
+        }
         let width = usual_width(&sample(text, delimiter, 0).0).map_or(1, |it| it.0);
         let (mut records, comment) = sample(text, delimiter, width);
         if records.is_empty() {

@@ -1,0 +1,387 @@
+//! Tables of nodes and edges.
+
+use graphmill_dataset::{Dataset, Labels};
+
+use crate::graphs::*;
+use crate::sandbox::{Sandbox, assert_same_cells};
+
+const NODES: &str = "\
+id,name,age,city,score,churned
+007,Ann Lee,30,Oslo,1.5,yes
+b 2,Bo Wu,,Rome,-2.25,no
+=c,Cy Ito,50,Oslo,0.5,yes
+dé,Di Roy,40,,4,
+e,Ed Fox,40,Rome,1,no
+";
+const EDGES: &str = "src,dst\n007,b 2\n=c,dé\ne,007\n";
+const BOTH: &str = "--nodes nodes --edges edges --label churned";
+
+fn with_tables(nodes: impl AsRef<[u8]>, edges: impl AsRef<[u8]>) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("nodes", nodes);
+    sandbox.write("edges", edges);
+    sandbox
+}
+
+#[track_caller]
+fn refuses(sandbox: &Sandbox, words: &str, status: i32, causes: &[&str]) {
+    sandbox.fails(&format!("import {words} --out refused"), status, causes);
+    assert!(!sandbox.list("").iter().any(|name| name == "refused" || name.contains("partial")));
+}
+
+#[test]
+fn each_column_is_made_into_what_it_holds_and_ids_come_back_as_given() {
+    let sandbox = with_tables(NODES, EDGES);
+    let printed = sandbox.ok(&format!("import {BOTH} --out data"));
+    printed.says("name     unused: nearly unique").says("1 empty, filled with the mean, 40");
+    printed.says("2 categories, one-hot; 1 empty").says("2 classes; 1 rows are unlabelled");
+    let dataset = Dataset::open(&sandbox.path("data")).unwrap();
+    assert_eq!(
+        [1, 3].map(|node| row(&dataset, 0, node)),
+        [[40.0, 0.0, 1.0, -2.25], [40.0, 0.0, 0.0, 4.0]]
+    );
+    assert_eq!(classes(&dataset), [1, 0, 1, -1, 0]);
+    assert_eq!(lists(&dataset, 0), [&[1, 4][..], &[0], &[3], &[2], &[0]]);
+    sandbox.ok("train data --epochs 2 --out run");
+    sandbox.ok("predict run --out out.csv");
+    let rows = sandbox.table("out.csv");
+    assert_eq!(
+        rows.iter().map(|it| &*it[0]).collect::<Vec<_>>(),
+        ["id", "007", "b 2", "'=c", "dé", "e"]
+    );
+    assert!(rows[1..].iter().all(|it| it[1] == "yes" || it[1] == "no"));
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_data_set() {
+    let expected = imported(&with_tables(NODES, EDGES), BOTH).fingerprint();
+    let lines = |text: &str, change: &dyn Fn(&str) -> String| {
+        text.lines().map(|it| change(it) + "\n").collect::<String>()
+    };
+    let quoted = |text: &str, between: &str| {
+        lines(text, &|it| format!("\"{}\"", it.replace(',', &format!("\"{between}\""))))
+    };
+    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
+        text.encode_utf16().flat_map(bytes).collect::<Vec<_>>()
+    };
+    let padding = |text: &str| ",".repeat(text.lines().next().unwrap().matches(',').count());
+    let header = |text: &str| text.lines().next().unwrap().to_owned();
+    let ways: [&dyn Fn(&str) -> Vec<u8>; 20] = [
+        &|text| gzip(text),
+        &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
+        &|text| text.replace('\n', "\r").into(),
+        &|text| text.trim_end().into(),
+        &|text| utf16(&format!("\u{feff}{}", text.replace(',', "\t")), u16::to_le_bytes),
+        &|text| utf16(text, u16::to_be_bytes),
+        &|text| text.replace(',', ";").replace('.', ",").into(),
+        &|text| format!("sep=|\n{}", text.replace(',', "|")).into(),
+        &|text| quoted(text, ",").replace('\n', "\r\n").into(),
+        &|text| quoted(text, " , ").into(),
+        &|text| quoted(text, "  ").into(),
+        &|text| text.replace(',', " , ").into(),
+        &|text| {
+            format!(
+                "# made by, \"someone\n{}# the end\n",
+                text.replacen("\ne", "\n# one, more\ne", 1)
+            )
+            .into()
+        },
+        &|text| format!("Customers, by region\n\n{text}").into(),
+        &|text| format!("Customers{0}\n{0}\n{text}{0}\n", padding(text)).into(),
+        &|text| text.replace('\n', "\n\n").into(),
+        &|text| text.replacen(&header(text), &header(text).to_uppercase(), 1).into(),
+        &|text| lines(text, &|it| format!(",{it},")).into(),
+        &|text| text.replacen("\ne", &format!("\n{}\ne", header(text)), 1).into(),
+        &|text| {
+            text.replace(",,R", ",NA,R")
+                .replace(",30,", ",30.0,")
+                .replace("Ann Lee", "\"Ann,\n\"\"Lee\"\"\"")
+                .into()
+        },
+    ];
+    for (number, save) in ways.into_iter().enumerate() {
+        assert_eq!(
+            imported(&with_tables(save(NODES), save(EDGES)), BOTH).fingerprint(),
+            expected,
+            "way {number}"
+        );
+    }
+    let [nodes, edges] = [NODES, EDGES].map(|text| text.split_once('\n').unwrap().1);
+    assert_eq!(
+        imported(&with_tables(nodes, edges), "--nodes nodes --edges edges --label -1")
+            .fingerprint(),
+        expected
+    );
+    let latin = |text: &str| text.chars().map(|it| it as u8).collect::<Vec<_>>();
+    let sandbox = with_tables(latin(NODES), latin(EDGES));
+    refuses(&sandbox, BOTH, 1, &["line 5", "UTF-8", "--encoding"]);
+    assert_eq!(
+        imported(&sandbox, &format!("{BOTH} --encoding windows-1252")).fingerprint(),
+        expected
+    );
+}
+
+#[test]
+fn quoted_line_breaks_survive_wherever_a_block_ends() {
+    let note = format!("\"{}\"", "a,1\n".repeat(500));
+    let nodes: String = (0..5000).map(|it| format!("{it},{note},{}\n", it % 2)).collect();
+    let sandbox = with_tables(format!("id,note,label\n{nodes}"), "0,4999\n");
+    assert_eq!(imported(&sandbox, "--nodes nodes --edges edges").node_types()[0].count, 5000);
+    sandbox.write("nodes", format!("id,note,label\n{nodes}7,b,0\n"));
+    refuses(&sandbox, "--nodes nodes --edges edges", 1, &["line 2505002", "\"7\"", "earlier row"]);
+}
+
+#[test]
+fn an_edge_to_an_unknown_node_is_an_error_or_skipped_or_added() {
+    let sandbox = with_tables("id,size,label\nx,1,a\ny,3,b\n", "x,y\n\nx,z\n");
+    let both = "--nodes nodes --edges edges --directed";
+    refuses(&sandbox, both, 1, &["edges", "line 3", "\"z\"", "--unknown-nodes", "skip", "add"]);
+    assert_eq!(
+        lists(&imported(&sandbox, &format!("{both} --unknown-nodes skip")), 0),
+        [&[][..], &[0]]
+    );
+    let dataset = imported(&sandbox, &format!("{both} --unknown-nodes add"));
+    assert_eq!(
+        (ids(&dataset, 0), classes(&dataset)),
+        (["x", "y", "z"].map(Into::into).into(), &[0, 1, -1][..])
+    );
+    assert_eq!((row(&dataset, 0, 2), &lists(&dataset, 0)[2]), (vec![2.0], &vec![0]));
+}
+
+#[test]
+fn without_a_table_of_nodes_the_edges_name_them() {
+    let sandbox =
+        with_tables("", "# Directed graph\n# FromNodeId\tToNodeId\n30\t10\n10\t20\n30\t10\n");
+    let dataset = imported(&sandbox, "--edges edges --directed");
+    assert_eq!(
+        (ids(&dataset, 0), lists(&dataset, 0)),
+        (["30", "10", "20"].map(Into::into).into(), vec![vec![], vec![0, 0], vec![1]])
+    );
+    assert_eq!(
+        lists(&imported(&sandbox, "--edges edges --deduplicate"), 0),
+        [&[1][..], &[0, 2], &[1]]
+    );
+    refuses(&sandbox, "--edges edges --label 2", 2, &["--label needs a table of nodes"]);
+    sandbox.write("side.json", r#"{"20": [0, 3], "40": [1]}"#);
+    let dataset = imported(&sandbox, "--edges edges --node-features side.json");
+    assert_eq!(
+        [0, 2, 3].map(|node| row(&dataset, 0, node)),
+        [[0.0; 4], [1.0, 0.0, 0.0, 1.0], [0.0, 1.0, 0.0, 0.0]]
+    );
+}
+
+#[test]
+fn what_is_ambiguous_or_wrong_is_named_with_the_flag_that_settles_it() {
+    let cases: [(&str, &str, i32, &[&str], &str); 5] = [
+        (
+            "id,label\n1,a\n2,b\n",
+            "a,b,c\n1,2,1\n",
+            2,
+            &["--src", "--dst", "\"c\""],
+            "--src a --dst b",
+        ),
+        (
+            "id;x;label\n1;1,234;a\n2;5,000;b\n",
+            "1;2\n",
+            1,
+            &["line 2", "1,234", "--decimal"],
+            "--decimal comma",
+        ),
+        ("ann,red\nbob,blue\n", "ann,bob\n", 1, &["header", "--nodes-header"], "--nodes-header no"),
+        ("kind,key,label\nx,1,a\nx,2,b\n", "1,2\n", 1, &["line 3", "\"x\"", "--id"], "--id key"),
+        (
+            "id,label\n1,a\n2,b\n",
+            "src,dst\n1,2\n1,\n",
+            1,
+            &["line 3", "empty", "--unknown-nodes"],
+            "--unknown-nodes skip",
+        ),
+    ];
+    for (nodes, edges, status, causes, flags) in cases {
+        let sandbox = with_tables(nodes, edges);
+        refuses(&sandbox, "--nodes nodes --edges edges", status, causes);
+        assert_eq!(
+            lists(&imported(&sandbox, &format!("--nodes nodes --edges edges {flags}")), 0),
+            [[1], [0]]
+        );
+    }
+    assert_eq!(
+        lists(&imported(&with_tables("", "1:2\n"), "--edges edges --delimiter :"), 0),
+        [[1], [0]]
+    );
+
+    let numbers: String = (0..20).map(|it| format!("{it},{}.5,a\n", it % 7)).collect();
+    for (last, causes) in [
+        ("20,12 kg,a\n", &["line 22", "12 kg", "\"x\"", "--categories"][..]),
+        ("20,inf,a\n", &["line 22", "infinite"]),
+        ("20,1\n", &["line 22", "2 cells", "has 3"]),
+        ("20,\"1,a\n", &["line 22", "never closed"]),
+        ("20,1,\"a\n21,1,\"a\n", &["line 22", "quote"]),
+    ] {
+        refuses(
+            &with_tables(format!("id,x,label\n{numbers}{last}"), "0,1\n"),
+            "--nodes nodes --edges edges",
+            1,
+            causes,
+        );
+    }
+    refuses(&with_tables("", "PK\x03\x04"), "--edges edges", 1, &["workbook"]);
+    refuses(
+        &with_tables("", gzip(vec![b'7'; 70 << 20])),
+        "--edges edges",
+        1,
+        &["limit of 64.0 MiB"],
+    );
+    refuses(
+        &with_tables("", ",".repeat(1 << 21) + "a\n"),
+        "--edges edges --edges-header no",
+        1,
+        &["limit of 1048576 columns"],
+    );
+    refuses(
+        &with_tables(NODES, EDGES),
+        "--nodes nodes --edges edges --label churn",
+        2,
+        &["no such column", "churned"],
+    );
+}
+
+/// 100 customers, whose plan gives their label away.
+fn customers(order: impl Iterator<Item = u32>) -> String {
+    let line = |it: u32| {
+        let (split, plan) = (
+            ["train", "train", "Val", "TEST", ""][it as usize % 5],
+            ["basic", "gold", "team"][it as usize % 3],
+        );
+        let (age, day) =
+            (if it % 9 == 0 { String::new() } else { (20 + it % 40).to_string() }, 28 - it / 4);
+        format!(
+            "u{it},{},{},{age},{plan},\"[{it}, 0.5]\",2024-02-{day:02},{split},c{}\n",
+            900_000 + 37 * it,
+            it % 2 + 7,
+            it % 3
+        )
+    };
+    ["user,account,store_id,age,plan,vector,joined,part,kind\n".into()]
+        .into_iter()
+        .chain(order.map(line))
+        .collect()
+}
+
+fn friends() -> String {
+    (0..100).map(|it| format!("u{it},u{}\n", (it * 7 + 3) % 100)).collect()
+}
+
+#[test]
+fn keys_and_splits_never_become_features() {
+    let (sandbox, both) =
+        (with_tables(customers(0..100), friends()), "--nodes nodes --edges edges --label kind");
+    let dataset = imported(&sandbox, both);
+    assert_eq!(row(&dataset, 0, 1), [0.0, 1.0, 21.0, 0.0, 1.0, 0.0, 1.0, 0.5, 19781.0]);
+    assert_eq!(splits(&dataset).map(|it| (it.len(), it[0])), [(40, 0), (20, 2), (20, 3)]);
+
+    let dataset = imported(&sandbox, &format!("{both} --split-by joined"));
+    assert_eq!(
+        (row(&dataset, 0, 1).len(), splits(&dataset).map(|it| (it.len(), it[0]))),
+        (8, [(60, 40), (20, 20), (20, 0)])
+    );
+    let dataset =
+        imported(&sandbox, &format!("{both} --features age --numbers account --categories age"));
+    assert_eq!((row(&dataset, 0, 1).len(), row(&dataset, 0, 1)[40]), (41, 900_037.0));
+    assert_eq!(
+        row(&imported(&sandbox, &format!("{both} --ignore 3,plan,vector,-3")), 0, 1),
+        [21.0]
+    );
+    refuses(&sandbox, &format!("{both} --features kind"), 2, &["is the label"]);
+    refuses(&sandbox, "--nodes nodes --edges edges --label account", 1, &["nearly unique"]);
+    refuses(
+        &sandbox,
+        &format!("{both} --split-column plan"),
+        1,
+        &["line 2", "basic", "train, valid, test"],
+    );
+
+    // A drawn split follows the ids and the seed, and not the order of the rows.
+    let tested = |sandbox: &Sandbox, seed: u32| {
+        let dataset = imported(sandbox, &format!("{both} --split-ratio 0.5,0.2,0.3 --seed {seed}"));
+        let mut ids: Vec<_> = splits(&dataset)[2]
+            .iter()
+            .map(|&it| ids(&dataset, 0).swap_remove(it as usize))
+            .collect();
+        ids.sort();
+        ids
+    };
+    assert_eq!(tested(&sandbox, 1), tested(&with_tables(customers((0..100).rev()), friends()), 1));
+    assert_ne!(tested(&sandbox, 1), tested(&sandbox, 2));
+}
+
+#[test]
+fn tomorrow_s_rows_leave_the_old_nodes_scores_unchanged() {
+    let sandbox = with_tables(customers(0..100), friends());
+    imported(&sandbox, "--nodes nodes --edges edges --label kind --split-ratio 0.6,0.2,0.2");
+    sandbox.ok("train data --epochs 3 --out run");
+    sandbox.ok("predict run --probabilities --out old.csv");
+
+    let shuffled = customers((0..100).map(|it| it * 37 % 100));
+    sandbox.write("newer", shuffled + "new,1,7,999,bronze,\"[5, 5]\",2025-01-01,,\n");
+    sandbox.ok("import --nodes newer --edges edges --label kind --out unlike");
+    sandbox.fails(
+        "predict run --data unlike --out new.csv",
+        1,
+        &["encoded differently", "'age'", "--like"],
+    );
+    sandbox
+        .ok("import --nodes newer --edges edges --like data --out like")
+        .says("3 categories, one-hot; 1 unseen");
+    sandbox.ok("predict run --data like --probabilities --out new.csv");
+    let (mut old, mut new) = (sandbox.table("old.csv"), sandbox.table("new.csv"));
+    assert_eq!(new.pop().unwrap()[0], "new");
+    old.sort();
+    new.sort();
+    assert_same_cells(&new.concat(), &old.concat());
+
+    // Columns may move, and the label may be gone; a feature may not.
+    sandbox.write(
+        "bare",
+        "JOINED,vector,plan,age,store_id,user\n2024-02-28,\"[1, 0.5]\",gold,21,8,u1\n",
+    );
+    sandbox.write("loop", "u1,u1\n");
+    let expected = row(&Dataset::open(&sandbox.path("data")).unwrap(), 0, 1);
+    sandbox.ok("import --nodes bare --edges loop --like data --out like");
+    assert_eq!(row(&Dataset::open(&sandbox.path("like")).unwrap(), 0, 0), expected);
+    sandbox.write("bare", "user,age\nu1,21\n");
+    refuses(&sandbox, "--nodes bare --edges loop --like data", 1, &["'store_id'"]);
+}
+
+#[test]
+fn a_schema_describes_a_typed_graph() {
+    let sandbox = Sandbox::new();
+    let schema = "split-ratio = [1, 0, 0]
+        [[nodes]]\ntype = 'user'\nfile = 'users'\nlabel = -1
+        [[nodes]]\ntype = 'item'\nfile = 'items.tsv'\nid = 'sku'\nnode-features = 'items.npy'
+        [[edges]]\ntype = 'user:buys:item'\nfile = 'buys.csv'\nsrc = 'buyer'\ndst = 'sku'
+        [[edges]]\ntype = 'item:has:tag'\nfile = 'tags.txt'\n";
+    sandbox.write("shop/graph.toml", schema);
+    sandbox.write("shop/users/part-0.csv", "id,likes\n1,\"[0,1]\"\n");
+    sandbox.write("shop/users/part-1.csv.gz", gzip("id,likes\n2,\"[1,1]\"\n"));
+    sandbox.write("shop/items.tsv", "price\tsku\n$1,200.50\t2\n3\t1\n");
+    sandbox.write("shop/items.npy", npy(&[2], &[7_i32, 8]));
+    sandbox.write("shop/buys.csv", "when,sku,buyer\nmonday,2.0,1\nfriday,1.0,1\n");
+    sandbox.write("shop/tags.txt", "1   #sale\n2 \t#sale\n");
+    let dataset = imported(&sandbox, "shop/graph.toml");
+    assert_eq!(edges(&dataset, "user:buys:item"), [(0, 0), (0, 1)]);
+    assert_eq!(edges(&dataset, "tag:rev_has:item"), [(0, 0), (0, 1)]);
+    assert_eq!((row(&dataset, 1, 0), ids(&dataset, 2)), (vec![1200.5, 7.0], vec!["#sale".into()]));
+    assert!(matches!(
+        dataset.task().unwrap().labels(),
+        Labels::Flags { values: [0, 1, 1, 1], width: 2 }
+    ));
+    sandbox.ok("train shop/graph.toml --epochs 1").says("importing");
+    sandbox.write("shop/tags.txt", "1 new\n");
+    sandbox.ok("info shop/graph.toml").says("importing");
+
+    sandbox.write("shop/graph.toml", schema.replace("src = 'buyer'\n", ""));
+    refuses(&sandbox, "shop/graph.toml", 2, &["`src`"]);
+    sandbox.write("shop/graph.toml", schema.replace("label", "lable"));
+    refuses(&sandbox, "shop/graph.toml", 1, &["graph.toml", "line 5", "lable"]);
+}
