@@ -88,7 +88,7 @@ fn dressed(text: &str, decimal: char, grouping: char) -> Option<f64> {
     let groups: Vec<_> = whole.split([grouping, ' ', '\'', '\u{a0}', '\u{202f}']).collect();
     let is_grouped = groups[0].len() <= 3
         && !groups[0].starts_with('0')
-        && groups[1..].iter().all(|it| it.len() == 3);
+        && groups[1..].iter().all(|it| it.len() == 3 && it.bytes().all(|it| it.is_ascii_digit()));
     let point = if text.contains(decimal) { "." } else { "" };
     let value: f64 = (groups.len() == 1 || is_grouped)
         .then(|| groups.concat() + point + fraction)?
@@ -146,7 +146,6 @@ pub(super) fn read_list(cell: Cell<'_>, items: &mut Vec<f32>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::Reading::{Comma, DayFirst, MonthFirst, Point};
-    use super::*;
 
     #[test]
     fn numbers_under_each_reading() {
