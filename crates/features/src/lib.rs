@@ -1,11 +1,15 @@
 //! Node ids into feature rows, and features for the node types that come without any.
 
+mod cache;
+mod disk;
 mod neighbor_mean;
 mod scaling;
 mod sparsity;
 
 use graphmill_dataset::{Result, Table};
 
+pub use cache::{Access, CachePolicy, Directory, Hits, RowCache};
+pub use disk::{Method, RowFile, probe};
 pub use neighbor_mean::{Derivation, Scaled, plan_derivations};
 pub use scaling::ColumnStatistics;
 pub use sparsity::with_sparse_copy_if_worthwhile;

@@ -1,0 +1,126 @@
+//! Rows read from a file at the speed of the disk, past the page cache.
+
+mod method;
+#[cfg(target_os = "linux")]
+mod queue;
+#[cfg(target_os = "linux")]
+mod ring;
+mod span;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use graphmill_dataset::{Error, IoContext, Result, durable};
+
+use method::Fastest;
+pub use method::{Method, probe};
+use span::{Layout, Spans};
+
+/// A row-major matrix in a file.
+#[derive(Debug)]
+pub struct RowFile {
+    file: File,
+    path: PathBuf,
+    layout: Layout,
+    rows: u64,
+    method: Method,
+}
+
+impl RowFile {
+    /// The most that a call of [`read`](Self::read) holds in buffers, unless one row is larger.
+    pub const BUFFER_BYTES: usize = 8 << 20;
+
+    /// Opens `rows` rows of `row_bytes` each, of which the first starts at byte `offset`.
+    pub fn open(path: &Path, offset: u64, row_bytes: usize, rows: u64) -> Result<Self> {
+        let fastest = Fastest::from_environment().map_err(|why| Error::invalid(path, why))?;
+        Self::open_with(path, offset, row_bytes, rows, fastest)
+    }
+
+    fn open_with(
+        path: &Path,
+        offset: u64,
+        row_bytes: usize,
+        rows: u64,
+        fastest: Fastest,
+    ) -> Result<Self> {
+        if !(1..=span::MAX_ROW_BYTES).contains(&row_bytes) {
+            return Err(Error::invalid(path, format!("cannot read rows of {row_bytes} bytes")));
+        }
+        let file = durable::open_file(path)?;
+        let length = file.metadata().cannot("read", path)?.len();
+        let needed = u128::from(offset) + u128::from(rows) * row_bytes as u128;
+        if needed > u128::from(length) {
+            let problem = format!("it has {length} bytes, and its {rows} rows need {needed}");
+            return Err(Error::invalid(path, format!("the file is cut short: {problem}")));
+        }
+        let method = Method::set_up(&file, fastest);
+        let layout = Layout { offset, row_bytes, block: method.block_bytes() };
+        Ok(Self { file, path: path.to_owned(), layout, rows, method })
+    }
+
+    /// Row `row` goes to `out[slot * row_bytes..]` for each `(row, slot)`. They may come in any
+    /// order and repeat rows, and are left sorted.
+    pub fn read(&self, requests: &mut [(u32, u32)], out: &mut [u8]) -> Result<()> {
+        requests.sort_unstable_by_key(|&(row, _)| row);
+        let slots = out.len() / self.row_bytes();
+        for &(row, slot) in requests.iter() {
+            if u64::from(row) >= self.rows {
+                let problem = format!("row {row} is out of range: there are {}", self.rows);
+                return Err(Error::invalid(&self.path, problem));
+            }
+            if slot as usize >= slots {
+                let problem = format!("row {row} cannot go to place {slot} of a buffer of {slots}");
+                return Err(Error::invalid(&self.path, problem));
+            }
+        }
+        self.read_spans(Spans::new(self.layout, requests), out).map_err(|error| self.explain(error))
+    }
+
+    /// Nothing outlives a call, so that calls can overlap and the process can fork between them.
+    fn read_spans(&self, spans: Spans<'_>, out: &mut [u8]) -> io::Result<()> {
+        // A busy system can refuse a ring that it granted before.
+        #[cfg(target_os = "linux")]
+        if self.method.uses_io_uring()
+            && spans.clone().nth(1).is_some()
+            && let Ok(ring) = queue::ring_for(&self.file, &spans)
+        {
+            return queue::read(ring, spans, out);
+        }
+        threads::read(&self.file, spans, out)
+    }
+
+    fn explain(&self, source: io::Error) -> Error {
+        let needed = self.layout.offset + self.rows * self.row_bytes() as u64;
+        match self.file.metadata().map(|metadata| metadata.len()) {
+            Ok(length) if length < needed => Error::invalid(
+                &self.path,
+                format!("the file was cut short while in use: it has {length} of {needed} bytes"),
+            ),
+            _ => Error::Io { action: "read", path: self.path.clone(), source },
+        }
+    }
+
+    /// How the rows are read.
+    pub fn method(&self) -> Method {
+        self.method.clone()
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// The size of a row.
+    pub fn row_bytes(&self) -> usize {
+        self.layout.row_bytes
+    }
+}
