@@ -68,6 +68,17 @@ class Schedule:
         )
 
 
+def storage_settings(
+    features_on: str, cpu_cache_size: float | str | None, cache_policy: str | None
+) -> dict[str, str | None]:
+    given = {
+        "features_on": features_on,
+        "cpu_cache_size": cpu_cache_size,
+        "cache_policy": cache_policy,
+    }
+    return {key: None if value is None else str(value) for key, value in given.items()}
+
+
 def thread_count(threads: int | None) -> int:
     """By default, this process's share of the cores of its machine."""
     if threads is not None:
@@ -130,6 +141,11 @@ class EpochLoader:
 
     def __len__(self) -> int:
         return len(self._native)
+
+    @property
+    def hit_rate(self) -> float | None:
+        """With features on disk, the share of the latest pass's rows that came from the cache."""
+        return self._native.hit_rate()
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch of `seed`, as when resuming. Otherwise each is the next."""

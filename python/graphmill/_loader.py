@@ -18,7 +18,7 @@ from graphmill._arrays import (
     widened,
 )
 from graphmill._dataset import Dataset, as_dataset
-from graphmill._epochs import EpochKeys, EpochLoader, Schedule, fanouts_by_hop, thread_count
+from graphmill._epochs import EpochKeys, EpochLoader, Schedule, fanouts_by_hop, storage_settings, thread_count
 
 
 @dataclass
@@ -90,6 +90,10 @@ class Loader(EpochLoader):
             NumPy's if torch is not imported; with `distributed` the default is 0.
         distributed: Share each batch among the ranks of torch.distributed or torchrun.
         threads: By default this process's share of the cores, up to 16.
+        features_on: "cpu" reads rows from memory, "disk" from their files through a cache, and
+            "auto" from memory if they fit there and no cache is asked for.
+        cpu_cache_size: Like "512MiB"; a number is GiB. By default, a quarter of the free memory.
+        cache_policy: "lookahead" (the default), "sieve", "s3-fifo", "lru" or "clock".
     """
 
     def __init__(
@@ -110,6 +114,9 @@ class Loader(EpochLoader):
         seed: int | None = None,
         distributed: bool = False,
         threads: int | None = None,
+        features_on: str = "auto",
+        cpu_cache_size: float | str | None = None,
+        cache_policy: str | None = None,
     ) -> None:
         if sampler not in ("neighbor", "labor"):
             raise ValueError(f"sampler must be 'neighbor' or 'labor', not {sampler!r}")
@@ -136,13 +143,14 @@ class Loader(EpochLoader):
             fanouts_by_hop(num_neighbors, dataset.relations),
             {"labor": labor if sampler == "labor" else None},
             schedule,
+            storage_settings(features_on, cpu_cache_size, cache_policy),
         )
         tables = map(dataset._native.features, range(len(dataset.node_types) if features else 0))
         self._tables = {number: table for number, table in enumerate(tables) if table is not None}
 
     def __iter__(self) -> Iterator[Batch]:
         columns = [
-            ("nodes", number, raw, width * np.dtype(STORED_TYPES[stored]).itemsize)
+            ("features", number, raw, width * np.dtype(STORED_TYPES[stored]).itemsize)
             for number, (raw, stored, width) in self._tables.items()
         ]
         if self._has_labels:

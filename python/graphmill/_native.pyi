@@ -92,7 +92,9 @@ class Loader:
         fanouts: Sequence[Sequence[int]],
         sampling: dict[str, Any],
         schedule: object,
+        storage: dict[str, str | None],
     ) -> Loader: ...
+    def hit_rate(self) -> float | None: ...
     def __len__(self) -> int: ...
     def epoch(
         self,

@@ -32,6 +32,8 @@ class Attribute:
     dtype: Any = None
     row_shape: tuple[int, ...] = ()
     converted_to: Any = None
+    # A data set's own features, which may be read from disk.
+    is_stored: bool = False
 
     @classmethod
     def of(cls, rows_of: str, number: int, key: str, value: Any, dimension: int) -> Attribute:
@@ -49,7 +51,8 @@ class Attribute:
 
     def column(self) -> tuple[str, int, Bytes, int]:
         assert self.raw is not None
-        return self.rows_of, self.number, self.raw, math.prod(self.row_shape) * self.dtype.itemsize
+        kind = "features" if self.is_stored else self.rows_of
+        return kind, self.number, self.raw, math.prod(self.row_shape) * self.dtype.itemsize
 
     def of_gathered(self, raw: Bytes, rows: int) -> torch.Tensor:
         return as_tensor(raw, self.dtype, (rows, *self.row_shape)).to(
@@ -210,6 +213,7 @@ class MappedGraph:
                         raw=raw,
                         dtype=TENSOR_TYPES[stored],
                         row_shape=(width,),
+                        is_stored=True,
                     )
                 )
             if name == dataset.labelled_type:

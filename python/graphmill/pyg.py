@@ -14,7 +14,7 @@ import torch_geometric.loader
 from graphmill import _native
 from graphmill._arrays import Bytes, integers, node_list
 from graphmill._dataset import Dataset
-from graphmill._epochs import EpochKeys, EpochLoader, Schedule, fanouts_by_hop, thread_count
+from graphmill._epochs import EpochKeys, EpochLoader, Schedule, fanouts_by_hop, storage_settings, thread_count
 from graphmill._moving_tensors import Reader
 from graphmill._pyg_graph import Attribute, graph_of
 from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
@@ -97,6 +97,9 @@ class NeighborLoader(EpochLoader, torch_geometric.loader.NeighborLoader):
         seed: int | None = None,
         distributed: bool = False,
         threads: int | None = None,
+        features_on: str = "auto",
+        cpu_cache_size: float | str | None = None,
+        cache_policy: str | None = None,
         **others: Any,
     ) -> None:
         others |= {
@@ -153,9 +156,13 @@ class NeighborLoader(EpochLoader, torch_geometric.loader.NeighborLoader):
             "latest": latest,
             "induced": kind == "induced",
         }
+        storage = storage_settings(features_on, cpu_cache_size, cache_policy)
+        is_for_disk = features_on == "disk" or (cpu_cache_size, cache_policy) != (None, None)
+        if is_for_disk and not isinstance(data, Dataset):
+            raise ValueError("features on disk need a graphmill.Dataset; see Dataset.from_pyg")
         topology = graph.native(weight_attr, time_attr, self._threads)
         self._native = _native.Loader(
-            topology, (self._type, nodes, times), fanouts, sampling, schedule
+            topology, (self._type, nodes, times), fanouts, sampling, schedule, storage
         )
         # What helpers such as `BasicGNN.inference` read of a loader. PyG's own set-up is skipped.
         torch.utils.data.DataLoader.__init__(

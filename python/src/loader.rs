@@ -1,9 +1,12 @@
 //! The loaders' graph, their settings, and their batches as arrays of bytes.
 
 use std::num::NonZeroU32;
+use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError, TryLockError};
 use std::task::Poll;
 
+use graphmill::Storage;
+use graphmill_dataset::Size;
 use graphmill_loader::{
     Buffer, Column, EdgeList, Indices, RowsOf, Sampling, Schedule, Seeds, SubgraphOptions, Topology,
 };
@@ -93,6 +96,33 @@ pub struct ScheduleArgument {
     ranks: usize,
 }
 
+/// Each setting as the command line takes it.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct StorageArgument {
+    features_on: Option<String>,
+    cpu_cache_size: Option<String>,
+    cache_policy: Option<String>,
+}
+
+impl StorageArgument {
+    fn parsed(&self) -> PyResult<Storage> {
+        fn parse<T: FromStr<Err = String>>(
+            name: &str,
+            text: &Option<String>,
+        ) -> PyResult<Option<T>> {
+            let parsed = text.as_deref().map(str::parse).transpose();
+            parsed.map_err(|problem| PyValueError::new_err(format!("{name}: {problem}")))
+        }
+        let mut storage = Storage::default();
+        storage.features_on = parse("features_on", &self.features_on)?;
+        storage.cpu_cache_size =
+            parse::<Size>("cpu_cache_size", &self.cpu_cache_size)?.map(|it| it.0);
+        storage.cache_policy = parse("cache_policy", &self.cache_policy)?;
+        Ok(storage)
+    }
+}
+
 #[pyclass(frozen, module = "graphmill._native")]
 pub struct Loader(Arc<graphmill_loader::Loader>);
 
@@ -105,6 +135,7 @@ impl Loader {
         fanouts: Vec<Vec<i64>>,
         sampling: SamplingArgument,
         schedule: ScheduleArgument,
+        storage: StorageArgument,
     ) -> PyResult<Self> {
         let times = seeds.2.as_ref().map(|it| it.as_slice()).transpose()?;
         let seeds = Seeds { node_type: seeds.0, nodes: seeds.1.as_slice()?, times };
@@ -125,12 +156,17 @@ impl Loader {
             &fanouts,
             sampling,
             schedule,
+            &storage.parsed()?,
         );
         Ok(Self(Arc::new(loader.map_err(loader_exception)?)))
     }
 
     fn __len__(&self) -> usize {
         self.0.steps()
+    }
+
+    fn hit_rate(&self) -> Option<f64> {
+        self.0.hit_rate()
     }
 
     /// A column is what its rows belong to, the number of that type, its bytes and a row's size.
@@ -144,6 +180,7 @@ impl Loader {
         let columns = columns.into_iter().map(|(kind, number, bytes, row_bytes)| {
             let rows_of = match kind.as_str() {
                 "nodes" => RowsOf::Nodes(number),
+                "features" => RowsOf::Features(number),
                 "edges" => RowsOf::Edges(number),
                 _ => RowsOf::Seeds,
             };

@@ -9,6 +9,7 @@ import pytest
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
     os.environ["GRAPHMILL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["GRAPHMILL_MIRROR"] = "no mirror"  # No test may reach a public host.
 
 
 @pytest.fixture

@@ -126,3 +126,31 @@ def test_layerwise_inference_on_a_typed_graph():
         graphmill.layerwise_inference([first, last], data, activation=torch.relu, batch_size=7),
         expected,
     )
+
+
+@pytest.mark.parametrize("policy", ["lookahead", "sieve", "s3-fifo", "lru", "clock"])
+def test_features_on_disk_give_the_same_batches_and_the_cache_lasts(demo, policy):
+    def loader(**storage):
+        return graphmill.Loader(demo, [5, 5], "train", shuffle=True, seed=1, **storage)
+
+    memory = loader()
+    small = loader(cpu_cache_size="256KiB", cache_policy=policy)
+    large = loader(cpu_cache_size=0.01, cache_policy=policy)
+    for _ in range(2):
+        for expected, *others in zip(memory, small, large, strict=True):
+            assert all(np.array_equal(it.x, expected.x) for it in others)
+    assert memory.hit_rate is None
+    assert small.hit_rate < 0.5 < 0.95 < large.hit_rate
+
+
+def test_the_pyg_loader_reads_a_data_set_from_disk_and_refuses_to_for_tensors(demo):
+    batches = graphmill.pyg.NeighborLoader(demo, [3], "valid", batch_size=900, features_on="disk")
+    for batch in batches:
+        assert np.array_equal(batch.x.numpy(), demo.features()[batch.n_id.numpy()])
+    assert batches.hit_rate > 0
+    with pytest.raises(ValueError, match="Dataset"):
+        graphmill.pyg.NeighborLoader(random_graph(0, False), [3], features_on="disk")
+    with pytest.raises(ValueError, match="cache_policy is for features on disk"):
+        graphmill.Loader(demo, [3], features_on="cpu", cache_policy="lru")
+    with pytest.raises(ValueError, match="cpu_cache_size"):
+        graphmill.Loader(demo, [3], cpu_cache_size="plenty")

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use graphmill::{PredictOptions, Prediction};
-use graphmill_dataset::Size;
+use graphmill::{PredictOptions, Prediction, Storage};
 
 use crate::import_flags::{ImportFlags, TableFlags};
+use crate::storage_flags::{BudgetFlag, PlacementFlags, StorageFlags};
 use crate::training_flags::TrainingFlags;
 
 /// Trains graph neural networks in mini-batches on very large graphs.
@@ -23,9 +23,6 @@ pub struct Arguments {
     /// Threads to use; results do not depend on it [default: one per core]
     #[arg(long, global = true, display_order = 900, value_name = "N")]
     pub threads: Option<usize>,
-    /// The whole process's budget, such as 512MiB; a bare number is GiB [default: what is free]
-    #[arg(long, global = true, display_order = 900, value_name = "SIZE")]
-    pub memory: Option<Size>,
 }
 
 #[derive(Subcommand)]
@@ -48,6 +45,8 @@ pub enum Command {
         flags: Box<ImportFlags>,
         #[command(flatten)]
         tables: Box<TableFlags>,
+        #[command(flatten)]
+        storage: BudgetFlag,
     },
     /// Describe a data set
     #[command(after_help = "Example:
@@ -82,6 +81,8 @@ Examples:
         profile: bool,
         #[command(flatten)]
         flags: TrainingFlags,
+        #[command(flatten)]
+        storage: StorageFlags,
     },
     /// Score a trained model on the validation and test nodes, with every neighbour
     #[command(after_help = "Example:
@@ -92,6 +93,8 @@ Examples:
         /// Another graph with the same types and features [default: the run's own]
         #[arg(long)]
         data: Option<PathBuf>,
+        #[command(flatten)]
+        storage: PlacementFlags,
     },
     /// Write a trained model's labels, probabilities or embeddings
     #[command(after_help = "Examples:
@@ -105,6 +108,8 @@ Examples:
         out: PathBuf,
         #[command(flatten)]
         flags: PredictFlags,
+        #[command(flatten)]
+        storage: PlacementFlags,
     },
     /// Time the training loop
     #[command(
@@ -121,6 +126,14 @@ Example:
         batches: u32,
         #[command(flatten)]
         flags: TrainingFlags,
+        #[command(flatten)]
+        storage: StorageFlags,
+    },
+    /// Show what this machine offers: its processor, its memory, and how its disk is read
+    #[command(after_help = "Example:\n  graphmill doctor data")]
+    Doctor {
+        /// The folder whose disk is looked at [default: the cache folder]
+        folder: Option<PathBuf>,
     },
     /// Print a script that makes a shell complete commands and flags
     #[command(after_help = "Examples:
@@ -130,6 +143,19 @@ Example:
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+impl Command {
+    pub fn storage(&self) -> Storage {
+        match self {
+            Self::Import { storage, .. } => storage.storage(),
+            Self::Train { storage, .. } | Self::Bench { storage, .. } => storage.storage(),
+            Self::Evaluate { storage, .. } | Self::Predict { storage, .. } => storage.storage(),
+            Self::Info { .. } | Self::Doctor { .. } | Self::Completions { .. } => {
+                Storage::default()
+            }
+        }
+    }
 }
 
 #[derive(Args)]

@@ -4,6 +4,7 @@ mod arguments;
 mod display;
 mod import_flags;
 mod signals;
+mod storage_flags;
 mod training_flags;
 
 use std::ffi::OsString;
@@ -11,7 +12,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use graphmill::{Context, ErrorKind, Output, Result, Storage};
+use graphmill::{Context, ErrorKind, Output, Result};
 
 use crate::arguments::{Arguments, Command};
 use crate::display::Display;
@@ -38,14 +39,13 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
     let observer = Arc::clone(display);
-    let mut storage = Storage::default();
-    storage.memory = arguments.memory.map(|size| size.0);
+    let storage = arguments.command.storage();
     let context = Context::new(arguments.threads)?
         .with_storage(storage)
         .on_event(move |event| observer.event(event));
     signals::stop_on_signals(context.stop_flag());
     match arguments.command {
-        Command::Import { source, out, flags, tables } => display.info(&match source {
+        Command::Import { source, out, flags, tables, .. } => display.info(&match source {
             Some(source) => graphmill::import(&context, &source, &out, &flags.options())?,
             None => graphmill::import_tables(&context, &tables.tables(), &out, &flags.options())?,
         }),
@@ -70,13 +70,13 @@ fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
             });
             display.outcome(&outcome);
         }
-        Command::Evaluate { run, data } => {
+        Command::Evaluate { run, data, .. } => {
             display.outcome(&graphmill::evaluate(&context, &run, data.as_deref())?);
         }
-        Command::Predict { run, out, flags } => {
+        Command::Predict { run, out, flags, .. } => {
             display.predicted(graphmill::predict(&context, &run, &out, &flags.options())?, &out);
         }
-        Command::Bench { data, batches, flags } => {
+        Command::Bench { data, batches, flags, .. } => {
             let options = flags.options()?;
             for flag in flags.beyond_the_steps() {
                 display.note(&format!(
@@ -86,6 +86,9 @@ fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
             let model = || options.model.unwrap_or(graphmill::Model::Sage).to_string();
             let workload = flags.recipe.clone().unwrap_or_else(model);
             display.benchmark(&workload, &graphmill::bench(&context, &data, &options, batches)?);
+        }
+        Command::Doctor { folder } => {
+            display.findings(&graphmill::doctor(&context, folder.as_deref())?)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

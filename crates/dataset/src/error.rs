@@ -30,6 +30,9 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// The system would not give the memory for some rows.
+    #[error("out of memory for rows of features; lower the batch size, or the size of the cache")]
+    OutOfMemory,
     /// The caller asked for the work to stop.
     #[error("interrupted")]
     Interrupted,

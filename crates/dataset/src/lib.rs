@@ -4,6 +4,7 @@
 //! maps the arrays and lends views of them, so opening costs milliseconds whatever the size.
 
 mod array;
+mod buffer;
 mod choices;
 mod columns;
 mod dataset;
@@ -23,6 +24,7 @@ mod write_behind;
 mod writer;
 
 pub use array::{ArrayWriter, LinkWriter};
+pub use buffer::{Buffer, Pool};
 pub use columns::{Column, ColumnEncoding, NodeColumns};
 pub use dataset::{Dataset, NodeType};
 pub use error::{Error, IoContext, Result};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
 use crate::npy::{Dtype, Element};
-use crate::{ArrayEntry, Result, SparseRows};
+use crate::{ArrayEntry, Buffer, Pool, Result, SparseRows};
 
 /// The most feature columns that a node type can have.
 pub const MAX_WIDTH: usize = 1 << 20;
@@ -26,8 +26,7 @@ pub struct Table {
 #[derive(Debug)]
 enum Storage {
     Mapped(Array),
-    /// Words, so that the bytes are aligned for every element type; and the length in bytes.
-    Memory(Vec<u32>, usize),
+    Memory(Buffer),
 }
 
 /// A run of feature values.
@@ -92,9 +91,28 @@ impl Table {
 
     /// Copies rows of `width` values of `f32`, `f16` or `bf16`.
     pub fn from_values<T: Element>(values: &[T], width: usize) -> Self {
-        assert!(matches!(T::DTYPE, Dtype::F32 | Dtype::F16 | Dtype::Bf16) && width > 0);
-        let storage = Storage::Memory(bytemuck::pod_collect_to_vec(values), size_of_val(values));
-        Self { storage: Arc::new(storage), sparse: None, dtype: T::DTYPE, width }
+        let mut buffer = Pool::default().take(values.len(), size_of::<T>()).expect("a copy fits");
+        buffer.copy_from_slice(bytemuck::cast_slice(values));
+        Self::from_buffer(buffer, T::DTYPE, width)
+    }
+
+    /// Takes over rows of `width` values of `f32`, `f16` or `bf16`.
+    pub fn from_buffer(buffer: Buffer, dtype: Dtype, width: usize) -> Self {
+        assert!(matches!(dtype, Dtype::F32 | Dtype::F16 | Dtype::Bf16) && width > 0);
+        Self { storage: Arc::new(Storage::Memory(buffer)), sparse: None, dtype, width }
+    }
+
+    /// The file that it is mapped from, and the byte of its first row.
+    pub fn file(&self) -> Option<(&Path, u64)> {
+        match &*self.storage {
+            Storage::Mapped(array) => Some((&array.path, array.data.start as u64)),
+            Storage::Memory(_) => None,
+        }
+    }
+
+    /// The size of a row.
+    pub fn row_bytes(&self) -> usize {
+        self.width * self.dtype.size()
     }
 
     /// The same table, with its non-zero values also held in memory.
@@ -109,7 +127,7 @@ impl Table {
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.bytes().len() / (self.width * self.dtype.size())
+        self.bytes().len() / self.row_bytes()
     }
 
     /// The number of columns.
@@ -126,7 +144,7 @@ impl Table {
     pub fn bytes(&self) -> &[u8] {
         match &*self.storage {
             Storage::Mapped(array) => array.bytes(),
-            Storage::Memory(words, length) => &bytemuck::cast_slice(words)[..*length],
+            Storage::Memory(buffer) => buffer,
         }
     }
 

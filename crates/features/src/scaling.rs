@@ -1,7 +1,9 @@
 //! Standardising feature columns, and telling when they need it.
 
-use graphmill_dataset::{Scaling, Table};
+use graphmill_dataset::{Result, Scaling, Table};
 use rayon::prelude::*;
+
+use crate::on_disk::gather;
 
 /// Statistics come from evenly spaced rows that hold about this many values in all.
 const SAMPLED_VALUES: usize = 16 << 20;
@@ -33,17 +35,30 @@ pub struct ColumnStatistics(Vec<Column>);
 
 impl ColumnStatistics {
     /// Reads a sample of `table` that depends on its shape alone.
-    pub fn of(table: &Table) -> Self {
+    pub fn of(table: &Table, on_disk: bool) -> Result<Self> {
         let (rows, width) = (table.rows() as u64, table.width());
         let sampled = rows.min((SAMPLED_VALUES / width).max(MIN_SAMPLED_ROWS) as u64);
+        let row = |draw: u64| (draw * rows / sampled) as u32;
+        Ok(match on_disk {
+            true => Self::of_rows(
+                &gather(table, &(0..sampled).map(row).collect::<Vec<_>>(), true)?,
+                sampled,
+                |it| it as u32,
+            ),
+            false => Self::of_rows(table, sampled, row),
+        })
+    }
+
+    fn of_rows(table: &Table, sampled: u64, row_of: impl Fn(u64) -> u32 + Sync) -> Self {
+        let width = table.width();
         let mut origin = vec![0.0; width];
-        if rows > 0 {
+        if sampled > 0 {
             table.read_row(0, &mut origin);
         }
         let chunk_sums = |chunk: usize| {
             let (mut sums, mut row) = (vec![Sums::default(); width], vec![0.0; width]);
             for draw in (chunk as u64..sampled).step_by(CHUNKS) {
-                table.read_row((draw * rows / sampled) as u32, &mut row);
+                table.read_row(row_of(draw), &mut row);
                 for ((sums, &value), &origin) in sums.iter_mut().zip(&row).zip(&origin) {
                     let distance = f64::from(value) - f64::from(origin);
                     sums.distances += distance;
@@ -95,7 +110,7 @@ mod tests {
     use super::*;
 
     fn statistics<const N: usize>(rows: &[[f32; N]]) -> ColumnStatistics {
-        ColumnStatistics::of(&Table::from_values(rows.as_flattened(), N))
+        ColumnStatistics::of(&Table::from_values(rows.as_flattened(), N), false).unwrap()
     }
 
     #[test]

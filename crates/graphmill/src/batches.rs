@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use graphmill_kernels::{Block, Device};
-use graphmill_models::{Architecture, Batch, Model, Orders};
+use graphmill_models::{Architecture, Model, Orders};
 use graphmill_sample::{BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler};
 
 use crate::problem::Problem;
@@ -35,6 +35,14 @@ pub(crate) struct Loader<'a, D: Device> {
     sampler: &'a dyn Sampler,
     with_degrees: bool,
     load_block: Box<BlockLoader<D>>,
+    reads_disk: bool,
+}
+
+/// The nodes of a batch's first block, per type, and how many of them are destinations.
+#[derive(Clone, Copy)]
+pub(crate) struct Reached<'a> {
+    pub nodes: &'a [Vec<u32>],
+    pub destinations: &'a [usize],
 }
 
 /// What to sample for one batch.
@@ -56,51 +64,89 @@ impl<'a, D: Device> Loader<'a, D> {
         orders: Option<&Orders>,
     ) -> Self {
         let with_degrees = model.spec().architecture == Architecture::Gcn;
-        Self { problem, sampler, with_degrees, load_block: Box::new(model.block_loader(orders)) }
+        let (load_block, reads_disk) =
+            (Box::new(model.block_loader(orders)), problem.inputs.is_on_disk());
+        Self { problem, sampler, with_degrees, load_block, reads_disk }
     }
 
-    /// For each of `items` in order, samples its `request`, and gives `consume` the batch together
-    /// with whatever `attach` made of its input nodes. Returns the time spent on the way.
+    /// Says whether fetching waits for the disk. By default it does if the features lie there.
+    pub fn reading_disk(self, reads_disk: bool) -> Self {
+        Self { reads_disk, ..self }
+    }
+
+    /// For each of `items` in order, samples its `request`, and gives `consume` the blocks together
+    /// with whatever `fetch` made of their input nodes. Returns the time spent on the way.
+    ///
+    /// Fetching from memory is part of sampling. Fetching from disk is a stage of its own between
+    /// the two, which takes the items in order, as a cache needs them.
     pub fn for_each<'r, T: Send>(
         &self,
         items: Range<u64>,
         request: impl Fn(u64) -> Request<'r> + Sync,
-        attach: impl Fn(u64, &[Vec<u32>]) -> Result<T> + Sync,
-        mut consume: impl FnMut(u64, Batch<D>, T) -> Result,
+        fetch: impl Fn(u64, Reached<'_>) -> Result<T> + Sync,
+        mut consume: impl FnMut(u64, Vec<Block<D>>, T) -> Result,
     ) -> Result<Profile> {
-        let Problem { context, device, dataset, graph, inputs, .. } = self.problem;
+        let Problem { context, device, dataset, graph, .. } = self.problem;
         let new_producer = || {
             let mut builder = BlockBuilder::new(graph, self.sampler, self.with_degrees);
-            let (request, attach) = (&request, &attach);
+            let (request, fetch) = (&request, &fetch);
             move |item| {
                 let Request { node_type, seeds, draw, fanouts, first_layer } = request(item);
-                let (mut sampling, mut loading) = (0.0, 0.0);
+                let mut times = Profile::default();
                 let blocks =
-                    timed(&mut sampling, || builder.sample(node_type, seeds, fanouts, draw))
+                    timed(&mut times.sample, || builder.sample(node_type, seeds, fanouts, draw))
                         .map_err(|error| Error::from_sampling(error, dataset))?;
-                let loaded = timed(&mut loading, || -> Result<_> {
-                    let attached = attach(item, &blocks[0].nodes)?;
-                    let features = match first_layer {
-                        0 => inputs.load(*device, blocks[0].nodes.iter().map(Vec::as_slice))?,
-                        _ => Vec::new(),
+                let loaded = timed(&mut times.load, || -> Result<_> {
+                    let (nodes, destinations) = (&blocks[0].nodes, &blocks[0].destinations);
+                    let rows = match self.reads_disk {
+                        true => Fetching::Later(nodes.clone(), destinations.clone()),
+                        false => Fetching::Done(fetch(item, Reached { nodes, destinations })?),
                     };
                     let blocks = (first_layer..).zip(blocks);
                     let blocks =
                         blocks.map(|(layer, block)| (self.load_block)(device, layer, block));
-                    Ok((Batch { blocks: blocks.collect::<Result<_, _>>()?, features }, attached))
+                    Ok((blocks.collect::<Result<Vec<_>, _>>()?, rows))
                 })?;
-                Ok((loaded, sampling, loading))
+                Ok((loaded, times))
             }
         };
+        let complete =
+            |item, ((blocks, rows), mut times): ((Vec<Block<D>>, Fetching<T>), Profile)| {
+                let rows = match rows {
+                    Fetching::Done(rows) => rows,
+                    Fetching::Later(nodes, destinations) => {
+                        let reached = Reached { nodes: &nodes, destinations: &destinations };
+                        timed(&mut times.load, || context.reading(|| fetch(item, reached)))??
+                    }
+                };
+                Ok::<_, Error>((blocks, rows, times))
+            };
         let (mut profile, mut idle_since) = (Profile::default(), Instant::now());
-        context.pipeline(items, new_producer, |item, ((batch, attached), sampling, loading)| {
+        let mut take = |item, (blocks, rows, times): (_, _, Profile)| {
             profile.wait += idle_since.elapsed().as_secs_f64();
-            profile.sample += sampling;
-            profile.load += loading;
-            consume(item, batch, attached)?;
+            profile.sample += times.sample;
+            profile.load += times.load;
+            consume(item, blocks, rows)?;
             idle_since = Instant::now();
             Ok(())
-        })?;
+        };
+        if self.reads_disk {
+            context.ahead(
+                |send| {
+                    context
+                        .pipeline(items, new_producer, |item, it| send(item, complete(item, it)?))
+                },
+                take,
+            )?;
+        } else {
+            context.pipeline(items, new_producer, |item, it| take(item, complete(item, it)?))?;
+        }
         Ok(profile)
     }
+}
+
+enum Fetching<T> {
+    Done(T),
+    /// What [`Reached`] borrows.
+    Later(Vec<Vec<u32>>, Vec<usize>),
 }

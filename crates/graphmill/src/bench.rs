@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::time::Instant;
 
+use graphmill_features::Hits;
 use graphmill_kernels::{Cpu, Device};
 use serde::Serialize;
 
 use crate::data::Data;
-use crate::results::peak_gib;
+use crate::results::{hit_rate, peak_gib};
 use crate::setup::Setup;
 use crate::trainer::{Step, Trainer};
 use crate::{Context, Error, Options, Result};
@@ -33,6 +34,9 @@ pub struct Benchmark {
     pub first_batch_s: f64,
     /// The mean loss of the last batch.
     pub last_loss: f64,
+    /// With features on disk, the share of the rows that came from the cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hit_rate: Option<f64>,
     /// The most memory that the process has held, mapped data included. Linux only.
     pub peak_gib: Option<f64>,
 }
@@ -45,7 +49,9 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
     }
     options.check()?;
     let (data, device) = (Data::open(context, data)?, Cpu::default());
-    let setup = Setup::new(context, &device, &data, options, |_| Ok(()))?;
+    // The cache looks ahead as far as training goes.
+    let options = Options { epochs: None, max_steps: Some(i64::MAX as u64), ..options.clone() };
+    let setup = Setup::new(context, &device, &data, &options, |_| Ok(()))?;
     let mut trainer = Trainer::new(&setup)?;
     setup.announce_model(&trainer.model);
     context.note(format!(
@@ -60,7 +66,9 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
     run(&mut trainer, 1, WARM_UP_STEPS, |_| Ok(()))?;
 
     let (started, mut input_nodes, mut last_loss) = (Instant::now(), 0, 0.0);
+    let mut hits = Hits::default();
     let waited = run(&mut trainer, WARM_UP_STEPS, WARM_UP_STEPS + u64::from(batches), |step| {
+        hits += step.hits;
         input_nodes += step.input_nodes;
         last_loss = step.loss / step.weight;
         context.advance("timing", step.number + 1 - WARM_UP_STEPS, batches.into(), Some(last_loss))
@@ -76,6 +84,7 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
         input_nodes: input_nodes.round() as u64,
         first_batch_s,
         last_loss,
+        hit_rate: hit_rate(hits),
         peak_gib: peak_gib(),
     })
 }

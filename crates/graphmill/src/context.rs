@@ -3,8 +3,9 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::sync_channel;
+use std::sync::{Arc, OnceLock};
 
 use graphmill_dataset::{Monitor, Progress};
 use graphmill_sample::pipeline;
@@ -13,6 +14,7 @@ use crate::{Epoch, Error, ErrorKind, Outcome, Result, Storage};
 
 const MAX_THREADS: usize = 1024;
 const MAX_PRODUCERS: usize = 8;
+const MAX_READING_THREADS: usize = 8;
 
 /// Something that happened during a command.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +35,8 @@ pub enum Event<'a> {
         total: u64,
         /// In training, the epoch's mean loss so far; the units are then batches.
         loss: Option<f64>,
+        /// With features on disk, the share of the rows so far that came from the cache.
+        hit_rate: Option<f64>,
     },
     /// An epoch has ended.
     Epoch(&'a Epoch),
@@ -49,6 +53,8 @@ pub enum Event<'a> {
 /// The resources of a command. None of them changes a result.
 pub struct Context {
     pool: rayon::ThreadPool,
+    /// Threads that mostly wait for the disk, started when they are first needed.
+    readers: OnceLock<Result<rayon::ThreadPool, String>>,
     cache: Option<PathBuf>,
     storage: Storage,
     observer: Box<dyn Fn(Event<'_>) + Send + Sync>,
@@ -69,6 +75,7 @@ impl Context {
         Ok(Self {
             pool: pool.map_err(cannot_start_threads)?,
             cache: cache.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("graphmill"))),
+            readers: OnceLock::new(),
             storage: Storage::default(),
             observer: Box::new(|_| {}),
             stop: Arc::default(),
@@ -127,11 +134,48 @@ impl Context {
             .map_err(cannot_start_threads)?
     }
 
+    /// The most batches that [`pipeline`](Self::pipeline) and its consumer hold at once.
+    pub(crate) fn batches_under_way(&self) -> u64 {
+        2 * pipeline::producers(&self.pool, MAX_PRODUCERS) as u64 + 2
+    }
+
+    /// Runs `work`, which waits for the disk, without taking a thread from the arithmetic.
+    pub(crate) fn reading<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+        let builder =
+            || rayon::ThreadPoolBuilder::new().num_threads(self.threads().min(MAX_READING_THREADS));
+        let readers = self.readers.get_or_init(|| builder().build().map_err(|it| it.to_string()));
+        Ok(readers.as_ref().map_err(cannot_start_threads)?.install(work))
+    }
+
+    /// Runs `produce` on a thread of its own, one item ahead of `consume`.
+    pub(crate) fn ahead<T: Send>(
+        &self,
+        produce: impl FnOnce(&mut dyn FnMut(u64, T) -> Result) -> Result + Send,
+        mut consume: impl FnMut(u64, T) -> Result,
+    ) -> Result {
+        let (sender, items) = sync_channel(0);
+        std::thread::scope(|scope| {
+            let abandoned = |_| graphmill_dataset::Error::Interrupted.into();
+            let work =
+                move || produce(&mut |number, item| sender.send((number, item)).map_err(abandoned));
+            let producer = std::thread::Builder::new()
+                .spawn_scoped(scope, work)
+                .map_err(cannot_start_threads)?;
+            items.into_iter().try_for_each(|(number, item)| consume(number, item))?;
+            producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// Where exact inference puts what does not fit in memory. `/tmp` is often memory itself.
+    pub(crate) fn temp_dir(&self) -> Result<PathBuf> {
+        self.storage.temp_dir.clone().map_or_else(|| Ok(self.cache()?.join("tmp")), Ok)
+    }
+
     /// As [`compute`](Self::compute), for work that reports progress and can be stopped.
     #[doc(hidden)]
     pub fn monitored<T: Send>(&self, work: impl FnOnce(Monitor<'_>) -> T + Send) -> T {
         let report = |Progress { stage, done, total }: Progress<'_>| {
-            self.emit(Event::Progress { stage, done, total, loss: None });
+            self.emit(Event::Progress { stage, done, total, loss: None, hit_rate: None });
         };
         self.compute(|| work(Monitor::new(&report, &self.stop)))
     }
@@ -150,7 +194,12 @@ impl Context {
 
     /// Reports progress, and fails if the work is to stop.
     pub(crate) fn advance(&self, stage: &str, done: u64, total: u64, loss: Option<f64>) -> Result {
-        self.emit(Event::Progress { stage, done, total, loss });
+        self.report(Event::Progress { stage, done, total, loss, hit_rate: None })
+    }
+
+    /// Emits `progress`, and fails if the work is to stop.
+    pub(crate) fn report(&self, progress: Event<'_>) -> Result {
+        self.emit(progress);
         if self.stop.load(Ordering::Relaxed) {
             return Err(graphmill_dataset::Error::Interrupted.into());
         }

@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use graphmill_dataset::Split;
+use graphmill_features::Hits;
 use graphmill_kernels::Device;
 
 use crate::evaluate::Evaluation;
 use crate::report::{Breakdown, Report};
-use crate::results::{peak_gib, timed};
+use crate::results::{hit_rate, peak_gib, timed};
 use crate::run::{Best, Progress, RunFolder};
 use crate::setup::Setup;
 use crate::trainer::Trainer;
-use crate::{Epoch, Error, ErrorKind, Eval, Event, Outcome, Profile, Result};
+use crate::{CachePolicy, Epoch, Error, ErrorKind, Eval, Event, Outcome, Profile, Result};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
 
@@ -124,6 +125,7 @@ impl<'a, D: Device> Training<'a, D> {
             (u64::from(epoch - 1) * per_epoch, (u64::from(epoch) * per_epoch).min(last_step));
         let stage = format!("epoch {epoch}/{}", last_step.div_ceil(per_epoch));
         context.advance(&stage, progress.position.step - first, end - first, None)?;
+        let mut hits = Hits::default();
         let mut profile = trainer.take_steps(progress.position.step..end, |trainer, step| {
             progress.add(&step, setup.task.labels());
             let done = step.number + 1;
@@ -134,7 +136,15 @@ impl<'a, D: Device> Training<'a, D> {
             if is_due && done < end {
                 saver.save(trainer, progress)?;
             }
-            context.advance(&stage, done - first, end - first, Some(progress.mean_loss()))
+            hits += step.hits;
+            let (loss, hit_rate) = (Some(progress.mean_loss()), hit_rate(hits));
+            context.report(Event::Progress {
+                stage: &stage,
+                done: done - first,
+                total: end - first,
+                loss,
+                hit_rate,
+            })
         })?;
         progress.position.times.add_steps(&profile);
 
@@ -157,7 +167,8 @@ impl<'a, D: Device> Training<'a, D> {
                 settings.metric
             ));
         }
-        let mut report = self.close(epoch, valid.flatten())?;
+        let mut report =
+            self.close(epoch, valid.flatten(), [hits, setup.problem.inputs.take_hits()])?;
         if is_regular {
             self.saver.save(&self.trainer, &mut self.progress)?;
         }
@@ -176,7 +187,7 @@ impl<'a, D: Device> Training<'a, D> {
         Ok(self.trainer.setup.problem.context.compute(|| scorer.score()))
     }
 
-    fn close(&mut self, epoch: u32, valid: Option<f64>) -> Result<Epoch> {
+    fn close(&mut self, epoch: u32, valid: Option<f64>, hits: [Hits; 2]) -> Result<Epoch> {
         let Self { trainer, progress, saver, .. } = self;
         let setup = trainer.setup;
         match valid {
@@ -193,7 +204,9 @@ impl<'a, D: Device> Training<'a, D> {
         let train = setup.problem.context.compute(|| progress.scorer.score());
         saver.count_time(progress);
         let (loss, seconds) = (progress.mean_loss(), progress.position.seconds);
-        let report = Epoch { epoch, loss, train, valid, seconds, profile: Profile::default() };
+        let ([train_hit_rate, valid_hit_rate], profile) = (hits.map(hit_rate), Profile::default());
+        let report =
+            Epoch { epoch, loss, train, valid, seconds, train_hit_rate, valid_hit_rate, profile };
         progress.close_epoch(report.clone(), setup.record.scorer());
         Ok(report)
     }
@@ -211,7 +224,8 @@ impl<'a, D: Device> Training<'a, D> {
         if let Some(folder) = self.saver.folder {
             folder.publish(&self.trainer, &self.progress)?;
         }
-        // Exact inference wants the memory of the optimiser and of the batches.
+        // Exact inference wants the memory of the optimiser, of the batches and of the cache.
+        problem.inputs.set_cache(0, CachePolicy::Lru, u64::MAX)?;
         let Trainer { mut model, .. } = { self.trainer };
         if let Some(best) = position.best {
             problem.context.note(format!("the best model is that of epoch {}", best.epoch));

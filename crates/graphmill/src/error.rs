@@ -77,13 +77,14 @@ impl std::error::Error for Error {}
 #[doc(hidden)]
 impl From<graphmill_dataset::Error> for Error {
     fn from(error: graphmill_dataset::Error) -> Self {
-        use graphmill_dataset::Error::{Damaged, Interrupted, Invalid, Io};
+        use graphmill_dataset::Error::{Damaged, Interrupted, Invalid, Io, OutOfMemory};
         let kind = match &error {
             Io { source, .. } if source.kind() == std::io::ErrorKind::NotFound => {
                 ErrorKind::NotFound
             }
             Io { .. } => ErrorKind::Io,
             Invalid { .. } | Damaged { .. } => ErrorKind::Data,
+            OutOfMemory => ErrorKind::OutOfMemory,
             Interrupted => ErrorKind::Interrupted,
         };
         Self::new(kind, error.to_string())

@@ -1,100 +1,46 @@
-//! What a model reads of each node type: stored features, derived ones or an embedding.
+//! The input rows of each node type, in memory or on disk.
 
-use graphmill_dataset::{Dataset, Scaling, Table};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use graphmill_dataset::{Buffer, Dataset, Scaling, Table};
 use graphmill_features::{
-    ColumnStatistics, FeatureSource, Fetched, Scaled, plan_derivations,
+    DiskFeatures, Footprint, Foresight, Hits, Scaled, Spare, plan_derivations, spare_memory,
     with_sparse_copy_if_worthwhile,
 };
 use graphmill_kernels::Device;
 use graphmill_models::{NodeSpec, RelationSpec, Schema};
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::settings::{DEFAULT_EMBEDDING_DIM, Settings};
-use crate::{Context, Error, Featureless, Result, Standardize};
+use crate::encoding::Encoding;
+use crate::settings::Settings;
+use crate::{CachePolicy, Context, Error, Featureless, Result};
 
-/// How one node type becomes input rows. A run keeps it, to treat a newer graph the same way.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "input", rename_all = "kebab-case")]
-pub(crate) enum Encoding {
-    Features { width: usize, scaling: Option<Scaling> },
-    NeighborMean,
-    Embedding { width: usize },
-}
-
-/// An encoding for each node type, announced to the user.
-pub(crate) fn choose_encodings(
+/// Whether the features of `dataset` are read from disk.
+pub(crate) fn are_on_disk(
     context: &Context,
     dataset: &Dataset,
     settings: &Settings,
-) -> Result<Vec<Encoding>> {
-    let types = dataset.node_types();
-    let has_features: Vec<_> = types.iter().map(|it| it.features.is_some()).collect();
-    let plan = plan_derivations(dataset, &has_features);
-    let mut encodings = Vec::new();
-    for (node_type, nodes) in types.iter().enumerate() {
-        let (name, derivation) = (&nodes.name, plan.iter().find(|it| it.node_type == node_type));
-        encodings.push(match (&nodes.features, derivation, settings.featureless) {
-            (Some(table), ..) => {
-                let statistics = || context.compute(|| ColumnStatistics::of(table));
-                let scaling = match settings.standardize {
-                    Standardize::Auto => Some(statistics()).filter(ColumnStatistics::look_raw),
-                    Standardize::Always => Some(statistics()),
-                    Standardize::Never => None,
-                };
-                let scaling = scaling.and_then(|it| it.standardization());
-                if scaling.is_some() {
-                    context.note(format!("the numeric features of '{name}' are standardised"));
-                } else if settings.standardize == Standardize::Always {
-                    context.warn(format!(
-                        "--standardize leaves the features of '{name}' alone: all are 0 or 1"
-                    ));
-                }
-                Encoding::Features { width: table.width(), scaling }
-            }
-            (None, Some(derivation), Some(Featureless::Auto | Featureless::Mean)) => {
-                let others: Vec<_> =
-                    derivation.neighbor_types().map(|it| &*types[it].name).collect();
-                context.note(format!(
-                    "'{name}' has no features, so it takes the mean of its '{}' neighbours \
-                     (--featureless mean)",
-                    others.join("' and '")
-                ));
-                Encoding::NeighborMean
-            }
-            (None, None, Some(Featureless::Mean)) => {
-                return Err(Error::usage(format!(
-                    "--featureless mean: no chain of relations links '{name}' to a node type with \
-                     features; use --featureless embedding"
-                )));
-            }
-            (None, ..) => {
-                let width = settings.embedding_dim.unwrap_or(DEFAULT_EMBEDDING_DIM);
-                context.note(format!(
-                    "'{name}' has no features, so it learns {width} numbers per node \
-                     (--featureless embedding)"
-                ));
-                Encoding::Embedding { width }
-            }
-        });
+) -> Result<bool> {
+    if let Some(folder) = context.storage().temp_dir.as_ref().filter(|it| !it.is_dir()) {
+        return Err(Error::usage(format!("--temp-dir {}: no such folder", folder.display())));
     }
-    let learns = encodings.iter().any(|it| matches!(it, Encoding::Embedding { .. }));
-    if settings.embedding_dim.is_some() && !learns {
-        return Err(Error::usage(
-            "--embedding-dim needs a node type without features, and --featureless embedding",
-        ));
-    }
-    Ok(encodings)
+    let derives = settings.featureless != Some(Featureless::Embedding);
+    Footprint::of(dataset, derives).is_on_disk(context.storage()).map_err(Error::usage)
 }
 
-struct Input {
-    source: Box<dyn FeatureSource>,
-    scaling: Option<Scaling>,
+struct Disk {
+    features: DiskFeatures,
+    /// The memory that is left beside the cache, however little of that is filled yet.
+    beside_cache: u64,
 }
 
 /// The feature rows of each node type that has any, and the schema that goes with them.
 pub(crate) struct Inputs {
-    types: Vec<Option<Input>>,
+    types: Vec<Option<Scaled>>,
+    /// One thread at a time reads, so the lock is never waited for.
+    disk: Option<Mutex<Disk>>,
+    /// The size of what is read through mappings.
+    mapped: u64,
     pub schema: Schema,
 }
 
@@ -106,11 +52,12 @@ impl Inputs {
         dataset: &Dataset,
         encodings: &[Encoding],
         (target, classes): (usize, usize),
+        on_disk: bool,
     ) -> Result<Self> {
         let mut tables = stored_tables(dataset, encodings)?;
-        derive_tables(context, dataset, encodings, &mut tables)?;
+        derive_tables(context, dataset, encodings, &mut tables, on_disk)?;
         for Scaled { table, .. } in tables.iter_mut().flatten().filter(|it| it.scaling.is_none()) {
-            *table = context.compute(|| with_sparse_copy_if_worthwhile(table.clone()));
+            *table = context.compute(|| with_sparse_copy_if_worthwhile(table.clone(), on_disk))?;
         }
         let mut node_types = Vec::new();
         for ((nodes, encoding), table) in dataset.node_types().iter().zip(encodings).zip(&tables) {
@@ -133,32 +80,148 @@ impl Inputs {
                 destination: it.destination,
             })
             .collect();
-        let input = |Scaled { table, scaling }| Input { source: Box::new(table), scaling };
-        Ok(Self {
-            types: tables.into_iter().map(|table| table.map(input)).collect(),
-            schema: Schema { node_types, relations, target, classes },
-        })
+        let (schema, mapped) = (
+            Schema { node_types, relations, target, classes },
+            Footprint::of(dataset, false).topology,
+        );
+        let mut inputs = Self { types: tables, disk: None, mapped, schema };
+        match on_disk {
+            true => {
+                inputs.disk = Some(
+                    Disk {
+                        features: DiskFeatures::open(inputs.tables(), 0, None)?,
+                        beside_cache: u64::MAX,
+                    }
+                    .into(),
+                )
+            }
+            false => inputs.mapped += inputs.bytes(),
+        }
+        Ok(inputs)
     }
 
     /// The whole table of each node type that has one.
-    pub fn tables(&self) -> Result<Vec<Option<Table>>> {
-        let table = |input: &Input| Ok(input.source.fetch(&[])?.table);
-        self.types.iter().map(|input| input.as_ref().map(table).transpose()).collect()
+    pub fn tables(&self) -> Vec<Option<Table>> {
+        self.types.iter().map(|it| Some(it.as_ref()?.table.clone())).collect()
     }
 
-    /// Makes the features of `nodes`, a list per node type, readable on `device`.
+    pub fn bytes(&self) -> u64 {
+        self.types.iter().flatten().map(|it| it.table.bytes().len() as u64).sum()
+    }
+
+    pub fn row_bytes(&self, node_type: usize) -> Option<usize> {
+        self.types[node_type].as_ref().map(|it| it.table.row_bytes())
+    }
+
+    /// What a batch holds for each of its nodes of a type: a row from disk, or an embedding's gradient.
+    pub fn copied_bytes(&self, node_type: usize) -> usize {
+        let learned = self.schema.node_types[node_type].width * size_of::<f32>();
+        self.row_bytes(node_type).map_or(learned, |bytes| if self.is_on_disk() { bytes } else { 0 })
+    }
+
+    pub fn scaling(&self, node_type: usize) -> Option<&Scaling> {
+        self.types[node_type].as_ref()?.scaling.as_ref()
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.disk.is_some()
+    }
+
+    fn disk(&self) -> Option<MutexGuard<'_, Disk>> {
+        self.disk.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The memory that is left beside the data set and the cache.
+    pub fn spare_memory(&self, context: &Context) -> Spare {
+        let spare = spare_memory(context.storage().memory, self.mapped);
+        Spare {
+            bytes: self.disk().map_or(spare.bytes, |it| it.beside_cache.min(spare.bytes)),
+            ..spare
+        }
+    }
+
+    /// What a cache of `bytes` takes beyond those, with batches of `rows` rows.
+    pub fn window_bytes(&self, bytes: u64, policy: CachePolicy, rows: u64) -> Result<u64> {
+        Ok(DiskFeatures::open(self.tables(), bytes, Some(policy))?.window_bytes(rows))
+    }
+
+    /// Replaces the cache of features on disk, and says how they are read.
+    pub fn set_cache(&self, bytes: u64, policy: CachePolicy, beside_cache: u64) -> Result<String> {
+        let Some(mut disk) = self.disk() else { return Ok(String::new()) };
+        *disk = Disk {
+            features: DiskFeatures::open(self.tables(), bytes, Some(policy))?,
+            beside_cache,
+        };
+        Ok(disk.features.method()?)
+    }
+
+    /// Frees the buffers of earlier batches.
+    pub fn release_buffers(&self) {
+        self.disk().iter_mut().for_each(|it| it.features.release_buffers());
+    }
+
+    /// The cache's hits and misses since the last call.
+    pub fn take_hits(&self) -> Hits {
+        self.disk().map(|mut it| it.features.take_hits()).unwrap_or_default()
+    }
+
+    /// A table with the rows of `nodes`, and where each is in it. A mapped table lends itself, so
+    /// no row is copied before a kernel reads it.
+    fn table(
+        &self,
+        node_type: usize,
+        nodes: &[u32],
+        read: Option<Buffer>,
+    ) -> Option<(Table, Vec<u32>)> {
+        let whole = &self.types[node_type].as_ref()?.table;
+        let Some(rows) = read else { return Some((whole.clone(), nodes.to_vec())) };
+        let table = Table::from_buffer(rows, whole.dtype(), whole.width());
+        // A sparse product rounds differently, so it is used wherever the rows lie.
+        Some((
+            if whole.sparse().is_some() { table.with_sparse_copy() } else { table },
+            (0..nodes.len() as u32).collect(),
+        ))
+    }
+
+    /// The rows of `nodes` of one type, which has features.
+    pub fn fetch_one(&self, node_type: usize, nodes: &[u32]) -> Result<(Table, Vec<u32>)> {
+        let lists: Vec<_> =
+            (0..self.types.len()).map(|it| if it == node_type { nodes } else { &[] }).collect();
+        let read = self.disk().map(|mut it| it.features.fetch(&lists)).transpose()?;
+        Ok(self
+            .table(node_type, nodes, read.and_then(|mut it| it[node_type].take()))
+            .expect("it has features"))
+    }
+
+    /// Makes the features of `nodes`, a list per node type, readable on `device`. A batch of
+    /// training comes with its step.
     #[allow(clippy::type_complexity)]
-    pub fn load<'a, D: Device>(
+    pub fn load<D: Device>(
         &self,
         device: &D,
-        nodes: impl Iterator<Item = &'a [u32]>,
+        nodes: &[Vec<u32>],
+        step: Option<(u64, Foresight<'_, Error>)>,
     ) -> Result<Vec<Option<(D::Features, D::Index)>>> {
-        let load = |input: &Input, nodes| {
-            let Fetched { table, index } = input.source.fetch(nodes)?;
-            Ok((device.load_features(table, input.scaling.as_ref())?, device.load_index(index)?))
+        let lists: Vec<_> = nodes.iter().map(Vec::as_slice).collect();
+        let mut read = match (self.disk(), step) {
+            (None, _) => Vec::new(),
+            (Some(mut disk), None) => disk.features.fetch(&lists)?,
+            (Some(mut disk), Some((step, foresee))) => {
+                disk.features.fetch_step(step, &lists, foresee)?
+            }
         };
-        let types = self.types.iter().zip(nodes);
-        types.map(|(input, nodes)| input.as_ref().map(|it| load(it, nodes)).transpose()).collect()
+        let load = |(node_type, nodes)| {
+            let fetched =
+                self.table(node_type, nodes, read.get_mut(node_type).and_then(Option::take));
+            let load = |(table, index)| {
+                Ok((
+                    device.load_features(table, self.scaling(node_type))?,
+                    device.load_index(index)?,
+                ))
+            };
+            fetched.map(load).transpose()
+        };
+        lists.into_iter().enumerate().map(load).collect()
     }
 }
 
@@ -184,6 +247,7 @@ fn derive_tables(
     dataset: &Dataset,
     encodings: &[Encoding],
     tables: &mut [Option<Scaled>],
+    on_disk: bool,
 ) -> Result {
     if !encodings.contains(&Encoding::NeighborMean) {
         return Ok(());
@@ -193,8 +257,9 @@ fn derive_tables(
     for derivation in plan {
         let name = format!("{key:016x}-{}", derivation.node_type);
         let folder = context.cache()?.join("derived").join(name);
-        let table = context
-            .monitored(|monitor| derivation.open_or_compute(dataset, tables, &folder, monitor))?;
+        let table = context.monitored(|monitor| {
+            derivation.open_or_compute(dataset, tables, (&folder, on_disk), monitor)
+        })?;
         tables[derivation.node_type] = Some(Scaled { table, scaling: None });
     }
     Ok(())

@@ -54,7 +54,7 @@ pub fn export(context: &Context, run: &Path, data: Option<&Path>) -> Result<Expo
     Ok(Exported {
         parameters: parameters.collect::<Result<_>>()?,
         relations: problem.spec.fanouts.iter().rev().map(used).collect(),
-        inputs: problem.inputs.tables()?,
+        inputs: problem.inputs.tables(),
         dataset: data.dataset.path().into(),
     })
 }

@@ -15,9 +15,12 @@
 
 mod batches;
 mod bench;
+mod budget;
 mod choices;
 mod context;
 mod data;
+mod doctor;
+mod encoding;
 mod epochs;
 mod error;
 mod evaluate;
@@ -37,7 +40,6 @@ mod run;
 mod settings;
 mod setup;
 mod statistics;
-mod storage;
 mod train;
 mod trainer;
 
@@ -45,13 +47,14 @@ pub use bench::{Benchmark, bench};
 pub use choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
 pub use context::{Context, Event};
 pub use data::{import, import_tables};
+pub use doctor::{Finding, doctor};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::evaluate;
+pub use graphmill_features::{CachePolicy, FeaturesOn, Storage};
 pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, UnknownNodes};
 pub use info::{Info, NodeTypeInfo, RelationInfo, info, verify};
 pub use options::Options;
 pub use predict::{PredictOptions, Prediction, predict};
 pub use results::{Epoch, Outcome, Profile, Spread};
 pub use statistics::{RelationStatistics, Statistics, statistics};
-pub use storage::Storage;
 pub use train::{Output, train};

@@ -4,7 +4,7 @@ use graphmill_dataset::{Dataset, Graph};
 use graphmill_kernels::Device;
 use graphmill_models::Spec;
 
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, are_on_disk};
 use crate::run::Record;
 use crate::{Context, Error, ErrorKind, Result};
 
@@ -26,9 +26,27 @@ impl<'a, D: Device> Problem<'a, D> {
         dataset: &'a Dataset,
         record: &Record,
     ) -> Result<Self> {
+        Self::placed(
+            context,
+            device,
+            dataset,
+            record,
+            are_on_disk(context, dataset, &record.settings)?,
+        )
+    }
+
+    /// The same, when it has been decided whether the features are `on_disk`.
+    pub fn placed(
+        context: &'a Context,
+        device: &'a D,
+        dataset: &'a Dataset,
+        record: &Record,
+        on_disk: bool,
+    ) -> Result<Self> {
         let (encodings, target) = record.match_types(dataset)?;
         record.settings.check_shape(dataset)?;
-        let inputs = Inputs::open(context, dataset, &encodings, (target, record.task.classes))?;
+        let inputs =
+            Inputs::open(context, dataset, &encodings, (target, record.task.classes), on_disk)?;
         let spec = record.settings.spec(dataset, inputs.schema.clone())?;
         Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, spec })
     }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use graphmill_features::Hits;
 use serde::{Deserialize, Serialize};
 
 use crate::Metric;
@@ -21,6 +22,12 @@ pub struct Epoch {
     pub valid: Option<f64>,
     /// The time that it took, validation included.
     pub seconds: f64,
+    /// With features on disk, the share of its training batches' rows that came from the cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub train_hit_rate: Option<f64>,
+    /// Likewise of the rows of its validation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_hit_rate: Option<f64>,
     /// Where this process spent that time. It is not stored.
     #[serde(skip)]
     pub profile: Profile,
@@ -128,6 +135,10 @@ pub(crate) fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
     let result = work();
     *seconds += started.elapsed().as_secs_f64();
     result
+}
+
+pub(crate) fn hit_rate(Hits { hits, misses }: Hits) -> Option<f64> {
+    (hits + misses > 0).then(|| hits as f64 / (hits + misses) as f64)
 }
 
 pub(crate) fn peak_gib() -> Option<f64> {

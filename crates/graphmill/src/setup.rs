@@ -6,7 +6,8 @@ use graphmill_models::{Model, Role};
 use graphmill_sample::{Fanout, Key, Purpose};
 
 use crate::data::Data;
-use crate::inputs::choose_encodings;
+use crate::encoding::choose_encodings;
+use crate::inputs::are_on_disk;
 use crate::objective::{ClassCounts, Objective};
 use crate::problem::Problem;
 use crate::run::Record;
@@ -51,10 +52,11 @@ impl<'a, D: Device> Setup<'a, D> {
             )));
         }
         approve(&settings)?;
-        let encodings = choose_encodings(context, dataset, &settings)?;
+        let on_disk = are_on_disk(context, dataset, &settings)?;
+        let encodings = choose_encodings(context, dataset, &settings, on_disk)?;
         let objective = Objective::new(task, &counts, settings.class_weights);
         let record = Record::new(data, task, settings, encodings, counts.rare_class());
-        let problem = Problem::new(context, device, dataset, &record)?;
+        let problem = Problem::placed(context, device, dataset, &record, on_disk)?;
         let setup = Self { problem, record, task, objective, train };
         setup.warn_of_oddities(options);
         if counts.occurring() < 2 {

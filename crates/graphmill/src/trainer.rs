@@ -1,17 +1,20 @@
 //! The training loop itself, which `train` and `bench` share.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use graphmill_dataset::Split;
+use graphmill_features::Hits;
 use graphmill_kernels::Device;
 use graphmill_models::{Adam, Batch, Model, Noise, Orders, Workspace};
-use graphmill_sample::{Draw, Key, Purpose};
+use graphmill_sample::{Block, BlockBuilder, Draw, Key, Purpose};
 
-use crate::batches::{Loader, Request, sampler};
+use crate::batches::{Loader, Reached, Request, sampler};
+use crate::budget::share_memory;
 use crate::metrics::Scorer;
 use crate::results::timed;
 use crate::setup::Setup;
-use crate::{Profile, Result};
+use crate::{Error, Profile, Result};
 
 /// A model and its optimiser.
 pub(crate) struct Trainer<'a, D: Device> {
@@ -33,10 +36,47 @@ pub(crate) struct Step<'a> {
     pub loss: f64,
     pub weight: f64,
     pub input_nodes: usize,
+    pub hits: Hits,
 }
 
 fn batch_of(nodes: &[u32], size: usize, number: u64) -> &[u32] {
     nodes.chunks(size).nth(number as usize).unwrap_or_default()
+}
+
+fn draw<D: Device>(setup: &Setup<'_, D>, step: u64) -> Draw {
+    Draw { key: Key::new(Purpose::Sample, setup.settings().seed), step }
+}
+
+fn sample<D: Device>(
+    setup: &Setup<'_, D>,
+    builder: &mut BlockBuilder<'_>,
+    seeds: &[u32],
+    step: u64,
+) -> Result<Vec<Block>> {
+    let spec = &setup.problem.spec;
+    let blocks = builder.sample(spec.schema.target, seeds, &spec.fanouts, draw(setup, step));
+    blocks.map_err(|error| Error::from_sampling(error, setup.problem.dataset))
+}
+
+/// Samples later steps for the cache, which only wants their input nodes.
+struct Scout<'a, D: Device> {
+    setup: &'a Setup<'a, D>,
+    builder: BlockBuilder<'a>,
+    /// An epoch, and its order of the training nodes.
+    order: Option<(u64, Vec<u32>)>,
+}
+
+impl<D: Device> Scout<'_, D> {
+    fn input_nodes(&mut self, step: u64) -> Result<Option<Vec<Vec<u32>>>> {
+        let (setup, epoch) = (self.setup, step / self.setup.steps_per_epoch());
+        if step >= setup.last_step() {
+            return Ok(None);
+        }
+        self.order.take_if(|order| order.0 != epoch);
+        let (_, order) = self.order.get_or_insert_with(|| (epoch, setup.shuffled(epoch)));
+        let seeds = batch_of(order, setup.settings().batch_size, step % setup.steps_per_epoch());
+        Ok(Some(sample(setup, &mut self.builder, seeds, step)?.swap_remove(0).nodes))
+    }
 }
 
 impl<'a, D: Device> Trainer<'a, D> {
@@ -47,13 +87,26 @@ impl<'a, D: Device> Trainer<'a, D> {
         let relations = problem.graph.relations.iter();
         let edge_counts: Vec<_> = relations.map(|it| it.csc.sources.len() as u64).collect();
         let orders = Orders::for_batches(&model, settings.batch_size, &edge_counts);
-        Ok(Self {
+        let trainer = Self {
             setup,
             adam: Adam::new(problem.device, &model, settings.lr, settings.weight_decay)?,
             workspace: Workspace::new(problem.device, &model, &orders)?,
             model,
             orders,
-        })
+        };
+        share_memory(&trainer)?;
+        Ok(trainer)
+    }
+
+    /// The blocks of the first step, were its batch of `size`.
+    pub fn first_batch(&self, size: usize) -> Result<Vec<Block>> {
+        let (setup, sampler) = (self.setup, sampler(self.setup.settings()));
+        let mut builder = BlockBuilder::new(&setup.problem.graph, &*sampler, false);
+        sample(setup, &mut builder, batch_of(&setup.shuffled(0), size, 0), 0)
+    }
+
+    pub fn activation_bytes(&self, blocks: &[Block]) -> u64 {
+        self.workspace.bytes_for(&self.model, blocks)
     }
 
     /// Takes the `steps`, which lie within one epoch, and calls `after` between them.
@@ -70,20 +123,33 @@ impl<'a, D: Device> Trainer<'a, D> {
         let request = |step| Request {
             node_type: problem.spec.schema.target,
             seeds: seeds(step),
-            draw: Draw { key: Key::new(Purpose::Sample, settings.seed), step },
+            draw: draw(setup, step),
             fanouts: &problem.spec.fanouts,
             first_layer: 0,
         };
-        let targets = |step, _: &[Vec<u32>]| {
+        let (sampler, mut own, scout) = (sampler(settings), Profile::default(), Mutex::new(None));
+        let foresee = |step| {
+            let builder = || BlockBuilder::new(&problem.graph, &*sampler, false);
+            let mut scout = scout.lock().unwrap_or_else(PoisonError::into_inner);
+            scout
+                .get_or_insert_with(|| Scout { setup, builder: builder(), order: None })
+                .input_nodes(step)
+        };
+        let fetch = |step, reached: Reached<'_>| {
+            let features =
+                problem.inputs.load(problem.device, reached.nodes, Some((step, &mut &foresee)))?;
             let ((targets, weight), mut buffer) =
                 (setup.objective.targets(seeds(step)), D::Buffer::default());
             problem.device.upload(&targets, problem.spec.schema.classes, &mut buffer)?;
-            Ok((buffer, weight))
+            Ok((features, problem.inputs.take_hits(), buffer, weight))
         };
-        let (sampler, mut own) = (sampler(settings), Profile::default());
         let loader = Loader::new(problem, &*sampler, &self.model, Some(&self.orders));
-        let ahead =
-            loader.for_each(steps, request, targets, |number, batch, (targets, weight)| {
+        let ahead = loader.for_each(
+            steps,
+            request,
+            fetch,
+            |number, blocks, (features, hits, targets, weight)| {
+                let batch = Batch { blocks, features };
                 let (logits, loss) = problem
                     .context
                     .compute(|| self.step(number, &batch, (&targets, weight), &mut own))?;
@@ -91,9 +157,10 @@ impl<'a, D: Device> Trainer<'a, D> {
                 drop(batch);
                 after(
                     self,
-                    Step { number, seeds: seeds(number), logits, loss, weight, input_nodes },
+                    Step { number, seeds: seeds(number), logits, loss, weight, input_nodes, hits },
                 )
-            })?;
+            },
+        )?;
         Ok(Profile { sample: ahead.sample, load: ahead.load, wait: ahead.wait, ..own })
     }
 
@@ -151,8 +218,9 @@ impl<'a, D: Device> Trainer<'a, D> {
         loader.for_each(
             0..batches,
             request,
-            |_, _| Ok(()),
-            |number, batch, ()| {
+            |_, reached| problem.inputs.load(device, reached.nodes, None),
+            |number, blocks, features| {
+                let batch = Batch { blocks, features };
                 let logits = context
                     .compute(|| device.download(workspace.forward(device, model, &batch, None)?))?;
                 problem.check_output(&logits)?;

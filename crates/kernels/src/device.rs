@@ -24,6 +24,9 @@ pub trait Device: Sync + Sized + 'static {
     /// Copies a matrix to the host.
     fn download(&self, buffer: &Self::Buffer) -> Result<Vec<f32>>;
 
+    /// Copies a matrix into `out`, which is as large.
+    fn download_into(&self, buffer: &Self::Buffer, out: &mut [f32]) -> Result;
+
     /// A new matrix of zeros.
     fn zeros(&self, rows: usize, width: usize) -> Result<Self::Buffer>;
 

@@ -2,7 +2,8 @@
 
 use graphmill_sample::{Block, Edges};
 
-use crate::buffer::{Buffer, Pool};
+use crate::Buffer;
+use crate::buffer::Pool;
 use crate::{Part, Result};
 
 pub(crate) fn to_part(block: &Block, pool: &Pool) -> Result<Part> {

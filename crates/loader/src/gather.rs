@@ -5,8 +5,9 @@ use std::sync::Arc;
 use graphmill_sample::prefetch_all;
 use rayon::prelude::*;
 
+use crate::Buffer;
 use crate::Result;
-use crate::buffer::{Buffer, Pool};
+use crate::buffer::Pool;
 
 const BYTES_PER_TASK: usize = 256 << 10;
 /// About this many cache lines are requested before they are read.
@@ -19,6 +20,8 @@ pub enum RowsOf {
     Seeds,
     /// Those of the input nodes of this type.
     Nodes(usize),
+    /// The same, of the data set's own features, which may be read from disk.
+    Features(usize),
     /// Those of the edges of this relation, in a subgraph.
     Edges(usize),
 }

@@ -5,6 +5,7 @@
 
 mod blocks;
 mod buffer;
+mod disk;
 mod epoch;
 mod gather;
 mod loader;
@@ -13,9 +14,9 @@ mod schedule;
 mod subgraph;
 mod topology;
 
-pub use buffer::Buffer;
 pub use epoch::Epoch;
 pub use gather::{Column, RowsOf};
+pub use graphmill_dataset::Buffer;
 pub use loader::{Batch, Loader, Part, Sampling, Seeds};
 pub use schedule::Schedule;
 pub use subgraph::SubgraphOptions;

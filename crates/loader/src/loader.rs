@@ -3,10 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use graphmill_features::Storage;
 use graphmill_sample::{BlockBuilder, Draw, Fanout, Key, Purpose, Sampler, check_seed, pipeline};
 use rayon::ThreadPool;
 
-use crate::buffer::{Buffer, Pool};
+use crate::Buffer;
+use crate::buffer::Pool;
+use crate::disk::DiskStage;
 use crate::subgraph::SubgraphBuilder;
 use crate::{Column, Error, Result, RowsOf, Schedule, SubgraphOptions, Topology, blocks};
 
@@ -60,6 +63,15 @@ pub struct Batch {
     pub columns: Vec<Buffer>,
 }
 
+impl Batch {
+    pub(crate) fn input_nodes(&self) -> Vec<Vec<u32>> {
+        let narrowed = |ids: &Buffer| {
+            bytemuck::cast_slice::<u8, i64>(ids).iter().map(|&id| id as u32).collect()
+        };
+        self.parts[0].nodes.iter().map(narrowed).collect()
+    }
+}
+
 /// Makes batches from one graph and one set of seed nodes.
 pub struct Loader {
     topology: Arc<Topology>,
@@ -71,6 +83,7 @@ pub struct Loader {
     sampling: Sampling,
     schedule: Schedule,
     buffers: Pool,
+    disk: Option<DiskStage>,
 }
 
 impl Loader {
@@ -81,6 +94,7 @@ impl Loader {
         fanouts: &[Vec<i64>],
         sampling: Sampling,
         schedule: Schedule,
+        storage: &Storage,
     ) -> Result<Self> {
         schedule.check()?;
         let invalid = |problem: &str| Err(Error::Invalid(problem.into()));
@@ -122,6 +136,7 @@ impl Loader {
                 .iter()
                 .map(|hop| hop.iter().map(fanout).collect())
                 .collect::<Result<_>>()?,
+            disk: DiskStage::of(topology.dataset(), storage)?,
             topology,
             sampling,
             schedule,
@@ -137,7 +152,9 @@ impl Loader {
     pub(crate) fn check_column(&self, column: &Column) -> Result<()> {
         let rows = match (column.rows_of, &self.sampling) {
             (RowsOf::Seeds, _) => self.topology.node_counts[self.seed_type] as usize,
-            (RowsOf::Nodes(node_type), _) => self.topology.node_counts[node_type] as usize,
+            (RowsOf::Nodes(node_type) | RowsOf::Features(node_type), _) => {
+                self.topology.node_counts[node_type] as usize
+            }
             (RowsOf::Edges(relation), Sampling::Subgraph(_)) => self.topology.edge_counts[relation],
             (RowsOf::Edges(_), Sampling::Blocks(_)) => {
                 return Err(Error::Invalid("blocks have no edge ids".into()));
@@ -165,7 +182,7 @@ impl Loader {
             Key::new(Purpose::Shuffle, seed).with(epoch).shuffle(&mut order);
         }
         let graph = self.topology.dataset().map(|dataset| dataset.graph());
-        let new_producer = || {
+        let new_producer = |columns| {
             let mut builder = match (&self.sampling, &graph) {
                 (Sampling::Blocks(sampler), Some(graph)) => {
                     Builder::Blocks(BlockBuilder::new(graph, &**sampler, false))
@@ -186,7 +203,35 @@ impl Loader {
             }
         };
         let steps = steps.start as u64..steps.end as u64;
-        pipeline::run(threads, MAX_PRODUCERS, steps, new_producer, |_, batch| consume(batch))?
+        let reads_disk = columns.iter().any(|it| matches!(it.rows_of, RowsOf::Features(_)));
+        let (mut disk, end) = (
+            self.disk.as_ref().filter(|_| reads_disk).map(DiskStage::begin).transpose()?,
+            steps.end,
+        );
+        let mut scout = None;
+        let mut foresee = |step| {
+            let batch = (step < end)
+                .then(|| scout.get_or_insert_with(|| new_producer(&[]))(step))
+                .transpose()?;
+            Ok(batch.as_ref().map(Batch::input_nodes))
+        };
+        pipeline::run(
+            threads,
+            MAX_PRODUCERS,
+            steps,
+            || new_producer(columns),
+            |step, mut batch: Batch| {
+                if let Some(disk) = &mut disk {
+                    threads.install(|| disk.fill(step, &mut batch, columns, &mut foresee))?;
+                }
+                consume(batch)
+            },
+        )?
+    }
+
+    /// The share of the latest epoch's rows that came from the cache, if features are on disk.
+    pub fn hit_rate(&self) -> Option<f64> {
+        self.disk.as_ref()?.hit_rate()
     }
 
     fn batch(
@@ -224,7 +269,10 @@ impl Loader {
         let gather = |column: &Column| {
             let rows = match column.rows_of {
                 RowsOf::Seeds => &parts[0].nodes[self.seed_type][..seeds.len() * size_of::<i64>()],
-                RowsOf::Nodes(node_type) => &parts[0].nodes[node_type],
+                RowsOf::Features(_) if self.disk.is_some() => &[],
+                RowsOf::Nodes(node_type) | RowsOf::Features(node_type) => {
+                    &parts[0].nodes[node_type]
+                }
                 RowsOf::Edges(relation) => &parts[0].edge_ids[relation],
             };
             column.gather(bytemuck::cast_slice(rows), &self.buffers)

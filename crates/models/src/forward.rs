@@ -2,10 +2,10 @@
 //! Exact inference does the first step once and the second for many blocks.
 
 use graphmill_kernels::{
-    Activation, Block, Combine, Device, Dropout, Gather, Result, Route, Rows, Source, Term,
+    Activation, Block, Combine, Device, Dropout, Gather, Result, Route, Rows, Term,
 };
 
-use crate::layer::{Layer, Output, ParameterId};
+use crate::layer::{Layer, Output, ParameterId, Path};
 use crate::{Model, Noise, Order, order};
 
 /// The input rows of each node type that a layer reads.
@@ -32,6 +32,15 @@ pub(crate) struct OutputBuffers<B> {
     root_sum: B,
     bias_sum: B,
     pub before_norm: B,
+}
+
+/// Whose input rows a layer reads once its sources are prepared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reads {
+    /// Only those of its destinations.
+    Destinations,
+    /// Those of all its sources.
+    Sources,
 }
 
 /// One layer's forward pass, and the buffers that it reuses.
@@ -133,17 +142,49 @@ impl<D: Device> LayerPass<D> {
         Ok(())
     }
 
-    /// Computes the destinations of `block`, and returns a matrix per node type. `inputs` has the
-    /// rows of its sources, and `positions` says where each was among the rows that were prepared.
+    /// The node type and the width of each matrix that [`prepare`](Self::prepare) can make, with
+    /// a row per source. Each relation has two slots: its projection, and its attention's scores.
+    pub fn prepared_shapes(&self, model: &Model<D>) -> Vec<Option<(usize, usize)>> {
+        let paths = model.layers[self.layer].paths.iter().zip(&self.orders);
+        let widths = |(path, &order): (&Path, &Order)| {
+            let projected = (order == Order::TransformFirst).then_some(path.projected_width);
+            [projected, path.attention.map(|it| 2 * it.heads)]
+                .map(|width| Some((path.source, width?)))
+        };
+        paths.flat_map(widths).collect()
+    }
+
+    /// The matrix in one of those slots.
+    pub fn prepared(&self, slot: usize) -> &D::Buffer {
+        let buffers = &self.paths[slot / 2];
+        [&buffers.projected, &buffers.scores][slot % 2]
+    }
+
+    /// What [`infer`](Self::infer) reads of each node type's input.
+    pub fn reads(&self, model: &Model<D>) -> Vec<Option<Reads>> {
+        let layer = &model.layers[self.layer];
+        let reads = |node_type: usize| {
+            let mut paths = layer.paths.iter().zip(&self.orders);
+            let is_summed = paths
+                .any(|(path, &order)| path.source == node_type && order == Order::AggregateFirst);
+            let has_root =
+                layer.outputs.iter().any(|it| it.node_type == node_type && !it.roots.is_empty());
+            is_summed.then_some(Reads::Sources).or(has_root.then_some(Reads::Destinations))
+        };
+        (0..layer.input_widths.len()).map(reads).collect()
+    }
+
+    /// Computes the destinations of `block`, and returns a matrix per node type. `inputs` has what
+    /// it [`reads`](Self::reads), and `prepared` its sources' rows of each slot.
     pub fn infer(
         &mut self,
         device: &D,
         model: &Model<D>,
         block: &Block<D>,
         inputs: &[Option<Rows<'_, D>>],
-        positions: &[D::Index],
+        prepared: &[Option<Rows<'_, D>>],
     ) -> Result<&[D::Buffer]> {
-        self.run(device, model, block, inputs, Some(positions), None)?;
+        self.run(device, model, block, inputs, Some(prepared), None)?;
         Ok(&self.results)
     }
 
@@ -154,7 +195,7 @@ impl<D: Device> LayerPass<D> {
         model: &Model<D>,
         block: &Block<D>,
         inputs: &Inputs<'_, D>,
-        positions: Option<&[D::Index]>,
+        prepared: Option<&Inputs<'_, D>>,
         noise: Option<Noise>,
     ) -> Result {
         let (layer, values) = (&model.layers[self.layer], &model.values);
@@ -165,19 +206,17 @@ impl<D: Device> LayerPass<D> {
                 root.map(|it| Term::new(input(inputs, node_type), Gather::Own).times(it, 1)),
             );
 
-            let paths = layer.paths.iter().zip(&mut self.paths).zip(&self.orders);
-            for ((path, buffers), order) in
-                paths.filter(|((path, _), _)| path.destination == node_type)
+            let paths = layer.paths.iter().zip(&mut self.paths).zip(&self.orders).enumerate();
+            for (number, ((path, buffers), order)) in
+                paths.filter(|(_, ((path, _), _))| path.destination == node_type)
             {
                 let edges = &block.edges[path.relation];
-                let prepared = |buffer| Rows {
-                    source: Source::Buffer(buffer),
-                    index: positions.map(|it| &it[path.source]),
-                };
+                let prepared =
+                    |slot, own| prepared.map_or(Rows::of(own), |it| input(it, 2 * number + slot));
                 if let Some(attention) = path.attention {
                     device.edge_softmax(
                         edges,
-                        prepared(&buffers.scores),
+                        prepared(1, &buffers.scores),
                         attention.scale,
                         &mut buffers.attention,
                     )?;
@@ -187,7 +226,7 @@ impl<D: Device> LayerPass<D> {
                     attention: path.attention.map(|_| &buffers.attention),
                 });
                 terms.push(match order {
-                    Order::TransformFirst => Term::new(prepared(&buffers.projected), gather),
+                    Order::TransformFirst => Term::new(prepared(0, &buffers.projected), gather),
                     Order::AggregateFirst => Term {
                         keep: noise.and(Some(&mut buffers.gathered)),
                         ..Term::new(input(inputs, path.source), gather)

@@ -16,7 +16,7 @@ mod spec;
 mod workspace;
 
 pub use adam::Adam;
-pub use forward::LayerPass;
+pub use forward::{LayerPass, Reads};
 pub use model::{Model, Parameter, Role};
 pub use order::{Order, Orders};
 pub use spec::{Architecture, NodeSpec, RelationSpec, Schema, Spec};

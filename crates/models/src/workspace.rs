@@ -5,7 +5,8 @@ use graphmill_sample::Key;
 
 use crate::backward::{Backward, PathGradients};
 use crate::forward::{LayerPass, defaults};
-use crate::{Model, Orders, Role};
+use crate::layer::Output;
+use crate::{Model, Order, Orders, Role};
 
 /// A sampled batch, ready on a device.
 pub struct Batch<D: Device> {
@@ -70,6 +71,38 @@ impl<D: Device> Workspace<D> {
             gradients: gradients.collect::<Result<_>>()?,
             losses: D::Buffer::default(),
         })
+    }
+
+    /// About what its buffers hold in a training step on `blocks`.
+    pub fn bytes_for(&self, model: &Model<D>, blocks: &[graphmill_sample::Block]) -> u64 {
+        let mut values = 0;
+        for ((layer, pass), block) in model.layers.iter().zip(&self.passes).zip(blocks) {
+            // The result, its gradient, and the sum before a normalisation.
+            let copies = |output: &Output| 2 + usize::from(output.norm.is_some());
+            values += layer
+                .outputs
+                .iter()
+                .map(|it| copies(it) * block.destinations[it.node_type] * layer.width)
+                .sum::<usize>();
+            for (path, &order) in layer.paths.iter().zip(&pass.orders) {
+                let (sources, inputs) =
+                    (block.nodes[path.source].len(), layer.input_widths[path.source]);
+                let has_gradient = layer.passes_gradient[path.source] || path.attention.is_some();
+                values += match order {
+                    Order::TransformFirst => 2 * sources * path.projected_width,
+                    Order::AggregateFirst => {
+                        (1 + usize::from(has_gradient))
+                            * block.destinations[path.destination]
+                            * path.heads()
+                            * inputs
+                    }
+                };
+                values += path.attention.map_or(0, |it| {
+                    4 * it.heads * (sources + block.edges[path.relation].sources.len())
+                });
+            }
+        }
+        (values * size_of::<f32>()) as u64
     }
 
     /// The logits of the seed nodes. With `noise`, this is the first part of a training step.

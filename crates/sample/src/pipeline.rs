@@ -9,6 +9,11 @@ use rayon::ThreadPool;
 /// Parts of preparing a batch are serial, so many threads need several batches under way.
 const THREADS_PER_PRODUCER: usize = 4;
 
+/// How many items [`run`] produces at once.
+pub fn producers(pool: &ThreadPool, max_producers: usize) -> usize {
+    pool.current_num_threads().div_ceil(THREADS_PER_PRODUCER).min(max_producers)
+}
+
 /// Calls `consume` on the result of producing each of `items`, in order, on the calling thread.
 /// The outer error is a failure of the threads themselves.
 ///
@@ -22,7 +27,7 @@ pub fn run<T: Send, E: Send, P: FnMut(u64) -> Result<T, E> + Send>(
     new_producer: impl Fn() -> P,
     mut consume: impl FnMut(u64, T) -> Result<(), E>,
 ) -> io::Result<Result<(), E>> {
-    let producers = pool.current_num_threads().div_ceil(THREADS_PER_PRODUCER).min(max_producers);
+    let producers = producers(pool, max_producers);
     thread::scope(|scope| {
         let mut queues = Vec::new();
         for first in items.clone().take(producers) {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use graphmill::{Benchmark, Epoch, Error, Event, Outcome, Profile};
+use graphmill::{Benchmark, Epoch, Error, Event, Finding, Outcome, Profile};
 use indicatif::{HumanCount, ProgressBar, ProgressState, ProgressStyle};
 use serde_json::{Value, json};
 
@@ -34,6 +34,10 @@ fn to_value(result: &impl serde::Serialize) -> Value {
 
 fn score(value: Option<f64>) -> String {
     value.map_or("-".into(), |value| format!("{value:.4}"))
+}
+
+fn hits(title: &str, rate: Option<f64>) -> String {
+    rate.map_or(String::new(), |rate| format!("  {title} {:.0}%", 100.0 * rate))
 }
 
 /// Names come from users' files, and must not steer the terminal.
@@ -102,7 +106,10 @@ impl Display {
         match event {
             Event::Note(text) => self.note(text),
             Event::Warning(text) => self.note(&format!("warning: {text}")),
-            Event::Progress { stage, done, total, loss, .. } => self.progress(stage, done, total, loss),
+            Event::Progress { stage, done, total, loss, hit_rate, .. } => {
+                let loss = loss.map(|loss| format!("loss {loss:.4}{}", hits("cache", hit_rate)));
+                self.progress(stage, done, total, loss);
+            }
             Event::Epoch(epoch) => self.epoch(epoch),
             Event::Run { seed, outcome: Outcome { metric, valid, test, .. }, .. } => self.result(
                 json!({"event": "run", "seed": seed, "metric": metric, "valid": valid, "test": test}),
@@ -112,7 +119,7 @@ impl Display {
         }
     }
 
-    fn progress(&self, name: &str, done: u64, total: u64, loss: Option<f64>) {
+    fn progress(&self, name: &str, done: u64, total: u64, loss: Option<String>) {
         let mut stage = self.stage();
         if let Some(ended) = stage.take_if(|stage| stage.name != name) {
             ended.bar.finish_and_clear();
@@ -124,7 +131,6 @@ impl Display {
             bar.reset_eta();
             Stage { name: name.into(), bar, logged: Instant::now() }
         });
-        let loss = loss.map(|loss| format!("loss {loss:.4}"));
         if let Some(loss) = &loss {
             if stage.bar.message().is_empty() {
                 stage.bar.set_style(bar_style(true));
@@ -147,6 +153,8 @@ impl Display {
         let mut text = format!(
             "epoch {epoch:>3}  loss {loss:.4}  train {train}  valid {valid}  {seconds:.2} s"
         );
+        text += &(hits("cache hits: train", report.train_hit_rate)
+            + &hits("valid", report.valid_hit_rate));
         if self.profile {
             let Profile { sample, load, wait, forward, backward, update, validate, save, .. } =
                 profile;
@@ -176,6 +184,15 @@ impl Display {
         self.result(to_value(outcome), text);
     }
 
+    pub fn findings(&self, findings: &[Finding]) {
+        let lines: Vec<_> =
+            findings.iter().map(|it| format!("{:8} {}", it.topic, it.text)).collect();
+        self.result(
+            findings.iter().map(|it| (it.topic, it.text.as_str())).collect(),
+            lines.join("\n"),
+        );
+    }
+
     pub fn predicted(&self, rows: usize, out: &Path) {
         let json = json!({"event": "done", "rows": rows, "out": out.to_string_lossy()});
         self.result(json, format!("wrote {} rows to {}", HumanCount(rows as u64), out.display()));
@@ -194,6 +211,7 @@ impl Display {
             HumanCount(input_nodes)
         );
         text.extend(peak_gib.map(|peak| format!(", peak memory {peak:.2} GiB")));
+        text += &hits("cache hits", benchmark.hit_rate);
         self.result(json, text);
     }
 }

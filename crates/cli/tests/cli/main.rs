@@ -13,6 +13,7 @@ mod real_graphs;
 mod report;
 mod runs;
 mod sandbox;
+mod storage;
 mod stored_formats;
 mod tables;
 mod train;

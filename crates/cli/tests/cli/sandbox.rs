@@ -138,10 +138,14 @@ impl Sandbox {
             .collect()
     }
 
-    /// A run's metrics, times aside.
+    /// A run's metrics, times and hit rates aside.
     pub fn metrics(&self, run: &str) -> Vec<Value> {
         let mut lines = json_lines(&self.text(&format!("{run}/metrics.jsonl")));
-        lines.iter_mut().for_each(|line| drop(line.as_object_mut().unwrap().remove("seconds")));
+        for line in &mut lines {
+            line.as_object_mut()
+                .unwrap()
+                .retain(|key, _| key != "seconds" && !key.ends_with("hit_rate"));
+        }
         lines
     }
 

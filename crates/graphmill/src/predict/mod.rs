@@ -15,7 +15,7 @@ use graphmill_sample::NodeSet;
 
 use self::rows::{Layout, RowWriter};
 use crate::data::Data;
-use crate::inference::Inference;
+use crate::inference::{Inference, RowsWriter};
 use crate::problem::Problem;
 use crate::run::StoredRun;
 use crate::{Context, Error, Result};
@@ -164,15 +164,18 @@ impl<'a, D: Device> Predictor<'a, D> {
                 .run(&self.model, "predicting", |nodes, outputs| writer.write(nodes, outputs))?;
             return writer.finish();
         }
-        let (set, mut all) = (NodeSet::new(self.layout.nodes.count, wanted), Vec::new());
-        inference.run(&self.model, "predicting", |_, outputs| {
-            all.extend_from_slice(outputs);
-            Ok(())
-        })?;
+        let set = NodeSet::new(self.layout.nodes.count, wanted);
+        let folder =
+            inference.spill_folder((set.nodes().len() * width * size_of::<f32>()) as u64)?;
+        let mut all = RowsWriter::new(set.nodes().len(), width, folder.as_deref())?;
+        inference.run(&self.model, "predicting", |_, outputs| all.append(outputs.into()))?;
+        let all = all.finish()?;
         for nodes in wanted.chunks(ROWS_PER_WRITE) {
-            let rows =
-                nodes.iter().flat_map(|&node| &all[set.rank(node) as usize * width..][..width]);
-            writer.write(nodes, &rows.copied().collect::<Vec<_>>())?;
+            let ranks = nodes.iter().map(|&node| set.rank(node)).collect();
+            let (table, index) = self.problem.context.compute(|| all.fetch(ranks))?;
+            let mut rows = vec![0.0; nodes.len() * width];
+            rows.chunks_mut(width).zip(index).for_each(|(out, row)| table.read_row(row, out));
+            writer.write(nodes, &rows)?;
         }
         writer.finish()
     }

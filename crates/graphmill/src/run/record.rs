@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::RECORD_FILE;
 use crate::data::Data;
-use crate::inputs::Encoding;
+use crate::encoding::Encoding;
 use crate::metrics::Scorer;
 use crate::settings::Settings;
 use crate::{Error, Result};

@@ -87,6 +87,12 @@ impl Device for Cpu {
         Ok(buffer.values().to_vec())
     }
 
+    fn download_into(&self, buffer: &Buffer, out: &mut [f32]) -> Result {
+        expect("download_into", "values", out.len(), buffer.values().len())?;
+        tiles::copy(buffer.values(), out);
+        Ok(())
+    }
+
     fn zeros(&self, rows: usize, width: usize) -> Result<Buffer> {
         Buffer::zeros(rows, width)
     }

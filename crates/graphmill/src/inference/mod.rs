@@ -1,16 +1,29 @@
 //! Exact inference, a layer at a time, over only the nodes that the answer needs.
+//!
+//! If the layers do not fit in memory, each is written to a temporary file. The next one then goes
+//! in sweeps: as many of its nodes as memory allows have their sources read in one ascending pass.
 
-use graphmill_kernels::{Device, Rows, Source};
+mod chunks;
+mod layer;
+mod layer_rows;
+mod operand;
+
+use std::cell::Cell;
+use std::path::PathBuf;
+
+use graphmill_dataset::Size;
+use graphmill_kernels::Device;
 use graphmill_models::{LayerPass, Model};
-use graphmill_sample::{Draw, Fanout, Key, NeighborSampler, NodeSet, Purpose};
+use graphmill_sample::{Fanout, NodeSet};
 
-use crate::batches::{Loader, Request};
+use self::layer::Layer;
+pub(crate) use self::layer_rows::RowsWriter;
+use self::layer_rows::prepare_folder;
 use crate::problem::Problem;
 use crate::{Error, Result};
 
-/// A chunk of destinations ends at this many edges, or at this many output values.
-const CHUNK_EDGES: usize = 1 << 20;
-const CHUNK_VALUES: usize = 4 << 20;
+/// What the chunks that are under way hold, and the rows that wait for the disk.
+const WORKING_BYTES: u64 = 384 << 20;
 
 /// The nodes that each layer must compute for some nodes of the labelled type.
 pub(crate) struct Inference<'a, D: Device> {
@@ -19,13 +32,8 @@ pub(crate) struct Inference<'a, D: Device> {
     needed: Vec<Vec<NodeSet>>,
     /// Per layer, all of a relation's edges or none.
     fanouts: Vec<Vec<Fanout>>,
-}
-
-/// Consecutive nodes of one type among those that a layer computes.
-struct Chunk<'a> {
-    node_type: usize,
-    first: usize,
-    nodes: &'a [u32],
+    /// Whether the user has been told of the temporary files.
+    has_spilled: Cell<bool>,
 }
 
 impl<'a, D: Device> Inference<'a, D> {
@@ -43,7 +51,36 @@ impl<'a, D: Device> Inference<'a, D> {
             let wider = context.compute(|| NodeSet::with_neighbors(&needed[0], graph, fanouts));
             needed.insert(0, wider.map_err(|error| Error::from_sampling(error, dataset))?);
         }
-        Ok(Self { problem, needed, fanouts })
+        Ok(Self { problem, needed, fanouts, has_spilled: Cell::new(false) })
+    }
+
+    /// The most bytes of rows that exist at once: a layer's input, projections and output.
+    fn peak_bytes(&self, model: &Model<D>) -> u64 {
+        let last = self.fanouts.len() - 1;
+        let rows =
+            |layer: usize| self.needed[layer].iter().map(|set| set.nodes().len()).sum::<usize>();
+        let values = |layer: usize| {
+            let shapes =
+                LayerPass::for_inference(model, layer).prepared_shapes(model).into_iter().flatten();
+            let projected: usize = shapes
+                .map(|(node_type, width)| self.needed[layer][node_type].nodes().len() * width)
+                .sum();
+            let input = layer.checked_sub(1).map_or(0, |before| rows(layer) * model.width(before));
+            input + projected + if layer < last { rows(layer + 1) * model.width(layer) } else { 0 }
+        };
+        ((0..=last).map(values).max().unwrap_or(0) * size_of::<f32>()) as u64
+    }
+
+    /// A folder for `bytes` of rows, unless they fit in memory.
+    pub fn spill_folder(&self, bytes: u64) -> Result<Option<PathBuf>> {
+        let Problem { context, inputs, .. } = self.problem;
+        // Features on disk are swept through memory too, and get at least half of it.
+        let swept = if inputs.is_on_disk() { inputs.bytes().min(bytes) } else { 0 };
+        if bytes + swept + WORKING_BYTES.min(16 * bytes) <= inputs.spare_memory(context).bytes {
+            return Ok(None);
+        }
+        let folder = context.temp_dir()?;
+        prepare_folder(&folder, bytes).map(|()| Some(folder))
     }
 
     /// Gives `sink` the nodes in ascending order, each once, with a row of output each.
@@ -53,110 +90,59 @@ impl<'a, D: Device> Inference<'a, D> {
         purpose: &str,
         mut sink: impl FnMut(&[u32], &[f32]) -> Result,
     ) -> Result {
-        let (device, last) = (self.problem.device, self.fanouts.len() - 1);
-        let mut previous = Vec::new();
-        for layer in 0..last {
-            let sets = self.needed[layer + 1].iter();
-            let tables = sets.map(|set| device.zeros(set.nodes().len(), model.width(layer)));
-            let mut tables = tables.collect::<Result<Vec<_>, _>>()?;
-            self.layer(model, layer, &previous, purpose, |chunk, rows| {
-                let table = &mut tables[chunk.node_type];
-                Ok(self.problem.context.compute(|| device.copy_rows(rows, table, chunk.first))?)
-            })?;
-            previous = tables;
-        }
-        self.layer(model, last, &previous, purpose, |chunk, rows| {
-            let rows = device.download(rows)?;
-            self.problem.check_output(&rows)?;
-            sink(chunk.nodes, &rows)
-        })
-    }
-
-    fn chunks(&self, layer: usize, width: usize) -> Vec<Chunk<'_>> {
-        let mut chunks = Vec::new();
-        for (node_type, set) in self.needed[layer + 1].iter().enumerate() {
-            let relations = self.problem.graph.relations.iter().zip(&self.fanouts[layer]);
-            let incoming: Vec<_> =
-                relations.filter(|(it, _)| it.destination == node_type).collect();
-            let (nodes, mut first, mut edges) = (set.nodes(), 0, 0);
-            for (end, &node) in (1..).zip(nodes) {
-                for (relation, fanout) in &incoming {
-                    edges += fanout.picks(relation.csc.neighbors(node).map_or(0, <[u32]>::len));
-                }
-                if edges >= CHUNK_EDGES
-                    || (end - first) * width >= CHUNK_VALUES
-                    || end == nodes.len()
-                {
-                    chunks.push(Chunk { node_type, first, nodes: &nodes[first..end] });
-                    (first, edges) = (end, 0);
-                }
-            }
-        }
-        chunks
-    }
-
-    /// Computes one layer from the `previous` one's table of each node type.
-    fn layer(
-        &self,
-        model: &Model<D>,
-        layer: usize,
-        previous: &[D::Buffer],
-        purpose: &str,
-        mut sink: impl FnMut(&Chunk<'_>, &D::Buffer) -> Result,
-    ) -> Result {
         let Problem { context, device, ref inputs, .. } = *self.problem;
-        let (sources, mut pass) = (&self.needed[layer], LayerPass::for_inference(model, layer));
-        let (chunks, counts) = (
-            self.chunks(layer, model.width(layer)),
-            sources.iter().map(|set| set.nodes().len()).collect::<Vec<_>>(),
-        );
-        let stage = format!("{purpose}, layer {}/{}", layer + 1, self.fanouts.len());
-        context.advance(&stage, 0, chunks.len() as u64, None)?;
-        context.compute(|| {
-            if layer > 0 {
-                let rows: Vec<_> = previous.iter().map(|table| Some(Rows::of(table))).collect();
-                return Ok(pass.prepare(device, model, &rows, &counts)?);
+        inputs.release_buffers();
+        let (layers, bytes) = (self.fanouts.len(), self.peak_bytes(model));
+        let folder = self.spill_folder(bytes)?;
+        if let Some(folder) = folder.as_ref().filter(|_| !self.has_spilled.replace(true)) {
+            context.note(format!(
+                "{purpose} keeps up to {} of layers in {}",
+                Size(bytes),
+                folder.display()
+            ));
+            let spare = inputs.spare_memory(context);
+            if spare.bytes < WORKING_BYTES {
+                let (bound, left, most) = (spare.bound, Size(spare.bytes), Size(WORKING_BYTES));
+                context.warn(format!(
+                    "{bound} leaves {left}, and exact inference can take {most} even so"
+                ));
             }
-            let features = inputs.load(device, sources.iter().map(NodeSet::nodes))?;
-            let nodes = sources.iter().map(|set| device.load_index(set.nodes().to_vec()));
-            let nodes = nodes.collect::<Result<Vec<_>, _>>()?;
-            Ok::<_, Error>(pass.prepare(
-                device,
+        }
+        let held = WORKING_BYTES + if folder.is_some() { 0 } else { bytes };
+        let (sweep_memory, mut previous) =
+            (inputs.spare_memory(context).bytes.saturating_sub(held), Vec::new());
+        for number in 0..layers {
+            let layer = Layer {
+                problem: self.problem,
                 model,
-                &model.inputs(&features, &nodes),
-                &counts,
-            )?)
-        })?;
-
-        let request = |item: u64| Request {
-            node_type: chunks[item as usize].node_type,
-            seeds: chunks[item as usize].nodes,
-            // Nothing is left to chance when every neighbour is taken.
-            draw: Draw { key: Key::new(Purpose::Validate, 0), step: 0 },
-            fanouts: &self.fanouts[layer..=layer],
-            first_layer: layer,
-        };
-        let positions = |_, nodes: &[Vec<u32>]| -> Result<Vec<D::Index>> {
-            let ranks =
-                sources.iter().zip(nodes).map(|(set, it)| it.iter().map(|&node| set.rank(node)));
-            ranks.map(|ranks| Ok(device.load_index(ranks.collect())?)).collect()
-        };
-        let loader = Loader::new(self.problem, &NeighborSampler, model, None);
-        loader.for_each(0..chunks.len() as u64, request, positions, |item, batch, positions| {
-            let rows = match layer {
-                0 => batch.inputs(model),
-                _ => (previous.iter().zip(&positions))
-                    .map(|(table, at)| {
-                        Some(Rows { source: Source::Buffer(table), index: Some(at) })
-                    })
-                    .collect(),
+                number,
+                sources: &self.needed[number],
+                destinations: &self.needed[number + 1],
+                fanouts: &self.fanouts[number..=number],
+                previous: &previous,
+                folder: folder.as_deref(),
+                sweep_memory,
+                stage: format!("{purpose}, layer {}/{layers}", number + 1),
             };
-            let (chunk, pass) = (&chunks[item as usize], &mut pass);
-            let results = context
-                .compute(|| pass.infer(device, model, &batch.blocks[0], &rows, &positions))?;
-            sink(chunk, &results[chunk.node_type])?;
-            context.advance(&stage, item + 1, chunks.len() as u64, None)
-        })?;
+            if number + 1 == layers {
+                layer.run(&mut |chunk, rows| {
+                    let rows = device.download(rows)?;
+                    self.problem.check_output(&rows)?;
+                    sink(chunk.nodes, &rows)
+                })?;
+                break;
+            }
+            let start = |set: &NodeSet| {
+                RowsWriter::new(set.nodes().len(), model.width(number), layer.folder)
+            };
+            let mut writers = layer.destinations.iter().map(start).collect::<Result<Vec<_>>>()?;
+            layer.run(&mut |chunk, rows| {
+                let writer = &mut writers[chunk.node_type];
+                context.compute(|| writer.download(device, rows, chunk.nodes.len()))
+            })?;
+            previous = writers.into_iter().map(RowsWriter::finish).collect::<Result<_>>()?;
+        }
+        inputs.release_buffers();
         Ok(())
     }
 }

@@ -1,0 +1,215 @@
+//! Averaging neighbours' features, a bounded number of nodes and edges at a time.
+
+use std::ops::Range;
+
+use graphmill_dataset::npy::{Dtype, Element};
+use graphmill_dataset::{
+    ArrayEntry, ArrayWriter, CscBuf, Dataset, Error, MAX_WIDTH, Monitor, Result,
+};
+use rayon::prelude::*;
+
+use crate::neighbor_mean::{Derivation, Part, Scaled};
+use crate::on_disk::gather;
+
+const VALUES_PER_ROUND: usize = 4 << 20;
+/// The rows that are read from disk at once.
+const GATHERED_BYTES: usize = 64 << 20;
+/// The edges that are turned round in one pass over a relation.
+const REVERSED_EDGES: u64 = 8 << 20;
+
+pub(crate) struct Means<'a> {
+    dataset: &'a Dataset,
+    node_type: usize,
+    parts: Vec<(&'a Part, &'a Scaled)>,
+    width: usize,
+    on_disk: bool,
+}
+
+impl<'a> Means<'a> {
+    pub fn new(
+        plan: &'a Derivation,
+        dataset: &'a Dataset,
+        tables: &'a [Option<Scaled>],
+        on_disk: bool,
+    ) -> Result<Self> {
+        let with_table = |part: &'a Part| {
+            (part, tables[part.node_type].as_ref().expect("derivations run in order"))
+        };
+        let parts: Vec<_> = plan.parts.iter().map(with_table).collect();
+        let width = parts.iter().map(|part| part.1.table.width()).sum();
+        if width > MAX_WIDTH {
+            let problem = format!(
+                "the neighbours' features would take {width} columns, over the limit of \
+                 {MAX_WIDTH}; use --featureless embedding"
+            );
+            return Err(Error::invalid(dataset.path(), problem));
+        }
+        Ok(Self { dataset, node_type: plan.node_type, parts, width, on_disk })
+    }
+
+    /// The neighbours' type where they agree and are not rescaled, so that the means fit in it.
+    pub fn dtype(&self) -> Dtype {
+        let first = self.parts[0].1.table.dtype();
+        let fits = |it: &Scaled| it.table.dtype() == first && it.scaling.is_none();
+        if self.parts.iter().all(|part| fits(part.1)) { first } else { Dtype::F32 }
+    }
+
+    fn count(&self) -> u32 {
+        self.dataset.node_types()[self.node_type].count
+    }
+
+    pub fn bytes(&self) -> u64 {
+        u64::from(self.count()) * (self.width * self.dtype().size()) as u64
+    }
+
+    fn reversed_relations(&self) -> impl Iterator<Item = usize> {
+        self.parts
+            .iter()
+            .filter(|it| it.0.is_reversed)
+            .flat_map(|it| it.0.relations.iter().copied())
+    }
+
+    /// Ranges of nodes that each have few enough edges to turn round.
+    fn passes(&self) -> Result<Vec<Range<u32>>> {
+        let (graph, mut degrees) = (self.dataset.graph(), Vec::new());
+        for id in self.reversed_relations() {
+            degrees.resize(self.count() as usize, 0_u32);
+            for &source in graph.relations[id].csc.sources {
+                let degree = degrees
+                    .get_mut(source as usize)
+                    .ok_or_else(|| self.dataset.damaged_relation(id))?;
+                *degree = degree.saturating_add(1);
+            }
+        }
+        let (mut passes, mut first, mut edges) = (Vec::new(), 0, 0);
+        for (node, degree) in (0..).zip(degrees) {
+            if edges >= REVERSED_EDGES {
+                passes.push(std::mem::replace(&mut first, node)..node);
+                edges = 0;
+            }
+            edges += u64::from(degree) + 1;
+        }
+        passes.push(first..self.count());
+        Ok(passes)
+    }
+
+    /// For each of `nodes`, the destinations of its edges in a relation.
+    fn reversed(&self, id: usize, nodes: &Range<u32>) -> Result<CscBuf> {
+        let (csc, mut edges) = (self.dataset.graph().relations[id].csc, Vec::new());
+        for destination in 0..csc.offsets.len() as u32 - 1 {
+            let sources =
+                csc.neighbors(destination).ok_or_else(|| self.dataset.damaged_relation(id))?;
+            edges.extend(
+                sources
+                    .iter()
+                    .filter(|it| nodes.contains(it))
+                    .map(|it| (destination, it - nodes.start)),
+            );
+        }
+        Ok(CscBuf::from_edges(nodes.len() as u32, edges))
+    }
+
+    pub fn write<T: Element>(
+        &self,
+        mut out: ArrayWriter<T>,
+        convert: fn(f32) -> T,
+        monitor: Monitor<'_>,
+    ) -> Result<ArrayEntry> {
+        let (graph, step) = (self.dataset.graph(), VALUES_PER_ROUND / self.width);
+        let stage =
+            format!("averaging features for '{}'", self.dataset.node_types()[self.node_type].name);
+        for pass in self.passes()? {
+            let reversed = self.reversed_relations().map(|id| Ok((id, self.reversed(id, &pass)?)));
+            let reversed = reversed.collect::<Result<Vec<_>>>()?;
+            let neighbors = |id: usize, node: u32| match reversed.iter().find(|it| it.0 == id) {
+                Some((_, lists)) => lists.view().neighbors(node - pass.start),
+                None => graph.relations[id].csc.neighbors(node),
+            };
+            for first in pass.clone().step_by(step) {
+                monitor.advance(&stage, first.into(), self.count().into())?;
+                let nodes = first..pass.end.min(first.saturating_add(step as u32));
+                let (mut means, mut column) = (vec![0.0; nodes.len() * self.width], 0);
+                for &(part, features) in &self.parts {
+                    let lists = nodes
+                        .clone()
+                        .flat_map(|node| part.relations.iter().map(move |&id| (id, node)));
+                    let sound = |list: &&[u32]| {
+                        list.iter().all(|&it| (it as usize) < features.table.rows())
+                    };
+                    let lists = lists.map(|(id, node)| {
+                        neighbors(id, node)
+                            .filter(sound)
+                            .ok_or_else(|| self.dataset.damaged_relation(id))
+                    });
+                    self.average(
+                        &lists.collect::<Result<Vec<_>>>()?,
+                        features,
+                        &mut means,
+                        column,
+                        monitor,
+                    )?;
+                    column += features.table.width();
+                }
+                out.append(
+                    &means.par_iter().map(|&mean| convert(mean as f32)).collect::<Vec<_>>(),
+                )?;
+            }
+        }
+        monitor.advance(&stage, self.count().into(), self.count().into())?;
+        out.finish(Some(self.width))
+    }
+
+    /// Writes, from `column` on in each row of `means`, the mean over that node's `lists`. Each has
+    /// the same number of them. Rows are added in the lists' order however many are read at once.
+    fn average(
+        &self,
+        lists: &[&[u32]],
+        features: &Scaled,
+        means: &mut [f64],
+        column: usize,
+        monitor: Monitor<'_>,
+    ) -> Result<()> {
+        let (Scaled { table, scaling }, nodes) = (features, means.len() / self.width);
+        let (own_lists, width) = (
+            |node: usize| &lists[node * (lists.len() / nodes)..][..lists.len() / nodes],
+            table.width(),
+        );
+        let mut starts = vec![0];
+        (0..nodes).for_each(|node| {
+            starts.push(starts[node] + own_lists(node).iter().map(|it| it.len()).sum::<usize>())
+        });
+        let (mut unread, step) = (
+            lists.iter().copied().flatten().copied(),
+            GATHERED_BYTES.div_ceil(table.row_bytes() + 16),
+        );
+        for first in (0..starts[nodes]).step_by(step) {
+            monitor.check()?;
+            let ids: Vec<_> = unread.by_ref().take(step).collect();
+            let gathered = self.on_disk.then(|| gather(table, &ids, true)).transpose()?;
+            means.par_chunks_mut(self.width).zip(starts.par_windows(2)).for_each_init(
+                || vec![0.0; width],
+                |row, (sums, bounds)| {
+                    for at in bounds[0].saturating_sub(first)
+                        ..bounds[1].saturating_sub(first).min(ids.len())
+                    {
+                        match &gathered {
+                            Some(rows) => rows.read_row(at as u32, row),
+                            None => table.read_row(ids[at], row),
+                        }
+                        scaling.iter().for_each(|scaling| scaling.apply(row));
+                        sums[column..]
+                            .iter_mut()
+                            .zip(&*row)
+                            .for_each(|(sum, &value)| *sum += f64::from(value));
+                    }
+                },
+            );
+        }
+        for (sums, bounds) in means.chunks_mut(self.width).zip(starts.windows(2)) {
+            sums[column..][..width]
+                .iter_mut()
+                .for_each(|sum| *sum /= (bounds[1] - bounds[0]).max(1) as f64);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! Tables whose rows are read from their files, and never through their mapping.
+
+use std::ops::Range;
+
+use graphmill_dataset::{Buffer, Error, Pool, Result, Table};
+
+use crate::{Access, CachePolicy, Hits, RowCache, RowFile};
+
+fn file_of(table: &Table) -> Result<RowFile> {
+    let (path, offset) = table.file().expect("a data set's tables are mapped");
+    RowFile::open(path, offset, table.row_bytes(), table.rows() as u64)
+}
+
+fn room(pool: &Pool, rows: usize, row_bytes: usize) -> Result<Buffer> {
+    pool.take(rows, row_bytes).ok_or(Error::OutOfMemory)
+}
+
+/// The `rows` of `table`, in that order: out of its file if it is `on_disk`.
+pub(crate) fn gather(table: &Table, rows: &[u32], on_disk: bool) -> Result<Table> {
+    let size = table.row_bytes();
+    let mut out = room(&Pool::default(), rows.len(), size)?;
+    if on_disk {
+        file_of(table)?.read(&mut rows.iter().copied().zip(0..).collect::<Vec<_>>(), &mut out)?;
+    } else {
+        let row = |row: u32| &table.bytes()[row as usize * size..][..size];
+        out.chunks_exact_mut(size).zip(rows).for_each(|(out, &it)| out.copy_from_slice(row(it)));
+    }
+    Ok(Table::from_buffer(out, table.dtype(), table.width()))
+}
+
+/// The input nodes, per type, of the batch of a later step; `None` if there is no such step.
+pub type Foresight<'a, E> = &'a mut dyn FnMut(u64) -> Result<Option<Vec<Vec<u32>>>, E>;
+
+/// The features of all node types, behind one cache.
+pub struct DiskFeatures {
+    tables: Vec<Option<Table>>,
+    cache: RowCache,
+    buffers: Pool,
+    /// The steps that the cache has been told of and has not served yet.
+    foreseen: Range<u64>,
+    hits: Hits,
+}
+
+impl DiskFeatures {
+    /// `tables` has an entry per node type.
+    pub fn open(
+        tables: Vec<Option<Table>>,
+        cache_bytes: u64,
+        policy: Option<CachePolicy>,
+    ) -> Result<Self> {
+        let files =
+            tables.iter().map(|it| it.as_ref().map(file_of).transpose()).collect::<Result<_>>()?;
+        let cache = RowCache::new(files, cache_bytes, policy.unwrap_or(CachePolicy::Lookahead))?;
+        Ok(Self { tables, cache, buffers: Pool::default(), foreseen: 0..0, hits: Hits::default() })
+    }
+
+    /// How the files are read, in words.
+    pub fn method(&self) -> Result<String> {
+        let first = self.tables.iter().flatten().next().map(file_of).transpose()?;
+        Ok(first.map(|file| file.method().to_string()).unwrap_or_default())
+    }
+
+    /// The memory that looking ahead takes beside the cache, for batches of `rows` rows.
+    pub fn window_bytes(&self, rows: u64) -> u64 {
+        self.cache.window_bytes(rows)
+    }
+
+    /// Forgets the steps to come, since the next will be of another sequence.
+    pub fn restart(&mut self) {
+        self.cache.forget_future();
+        self.foreseen = 0..0;
+    }
+
+    /// The rows of `nodes`, a list per type, which are the batch of training step `step`.
+    pub fn fetch_step<E: From<Error>>(
+        &mut self,
+        step: u64,
+        nodes: &[&[u32]],
+        foresee: Foresight<'_, E>,
+    ) -> Result<Vec<Option<Buffer>>, E> {
+        if self.foreseen.start != step || self.foreseen.is_empty() {
+            self.restart();
+            self.foreseen = step..step;
+        }
+        while self.foreseen.end - step < self.cache.window() as u64 {
+            let own = || Ok(Some(nodes.iter().map(|it| it.to_vec()).collect()));
+            let Some(nodes) =
+                if self.foreseen.end == step { own() } else { foresee(self.foreseen.end) }?
+            else {
+                break;
+            };
+            self.cache.foresee(nodes);
+            self.foreseen.end += 1;
+        }
+        let rows = self.read(nodes, Access::Foreseen)?;
+        self.foreseen.start += 1;
+        Ok(rows)
+    }
+
+    /// The rows of `nodes`, a list per type, for anything but a training step.
+    pub fn fetch(&mut self, nodes: &[&[u32]]) -> Result<Vec<Option<Buffer>>> {
+        self.read(nodes, Access::Passing)
+    }
+
+    fn read(&mut self, nodes: &[&[u32]], access: Access) -> Result<Vec<Option<Buffer>>> {
+        let take = |(table, nodes): (&Option<Table>, &&[u32])| {
+            table.as_ref().map(|it| room(&self.buffers, nodes.len(), it.row_bytes())).transpose()
+        };
+        let mut buffers = self.tables.iter().zip(nodes).map(take).collect::<Result<Vec<_>>>()?;
+        let mut out: Vec<_> =
+            buffers.iter_mut().map(|it| it.as_deref_mut().unwrap_or_default()).collect();
+        self.hits += self.cache.fetch(nodes, &mut out, access)?;
+        Ok(buffers)
+    }
+
+    /// The hits and misses since the last call.
+    pub fn take_hits(&mut self) -> Hits {
+        std::mem::take(&mut self.hits)
+    }
+
+    /// Gives back the buffers that no batch holds, before batches of another size come.
+    pub fn release_buffers(&mut self) {
+        self.buffers = Pool::default();
+    }
+}

@@ -1,0 +1,94 @@
+//! Where features are read from, and how much memory that may take.
+
+use std::path::PathBuf;
+
+use graphmill_dataset::Dataset;
+
+use crate::{CachePolicy, spare_memory};
+
+/// With less than this beside the data set, batches would push its pages out.
+const ROOM_TO_WORK: u64 = 4 << 30;
+
+graphmill_dataset::choices! {
+    /// Where the rows of features are read from.
+    FeaturesOn {
+        /// From memory if they fit there and no cache is asked for, and else from disk.
+        Auto = "auto",
+        /// From their files, past the system's page cache and through graphmill's own.
+        Disk = "disk",
+        /// From memory, into which their files are mapped.
+        Cpu = "cpu",
+    }
+}
+
+/// Where a command keeps things, and how much memory it may use (`docs/storage.md`). None of it
+/// changes a result. Sizes are in bytes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Storage {
+    /// The whole process's budget; by default, what the machine and its limits leave.
+    pub memory: Option<u64>,
+    /// Where the rows of features are read from.
+    pub features_on: Option<FeaturesOn>,
+    /// The cache in front of features on disk; by default, most of what training leaves.
+    pub cpu_cache_size: Option<u64>,
+    /// Which rows that cache keeps.
+    pub cache_policy: Option<CachePolicy>,
+    /// Where exact inference puts the layers that do not fit in memory; by default, in the cache folder.
+    pub temp_dir: Option<PathBuf>,
+}
+
+/// The sizes of a data set's parts, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// The edges, labels and ids.
+    pub topology: u64,
+    /// The features, with a guess for those that will be derived.
+    pub features: u64,
+}
+
+impl Footprint {
+    /// `derives` says whether node types without features will get their neighbours' mean.
+    pub fn of(dataset: &Dataset, derives: bool) -> Self {
+        let tables = || dataset.node_types().iter().filter_map(|it| it.features.as_ref());
+        let (stored, widest) = (
+            tables().map(|it| it.bytes().len() as u64).sum::<u64>(),
+            tables().map(|it| it.row_bytes()).max(),
+        );
+        let bare = dataset.node_types().iter().filter(|it| derives && it.features.is_none());
+        let derived: u64 = bare.map(|it| u64::from(it.count) * widest.unwrap_or(0) as u64).sum();
+        Self { topology: dataset.bytes() - stored, features: stored + derived }
+    }
+
+    /// Whether `storage` has the features read from disk; or why it cannot be followed.
+    pub fn is_on_disk(self, storage: &Storage) -> Result<bool, String> {
+        let cache_flag = storage
+            .cpu_cache_size
+            .map(|_| "--cpu-cache-size")
+            .or(storage.cache_policy.map(|_| "--cache-policy"));
+        let (all, wish) =
+            (self.topology + self.features, storage.features_on.unwrap_or(FeaturesOn::Auto));
+        match (wish, cache_flag) {
+            (FeaturesOn::Cpu, Some(flag)) => {
+                Err(format!("{flag} is for features on disk, and --features-on is cpu"))
+            }
+            (FeaturesOn::Cpu, None) if storage.memory.is_some_and(|budget| budget < all) => {
+                let all = graphmill_dataset::Size(all);
+                Err(format!(
+                    "--features-on cpu: the data set takes {all}, which is more than --memory; use disk"
+                ))
+            }
+            (FeaturesOn::Cpu, None) => Ok(false),
+            (FeaturesOn::Auto, None) => Ok(self.features > 0
+                && all + all.min(ROOM_TO_WORK) > spare_memory(storage.memory, 0).bytes),
+            (_, flag) if self.features == 0 => Err(format!(
+                "{} has no effect: the data set has no features",
+                flag.unwrap_or("--features-on disk")
+            )),
+            _ if storage.cache_policy.is_some() && storage.cpu_cache_size == Some(0) => {
+                Err("--cache-policy needs a --cpu-cache-size above 0".into())
+            }
+            _ => Ok(true),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Sharing memory out before training starts: the model, a batch, and a cache with what is left.
+
+use graphmill_dataset::Size;
+use graphmill_kernels::Device;
+use graphmill_sample::Block;
+
+use crate::trainer::Trainer;
+use crate::{CachePolicy, Error, ErrorKind, Eval, Result};
+
+/// Tiles, buffers of reads and writes, and what the allocator holds back.
+const OVERHEAD: u64 = 96 << 20;
+/// A gradient, Adam's two moments, the best model, and a copy on its way into a checkpoint.
+const COPIES_OF_A_PARAMETER: u64 = 5;
+/// Of a batch's rows, one is being read while another is in use.
+const ROWS_UNDER_WAY: u64 = 2;
+const BYTES_PER_EDGE: u64 = 20;
+
+/// What training needs with batches like `blocks`, with a fifth more since batches vary.
+fn needs<D: Device>(trainer: &Trainer<'_, D>, blocks: &[Block]) -> u64 {
+    let problem = &trainer.setup.problem;
+    let edges: usize = blocks.iter().flat_map(|it| &it.edges).map(|it| it.sources.len()).sum();
+    let sampled = edges as u64 * BYTES_PER_EDGE * problem.context.batches_under_way();
+    let rows = blocks[0]
+        .nodes
+        .iter()
+        .enumerate()
+        .map(|(node_type, nodes)| nodes.len() * problem.inputs.copied_bytes(node_type));
+    let batch =
+        sampled + ROWS_UNDER_WAY * rows.sum::<usize>() as u64 + trainer.activation_bytes(blocks);
+    let parameters: usize =
+        trainer.model.parameters().iter().map(|it| it.size() * size_of::<f32>()).sum();
+    OVERHEAD + COPIES_OF_A_PARAMETER * parameters as u64 + batch + batch / 5
+}
+
+/// Refuses a batch that does not fit, and opens the cache if the features are on disk.
+pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result {
+    let (problem, settings) = (&trainer.setup.problem, trainer.setup.settings());
+    let (context, storage, spare) =
+        (problem.context, problem.context.storage(), problem.inputs.spare_memory(problem.context));
+    let first_batch = |size| context.compute(|| trainer.first_batch(size));
+    let blocks = first_batch(settings.batch_size)?;
+    let (needed, asked) =
+        (needs(trainer, &blocks), storage.cpu_cache_size.unwrap_or(0).min(problem.inputs.bytes()));
+    if needed.saturating_add(asked) > spare.bytes {
+        let mut size =
+            blocks.last().map_or(1, |it| it.destinations.iter().sum::<usize>()).next_power_of_two()
+                / 2;
+        while size > 0 && needs(trainer, &first_batch(size)?).saturating_add(asked) > spare.bytes {
+            size /= 2;
+        }
+        let way_out = match size {
+            0 if asked > 0 => "lower --cpu-cache-size".into(),
+            0 => "no batch size would fit, so lower --num-neighbors or --hidden".into(),
+            size => format!("--batch-size {size} would fit"),
+        };
+        let cache =
+            if asked > 0 { format!(" beside a cache of {}", Size(asked)) } else { String::new() };
+        let (size, needed, left) = (settings.batch_size, Size(needed), Size(spare.bytes));
+        let message = format!(
+            "a batch of {size} needs about {needed}{cache}, and {} leaves {left}; {way_out}",
+            spare.bound
+        );
+        return Err(Error::new(ErrorKind::OutOfMemory, message));
+    }
+    if !problem.inputs.is_on_disk() {
+        return Ok(());
+    }
+    let (left, policy) =
+        (spare.bytes - needed, storage.cache_policy.unwrap_or(CachePolicy::Lookahead));
+    let rows = blocks[0].nodes.iter().map(Vec::len).sum::<usize>() as u64;
+    // Exact validation runs while the cache is full, and is faster the more room it has.
+    let share = if settings.eval == Some(Eval::Exact) { left / 2 } else { left / 10 * 9 };
+    let size = match storage.cpu_cache_size {
+        Some(size) => size,
+        None => share.saturating_sub(problem.inputs.window_bytes(share, policy, rows)?),
+    };
+    let method = problem.inputs.set_cache(
+        size,
+        policy,
+        left.saturating_sub(size.min(problem.inputs.bytes())),
+    )?;
+    let cache =
+        if size > 0 { format!("a cache of {} ({policy})", Size(size)) } else { "no cache".into() };
+    context.note(format!("features  on disk, with {cache}; {method}"));
+    Ok(())
+}

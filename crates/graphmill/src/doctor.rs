@@ -1,0 +1,45 @@
+//! What this machine offers graphmill.
+
+use std::fs;
+use std::path::Path;
+
+use graphmill_dataset::{IoContext, Size};
+use graphmill_features::{probe, spare_memory};
+use graphmill_kernels::Cpu;
+use serde::Serialize;
+
+use crate::{Context, Result};
+
+/// One thing that [`doctor`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What it is about, such as "memory".
+    pub topic: &'static str,
+    /// What was found, for people.
+    pub text: String,
+}
+
+/// Looks at the processor, the memory, and how features in `folder` would be read from disk. By
+/// default that is the cache folder.
+pub fn doctor(context: &Context, folder: Option<&Path>) -> Result<Vec<Finding>> {
+    let cache = context.cache();
+    let folder = match folder {
+        Some(folder) => fs::read_dir(folder).map(|_| folder).cannot("open", folder)?,
+        None => context
+            .cache()
+            .and_then(|it| Ok(fs::create_dir_all(it).map(|()| it).cannot("create", it)?))?,
+    };
+    let spare = spare_memory(context.storage().memory, 0);
+    let findings = [
+        ("version", env!("CARGO_PKG_VERSION").into()),
+        (
+            "cpu",
+            format!("{} threads, with {}", context.threads(), Cpu::default().instruction_set()),
+        ),
+        ("memory", format!("{} leaves {}", spare.bound, Size(spare.bytes))),
+        ("disk", format!("{}: {}", folder.display(), probe(folder))),
+        ("cache", cache.map_or_else(|error| error.to_string(), |it| it.display().to_string())),
+    ];
+    Ok(findings.map(|(topic, text)| Finding { topic, text }).into())
+}

@@ -1,0 +1,97 @@
+//! A data set's features from disk, through a cache that lasts from epoch to epoch.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use graphmill_dataset::{Dataset, Table};
+use graphmill_features::{CachePolicy, DiskFeatures, Footprint, Foresight, Storage, spare_memory};
+
+use crate::{Batch, Column, Error, Result, RowsOf};
+
+/// The user's model and other loaders need memory too.
+const DEFAULT_CACHE_SHARE: u64 = 4;
+
+pub(crate) struct DiskStage {
+    tables: Vec<Option<Table>>,
+    cache: (u64, Option<CachePolicy>),
+    /// Between epochs. Only ever tried, never waited for: after a fork, its holder may not exist.
+    idle: Mutex<Option<DiskFeatures>>,
+    /// Hits and misses of the latest epoch.
+    counts: [AtomicU64; 2],
+}
+
+/// The features, while one epoch has them.
+pub(crate) struct Lease<'a> {
+    stage: &'a DiskStage,
+    features: Option<DiskFeatures>,
+}
+
+impl DiskStage {
+    /// `None` if the features are read from memory.
+    pub fn of(dataset: Option<&Dataset>, storage: &Storage) -> Result<Option<Self>> {
+        let as_keywords = |text: String| Error::Invalid(text.replace("--", "").replace('-', "_"));
+        let footprint =
+            dataset.map_or(Footprint { topology: 0, features: 0 }, |it| Footprint::of(it, false));
+        let is_on_disk = footprint.is_on_disk(storage).map_err(as_keywords)?;
+        let Some(dataset) = dataset.filter(|_| is_on_disk) else { return Ok(None) };
+        let share = || spare_memory(storage.memory, footprint.topology).bytes / DEFAULT_CACHE_SHARE;
+        let cache = (storage.cpu_cache_size.unwrap_or_else(share), storage.cache_policy);
+        let tables = dataset.node_types().iter().map(|it| it.features.clone()).collect();
+        Ok(Some(Self { tables, cache, idle: Mutex::default(), counts: Default::default() }))
+    }
+
+    /// An epoch that runs beside another gets a cache of its own.
+    pub fn begin(&self) -> Result<Lease<'_>> {
+        let idle = self.idle.try_lock().ok().and_then(|mut it| it.take());
+        let mut features = idle.map_or_else(
+            || DiskFeatures::open(self.tables.clone(), self.cache.0, self.cache.1),
+            Ok,
+        )?;
+        features.restart();
+        self.counts.iter().for_each(|count| count.store(0, Relaxed));
+        Ok(Lease { stage: self, features: Some(features) })
+    }
+
+    pub fn hit_rate(&self) -> Option<f64> {
+        let [hits, misses] = self.counts.each_ref().map(|count| count.load(Relaxed));
+        (hits + misses > 0).then(|| hits as f64 / (hits + misses) as f64)
+    }
+}
+
+impl Lease<'_> {
+    /// Reads the columns of `batch` that are features.
+    pub fn fill(
+        &mut self,
+        step: u64,
+        batch: &mut Batch,
+        columns: &[Column],
+        foresee: Foresight<'_, Error>,
+    ) -> Result<()> {
+        let (features, nodes) =
+            (self.features.as_mut().expect("it is there until the drop"), batch.input_nodes());
+        let mut rows = features.fetch_step(
+            step,
+            &nodes.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            foresee,
+        )?;
+        for (column, out) in columns.iter().zip(&mut batch.columns) {
+            if let RowsOf::Features(node_type) = column.rows_of
+                && let Some(rows) = rows[node_type].take()
+            {
+                *out = rows;
+            }
+        }
+        let counts = features.take_hits();
+        self.stage.counts[0].fetch_add(counts.hits, Relaxed);
+        self.stage.counts[1].fetch_add(counts.misses, Relaxed);
+        Ok(())
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        if let Ok(mut idle) = self.stage.idle.try_lock() {
+            *idle = self.features.take();
+        }
+    }
+}
