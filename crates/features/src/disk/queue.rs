@@ -13,7 +13,7 @@ const GROUP: usize = 16;
 
 /// A ring that suits `spans`.
 pub(super) fn ring_for<'a>(file: &'a File, spans: &Spans<'_>) -> io::Result<Ring<'a>> {
-    Ring::new(file, spans.at_once(DEPTH), spans.buffer_bytes())
+    Ring::new(file, spans.buffers(DEPTH, 1), spans.buffer_bytes())
 }
 
 /// Reads one block, since a sandbox or an old kernel may grant a ring and refuse its reads.

@@ -54,10 +54,10 @@ impl<'a> Spans<'a> {
         (row_bytes + 2 * block).max(MERGED_BYTES).next_multiple_of(BUFFER_ALIGNMENT)
     }
 
-    /// How many spans to read at once, given that `most` would keep the disk busy.
-    pub fn at_once(&self, most: usize) -> usize {
+    /// How many buffers to use, up to `most`, if each is to serve at least `spans_each`.
+    pub fn buffers(&self, most: usize, spans_each: usize) -> usize {
         let buffers = (RowFile::BUFFER_BYTES / self.buffer_bytes()).clamp(1, most);
-        self.clone().take(buffers).count()
+        self.clone().take(buffers * spans_each).count().div_ceil(spans_each)
     }
 }
 

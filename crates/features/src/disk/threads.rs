@@ -12,6 +12,8 @@ use super::span::Spans;
 
 /// They sleep on the disk, so their number does not follow the cores, and they are not rayon's.
 pub(super) const THREADS: usize = 64;
+/// The fewest reads that are worth starting a thread for.
+const SPANS_PER_THREAD: usize = 16;
 /// Stacks count against a limit on the process's data.
 const STACK_BYTES: usize = 128 << 10;
 
@@ -24,7 +26,7 @@ pub(super) fn read_with(
     spans: Spans<'_>,
     out: &mut [u8],
 ) -> io::Result<()> {
-    let (threads, buffer_bytes) = (spans.at_once(THREADS), spans.buffer_bytes());
+    let (threads, buffer_bytes) = (spans.buffers(THREADS, SPANS_PER_THREAD), spans.buffer_bytes());
     if threads == 0 {
         return Ok(());
     }
