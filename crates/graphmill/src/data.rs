@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use graphmill_dataset::Dataset;
+use graphmill_features::spare_memory;
 use graphmill_import::{IMPORT_VERSION, Imported, Job, Source};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -50,7 +51,10 @@ fn convert(
     let downloads = context.cache().ok().map(|cache| cache.join("downloads"));
     let Imported { dataset, notes, direction } = context.monitored(|monitor| {
         let (downloads, like) = (downloads.as_deref(), earlier.as_ref().map(|it| &it.dataset));
-        let (memory, announce) = (context.storage().memory, &|text: &str| context.note(text));
+        let (memory, announce) = (
+            Some(context.storage().memory.unwrap_or_else(|| spare_memory(None, 0).bytes)),
+            &|text: &str| context.note(text),
+        );
         source
             .import(options, Job { out, keep_existing, downloads, like, memory, monitor, announce })
     })?;

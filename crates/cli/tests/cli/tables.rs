@@ -214,7 +214,7 @@ fn what_is_ambiguous_or_wrong_is_named_with_the_flag_that_settles_it() {
     for (last, causes) in [
         ("20,12 kg,a\n", &["line 22", "12 kg", "\"x\"", "--categories"][..]),
         ("20,inf,a\n", &["line 22", "infinite"]),
-        ("20,1\n", &["line 22", "2 cells", "has 3"]),
+        ("20,1\n", &["line 22", "has 3 cells", "\"20,1\" has 2"]),
         ("20,\"1,a\n", &["line 22", "never closed"]),
         ("20,1,\"a\n21,1,\"a\n", &["line 22", "quote"]),
     ] {
@@ -384,4 +384,76 @@ fn a_schema_describes_a_typed_graph() {
     refuses(&sandbox, "shop/graph.toml", 2, &["`src`"]);
     sandbox.write("shop/graph.toml", schema.replace("label", "lable"));
     refuses(&sandbox, "shop/graph.toml", 1, &["graph.toml", "line 5", "lable"]);
+}
+
+#[test]
+fn edges_as_other_programs_write_them_are_one_triangle() {
+    for (edges, flags) in [
+        ("# Graph\n# FromNodeId\tToNodeId\n1\t2\n2\t3\n3\t1\n", "--edges-header yes"),
+        ("# links from\n1 2\n#3 4\n% old\n2 3\n3 1\n", ""),
+        (",0,1\n0,1,2\n1,2,3\n2,3,1\n", ""),
+        ("src,dst\n1,2.0\n2,3.0\n3,1e+00\n1,NULL\n2,NA\n", "--unknown-nodes skip"),
+        ("dst_ip,src_ip\n2,1\n3,2\n1,3\n", ""),
+        (" src | dst \n-----+-----\n   1 |   2\n   2 |   3\n   3 |   1\n(3 rows)\n", ""),
+        ("%%MatrixMarket matrix coordinate pattern general\n3 3 3\n1 2\n2 3\n3 1\n", ""),
+        ("Rows,3\n\nfollower,followee\n1,2\n2,3\n3,1\n", ""),
+        ("My graph\nfollower followee\n1 2\n2 3\n3 1\n", "--edges-header yes"),
+        ("Head,Alice\nAlice,Bob\nBob,Head\n", ""),
+    ] {
+        let dataset =
+            imported(&with_tables("", edges), &format!("--edges edges --directed {flags}"));
+        assert_eq!(lists(&dataset, 0), [[2], [0], [1]], "{edges}");
+    }
+    refuses(
+        &with_tables("", "EGFR\tKRAS\nTP53\tMDM2\nCDK2\tCCNE1\n"),
+        "--edges edges",
+        1,
+        &["--edges-header"],
+    );
+    refuses(&with_tables("", "user,item,start,end\na,b,1,2\n"), "--edges edges", 2, &["--src"]);
+    with_tables("", "0,1\n5,6\n").ok("import --edges edges --out data").says("pandas' header");
+    with_tables("", "src,dst\na,b\n# 1,b\n")
+        .ok("import --edges edges --out data")
+        .says("1 lines that start with #");
+}
+
+#[test]
+fn nothing_that_only_looks_like_a_feature_or_an_id_is_taken_for_one() {
+    let table = |header: &str, line: fn(u64) -> String| {
+        with_tables(
+            (0..60).map(line).fold(format!("{header}\n"), |all, it| all + &it + "\n"),
+            "1,2\n",
+        )
+    };
+    let sandbox = table("id,income,mobile,key,split,label_id,label,label,x,x", |it| {
+        format!(
+            "{it},{},+49 170 {it},0.{it}1,{},{2},{2},{2},5,7",
+            20_000 + 977 * it,
+            it % 3,
+            it % 2
+        )
+    });
+    let dataset = imported(&sandbox, "--nodes nodes --edges edges");
+    assert_eq!(row(&dataset, 0, 1), [20_977.0, 5.0, 7.0]);
+    sandbox.ok("import --nodes nodes --edges edges --like data --out like");
+    assert_eq!(Dataset::open(&sandbox.path("like")).unwrap().fingerprint(), dataset.fingerprint());
+
+    let both = "--nodes nodes --edges edges";
+    refuses(
+        &table(",paper,label", |it| format!("{it},{},a", it * 7 % 60)),
+        both,
+        2,
+        &["\"paper\"", "--id"],
+    );
+    let unknown = table("id,age,label", |it| {
+        format!("{it},{},a", if it % 4 == 3 { "unknown".into() } else { it.to_string() })
+    });
+    refuses(&unknown, both, 1, &["line 5", "unknown"]);
+    let quotes = table("id,note,label", |it| {
+        format!("{it},{},a", ["x", "\"Big", "x", "6 ft 2\""][it as usize % 4])
+    });
+    refuses(&quotes, both, 1, &["line 3", "joins 3 lines"]);
+    let flags =
+        table("id,label", |it| format!("{it},{}", ["TRUE", "FALSE", "NA"][it as usize % 3]));
+    assert_eq!(classes(&imported(&flags, both))[..3], [1, 0, -1]);
 }

@@ -59,6 +59,8 @@ pub(super) struct Batch {
     /// The line of each row, or in Parquet its number, counted from `first_place`.
     pub places: Vec<u32>,
     pub first_place: u64,
+    /// Lines among these rows that were taken as comments, though they have a row's cells.
+    pub comments_like_rows: u64,
 }
 
 impl Batch {

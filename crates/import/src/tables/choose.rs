@@ -14,6 +14,7 @@ pub(super) const MAX_CATEGORIES: usize = 256;
 pub(super) const MAX_ASKED_CATEGORIES: usize = 1 << 16;
 /// Fewer rows than this may well all differ without being a key.
 const FEW_ROWS: u64 = 50;
+const FEW_VALUES: u64 = 12;
 
 /// What the user has said about a column.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,6 +134,20 @@ impl<'a> Chooser<'a> {
         }
     }
 
+    /// The reading of a column that a split follows.
+    pub fn order_reading(&self, profile: &Profile) -> Result<Reading> {
+        let [numbers, times] = profile.readable;
+        if numbers.max(times) < profile.filled {
+            let cell = profile.tallies[if numbers > times { 0 } else { 2 }].failure.as_ref();
+            return Err(self.error(
+                profile,
+                cell,
+                "cannot order a split: it is not a number, or a date such as 2024-12-31",
+            ));
+        }
+        if numbers > times { self.number_reading(profile) } else { self.time_reading(profile) }
+    }
+
     fn check_lists(&self, profile: &Profile) -> Result<()> {
         match (&profile.lists.failure, &profile.ragged) {
             (Some(cell), _) => Err(self.mixed(profile, Some(cell), "a list of numbers")),
@@ -161,16 +176,15 @@ impl<'a> Chooser<'a> {
             _ if filled == 0 => return self.leave(profile, wish, "it is empty".into()),
             _ => {}
         }
-        if profile.whole.0 == filled && wish == Wish::None {
-            if looks_like_a_key(profile) {
-                let flag = self.schema.flag("numbers");
-                return Ok(Choice::Leave(format!(
-                    "nearly unique whole numbers, like a key ({flag} takes them)"
-                )));
-            }
-            if self.table.has_header && names::is_key(name) {
-                return self.categories(profile, wish);
-            }
+        let are_whole = profile.whole.0 == filled;
+        if wish == Wish::None && are_whole && !names::is_amount(name) && looks_like_a_key(profile) {
+            let flag = self.schema.flag("numbers");
+            return Ok(Choice::Leave(format!(
+                "nearly unique whole numbers, like a key ({flag} takes them)"
+            )));
+        }
+        if wish == Wish::None && names::is_key(name, are_whole || numbers < filled) {
+            return self.categories(profile, wish);
         }
         if profile.lists.count == filled && numbers < filled {
             let fill: Vec<_> = profile
@@ -188,7 +202,8 @@ impl<'a> Chooser<'a> {
                 None => Ok(Choice::Use(ColumnEncoding::List { fill }, Reading::Point)),
             };
         }
-        if most(numbers) && !(names::is_key(name) && numbers < filled) {
+        // A few values such as 1, 2, 3 and "4+" are categories; many are numbers with a flaw.
+        if most(numbers) || (2 * numbers > filled && profile.distinct() > FEW_VALUES) {
             number()
         } else if most(times) {
             match self.time_reading(profile) {
@@ -258,7 +273,7 @@ impl<'a> Chooser<'a> {
 fn looks_like_a_key(profile: &Profile) -> bool {
     let (count, least, greatest) = profile.whole;
     match count {
-        FEW_ROWS.. => 10 * profile.distinct() >= 9 * count,
+        FEW_ROWS.. => 10 * profile.distinct() >= if least >= 1e8 { 5 } else { 9 } * count,
         // Row numbers, or numbers as long as account numbers are.
         3.. => {
             profile.distinct() == count

@@ -9,7 +9,7 @@ use super::nodes::{Nodes, summary};
 use super::schema::{EdgeTable, Schema};
 use super::table::Table;
 use super::text::{Clues, Format};
-use super::values::without_zero_fraction;
+use super::values::{is_missing, is_null};
 use crate::builder::Builder;
 use crate::edges::EdgeSorter;
 use crate::{Error, Result, UnknownNodes, invalid, shown};
@@ -33,8 +33,11 @@ fn end_columns(
     let find = |end: usize| match [&spec.src, &spec.dst][end] {
         Some(name) => table.column(&name.0, &schema.flag(KEYS[end])).map(Some),
         None => {
-            let mut named =
-                (0..table.names.len()).filter(|&it| names::edge_end(&table.names[it]) == Some(end));
+            let mut named = (0..table.names.len()).filter(|&it| {
+                let (name, are_two) = (&table.names[it], table.names.len() == 2);
+                names::edge_end(name).or_else(|| names::hinted_end(name).filter(|_| are_two))
+                    == Some(end)
+            });
             let only = named.next().filter(|_| named.next().is_none());
             Ok(earlier.and_then(|it| table.named(&it[end])).or(only))
         }
@@ -90,22 +93,25 @@ impl Strangers<'_> {
         column: usize,
     ) -> Result<Option<u32>> {
         let (id, flag) = (batch.cell(row, column).text(), || self.schema.flag("unknown-nodes"));
-        // One table may have been saved with its ids as floats, or padded, and the other not.
-        let listed = |id: &str| nodes.ids.node(id).filter(|&node| node < nodes.rows);
-        let respelled =
-            || listed(without_zero_fraction(id.trim())).or_else(|| listed(&format!("{id}.0")));
-        let problem = match nodes.ids.node(&id).or_else(|| nodes.is_listed().then(respelled)?) {
+        let is_among_numbers =
+            || nodes.ids.iter().next().is_some_and(|it| it.parse::<f64>().is_ok());
+        let is_empty = is_null(&id) || (is_missing(&id) && is_among_numbers());
+        let problem = match nodes.ids.node_however_written(&id) {
             Some(node) => return Ok(Some(node)),
-            None if self.policy == UnknownNodes::Skip && (id.is_empty() || nodes.is_listed()) => {
+            None if self.policy == UnknownNodes::Skip && (is_empty || nodes.is_listed()) => {
                 return Ok(None);
             }
-            None if id.is_empty() => format!(
+            None if is_empty => format!(
                 "{} is empty; setting {} to skip leaves such edges out",
                 self.table.title(column),
                 flag()
             ),
             None if self.policy == UnknownNodes::Add || !nodes.is_listed() => {
-                return nodes.ids.add(&id).map(Some).map_err(|problem| batch.error(row, problem));
+                return nodes
+                    .ids
+                    .add_node(&id)
+                    .map(Some)
+                    .map_err(|problem| batch.error(row, problem));
             }
             None => {
                 let among =
@@ -136,7 +142,10 @@ impl Edges {
             spec.src.iter().chain(&spec.dst).map(|it| &it.0).chain(earlier.into_iter().flatten());
         let clues = Clues {
             columns: given.map(String::as_str).collect(),
-            is_id: &|text| types.iter().any(|&it| nodes[it].ids.node(text).is_some()),
+            is_id: &|text| {
+                let is_known = types.iter().any(|&it| nodes[it].ids.node(text).is_some());
+                (is_known || types.iter().any(|&it| nodes[it].is_listed())).then_some(is_known)
+            },
             header_key: "edges-header",
             flag: &|key| schema.flag(key),
         };

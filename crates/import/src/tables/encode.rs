@@ -297,6 +297,13 @@ impl Nodes<'_> {
                 roles.fates[column] = describe(&stored.encoding, counts);
                 columns.features.push(Column { imputed: counts.empty, ..stored });
             }
+            let last = self.ids.id(self.rows - 1);
+            if ["total", "grand total", "sum"].iter().any(|it| it.eq_ignore_ascii_case(last)) {
+                builder.notes.push(format!(
+                    "the last row, {}, is taken as a node; remove it if it is none",
+                    shown(last)
+                ));
+            }
             builder.notes.push(summary(&table, self.rows.into(), &roles.fates));
         }
         if let Some((encoding, path)) = side.zip(self.request.spec.node_features.as_ref()) {

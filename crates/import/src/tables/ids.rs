@@ -24,6 +24,12 @@ impl Digest {
     }
 }
 
+/// The value of a whole number as pandas, NumPy and R write floats.
+fn whole_float(id: &str) -> Option<i64> {
+    let value: f64 = (id.ends_with(".0") || id.contains("e+")).then(|| id.parse().ok())??;
+    (value.fract() == 0.0 && value.abs() < 2_f64.powi(53)).then_some(value as i64)
+}
+
 #[derive(Default)]
 pub(super) struct IdTable {
     nodes: HashTable<(Digest, u32)>,
@@ -59,6 +65,23 @@ impl IdTable {
         self.nodes.insert_unique(digest.hash(), (digest, node), |entry| entry.0.hash());
         self.text.push_str(id);
         self.ends.push(self.text.len());
+        Ok(node)
+    }
+
+    /// The node with this id, or with the same whole number written another way, as `2.0` or `2e+00`.
+    pub fn node_however_written(&self, id: &str) -> Option<u32> {
+        self.node(id)
+            .or_else(|| self.node(itoa::Buffer::new().format(whole_float(id.trim())?)))
+            .or_else(|| self.node(id.trim()))
+    }
+
+    /// As [`add`](Self::add), and a whole number that is written as a float answers to its digits too.
+    pub fn add_node(&mut self, id: &str) -> Result<u32, String> {
+        let node = self.add(id)?;
+        let plain = whole_float(id).map(|it| Digest::of(itoa::Buffer::new().format(it)));
+        if let Some(digest) = plain.filter(|&it| self.find(it).is_none()) {
+            self.nodes.insert_unique(digest.hash(), (digest, node), |entry| entry.0.hash());
+        }
         Ok(node)
     }
 

@@ -2,14 +2,30 @@
 
 use graphmill_dataset::Split;
 
-const SOURCES: [&str; 6] = ["src", "source", "from", "start", "head", "sender"];
-const DESTINATIONS: [&str; 8] =
-    ["dst", "dest", "destination", "target", "to", "end", "tail", "receiver"];
+const SOURCES: [&str; 5] = ["src", "source", "from", "head", "sender"];
+const DESTINATIONS: [&str; 7] = ["dst", "dest", "destination", "target", "to", "tail", "receiver"];
 const OTHER_USUAL: [&str; 9] =
     ["id", "node", "label", "class", "name", "weight", "split", "user", "type"];
-const KEYS: [&str; 12] = [
-    "id", "key", "code", "uuid", "guid", "index", "idx", "zip", "zipcode", "postcode", "phone",
-    "unnamed",
+const KEYS: [&str; 8] = ["id", "key", "uuid", "guid", "zip", "zipcode", "postcode", "phone"];
+/// Over fractions, these are measurements.
+const KEYS_IF_WHOLE: [&str; 4] = ["code", "index", "idx", "unnamed"];
+const AMOUNTS: [&str; 16] = [
+    "amount",
+    "balance",
+    "bytes",
+    "cost",
+    "count",
+    "duration",
+    "followers",
+    "income",
+    "length",
+    "population",
+    "price",
+    "revenue",
+    "salary",
+    "size",
+    "total",
+    "views",
 ];
 
 pub(super) fn same(a: &str, b: &str) -> bool {
@@ -49,6 +65,11 @@ pub(super) fn edge_end(name: &str) -> Option<usize> {
     [&SOURCES[..], &DESTINATIONS].iter().position(|names| names.contains(&&*stem(name)))
 }
 
+/// The same, from the first word of a name such as `dst_ip`.
+pub(super) fn hinted_end(name: &str) -> Option<usize> {
+    edge_end(words(name).first()?)
+}
+
 /// Whether it is far likelier to be a column's name than a value.
 pub(super) fn is_usual(name: &str) -> bool {
     let words = words(name);
@@ -58,9 +79,31 @@ pub(super) fn is_usual(name: &str) -> bool {
     is_numbered_id || (is_plain && (is_known || words.last().is_some_and(|it| it == "id")))
 }
 
-/// Whether whole numbers under it are codes, and not amounts. pandas' index has no name.
-pub(super) fn is_key(name: &str) -> bool {
-    name.is_empty() || words(name).last().is_some_and(|it| KEYS.contains(&&**it))
+/// Whether the numbers under it are codes, and not amounts. pandas' index has no name.
+pub(super) fn is_key(name: &str, are_whole: bool) -> bool {
+    let is_key =
+        |word: &String| KEYS.contains(&&**word) || (are_whole && KEYS_IF_WHOLE.contains(&&**word));
+    name.is_empty() || name.starts_with("__index_level") || words(name).last().is_some_and(is_key)
+}
+
+/// Whether the numbers under it are amounts, however many differ.
+pub(super) fn is_amount(name: &str) -> bool {
+    !is_key(name, true) && words(name).iter().any(|word| AMOUNTS.contains(&&**word))
+}
+
+pub(super) fn is_split(name: &str) -> bool {
+    ["split", "fold", "subset"].contains(&&*words(name).concat())
+}
+
+/// Whether it is `label` again, or its code or name, as a join leaves them.
+pub(super) fn is_form_of(name: &str, label: &str) -> bool {
+    let bare = |name| {
+        let mut words = words(name);
+        words.pop_if(|last| ["id", "idx", "code", "name", "text"].contains(&&**last));
+        words
+    };
+    let has_digits = |name: &str| name.contains(|it: char| it.is_ascii_digit());
+    same(name, label) || (!has_digits(name) && !bare(label).is_empty() && bare(name) == bare(label))
 }
 
 /// The split that a value stands for.
@@ -77,6 +120,7 @@ pub(super) fn split(word: &str) -> Option<Split> {
 pub(super) fn mask(name: &str) -> Option<Split> {
     match &words(name)[..] {
         [word, mask] | [mask, word] if mask == "mask" || mask == "is" => split(word),
+        [word] if ["train", "val", "valid", "test"].contains(&&**word) => split(word),
         _ => None,
     }
 }

@@ -53,7 +53,7 @@ impl<'a> Nodes<'a> {
             );
             let clues = Clues {
                 columns: nodes.request.names(),
-                is_id: &|_| false,
+                is_id: &|_| Some(false),
                 header_key: "nodes-header",
                 flag: &|key| schema.flag(key),
             };
@@ -106,6 +106,8 @@ impl<'a> Nodes<'a> {
             |&(column, wish): &(usize, Wish<'_>)| Profile::new(column, wish.most_categories());
         let mut profiles: Vec<_> = roles.candidates.iter().map(profile).collect();
         profiles.extend(roles.split_by.map(|column| Profile::new(column, MAX_CATEGORIES)));
+        let candidates = profiles.len();
+        profiles.extend(roles.is_id_a_guess.then(|| Profile::new(roles.id, 0)));
         let wanted: Vec<_> = profiles.iter().map(|it| it.column).chain([roles.id]).collect();
         let (ids, budget) = (&mut self.ids, builder.budget());
         table.read(&wanted, builder.monitor(), "reading nodes", |batches| {
@@ -117,7 +119,9 @@ impl<'a> Nodes<'a> {
                     let problem = match ids.node(&id) {
                         _ if id.is_empty() => "the id is empty".into(),
                         Some(_) => format!("the id {} is that of an earlier row too", shown(&id)),
-                        None => return ids.add(&id).map(drop).map_err(|it| batch.error(row, it)),
+                        None => {
+                            return ids.add_node(&id).map(drop).map_err(|it| batch.error(row, it));
+                        }
                     };
                     let (title, flag) = (table.title(roles.id), schema.flag("id"));
                     Err(batch.error(
@@ -137,6 +141,18 @@ impl<'a> Nodes<'a> {
             return Err(invalid(&table.path, "the table has no rows"));
         }
 
+        if let [others @ .., id] = &profiles[..]
+            && let Some(rival) =
+                others.iter().find(|it| roles.is_id_a_guess && it.is_reordering_of(id))
+        {
+            let ([a, b], flag) = ([id, rival].map(|it| table.title(it.column)), schema.flag("id"));
+            return Err(Error::Usage(format!(
+                "{}: {a} and {b} could both be the ids; name one with {flag}",
+                table.path.display()
+            )));
+        }
+        profiles.truncate(candidates);
+
         let (chooser, mut features) =
             (Chooser::new(&table, schema, self.request.spec.decimal, &profiles), Vec::new());
         for (&(column, wish), profile) in roles.candidates.iter().zip(&profiles) {
@@ -149,6 +165,11 @@ impl<'a> Nodes<'a> {
                 roles.split_column = roles.split_column.or(is_taken.then_some(column));
                 continue;
             }
+            if wish == Wish::None && names::is_split(&table.names[column]) {
+                roles.fates[column] =
+                    "unused: it may hold a split, but not as train, valid and test".into();
+                continue;
+            }
             match chooser.choose(profile, wish)? {
                 Choice::Leave(reason) => roles.fates[column] = format!("unused: {reason}"),
                 Choice::Use(encoding, reading) => {
@@ -158,8 +179,7 @@ impl<'a> Nodes<'a> {
             }
         }
         let time_reading = match profiles.last().filter(|_| roles.split_by.is_some()) {
-            Some(it) if it.readable[0] > it.readable[1] => chooser.number_reading(it)?,
-            Some(it) => chooser.time_reading(it)?,
+            Some(it) => chooser.order_reading(it)?,
             None => Reading::Point,
         };
         Ok(Listed { table, roles, features, time_reading })
@@ -241,5 +261,11 @@ pub(super) fn summary(table: &Table, rows: u64, fates: &[String]) -> String {
     let width = lines.iter().map(|it| it.0.chars().count()).max().unwrap_or(0);
     let lines: String =
         lines.iter().map(|(name, fate)| format!("\n  {name:width$}  {fate}")).collect();
-    format!("{}: {rows} rows, {}{lines}", table.path.display(), table.description)
+    let comments = match table.comments_like_rows.load(std::sync::atomic::Ordering::Relaxed) {
+        0 => String::new(),
+        count => format!(
+            "\n  {count} lines that start with # are taken as comments; quote the first cell of any that is a row"
+        ),
+    };
+    format!("{}: {rows} rows, {}{lines}{comments}", table.path.display(), table.description)
 }

@@ -102,7 +102,10 @@ impl ColumnCursor {
         let leaf = &*self.leaf;
         let to = Target { leaf, rows, column, batch };
         match &mut self.reader {
-            Of::BoolColumnReader(it) => to.fill(it, |&it, _| Slot::Number(u8::from(it).into())),
+            Of::BoolColumnReader(it) => to.fill(it, |&it, batch| match leaf.max_rep_level() {
+                0 => batch.add_text(if it { "true" } else { "false" }),
+                _ => Slot::Number(u8::from(it).into()),
+            }),
             Of::Int32ColumnReader(it) => {
                 to.fill(it, |&it, batch| integer(leaf, it.into(), (it as u32).into(), batch))
             }

@@ -63,6 +63,8 @@ pub(super) struct Profile {
     pub ambiguous: [Option<String>; 2],
     /// Whole numbers: how many, the least and the greatest.
     pub whole: (u64, f64, f64),
+    /// A sum that tells two orders of the same whole numbers apart.
+    order: f64,
     pub lists: Tally,
     /// For each item of the first list, the sum and the number of its values.
     pub items: Vec<(f64, u64)>,
@@ -83,6 +85,12 @@ impl Profile {
 
     pub fn distinct(&self) -> u64 {
         ((self.sketch.hashes.len() as u64) << self.sketch.level).min(self.rows - self.nulls)
+    }
+
+    /// Whether it seems to hold the whole numbers of `other`, in another order.
+    pub fn is_reordering_of(&self, other: &Self) -> bool {
+        let is_same = (self.whole, self.tallies[0].sum) == (other.whole, other.tallies[0].sum);
+        is_same && self.whole.0 == self.rows && self.order != other.order
     }
 
     #[inline]
@@ -122,6 +130,7 @@ impl Profile {
             }
         }
         if let Some(value) = values[0].or(values[1]).filter(|it| it.fract() == 0.0) {
+            self.order += value * self.rows as f64;
             self.whole = (self.whole.0 + 1, self.whole.1.min(value), self.whole.2.max(value));
         }
         // Once a cell is no list, only whether most are matters, and numbers are not.

@@ -11,6 +11,8 @@ use crate::{Error, ImportOptions, Result, invalid};
 #[derive(Default)]
 pub(super) struct Roles<'a> {
     pub id: usize,
+    /// Whether that is only the first column of a table with a header.
+    pub is_id_a_guess: bool,
     pub label: Option<usize>,
     pub split_column: Option<usize>,
     pub split_by: Option<usize>,
@@ -61,8 +63,8 @@ impl<'a> Request<'a> {
         let named =
             columns.clone().find(|&it| names::is_id(&table.names[it], self.spec.type_name()));
         // The index that pandas writes has no name, and is the id only if nothing better follows.
-        let is_index =
-            table.names[0].is_empty() && table.names.get(1).is_some_and(|it| names::is_key(it));
+        let is_index = table.names[0].is_empty()
+            && table.names.get(1).is_some_and(|it| names::is_key(it, true));
         let found = named.or_else(|| columns.nth(is_index.into()));
         table.readable(found.ok_or_else(|| {
             invalid(&table.path, format!("there is no column for the ids; {}", table.listing()))
@@ -81,6 +83,7 @@ impl<'a> Request<'a> {
         };
         let mut roles = Roles {
             id: self.id_column(table, label)?,
+            is_id_a_guess: false,
             label: label.map(|it| table.readable(it)).transpose()?,
             split_column: of_task(&self.options.split_column, "split-column")?,
             split_by: of_task(&self.options.split_by, "split-by")?,
@@ -90,6 +93,10 @@ impl<'a> Request<'a> {
             candidates: Vec::new(),
             fates: vec![String::new(); table.names.len()],
         };
+        let is_named = self.spec.id.is_some()
+            || self.like.is_some()
+            || names::is_id(&table.names[roles.id], self.spec.type_name());
+        roles.is_id_a_guess = table.has_header && !is_named;
         // A lone `is_valid` is a fact about the node, and not a split.
         if !roles.masks.iter().any(|it| it.1 == Split::Train) {
             roles.masks.retain(|it| table.names[it.0].to_lowercase().contains("mask"));
@@ -156,9 +163,17 @@ impl<'a> Request<'a> {
                 }
             }
         }
+        let mut used = vec![false; table.names.len()];
         if let Some(like) = self.like {
             for column in like.features.iter().filter(|it| !it.encoding.is_side_file()) {
-                let found = table.named(&column.name).filter(|&it| roles.fates[it].is_empty());
+                let is_free = |&it: &usize| roles.fates[it].is_empty() && !used[it];
+                let again = || {
+                    (0..table.names.len())
+                        .filter(is_free)
+                        .find(|&it| names::same(&table.names[it], &column.name))
+                };
+                let found = table.named(&column.name).filter(is_free).or_else(again);
+                found.iter().for_each(|&it| used[it] = true);
                 let missing = || {
                     invalid(
                         &table.path,
@@ -184,7 +199,7 @@ impl<'a> Request<'a> {
             let is_asked = wish.is_some_and(|it| it != Wish::None);
             roles.fates[column] = match unreadable {
                 _ if !roles.fates[column].is_empty() || is_asked => continue,
-                _ if self.like.is_some() && roles.candidates.iter().any(|it| it.0 == column) => {
+                _ if used[column] => {
                     continue;
                 }
                 _ if roles.split_by == Some(column) => "the order of the split".into(),
@@ -194,6 +209,12 @@ impl<'a> Request<'a> {
                 _ if self.like.is_some() => "unused: no feature of the earlier data set".into(),
                 _ if wish.is_some() || graph == Some(column) => "unused: ignored".into(),
                 _ if only.is_some() => "unused: not among the features".into(),
+                _ if roles.label.is_some_and(|it| {
+                    names::is_form_of(&table.names[column], &table.names[it])
+                }) =>
+                {
+                    "unused: by its name, the label in another form".into()
+                }
                 Some((_, what)) => format!("unused: it holds {what}"),
                 None => continue,
             };

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use graphmill_dataset::{IoContext, Monitor};
 
@@ -31,7 +32,10 @@ pub(super) struct Table {
     /// Kept from the clues, so that every pass finds the same layout.
     given: Vec<String>,
     flags: Vec<(&'static str, String)>,
+    knows_ids: bool,
     scratch: PathBuf,
+    /// As the latest pass counted them.
+    pub comments_like_rows: AtomicU64,
 }
 
 enum Reader {
@@ -109,7 +113,9 @@ impl Table {
             width: 0,
             given: clues.columns.iter().map(|&it| it.into()).collect(),
             flags: ["delimiter", "encoding"].map(|key| (key, (clues.flag)(key))).into(),
+            knows_ids: (clues.is_id)("").is_some(),
             scratch: scratch.into(),
+            comments_like_rows: AtomicU64::new(0),
         };
         let mut readers =
             table.parts.iter().filter_map(|part| table.reader(part, clues).transpose());
@@ -124,6 +130,11 @@ impl Table {
                 table.description.extend(
                     dialect.title.iter().map(|it| format!(", below the title {}", shown(it))),
                 );
+                if dialect.may_have_unnamed_header {
+                    let flag = (clues.flag)(clues.header_key);
+                    table.description +=
+                        &format!(" (if its first line is pandas' header, say so with {flag})");
+                }
                 table.format = Format {
                     header: Some(dialect.has_header_row()),
                     delimiter: Some(dialect.delimiter),
@@ -218,9 +229,15 @@ impl Table {
         };
         let columns = self.given.iter().map(String::as_str).collect();
         let (clues, own) = (
-            Clues { columns, is_id: &|_| false, header_key: "", flag: &flag },
+            Clues {
+                columns,
+                is_id: &|_| self.knows_ids.then_some(false),
+                header_key: "",
+                flag: &flag,
+            },
             &self.names[..self.width],
         );
+        self.comments_like_rows.store(0, Relaxed);
         for (number, part) in (0_u64..).zip(&self.parts) {
             let Some(mut reader) = self.reader(part, &clues)? else { continue };
             let fits = match &mut reader {
@@ -248,6 +265,8 @@ impl Table {
                     number * STEPS + done * STEPS / total.max(1),
                     self.parts.len() as u64 * STEPS,
                 )?;
+                self.comments_like_rows
+                    .fetch_add(batches.iter().map(|it| it.comments_like_rows).sum(), Relaxed);
                 let taken;
                 (read, taken) = rayon::join(&mut next, || take(&batches));
                 taken?;

@@ -108,15 +108,17 @@ impl Cells {
         } else if has_split {
             for &(column, split) in &roles.masks {
                 let cell = batch.cell(row, column);
-                let wrong = || {
-                    format!(
-                        "{} in {} is not true or false",
-                        shown(&cell.text()),
-                        listed.table.title(column)
-                    )
-                };
-                splits
-                    .extend((Reading::Point.value(cell).ok_or_else(wrong)? > 0.0).then_some(split));
+                let flag = ["f", "t"].iter().position(|it| *it == cell.text()).map(|it| it as f64);
+                match flag.or(Reading::Point.value(cell)) {
+                    Some(1.0) => splits.push(split),
+                    Some(value) if value == 0.0 || value.is_nan() => {}
+                    _ => {
+                        let (cell, title) = (shown(&cell.text()), listed.table.title(column));
+                        return Err(format!(
+                            "{cell} in {title} is not true or false, as a split's mask is; --split-ratio draws a split"
+                        ));
+                    }
+                }
             }
         }
         if !is_labelled && splits.contains(&Split::Train) {
@@ -131,7 +133,7 @@ impl Cells {
 
     /// The classes in order: by value if they are numbers, and else by their text.
     fn class_names(&self) -> Vec<String> {
-        let number = |name: &str| name.parse::<f64>().ok();
+        let number = |name: &str| Reading::Point.parse(name);
         let mut names: Vec<String> = self.names.iter().map(Into::into).collect();
         names.sort();
         if names.iter().any(|it| number(it).is_some())
@@ -242,8 +244,20 @@ impl Task {
             None => cells.class_names(),
         };
         let class_of: HashMap<_, _> = names.iter().map(String::as_str).zip(0..).collect();
-        let by_code: Vec<_> =
-            cells.names.iter().map(|it| class_of.get(it).copied().unwrap_or(UNKNOWN)).collect();
+        let by_code: Vec<_> = cells
+            .names
+            .iter()
+            .map(|it| {
+                let in_another_case = || {
+                    (0..).zip(&names).find(|(_, name)| name.eq_ignore_ascii_case(it)).map(|it| it.0)
+                };
+                class_of
+                    .get(it)
+                    .copied()
+                    .or_else(|| earlier.and_then(|_| in_another_case()))
+                    .unwrap_or(UNKNOWN)
+            })
+            .collect();
         let class = |&code: &i32| by_code.get(code as usize).copied().unwrap_or(UNKNOWN);
         let labels = LabelRows {
             classes: cells.codes.iter().map(class).collect(),

@@ -99,6 +99,13 @@ fn dressed(text: &str, decimal: char, grouping: char) -> Option<f64> {
 
 /// ISO 8601, or a date of three numbers with the year first or last. A time without a zone is UTC.
 fn days(text: &str, is_day_first: bool) -> Option<f64> {
+    if let Some(date) = ["%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"]
+        .iter()
+        .filter(|_| text.contains(char::is_lowercase))
+        .find_map(|form| Date::strptime(form, text).ok())
+    {
+        return days(&date.to_string(), is_day_first).filter(|_| date.year() > 999);
+    }
     let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
     let parts: Vec<_> = date.split(['-', '/', '.']).collect();
     let [year, month, day] = match parts[..] {
@@ -107,6 +114,9 @@ fn days(text: &str, is_day_first: bool) -> Option<f64> {
             [year, month, day]
         }
         [month, day, year] if year.len() == 4 => [year, month, day],
+        [year, month] if year.len() == 4 && month.len() == 2 && date.contains('-') => {
+            [year, month, "1"]
+        }
         _ => return None,
     };
     let date = Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok()?;
@@ -134,13 +144,19 @@ pub(super) fn read_list(cell: Cell<'_>, items: &mut Vec<f32>) -> bool {
     for item in
         inside.unwrap_or(text).split([',', ';', '|', ' ', '\n', '\r']).filter(|it| !it.is_empty())
     {
+        // NumPy 2 prints a list's items with their type.
+        let item = item
+            .strip_prefix("np.")
+            .and_then(|it| it.strip_suffix(')')?.split_once('('))
+            .map_or(item, |it| it.1);
         match item.parse() {
             Ok(value) => items.push(value),
             Err(_) if inside.is_some() && is_missing(item) => items.push(f32::NAN),
             Err(_) => return false,
         }
     }
-    inside.is_some() || items.len() > 1
+    // A bare +49 170 1234567 is a telephone number.
+    inside.is_some() || (items.len() > 1 && !text.starts_with('+'))
 }
 
 #[cfg(test)]

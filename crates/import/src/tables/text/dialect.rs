@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use graphmill_dataset::MAX_WIDTH;
 
 use super::Format;
-use super::header::{Clues, Verdict};
+use super::header::{Clues, Verdict, is_number, is_unnamed};
 use super::records::{BLANKS, Cut, Splitter, is_comment};
 use crate::shown;
 use crate::tables::batch::Batch;
@@ -26,6 +26,10 @@ pub(in crate::tables) struct Dialect {
     header_line: Option<String>,
     /// The byte at which the rows start.
     pub start: usize,
+    /// Whether the rows start with a number, so that a line that starts with `#` is none.
+    pub starts_with_numbers: bool,
+    /// Whether the first row is just what pandas writes as a header.
+    pub may_have_unnamed_header: bool,
     /// The first line of a title above the table.
     pub title: Option<String>,
     delimiter_flag: String,
@@ -48,9 +52,7 @@ fn sample(text: &str, delimiter: u8, width: usize) -> (Vec<Record>, Option<&str>
         && (cells < SAMPLED_CELLS || records.len() < 4)
     {
         let line = text[start..].split_inclusive('\n').next().unwrap_or_default();
-        if is_comment(line)
-            || (records.is_empty() && (line.starts_with('%') || line.starts_with("sep=")))
-        {
+        if is_comment(line) || (records.is_empty() && line.starts_with("sep=")) {
             comment = if records.is_empty() { Some(line) } else { comment };
             start += line.len();
             continue;
@@ -108,6 +110,10 @@ impl Dialect {
         }
         let width = usual_width(&sample(text, delimiter, 0).0).map_or(1, |it| it.0);
         let (mut records, comment) = sample(text, delimiter, width);
+        // In that format, the first line after the comments gives the matrix's size.
+        if text.starts_with("%%MatrixMarket") && !records.is_empty() {
+            records.remove(0);
+        }
         if records.is_empty() {
             return Ok(None);
         }
@@ -126,8 +132,23 @@ impl Dialect {
         let margin = (0..width - 1).take_while(is_blank).count();
         let mut end = width - (margin + 1..width).rev().take_while(is_blank).count();
 
-        let header =
-            Self::find_header(text, &records, [width, end - margin], format.header, clues)?;
+        let commented = comment.filter(|_| format.header != Some(false));
+        let commented = commented.and_then(|line| {
+            sample(line.trim_start_matches(['#', '%', ' ']), delimiter, 0).0.pop()
+        });
+        let commented = commented.filter(|it| {
+            it.cells.len() == width && (format.header.is_some() || clues.is_commented_header(it))
+        });
+        let given = match commented {
+            Some(_)
+                if format.header.is_some()
+                    && clues.verdict(&records[0], &records[1..]) != Verdict::Header =>
+            {
+                Some(false)
+            }
+            _ => format.header,
+        };
+        let header = Self::find_header(text, &records, [width, end - margin], given, clues)?;
         let first = header.unwrap_or_else(|| {
             records.iter().position(|it| it.cells.len() >= width.min(2)).unwrap_or(0)
         });
@@ -140,21 +161,26 @@ impl Dialect {
         {
             end = width;
         }
-        let commented = comment.filter(|_| format.header.is_none()).and_then(|line| {
-            sample(line.trim_start_matches(['#', '%', ' ']), delimiter, 0).0.pop()
-        });
-        let commented = commented.filter(|it| it.cells.len() == width && clues.names_columns(it));
-        let names = header.map(|at| &records[at]).or(commented.as_ref()).map(|record| {
-            record.cells[margin..end]
-                .iter()
-                .map(|name| name.trim_start_matches(['#', '\u{feff}']).trim().into())
-                .collect()
-        });
+        let names: Option<Vec<String>> =
+            header.map(|at| &records[at]).or(commented.as_ref()).map(|record| {
+                record.cells[margin..end]
+                    .iter()
+                    .map(|name| name.trim_start_matches(['#', '\u{feff}']).trim().into())
+                    .collect()
+            });
         let line = |record: &Record| &text[record.start..record.end];
         Ok(Some(Self {
             delimiter,
             margin,
             width: end - margin,
+            starts_with_numbers: records.len() > first + 1
+                && records[first + 1..]
+                    .iter()
+                    .all(|it| it.cells[0].starts_with('#') || is_number(&it.cells[0]))
+                && records[first..].iter().any(|it| is_number(&it.cells[0])),
+            may_have_unnamed_header: format.header.is_none()
+                && names.is_none()
+                && is_unnamed(&records[first].cells),
             header: names,
             header_line: header.map(|at| line(&records[at]).into()),
             start: header.map_or(records[first].start, |at| records[at].end),
@@ -194,13 +220,11 @@ impl Dialect {
                 let is_named = clues.names_columns(next) && !clues.names_columns(&records[at]);
                 next.cells.len() == width
                     && verdict(at + 1) == Verdict::Header
-                    && (is_apart || is_named)
+                    && (is_apart || is_named || (given.is_some() && found != Some(at)))
             })
         };
         match (found, verdict(first), given) {
-            (_, Verdict::Header | Verdict::Unclear, _) if is_title(found.unwrap_or(first)) => {
-                Ok(Some(found.unwrap_or(first) + 1))
-            }
+            _ if is_title(found.unwrap_or(first)) => Ok(Some(found.unwrap_or(first) + 1)),
             (Some(at), ..) => Ok(Some(at)),
             (None, _, Some(_)) => Ok(Some(first)),
             (None, Verdict::Row, _) => Ok(None),
@@ -226,10 +250,23 @@ impl Dialect {
         self.header_line.as_ref().is_some_and(starts)
     }
 
-    pub fn misfit(&self, cells: usize) -> String {
+    /// Whether `line` has as many delimiters as a row has.
+    pub fn looks_like_a_row(&self, line: &str) -> bool {
+        let delimiters = memchr::memchr_iter(self.delimiter, line.as_bytes()).count();
+        self.width > 1 && self.delimiter != BLANKS && delimiters + 1 == self.margin + self.width
+    }
+
+    pub fn misfit(&self, cells: usize, line: &str) -> String {
         let (width, name, flag) =
             (self.margin + self.width, self.delimiter_name(), &self.delimiter_flag);
-        format!("{cells} cells, where the table has {width} (between {name}; {flag} changes that)")
+        let way_out = match line.contains("\\\"") {
+            true => "a quote within quotes must be doubled, and not follow a backslash".into(),
+            false => format!("mend the line, or name another delimiter with {flag}"),
+        };
+        format!(
+            "the table has {width} cells between {name}, and {} has {cells}; {way_out}",
+            shown(line)
+        )
     }
 
     pub fn delimiter_name(&self) -> String {

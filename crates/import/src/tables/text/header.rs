@@ -15,16 +15,21 @@ pub(super) enum Verdict {
 pub(in crate::tables) struct Clues<'a> {
     /// The columns that the user has given.
     pub columns: Vec<&'a str>,
-    /// Whether a text is the id of a node.
-    pub is_id: &'a dyn Fn(&str) -> bool,
+    /// Whether a text is the id of a node; `None` if this is a table of edges that lists them first.
+    pub is_id: &'a dyn Fn(&str) -> Option<bool>,
     /// The option that says whether this table has a header.
     pub header_key: &'static str,
     /// How the user gives an option.
     pub flag: &'a dyn Fn(&str) -> String,
 }
 
-fn is_number(text: &str) -> bool {
+pub(super) fn is_number(text: &str) -> bool {
     Reading::ALL.iter().any(|reading| reading.parse(text).is_some())
+}
+
+/// Whether `cells` are what pandas writes above columns that have no names.
+pub(super) fn is_unnamed(cells: &[String]) -> bool {
+    cells.len() > 1 && cells.iter().enumerate().all(|(at, cell)| *cell == at.to_string())
 }
 
 fn has_digit(text: &str) -> bool {
@@ -46,19 +51,32 @@ impl Clues<'_> {
         record.cells.iter().any(|cell| self.is_given(cell) || names::is_usual(cell))
     }
 
+    /// A comment needs more, since any may hold a word such as "from".
+    pub(super) fn is_commented_header(&self, record: &Record) -> bool {
+        let cells = || record.cells.iter();
+        cells().any(|cell| self.is_given(cell))
+            || cells().filter(|cell| names::is_usual(cell)).count() > 1
+    }
+
     /// Judges `record` by how it differs from the records `below` it.
     pub(super) fn verdict(&self, record: &Record, below: &[Record]) -> Verdict {
         let cells = &record.cells;
         if cells.iter().any(|cell| self.is_given(cell)) {
             return Verdict::Header;
         }
-        if cells.iter().any(|cell| (self.is_id)(cell)) {
-            return Verdict::Row;
-        }
-        // What pandas writes above columns that have no names.
-        let unnamed = cells.strip_prefix(&[String::new()]).unwrap_or(cells);
-        if cells.len() > 3 && unnamed.iter().enumerate().all(|(at, cell)| *cell == at.to_string()) {
+        let is_under_index = cells.first().is_some_and(String::is_empty) && is_unnamed(&cells[1..]);
+        if is_under_index || (cells.len() > 3 && is_unnamed(cells)) {
             return Verdict::Header;
+        }
+        // Where edges bring their own nodes, an id may come again at either end.
+        let brings_ids = (self.is_id)("").is_none();
+        let recurs =
+            |cell: &String| below.iter().any(|it| it.cells != *cells && it.cells.contains(cell));
+        if cells.iter().any(|cell| {
+            !cell.is_empty()
+                && (self.is_id)(cell).unwrap_or_else(|| !is_number(cell) && recurs(cell))
+        }) {
+            return Verdict::Row;
         }
         let (mut like_a_row, mut is_named, mut over_numbers, mut over_digits) =
             (false, false, false, false);
@@ -80,7 +98,7 @@ impl Clues<'_> {
             } else {
                 is_named |= names::is_usual(cell);
                 over_numbers |= most(&is_number);
-                over_digits |= !has_digit(cell) && most(&has_digit);
+                over_digits |= !brings_ids && !has_digit(cell) && most(&has_digit);
             }
         }
         match (like_a_row, is_named, over_numbers) {

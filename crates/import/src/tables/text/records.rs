@@ -23,10 +23,19 @@ pub(super) struct Splitter {
     unquoted: Vec<u8>,
 }
 
-/// Whether a line is a comment whatever follows. `#rust,5` may be a row, with a hashtag as its id.
-pub(super) fn is_comment(line: &str) -> bool {
-    let rest = line.trim_start_matches('#');
-    line.len() - rest.len() > 1 || (rest.len() < line.len() && rest.starts_with([' ', '\r', '\n']))
+/// Whether the line that `text` starts with is a comment, or the rule or footer of a database's
+/// client, whatever the table is like. `#rust,5` may be a row, with a hashtag as its id.
+#[inline]
+pub(super) fn is_comment(text: &str) -> bool {
+    let line = || text.lines().next().unwrap_or_default();
+    match text.as_bytes() {
+        [b'#' | b'%', b' ' | b'\r' | b'\n', ..] | [b'#', b'#', ..] | [b'%', b'%', ..] => true,
+        [b'-' | b'+', b'-', b'-', ..] => line().bytes().all(|it| b"-+|,; \t".contains(&it)),
+        [b'(', b'0'..=b'9', ..] => {
+            [" row)", " rows)", " rows affected)"].iter().any(|it| line().ends_with(it))
+        }
+        _ => false,
+    }
 }
 
 impl Splitter {
@@ -142,10 +151,14 @@ impl Piece {
             let (batch, rest) = (&mut piece.batch, &text[at..]);
             let (before, unquoted) = (batch.slots.len(), batch.text.len());
             let is_hashed = rest.starts_with('#');
+            let is_comment = is_comment(rest) || (is_hashed && dialect.starts_with_numbers);
             // Files that are joined together repeat their header.
-            let cut = match (is_hashed && is_comment(rest)) || dialect.is_header(rest) {
-                true => Cut::End(at + rest.find('\n').map_or(rest.len(), |it| it + 1)),
-                false => splitter.split(text, at, width, batch),
+            let cut = if is_comment || dialect.is_header(rest) {
+                let line = rest.split_inclusive('\n').next().unwrap_or(rest);
+                batch.comments_like_rows += u64::from(is_hashed && dialect.looks_like_a_row(line));
+                Cut::End(at + line.len())
+            } else {
+                splitter.split(text, at, width, batch)
             };
             let Cut::End(end) = cut else {
                 batch.slots.truncate(before);
@@ -165,12 +178,19 @@ impl Piece {
                 batch.slots.drain(before..before + dialect.margin);
                 batch.places.push(piece.lines);
             } else {
-                piece.failure = Some(dialect.misfit(cells.len()));
+                piece.failure = Some(dialect.misfit(cells.len(), text[at..end].trim()));
                 break;
             }
             let is_quoted = batch.text.len() > unquoted;
-            piece.lines +=
-                if is_quoted { super::count_lines(text[at..end].as_bytes()) as u32 } else { 1 };
+            let lines =
+                if is_quoted { super::count_lines(&text.as_bytes()[at..end]) as u32 } else { 1 };
+            if lines > 1 && text[at..end].lines().all(|line| dialect.looks_like_a_row(line)) {
+                piece.failure = Some(format!(
+                    "a quote joins {lines} lines that each look like a row; remove it"
+                ));
+                break;
+            }
+            piece.lines += lines;
             at = end;
         }
         piece
