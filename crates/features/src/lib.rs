@@ -16,5 +16,5 @@ pub use memory::{Spare, spare_memory};
 pub use neighbor_mean::{Derivation, Scaled, plan_derivations};
 pub use on_disk::{DiskFeatures, Foresight};
 pub use scaling::ColumnStatistics;
-pub use sparsity::with_sparse_copy_if_worthwhile;
+pub use sparsity::make_sparse_if_worthwhile;
 pub use storage::{FeaturesOn, Footprint, Storage};

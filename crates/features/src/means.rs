@@ -189,12 +189,12 @@ impl<'a> Means<'a> {
             means.par_chunks_mut(self.width).zip(starts.par_windows(2)).for_each_init(
                 || vec![0.0; width],
                 |row, (sums, bounds)| {
-                    for at in bounds[0].saturating_sub(first)
-                        ..bounds[1].saturating_sub(first).min(ids.len())
-                    {
+                    let [start, end] =
+                        [0, 1].map(|it| bounds[it].saturating_sub(first).min(ids.len()));
+                    for (at, &id) in (start..).zip(&ids[start..end]) {
                         match &gathered {
                             Some(rows) => rows.read_row(at as u32, row),
-                            None => table.read_row(ids[at], row),
+                            None => table.read_row(id, row),
                         }
                         scaling.iter().for_each(|scaling| scaling.apply(row));
                         sums[column..]

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::Footprint;
+
 /// An amount of memory, and what bounds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Spare {
@@ -61,12 +63,14 @@ fn available_on_macos() -> Option<u64> {
 }
 
 /// What the tightest of `budget`, the process's limits, its container and the machine leaves, if
-/// `mapped` bytes of files are to stay in memory too. The system can drop those, so they are never
-/// given more than half.
-pub fn spare_memory(budget: Option<u64>, mapped: u64) -> Spare {
+/// the files `mapped` are to stay in memory too. The system can drop those, so the edges are never
+/// given more than half, and something is always left to work in.
+pub fn spare_memory(budget: Option<u64>, mapped: Footprint) -> Spare {
     let status = read("/proc/self/status");
     let own = |key| field(&status, key).unwrap_or(0);
-    let beside_files = |bytes: u64| bytes - mapped.min(bytes / 2);
+    let beside_files = |bytes: u64| {
+        (bytes - mapped.topology.min(bytes / 2)).saturating_sub(mapped.features).max(bytes / 16)
+    };
     let limit =
         |resource, key| getrlimit(resource).current.map(|limit| limit.saturating_sub(own(key)));
     let machine = if cfg!(target_os = "macos") {

@@ -48,6 +48,9 @@ pub struct Footprint {
 }
 
 impl Footprint {
+    /// Nothing at all.
+    pub const NONE: Self = Self { topology: 0, features: 0 };
+
     /// `derives` says whether node types without features will get their neighbours' mean.
     pub fn of(dataset: &Dataset, derives: bool) -> Self {
         let tables = || dataset.node_types().iter().filter_map(|it| it.features.as_ref());
@@ -80,7 +83,7 @@ impl Footprint {
             }
             (FeaturesOn::Cpu, None) => Ok(false),
             (FeaturesOn::Auto, None) => Ok(self.features > 0
-                && all + all.min(ROOM_TO_WORK) > spare_memory(storage.memory, 0).bytes),
+                && all + all.min(ROOM_TO_WORK) > spare_memory(storage.memory, Self::NONE).bytes),
             (_, flag) if self.features == 0 => Err(format!(
                 "{} has no effect: the data set has no features",
                 flag.unwrap_or("--features-on disk")

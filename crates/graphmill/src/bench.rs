@@ -48,6 +48,9 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
         return Err(Error::usage("--batches must be at least 1, not 0"));
     }
     options.check()?;
+    if context.storage().temp_dir.is_some() {
+        return Err(Error::usage("--temp-dir is for exact inference, and bench does none"));
+    }
     let (data, device) = (Data::open(context, data)?, Cpu::default());
     // The cache looks ahead as far as training goes.
     let options = Options { epochs: None, max_steps: Some(i64::MAX as u64), ..options.clone() };

@@ -39,22 +39,34 @@ pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result {
         (problem.context, problem.context.storage(), problem.inputs.spare_memory(problem.context));
     let first_batch = |size| context.compute(|| trainer.first_batch(size));
     let blocks = first_batch(settings.batch_size)?;
-    let (needed, asked) =
-        (needs(trainer, &blocks), storage.cpu_cache_size.unwrap_or(0).min(problem.inputs.bytes()));
-    if needed.saturating_add(asked) > spare.bytes {
+    let (needed, policy) =
+        (needs(trainer, &blocks), storage.cache_policy.unwrap_or(CachePolicy::Lookahead));
+    // A cache never takes more than all the rows, with their bookkeeping, but its window comes on top.
+    let rows = blocks[0].nodes.iter().map(Vec::len).sum::<usize>() as u64;
+    let useful = |size: u64| size.min(problem.inputs.cached_bytes(policy));
+    let window = |size| problem.inputs.window_bytes(useful(size), policy, rows);
+    let asked =
+        storage.cpu_cache_size.map_or(Ok(0), |size| window(size).map(|it| it + useful(size)))?;
+    if needed + asked > spare.bytes {
         let mut size =
             blocks.last().map_or(1, |it| it.destinations.iter().sum::<usize>()).next_power_of_two()
                 / 2;
-        while size > 0 && needs(trainer, &first_batch(size)?).saturating_add(asked) > spare.bytes {
+        while size > 0 && needs(trainer, &first_batch(size)?) + asked > spare.bytes {
             size /= 2;
         }
         let way_out = match size {
-            0 if asked > 0 => "lower --cpu-cache-size".into(),
-            0 => "no batch size would fit, so lower --num-neighbors or --hidden".into(),
+            _ if needed <= spare.bytes => "lower --cpu-cache-size".into(),
+            0 => format!(
+                "no batch size would fit, so allow {} more",
+                Size(needed + asked - spare.bytes)
+            ),
             size => format!("--batch-size {size} would fit"),
         };
-        let cache =
-            if asked > 0 { format!(" beside a cache of {}", Size(asked)) } else { String::new() };
+        let cache = if asked > 0 {
+            format!(" beside {} for the cache", Size(asked))
+        } else {
+            String::new()
+        };
         let (size, needed, left) = (settings.batch_size, Size(needed), Size(spare.bytes));
         let message = format!(
             "a batch of {size} needs about {needed}{cache}, and {} leaves {left}; {way_out}",
@@ -65,20 +77,12 @@ pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result {
     if !problem.inputs.is_on_disk() {
         return Ok(());
     }
-    let (left, policy) =
-        (spare.bytes - needed, storage.cache_policy.unwrap_or(CachePolicy::Lookahead));
-    let rows = blocks[0].nodes.iter().map(Vec::len).sum::<usize>() as u64;
     // Exact validation runs while the cache is full, and is faster the more room it has.
+    let left = spare.bytes - needed;
     let share = if settings.eval == Some(Eval::Exact) { left / 2 } else { left / 10 * 9 };
-    let size = match storage.cpu_cache_size {
-        Some(size) => size,
-        None => share.saturating_sub(problem.inputs.window_bytes(share, policy, rows)?),
-    };
-    let method = problem.inputs.set_cache(
-        size,
-        policy,
-        left.saturating_sub(size.min(problem.inputs.bytes())),
-    )?;
+    let size = useful(storage.cpu_cache_size.unwrap_or(share.saturating_sub(window(share)?)));
+    let method =
+        problem.inputs.set_cache(size, policy, left.saturating_sub(size + window(size)?))?;
     let cache =
         if size > 0 { format!("a cache of {} ({policy})", Size(size)) } else { "no cache".into() };
     context.note(format!("features  on disk, with {cache}; {method}"));

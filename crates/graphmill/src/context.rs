@@ -200,6 +200,10 @@ impl Context {
     /// Emits `progress`, and fails if the work is to stop.
     pub(crate) fn report(&self, progress: Event<'_>) -> Result {
         self.emit(progress);
+        self.check_stop()
+    }
+
+    pub(crate) fn check_stop(&self) -> Result {
         if self.stop.load(Ordering::Relaxed) {
             return Err(graphmill_dataset::Error::Interrupted.into());
         }

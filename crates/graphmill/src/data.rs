@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use graphmill_dataset::Dataset;
-use graphmill_features::spare_memory;
+use graphmill_features::{Footprint, spare_memory};
 use graphmill_import::{IMPORT_VERSION, Imported, Job, Source};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -52,7 +52,13 @@ fn convert(
     let Imported { dataset, notes, direction } = context.monitored(|monitor| {
         let (downloads, like) = (downloads.as_deref(), earlier.as_ref().map(|it| &it.dataset));
         let (memory, announce) = (
-            Some(context.storage().memory.unwrap_or_else(|| spare_memory(None, 0).bytes)),
+            Some(
+                context
+                    .storage()
+                    .memory
+                    .unwrap_or(u64::MAX)
+                    .min(spare_memory(None, Footprint::NONE).bytes),
+            ),
             &|text: &str| context.note(text),
         );
         source

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use graphmill_dataset::{IoContext, Size};
-use graphmill_features::{probe, spare_memory};
+use graphmill_features::{Footprint, probe, spare_memory};
 use graphmill_kernels::Cpu;
 use serde::Serialize;
 
@@ -30,7 +30,7 @@ pub fn doctor(context: &Context, folder: Option<&Path>) -> Result<Vec<Finding>> 
             .cache()
             .and_then(|it| Ok(fs::create_dir_all(it).map(|()| it).cannot("create", it)?))?,
     };
-    let spare = spare_memory(context.storage().memory, 0);
+    let spare = spare_memory(context.storage().memory, Footprint::NONE);
     let findings = [
         ("version", env!("CARGO_PKG_VERSION").into()),
         (

@@ -4,8 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use graphmill_dataset::{Buffer, Dataset, Scaling, Table};
 use graphmill_features::{
-    DiskFeatures, Footprint, Foresight, Hits, Scaled, Spare, plan_derivations, spare_memory,
-    with_sparse_copy_if_worthwhile,
+    DiskFeatures, Footprint, Foresight, Hits, RowCache, Scaled, Spare, make_sparse_if_worthwhile,
+    plan_derivations, spare_memory,
 };
 use graphmill_kernels::Device;
 use graphmill_models::{NodeSpec, RelationSpec, Schema};
@@ -40,7 +40,7 @@ pub(crate) struct Inputs {
     /// One thread at a time reads, so the lock is never waited for.
     disk: Option<Mutex<Disk>>,
     /// The size of what is read through mappings.
-    mapped: u64,
+    mapped: Footprint,
     pub schema: Schema,
 }
 
@@ -56,12 +56,11 @@ impl Inputs {
     ) -> Result<Self> {
         let mut tables = stored_tables(dataset, encodings)?;
         derive_tables(context, dataset, encodings, &mut tables, on_disk)?;
-        for Scaled { table, .. } in tables.iter_mut().flatten().filter(|it| it.scaling.is_none()) {
-            *table = context.compute(|| with_sparse_copy_if_worthwhile(table.clone(), on_disk))?;
-        }
         let mut node_types = Vec::new();
-        for ((nodes, encoding), table) in dataset.node_types().iter().zip(encodings).zip(&tables) {
-            let width = match (table, encoding) {
+        for ((nodes, encoding), table) in
+            dataset.node_types().iter().zip(encodings).zip(&mut tables)
+        {
+            let width = match (&table, encoding) {
                 (Some(it), _) => it.table.width(),
                 (None, Encoding::Embedding { width }) => *width,
                 (None, _) => {
@@ -70,7 +69,11 @@ impl Inputs {
                 }
             };
             let (name, count) = (nodes.name.clone(), nodes.count);
-            let nonzeros = table.as_ref().and_then(|it| Some(it.table.sparse()?.per_row()));
+            let nonzeros = match table {
+                Some(Scaled { table, scaling: None }) => context
+                    .monitored(|monitor| make_sparse_if_worthwhile(table, on_disk, monitor))?,
+                _ => None,
+            };
             node_types.push(NodeSpec { name, count, width, nonzeros, learned: table.is_none() });
         }
         let relations = (dataset.graph().relations.iter())
@@ -82,7 +85,7 @@ impl Inputs {
             .collect();
         let (schema, mapped) = (
             Schema { node_types, relations, target, classes },
-            Footprint::of(dataset, false).topology,
+            Footprint { features: 0, ..Footprint::of(dataset, false) },
         );
         let mut inputs = Self { types: tables, disk: None, mapped, schema };
         match on_disk {
@@ -95,7 +98,7 @@ impl Inputs {
                     .into(),
                 )
             }
-            false => inputs.mapped += inputs.bytes(),
+            false => inputs.mapped.features = inputs.bytes(),
         }
         Ok(inputs)
     }
@@ -140,9 +143,21 @@ impl Inputs {
         }
     }
 
+    /// A size of cache that is sure to hold every row. Where types differ in width, a row is cut
+    /// into cells of which the last is padded.
+    pub fn cached_bytes(&self, policy: CachePolicy) -> u64 {
+        let tables = || self.types.iter().flatten().map(|it| &it.table);
+        let (rows, widest) =
+            (tables().map(|it| it.rows() as u64).sum(), tables().map(Table::row_bytes).max());
+        let is_uniform = tables().all(|it| Some(it.row_bytes()) == widest);
+        RowCache::budget_for(rows, widest.unwrap_or(0), policy) * if is_uniform { 1 } else { 2 }
+    }
+
     /// What a cache of `bytes` takes beyond those, with batches of `rows` rows.
     pub fn window_bytes(&self, bytes: u64, policy: CachePolicy, rows: u64) -> Result<u64> {
-        Ok(DiskFeatures::open(self.tables(), bytes, Some(policy))?.window_bytes(rows))
+        let features =
+            self.is_on_disk().then(|| DiskFeatures::open(self.tables(), bytes, Some(policy)));
+        Ok(features.transpose()?.map_or(0, |it| it.window_bytes(rows)))
     }
 
     /// Replaces the cache of features on disk, and says how they are read.
@@ -178,7 +193,11 @@ impl Inputs {
         let table = Table::from_buffer(rows, whole.dtype(), whole.width());
         // A sparse product rounds differently, so it is used wherever the rows lie.
         Some((
-            if whole.sparse().is_some() { table.with_sparse_copy() } else { table },
+            if self.schema.node_types[node_type].nonzeros.is_some() {
+                table.with_sparse_copy()
+            } else {
+                table
+            },
             (0..nodes.len() as u32).collect(),
         ))
     }

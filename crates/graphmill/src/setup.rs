@@ -12,7 +12,7 @@ use crate::objective::{ClassCounts, Objective};
 use crate::problem::Problem;
 use crate::run::Record;
 use crate::settings::Settings;
-use crate::{ClassWeights, Context, Error, Norm, Options, Result};
+use crate::{ClassWeights, Context, Error, Eval, Norm, Options, Result};
 
 /// At most this many training nodes are checked for incoming edges.
 const CHECKED_NODES: usize = 10_000;
@@ -50,6 +50,14 @@ impl<'a, D: Device> Setup<'a, D> {
                 "--drop-last leaves no batch: there are {} training nodes; lower --batch-size",
                 train.len()
             )));
+        }
+        if context.storage().temp_dir.is_some()
+            && settings.no_test
+            && settings.eval != Some(Eval::Exact)
+        {
+            return Err(Error::usage(
+                "--temp-dir is for exact inference; this run has no test and no exact validation",
+            ));
         }
         approve(&settings)?;
         let on_disk = are_on_disk(context, dataset, &settings)?;

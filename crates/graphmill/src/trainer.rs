@@ -72,6 +72,7 @@ impl<D: Device> Scout<'_, D> {
         if step >= setup.last_step() {
             return Ok(None);
         }
+        setup.problem.context.check_stop()?;
         self.order.take_if(|order| order.0 != epoch);
         let (_, order) = self.order.get_or_insert_with(|| (epoch, setup.shuffled(epoch)));
         let seeds = batch_of(order, setup.settings().batch_size, step % setup.steps_per_epoch());

@@ -38,7 +38,7 @@ impl Budget {
         if self.0 < least {
             let (least, budget) = (Size(least), Size(self.0));
             return Err(Error::Memory(format!(
-                "{purpose} needs {least} of memory, and the budget (--memory) is {budget}"
+                "{purpose} needs {least} of memory, and --memory or the machine allows {budget}"
             )));
         }
         Ok(self.0 - BASE_MEMORY - held)

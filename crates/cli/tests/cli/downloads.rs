@@ -122,7 +122,8 @@ fn a_later_command_goes_on_unless_the_file_has_changed() {
 
 #[test]
 fn what_cannot_succeed_ends_with_its_cause() {
-    let cases: [(fn() -> Vec<u8>, usize, &str); 4] = [
+    type Respond = fn() -> Vec<u8>;
+    let cases: [(Respond, usize, &str); 4] = [
         (|| status(200, 1 << 55), 1, "of disk"),
         (|| b"HTTP/1.1 200 OK\r\n\r\nabc".into(), 1, "does not state its size"),
         (|| part(b"<html>Sign in</html>", "a", 0, 99), 1, "damaged"),

@@ -138,6 +138,8 @@ fn flags_that_cannot_take_effect_are_refused() {
     sandbox.fails("train data --cpu-cache-size 0 --cache-policy lru", 2, &["above 0"]);
     sandbox.fails("train bare --features-on disk", 2, &["no features"]);
     sandbox.fails("train data --temp-dir nowhere", 2, &["nowhere"]);
+    sandbox.fails("train data --temp-dir . --no-test --eval-every 0", 2, &["--temp-dir"]);
+    sandbox.fails("train data --memory 50MiB", 1, &["no batch size would fit", "more"]);
     sandbox.fails("train data --memory much", 2, &["512MiB"]);
 }
 

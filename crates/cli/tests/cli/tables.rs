@@ -66,7 +66,8 @@ fn files_as_people_save_them_give_the_same_data_set() {
     };
     let padding = |text: &str| ",".repeat(text.lines().next().unwrap().matches(',').count());
     let header = |text: &str| text.lines().next().unwrap().to_owned();
-    let ways: [&dyn Fn(&str) -> Vec<u8>; 20] = [
+    type Way<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let ways: [Way<'_>; 20] = [
         &|text| gzip(text),
         &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         &|text| text.replace('\n', "\r").into(),
@@ -253,8 +254,10 @@ fn customers(order: impl Iterator<Item = u32>) -> String {
             ["train", "train", "Val", "TEST", ""][it as usize % 5],
             ["basic", "gold", "team"][it as usize % 3],
         );
-        let (age, day) =
-            (if it % 9 == 0 { String::new() } else { (20 + it % 40).to_string() }, 28 - it / 4);
+        let (age, day) = (
+            if it.is_multiple_of(9) { String::new() } else { (20 + it % 40).to_string() },
+            28 - it / 4,
+        );
         format!(
             "u{it},{},{},{age},{plan},\"[{it}, 0.5]\",2024-02-{day:02},{split},c{}\n",
             900_000 + 37 * it,

@@ -36,7 +36,8 @@ impl RowFile {
 
     /// Opens `rows` rows of `row_bytes` each, of which the first starts at byte `offset`.
     pub fn open(path: &Path, offset: u64, row_bytes: usize, rows: u64) -> Result<Self> {
-        let fastest = Fastest::from_environment().map_err(|why| Error::invalid(path, why))?;
+        let fastest =
+            Fastest::from_environment().map_err(|why| Error::invalid("the environment", why))?;
         Self::open_with(path, offset, row_bytes, rows, fastest)
     }
 

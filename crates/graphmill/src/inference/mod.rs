@@ -34,6 +34,8 @@ pub(crate) struct Inference<'a, D: Device> {
     fanouts: Vec<Vec<Fanout>>,
     /// Whether the user has been told of the temporary files.
     has_spilled: Cell<bool>,
+    /// Memory that the caller has yet to fill.
+    pub reserved: u64,
 }
 
 impl<'a, D: Device> Inference<'a, D> {
@@ -51,7 +53,7 @@ impl<'a, D: Device> Inference<'a, D> {
             let wider = context.compute(|| NodeSet::with_neighbors(&needed[0], graph, fanouts));
             needed.insert(0, wider.map_err(|error| Error::from_sampling(error, dataset))?);
         }
-        Ok(Self { problem, needed, fanouts, has_spilled: Cell::new(false) })
+        Ok(Self { problem, needed, fanouts, has_spilled: Cell::new(false), reserved: 0 })
     }
 
     /// The most bytes of rows that exist at once: a layer's input, projections and output.
@@ -76,7 +78,9 @@ impl<'a, D: Device> Inference<'a, D> {
         let Problem { context, inputs, .. } = self.problem;
         // Features on disk are swept through memory too, and get at least half of it.
         let swept = if inputs.is_on_disk() { inputs.bytes().min(bytes) } else { 0 };
-        if bytes + swept + WORKING_BYTES.min(16 * bytes) <= inputs.spare_memory(context).bytes {
+        if self.reserved + bytes + swept + WORKING_BYTES.min(16 * bytes)
+            <= inputs.spare_memory(context).bytes
+        {
             return Ok(None);
         }
         let folder = context.temp_dir()?;
@@ -108,7 +112,7 @@ impl<'a, D: Device> Inference<'a, D> {
                 ));
             }
         }
-        let held = WORKING_BYTES + if folder.is_some() { 0 } else { bytes };
+        let held = self.reserved + WORKING_BYTES + if folder.is_some() { 0 } else { bytes };
         let (sweep_memory, mut previous) =
             (inputs.spare_memory(context).bytes.saturating_sub(held), Vec::new());
         for number in 0..layers {

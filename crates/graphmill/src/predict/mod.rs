@@ -157,7 +157,7 @@ impl<'a, D: Device> Predictor<'a, D> {
 
     /// Gives `writer` a row for each of `wanted`, in that order.
     fn write(&self, wanted: &[u32], mut writer: Box<dyn RowWriter + '_>) -> Result {
-        let (inference, width) =
+        let (mut inference, width) =
             (Inference::new(&self.problem, wanted, self.layers)?, self.layout.width);
         if wanted.is_sorted_by(|a, b| a < b) {
             inference
@@ -165,8 +165,9 @@ impl<'a, D: Device> Predictor<'a, D> {
             return writer.finish();
         }
         let set = NodeSet::new(self.layout.nodes.count, wanted);
-        let folder =
-            inference.spill_folder((set.nodes().len() * width * size_of::<f32>()) as u64)?;
+        let bytes = (set.nodes().len() * width * size_of::<f32>()) as u64;
+        let folder = inference.spill_folder(bytes)?;
+        inference.reserved = if folder.is_none() { bytes } else { 0 };
         let mut all = RowsWriter::new(set.nodes().len(), width, folder.as_deref())?;
         inference.run(&self.model, "predicting", |_, outputs| all.append(outputs.into()))?;
         let all = all.finish()?;

@@ -9,6 +9,8 @@ use super::spilled::{Run, Spilled};
 use super::{BUCKET_BITS, DESTINATION_SHIFT, Rules, SortKey, Tally, bucket_shift, counting_sort};
 
 const MAX_RUN_EDGES: usize = 1 << 21;
+/// Each run has an index in memory, so a small budget goes to fewer runs at once, and not to shorter ones.
+const MIN_RUN_EDGES: usize = 1 << 19;
 const MAX_RUNS_AT_ONCE: usize = 16;
 /// An edge as it was pushed, and its two keys.
 const BYTES_PER_DEALT_EDGE: usize = 24;
@@ -28,7 +30,9 @@ pub(crate) struct EdgeSorter {
 impl EdgeSorter {
     /// Holds at most about `memory` bytes, and keeps its temporary files in `folder`.
     pub fn new(rules: Rules, memory: usize, folder: &Path) -> Result<Self> {
-        let at_once = rayon::current_num_threads().min(MAX_RUNS_AT_ONCE);
+        let affordable =
+            (memory / MIN_RUN_EDGES).saturating_sub(BYTES_PER_QUEUED_EDGE) / BYTES_PER_DEALT_EDGE;
+        let at_once = rayon::current_num_threads().min(MAX_RUNS_AT_ONCE).min(affordable).max(1);
         let run_edges = memory / (at_once * BYTES_PER_DEALT_EDGE + BYTES_PER_QUEUED_EDGE);
         let run_edges = run_edges.clamp(1, MAX_RUN_EDGES);
         let spill = tempfile::tempfile_in(folder).and_then(WriteBehind::new);

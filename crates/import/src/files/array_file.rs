@@ -172,7 +172,7 @@ impl ArrayFile {
     }
 
     /// All values of an array that is known to be small.
-    pub fn to_vec<T: Number>(&mut self, most: u64) -> Result<Vec<T>> {
+    pub fn into_vec<T: Number>(mut self, most: u64) -> Result<Vec<T>> {
         let (rows, width) = self.size()?;
         if rows.saturating_mul(width as u64) > most {
             let problem = format!("expected at most {most} values, found shape {:?}", self.shape);

@@ -146,7 +146,7 @@ impl TorchFile {
     pub fn count(&self, object: Object<'_>) -> Result<u64> {
         let value = match object.integer() {
             Some(value) => Some(value),
-            None => self.array(object)?.to_vec::<i64>(1)?.pop(),
+            None => self.array(object)?.into_vec::<i64>(1)?.pop(),
         };
         let count = value.and_then(|value| u64::try_from(value).ok());
         count.ok_or_else(|| invalid(&self.path, "expected a count, from 0 up"))

@@ -45,7 +45,7 @@ impl FusedCsc {
             graph.node_types.push((DEFAULT_NODE_TYPE.into(), 0..nodes));
             return Ok(graph);
         };
-        let starts = graph.tensor("node_type_offset")?.to_vec::<i64>(MAX_TYPES)?;
+        let starts = graph.tensor("node_type_offset")?.into_vec::<i64>(MAX_TYPES)?;
         for (number, name) in numbered(&graph.file, types)? {
             match starts.get(number as usize..) {
                 Some(&[start, end, ..]) if (0..=end).contains(&start) && end as u64 <= nodes => {

@@ -41,7 +41,8 @@ pub(crate) enum Layout {
 
 impl Layout {
     fn at(folder: &Path) -> Option<Self> {
-        let tests: [(Self, fn(&Path) -> bool); 6] = [
+        type Test = fn(&Path) -> bool;
+        let tests: [(Self, Test); 6] = [
             (Self::GraphBolt, graphbolt::is_at),
             (Self::DglCsv, dgl_csv::is_at),
             (Self::Mag240m, mag240m::is_at),

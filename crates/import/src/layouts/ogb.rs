@@ -50,7 +50,7 @@ fn read_binary(raw: &Path, task: &TaskReader<'_>, builder: &mut Builder<'_>) -> 
             || invalid(&npz.path, format!("there is no array '{key}', which OGB's layout needs"));
         ArrayFile::in_npz(npz, key, &scratch)?.ok_or_else(missing)
     };
-    let count = required(&data, "num_nodes_list")?.to_vec::<i64>(1)?.pop();
+    let count = required(&data, "num_nodes_list")?.into_vec::<i64>(1)?.pop();
     let count = count.and_then(|count| u64::try_from(count).ok());
     let count = count.ok_or_else(|| invalid(&data.path, "num_nodes_list holds no count"))?;
     let node_type = builder.add_node_type(DEFAULT_NODE_TYPE, count, &data.path)?;

@@ -161,17 +161,12 @@ impl Edges {
             (Strangers { table: &table, schema, policy, skipped: 0 }, 0);
 
         table.read(&columns, builder.monitor(), "reading edges", |batches| {
-            // Hashing first leaves the lookups a tight loop, which keeps many cache misses in flight.
             let look_up = |batch: &Batch| {
                 [0, 1].map(|end| {
                     let digests: Vec<_> = (0..batch.rows())
                         .map(|row| Digest::of(&batch.cell(row, columns[end]).text()))
                         .collect();
-                    let ids = &nodes[types[end]].ids;
-                    digests
-                        .into_iter()
-                        .map(|it| ids.find(it).unwrap_or(NOT_FOUND))
-                        .collect::<Vec<_>>()
+                    nodes[types[end]].ids.find_all(&digests, NOT_FOUND)
                 })
             };
             let found: Vec<_> = batches.par_iter().map(look_up).collect();

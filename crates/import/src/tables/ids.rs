@@ -1,7 +1,7 @@
 //! The user's ids of one node type, numbered in the order that they come.
 
-use graphmill_dataset::{DatasetWriter, MAX_NODES};
-use hashbrown::HashTable;
+use graphmill_dataset::{Buffer, DatasetWriter, MAX_NODES, Pool};
+use graphmill_sample::prefetch_all;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Result;
@@ -17,10 +17,60 @@ impl Digest {
         let hash = xxh3_128(id.as_bytes());
         Self([0, 32, 64].map(|shift| (hash >> shift) as u32))
     }
+}
+
+/// A digest, and 1 more than its node; zeros if it is free.
+type Slot = [u32; 4];
+
+/// Open addressing, by hand so that it can lie on huge pages and be prefetched. Looking ids up is
+/// the largest cost of importing edges.
+#[derive(Default)]
+struct Slots {
+    memory: Option<Buffer>,
+    used: usize,
+}
+
+impl Slots {
+    #[inline]
+    fn all(&self) -> &[Slot] {
+        self.memory.as_deref().map_or(&[[0; 4]], bytemuck::cast_slice)
+    }
 
     #[inline]
-    fn hash(self) -> u64 {
-        u64::from(self.0[0]) | u64::from(self.0[1]) << 32
+    fn home(slots: &[Slot], Digest(words): Digest) -> usize {
+        (u64::from(words[0]) | u64::from(words[1]) << 32) as usize & (slots.len() - 1)
+    }
+
+    /// The slot that has `digest`, or else the free one where it would go.
+    #[inline]
+    fn place(slots: &[Slot], digest: Digest) -> usize {
+        let mut at = Self::home(slots, digest);
+        while slots[at][3] != 0 && slots[at][..3] != digest.0 {
+            at = (at + 1) & (slots.len() - 1);
+        }
+        at
+    }
+
+    fn insert(&mut self, digest: Digest, node: u32) -> Result<(), String> {
+        let put = |slots: &mut [Slot], slot: Slot| {
+            slots[Self::place(slots, Digest([slot[0], slot[1], slot[2]]))] = slot
+        };
+        if 3 * (self.used + 1) > 2 * self.all().len() {
+            let grown = Pool::default().take(2 * self.all().len().max(8), size_of::<Slot>());
+            let mut grown = grown.ok_or("there is no memory for more ids")?;
+            self.all()
+                .iter()
+                .filter(|it| it[3] != 0)
+                .for_each(|&it| put(bytemuck::cast_slice_mut(&mut grown), it));
+            self.memory = Some(grown);
+        }
+        let [a, b, c] = digest.0;
+        put(
+            bytemuck::cast_slice_mut(self.memory.as_deref_mut().unwrap_or_default()),
+            [a, b, c, node + 1],
+        );
+        self.used += 1;
+        Ok(())
     }
 }
 
@@ -32,7 +82,7 @@ fn whole_float(id: &str) -> Option<i64> {
 
 #[derive(Default)]
 pub(super) struct IdTable {
-    nodes: HashTable<(Digest, u32)>,
+    nodes: Slots,
     text: String,
     ends: Vec<usize>,
 }
@@ -44,12 +94,27 @@ impl IdTable {
 
     /// The memory that it holds, and will for a moment while it grows.
     pub fn bytes(&self) -> u64 {
-        (2 * self.nodes.allocation_size() + self.text.capacity() + 8 * self.ends.capacity()) as u64
+        (3 * size_of_val(self.nodes.all()) / 2 + self.text.capacity() + 8 * self.ends.capacity())
+            as u64
     }
 
     #[inline]
     pub fn find(&self, digest: Digest) -> Option<u32> {
-        self.nodes.find(digest.hash(), |entry| entry.0 == digest).map(|entry| entry.1)
+        let slots = self.nodes.all();
+        slots[Slots::place(slots, digest)][3].checked_sub(1)
+    }
+
+    /// The node of each digest, or `missing`, with many cache misses in flight.
+    pub fn find_all(&self, digests: &[Digest], missing: u32) -> Vec<u32> {
+        const AHEAD: usize = 24;
+        let slots = self.nodes.all();
+        let find = |(at, &digest): (usize, &Digest)| {
+            if let Some(&coming) = digests.get(at + AHEAD) {
+                prefetch_all(bytemuck::bytes_of(&slots[Slots::home(slots, coming)]));
+            }
+            slots[Slots::place(slots, digest)][3].checked_sub(1).unwrap_or(missing)
+        };
+        digests.iter().enumerate().map(find).collect()
     }
 
     pub fn node(&self, id: &str) -> Option<u32> {
@@ -62,7 +127,7 @@ impl IdTable {
             return Err(format!("over the limit of {MAX_NODES} nodes of one type"));
         }
         let (digest, node) = (Digest::of(id), self.len());
-        self.nodes.insert_unique(digest.hash(), (digest, node), |entry| entry.0.hash());
+        self.nodes.insert(digest, node)?;
         self.text.push_str(id);
         self.ends.push(self.text.len());
         Ok(node)
@@ -72,7 +137,7 @@ impl IdTable {
     pub fn node_however_written(&self, id: &str) -> Option<u32> {
         self.node(id)
             .or_else(|| self.node(itoa::Buffer::new().format(whole_float(id.trim())?)))
-            .or_else(|| self.node(id.trim()))
+            .or_else(|| self.node(Some(id.trim()).filter(|it| it.len() < id.len())?))
     }
 
     /// As [`add`](Self::add), and a whole number that is written as a float answers to its digits too.
@@ -80,7 +145,7 @@ impl IdTable {
         let node = self.add(id)?;
         let plain = whole_float(id).map(|it| Digest::of(itoa::Buffer::new().format(it)));
         if let Some(digest) = plain.filter(|&it| self.find(it).is_none()) {
-            self.nodes.insert_unique(digest.hash(), (digest, node), |entry| entry.0.hash());
+            self.nodes.insert(digest, node)?;
         }
         Ok(node)
     }

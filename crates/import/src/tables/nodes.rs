@@ -15,7 +15,7 @@ use super::values::Reading;
 use crate::builder::Builder;
 use crate::{Error, Result, invalid, shown};
 
-const COLUMNS_PER_TASK: usize = 4;
+const COLUMNS_PER_TASK: usize = 16;
 
 /// A column that is a feature.
 pub(super) struct Feature {
