@@ -46,7 +46,9 @@ def stream_graph(folder: Path, pairs: int) -> None:
     features = np.eye(CLASSES, dtype=np.float16)[classes]
     features[-SEEDS:] = 0
     arrays = {"feat": features, "seeds": np.arange(NODES)[-SEEDS:], "labels": classes[-SEEDS:]}
-    entries = {it: {"name": it, "format": "numpy", "path": f"{it}.npy"} for it in (*arrays, "edges")}
+    entries = {
+        it: {"name": it, "format": "numpy", "path": f"{it}.npy"} for it in (*arrays, "edges")
+    }
     for name, array in arrays.items():
         np.save(folder / f"{name}.npy", array)
     metadata = {

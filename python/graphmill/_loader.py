@@ -18,7 +18,14 @@ from graphmill._arrays import (
     widened,
 )
 from graphmill._dataset import Dataset, as_dataset
-from graphmill._epochs import EpochKeys, EpochLoader, Schedule, fanouts_by_hop, storage_settings, thread_count
+from graphmill._epochs import (
+    EpochKeys,
+    EpochLoader,
+    Schedule,
+    fanouts_by_hop,
+    storage_settings,
+    thread_count,
+)
 
 
 @dataclass

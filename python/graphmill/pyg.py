@@ -14,7 +14,14 @@ import torch_geometric.loader
 from graphmill import _native
 from graphmill._arrays import Bytes, integers, node_list
 from graphmill._dataset import Dataset
-from graphmill._epochs import EpochKeys, EpochLoader, Schedule, fanouts_by_hop, storage_settings, thread_count
+from graphmill._epochs import (
+    EpochKeys,
+    EpochLoader,
+    Schedule,
+    fanouts_by_hop,
+    storage_settings,
+    thread_count,
+)
 from graphmill._moving_tensors import Reader
 from graphmill._pyg_graph import Attribute, graph_of
 from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput

@@ -15,18 +15,18 @@ const COPIES_OF_A_PARAMETER: u64 = 5;
 const ROWS_UNDER_WAY: u64 = 2;
 const BYTES_PER_EDGE: u64 = 20;
 
+fn row_buffers<D: Device>(trainer: &Trainer<'_, D>, blocks: &[Block]) -> u64 {
+    let (inputs, types) = (&trainer.setup.problem.inputs, blocks[0].nodes.iter().enumerate());
+    ROWS_UNDER_WAY
+        * types.map(|(it, nodes)| nodes.len() * inputs.copied_bytes(it)).sum::<usize>() as u64
+}
+
 /// What training needs with batches like `blocks`, with a fifth more since batches vary.
 fn needs<D: Device>(trainer: &Trainer<'_, D>, blocks: &[Block]) -> u64 {
     let problem = &trainer.setup.problem;
     let edges: usize = blocks.iter().flat_map(|it| &it.edges).map(|it| it.sources.len()).sum();
     let sampled = edges as u64 * BYTES_PER_EDGE * problem.context.batches_under_way();
-    let rows = blocks[0]
-        .nodes
-        .iter()
-        .enumerate()
-        .map(|(node_type, nodes)| nodes.len() * problem.inputs.copied_bytes(node_type));
-    let batch =
-        sampled + ROWS_UNDER_WAY * rows.sum::<usize>() as u64 + trainer.activation_bytes(blocks);
+    let batch = sampled + row_buffers(trainer, blocks) + trainer.activation_bytes(blocks);
     let parameters: usize =
         trainer.model.parameters().iter().map(|it| it.size() * size_of::<f32>()).sum();
     OVERHEAD + COPIES_OF_A_PARAMETER * parameters as u64 + batch + batch / 5
@@ -81,8 +81,9 @@ pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result {
     let left = spare.bytes - needed;
     let share = if settings.eval == Some(Eval::Exact) { left / 2 } else { left / 10 * 9 };
     let size = useful(storage.cpu_cache_size.unwrap_or(share.saturating_sub(window(share)?)));
-    let method =
-        problem.inputs.set_cache(size, policy, left.saturating_sub(size + window(size)?))?;
+    // It also gets the buffers of the batches' rows.
+    let beside = left.saturating_sub(size + window(size)?) + row_buffers(trainer, &blocks);
+    let method = problem.inputs.set_cache(size, policy, beside)?;
     let cache =
         if size > 0 { format!("a cache of {} ({policy})", Size(size)) } else { "no cache".into() };
     context.note(format!("features  on disk, with {cache}; {method}"));

@@ -2,22 +2,17 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{DatasetWriter, MAX_NODES, Monitor, Size, require_disk};
-use graphmill_sample::{Key, Purpose};
+use graphmill_dataset::{DatasetWriter, MAX_NODES, Monitor, require_disk};
 
+use crate::budget::Budget;
 use crate::edges::{EdgeSorter, Rules, Tally};
 use crate::files::Numbers;
-use crate::{Error, ImportOptions, Imported, Job, Result, invalid, shown};
+use crate::{ImportOptions, Imported, Job, Result, invalid, shown};
 
 /// The names that a homogeneous graph's one node type and one relation get.
 pub(crate) const DEFAULT_NODE_TYPE: &str = "node";
 pub(crate) const DEFAULT_RELATION: &str = "to";
 pub(crate) const HOMOGENEOUS: [&str; 3] = [DEFAULT_NODE_TYPE, DEFAULT_RELATION, DEFAULT_NODE_TYPE];
-
-/// The program, and the buffers that files are read and written through.
-const BASE_MEMORY: u64 = 192 << 20;
-const MIN_SORT_MEMORY: u64 = 32 << 20;
-const EDGES_PER_PROGRESS: u64 = 1 << 22;
 
 /// The ends and the name of a relation.
 #[derive(Clone, PartialEq, Eq)]
@@ -25,24 +20,6 @@ pub(crate) struct Triplet {
     pub source: usize,
     pub name: String,
     pub destination: usize,
-}
-
-/// The most bytes that the process may hold.
-#[derive(Clone, Copy)]
-pub(crate) struct Budget(u64);
-
-impl Budget {
-    /// What is left beside `held` bytes; an error if that is too little to go on.
-    pub fn spare(self, held: u64, purpose: &str) -> Result<u64> {
-        let least = held.saturating_add(BASE_MEMORY + MIN_SORT_MEMORY);
-        if self.0 < least {
-            let (least, budget) = (Size(least), Size(self.0));
-            return Err(Error::Memory(format!(
-                "{purpose} needs {least} of memory, and --memory or the machine allows {budget}"
-            )));
-        }
-        Ok(self.0 - BASE_MEMORY - held)
-    }
 }
 
 type Deferred<'a> = Box<dyn FnOnce(&mut Builder<'a>) -> Result<()> + 'a>;
@@ -55,7 +32,7 @@ pub(crate) struct Builder<'a> {
     node_types: Vec<(String, u32)>,
     declared: Vec<Triplet>,
     /// Those that are written, with their numbers of edges.
-    relations: Vec<(Triplet, u64)>,
+    pub relations: Vec<(Triplet, u64)>,
     tally: Tally,
     /// The long work, which waits until the disk is known to have room for all of it.
     deferred: Vec<Deferred<'a>>,
@@ -228,62 +205,6 @@ impl<'a> Builder<'a> {
         )?);
         self.relations.push((triplet, relation.edges()));
         Ok(self.writer.add_relation(relation).map(drop)?)
-    }
-
-    fn for_each_edge(
-        &self,
-        relation: usize,
-        mut visit: impl FnMut(u32, u32) -> Result<()>,
-    ) -> Result<()> {
-        let mut done = 0_u64;
-        self.writer.for_each_edge(relation, |source, destination| {
-            if done.is_multiple_of(EDGES_PER_PROGRESS) {
-                self.monitor().advance("reversing edges", done, self.relations[relation].1)?;
-            }
-            done += 1;
-            visit(source, destination)
-        })
-    }
-
-    /// A hash of a relation's edges that ignores their order.
-    fn edge_digest(&self, relation: usize, reversed: bool) -> Result<u64> {
-        let (key, mut digest) = (Key::new(Purpose::Generate, 0), 0_u64);
-        self.for_each_edge(relation, |a, b| {
-            let (a, b) = if reversed { (b, a) } else { (a, b) };
-            digest = digest.wrapping_add(key.with(u64::from(a) << 32 | u64::from(b)).bits());
-            Ok(())
-        })?;
-        Ok(digest)
-    }
-
-    /// Adds `rev_<name>` for each relation between two types whose reverse is not stored already,
-    /// under whatever name. Returns the new names.
-    fn add_reverse_relations(&mut self) -> Result<Vec<String>> {
-        let (stored, mut added) = (self.relations.clone(), Vec::new());
-        for (id, (triplet, edges)) in stored.iter().enumerate() {
-            let (source, destination) = (triplet.destination, triplet.source);
-            let mut is_stored = source == destination;
-            for (other, (candidate, count)) in stored.iter().enumerate() {
-                if !is_stored
-                    && (candidate.source, candidate.destination, count)
-                        == (source, destination, edges)
-                {
-                    is_stored = self.edge_digest(other, false)? == self.edge_digest(id, true)?;
-                }
-            }
-            if is_stored {
-                continue;
-            }
-            let mut reverse = Triplet { source, name: triplet.name.clone(), destination };
-            while reverse.name == triplet.name || self.relations.iter().any(|it| it.0 == reverse) {
-                reverse.name.insert_str(0, "rev_");
-            }
-            let mut sorter = self.sorter(false)?;
-            self.for_each_edge(id, |a, b| Ok(sorter.push(b, a)?))?;
-            added.push(reverse.name.clone());
-            self.add_sorted(reverse, sorter, None)?;
-        }
-        Ok(added)
     }
 
     pub fn finish(mut self) -> Result<Imported> {

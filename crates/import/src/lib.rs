@@ -4,6 +4,7 @@
 //! `Builder`, which streams, checks and stores them the same way for every layout.
 
 pub mod arrays;
+mod budget;
 mod builder;
 mod edges;
 mod features;
@@ -13,6 +14,7 @@ pub mod fuzzing;
 mod labels;
 mod layouts;
 mod options;
+mod reverse;
 mod source;
 mod splits;
 mod tables;

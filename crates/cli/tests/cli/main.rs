@@ -15,6 +15,7 @@ mod runs;
 mod sandbox;
 mod storage;
 mod stored_formats;
+mod table_text;
 mod tables;
 mod train;
 mod usage;

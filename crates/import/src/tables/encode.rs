@@ -8,8 +8,9 @@ use rayon::prelude::*;
 
 use super::batch::{Batch, Cell};
 use super::ids::IdTable;
-use super::nodes::{Feature, Listed, Nodes, summary};
+use super::nodes::{Feature, Listed, Nodes};
 use super::side_file::SideFile;
+use super::summary::{Counts, describe, summary};
 use super::values::{is_missing, is_null, read_list, without_zero_fraction};
 use crate::builder::Builder;
 use crate::features::FeatureWriter;
@@ -17,14 +18,6 @@ use crate::{Result, invalid, shown};
 
 const VALUES_PER_ROUND: usize = 1 << 20;
 const VALUES_PER_TASK: usize = 1 << 14;
-
-/// For one column, or the side file.
-#[derive(Clone, Copy, Default)]
-struct Counts {
-    empty: u64,
-    /// Values that the earlier data set has no feature for.
-    unseen: u64,
-}
 
 fn fill(encoding: &ColumnEncoding, out: &mut [f32]) {
     match encoding {
@@ -176,28 +169,6 @@ impl Encoder<'_> {
         self.next += count as u32;
         self.writer.append(&values)
     }
-}
-
-fn describe(encoding: &ColumnEncoding, Counts { empty, unseen }: Counts) -> String {
-    let (mut text, filling) = match encoding {
-        ColumnEncoding::Number { fill } => ("a number".into(), format!("the mean, {fill}")),
-        ColumnEncoding::Time { .. } => ("a time, as days since 1970".into(), "the mean".into()),
-        ColumnEncoding::List { fill } => {
-            (format!("a list of {} numbers", fill.len()), "the means".into())
-        }
-        ColumnEncoding::Categories { values } => {
-            (format!("{} categories, one-hot", values.len()), "zeros".into())
-        }
-        ColumnEncoding::Array { width } => {
-            (format!("{width} numbers per node, in the nodes' order"), "zeros".into())
-        }
-        ColumnEncoding::Indices { width } => {
-            (format!("{width} features of 0 or 1"), "zeros".into())
-        }
-    };
-    text.extend((empty > 0).then(|| format!("; {empty} empty, filled with {filling}")));
-    text.extend((unseen > 0).then(|| format!("; {unseen} unseen, left as zeros")));
-    text
 }
 
 impl Nodes<'_> {

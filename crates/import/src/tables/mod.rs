@@ -16,8 +16,10 @@ mod profile;
 mod roles;
 mod schema;
 mod side_file;
+mod summary;
 mod table;
 mod task;
+mod task_cells;
 mod text;
 mod values;
 
@@ -57,13 +59,12 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     if options.unknown_nodes == Some(UnknownNodes::Error) && !nodes.iter().any(Nodes::is_listed) {
         options.refuse(&["--unknown-nodes"], "edges without a table of nodes")?;
     }
-    let bytes =
-        |it: &Nodes<'_>| u64::from(it.rows) * it.width() as u64 * if options.link { 0 } else { 2 };
-    require_disk(
-        builder.writer.scratch_folder(),
-        nodes.iter().map(bytes).sum(),
-        "storing the features",
-    )?;
+    let mut bytes = 0;
+    for own in nodes.iter().filter(|it| it.width() > 0 && !options.link) {
+        bytes +=
+            u64::from(own.rows) * (own.width() * builder.stored_dtype(own.dtype()).size()) as u64;
+    }
+    require_disk(builder.writer.scratch_folder(), bytes, "storing the features")?;
 
     let mut relations = Vec::new();
     for spec in &schema.edges {

@@ -239,33 +239,3 @@ fn holds_a_split(profile: &Profile) -> bool {
         && others <= 1
         && splits.clone().any(|it| it == graphmill_dataset::Split::Train)
 }
-
-/// A line per column. A run of columns with the same fate shares one.
-pub(super) fn summary(table: &Table, rows: u64, fates: &[String]) -> String {
-    let (mut lines, mut first) = (Vec::new(), 0);
-    let name = |column: usize| match &*table.names[column] {
-        name if table.has_header && !name.is_empty() => name.chars().take(40).collect(),
-        _ => format!("column {}", column + 1),
-    };
-    for run in fates.chunk_by(|a, b| a == b) {
-        let last = first + run.len() - 1;
-        match run.len() {
-            ..=3 => lines.extend((first..=last).map(|column| (name(column), run[0].clone()))),
-            count => lines.push((
-                format!("{} to {}", name(first), name(last)),
-                format!("{} ({count} columns)", run[0]),
-            )),
-        }
-        first = last + 1;
-    }
-    let width = lines.iter().map(|it| it.0.chars().count()).max().unwrap_or(0);
-    let lines: String =
-        lines.iter().map(|(name, fate)| format!("\n  {name:width$}  {fate}")).collect();
-    let comments = match table.comments_like_rows.load(std::sync::atomic::Ordering::Relaxed) {
-        0 => String::new(),
-        count => format!(
-            "\n  {count} lines that start with # are taken as comments; quote the first cell of any that is a row"
-        ),
-    };
-    format!("{}: {rows} rows, {}{lines}{comments}", table.path.display(), table.description)
-}

@@ -1,0 +1,27 @@
+//! The memory that an import may take.
+
+use graphmill_dataset::Size;
+
+use crate::{Error, Result};
+
+/// The program, and the buffers that files are read and written through.
+const BASE_MEMORY: u64 = 192 << 20;
+const MIN_SORT_MEMORY: u64 = 32 << 20;
+
+/// The most bytes that the process may hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget(pub u64);
+
+impl Budget {
+    /// What is left beside `held` bytes; an error if that is too little to go on.
+    pub fn spare(self, held: u64, purpose: &str) -> Result<u64> {
+        let least = held.saturating_add(BASE_MEMORY + MIN_SORT_MEMORY);
+        if self.0 < least {
+            let (least, budget) = (Size(least), Size(self.0));
+            return Err(Error::Memory(format!(
+                "{purpose} needs {least} of memory, and --memory or the machine allows {budget}"
+            )));
+        }
+        Ok(self.0 - BASE_MEMORY - held)
+    }
+}

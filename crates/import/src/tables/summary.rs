@@ -1,0 +1,67 @@
+//! Telling the user what was made of each column.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use graphmill_dataset::ColumnEncoding;
+
+use super::table::Table;
+
+/// For one column, or the side file.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub empty: u64,
+    /// Values that the earlier data set has no feature for.
+    pub unseen: u64,
+}
+
+pub(super) fn describe(encoding: &ColumnEncoding, Counts { empty, unseen }: Counts) -> String {
+    let (mut text, filling) = match encoding {
+        ColumnEncoding::Number { fill } => ("a number".into(), format!("the mean, {fill}")),
+        ColumnEncoding::Time { .. } => ("a time, as days since 1970".into(), "the mean".into()),
+        ColumnEncoding::List { fill } => {
+            (format!("a list of {} numbers", fill.len()), "the means".into())
+        }
+        ColumnEncoding::Categories { values } => {
+            (format!("{} categories, one-hot", values.len()), "zeros".into())
+        }
+        ColumnEncoding::Array { width } => {
+            (format!("{width} numbers per node, in the nodes' order"), "zeros".into())
+        }
+        ColumnEncoding::Indices { width } => {
+            (format!("{width} features of 0 or 1"), "zeros".into())
+        }
+    };
+    text.extend((empty > 0).then(|| format!("; {empty} empty, filled with {filling}")));
+    text.extend((unseen > 0).then(|| format!("; {unseen} unseen, left as zeros")));
+    text
+}
+
+/// A line per column. A run of columns with the same fate shares one.
+pub(super) fn summary(table: &Table, rows: u64, fates: &[String]) -> String {
+    let (mut lines, mut first) = (Vec::new(), 0);
+    let name = |column: usize| match &*table.names[column] {
+        name if table.has_header && !name.is_empty() => name.chars().take(40).collect(),
+        _ => format!("column {}", column + 1),
+    };
+    for run in fates.chunk_by(|a, b| a == b) {
+        let last = first + run.len() - 1;
+        match run.len() {
+            ..=3 => lines.extend((first..=last).map(|column| (name(column), run[0].clone()))),
+            count => lines.push((
+                format!("{} to {}", name(first), name(last)),
+                format!("{} ({count} columns)", run[0]),
+            )),
+        }
+        first = last + 1;
+    }
+    let width = lines.iter().map(|it| it.0.chars().count()).max().unwrap_or(0);
+    let lines: String =
+        lines.iter().map(|(name, fate)| format!("\n  {name:width$}  {fate}")).collect();
+    let comments = match table.comments_like_rows.load(Relaxed) {
+        0 => String::new(),
+        count => format!(
+            "\n  {count} lines that start with # are taken as comments; quote the first cell of any that is a row"
+        ),
+    };
+    format!("{}: {rows} rows, {}{lines}{comments}", table.path.display(), table.description)
+}
