@@ -68,15 +68,9 @@ class Schedule:
         )
 
 
-def storage_settings(
-    features_on: str, cpu_cache_size: float | str | None, cache_policy: str | None
-) -> dict[str, str | None]:
-    given = {
-        "features_on": features_on,
-        "cpu_cache_size": cpu_cache_size,
-        "cache_policy": cache_policy,
-    }
-    return {key: None if value is None else str(value) for key, value in given.items()}
+def storage_settings(**given: object) -> dict[str, str]:
+    """Those that are given, as the command line takes them."""
+    return {key: str(value) for key, value in given.items() if value is not None}
 
 
 def thread_count(threads: int | None) -> int:

@@ -150,7 +150,9 @@ class Loader(EpochLoader):
             fanouts_by_hop(num_neighbors, dataset.relations),
             {"labor": labor if sampler == "labor" else None},
             schedule,
-            storage_settings(features_on, cpu_cache_size, cache_policy),
+            storage_settings(
+                features_on=features_on, cpu_cache_size=cpu_cache_size, cache_policy=cache_policy
+            ),
         )
         tables = map(dataset._native.features, range(len(dataset.node_types) if features else 0))
         self._tables = {number: table for number, table in enumerate(tables) if table is not None}

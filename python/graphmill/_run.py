@@ -13,10 +13,12 @@ import numpy as np
 from graphmill import _native
 from graphmill._arrays import Array, as_array, is_tensor, whole_number
 from graphmill._dataset import Dataset, PathLike, as_dataset
+from graphmill._epochs import storage_settings
 from graphmill._progress import Progress
 from graphmill._temporary import TemporaryFolder
 
 NPY_HEADER_BYTES = 4096
+STORAGE_KEYS = ("memory", "features_on", "cpu_cache_size", "cache_policy", "temp_dir")
 ALIASES = {
     "num_epochs": "epochs",
     "hidden_channels": "hidden",
@@ -63,6 +65,7 @@ def train(
         raise ValueError("give recipe or config, not both")
     if resume and out is None:
         raise ValueError("resume needs out, the folder of the run")
+    storage = storage_settings(**{key: options.pop(key, None) for key in STORAGE_KEYS})
     given: dict[str, Any] = {}
     for spelled, value in options.items():
         key, value = ALIASES.get(spelled, spelled), _plain(value)
@@ -74,7 +77,12 @@ def train(
     for key, value in given.items():
         if isinstance(value, float) and not np.isfinite(value):
             raise ValueError(f"{key} must be a finite number, not {value}")
-    settings = {"recipe": recipe, "config": config, "options": json.dumps(given)}
+    settings = {
+        "recipe": recipe,
+        "config": config,
+        "options": json.dumps(given),
+        "storage": storage,
+    }
 
     dataset = None if isinstance(data, str | os.PathLike) else as_dataset(data)
     temporary = TemporaryFolder() if out is None else None

@@ -163,7 +163,9 @@ class NeighborLoader(EpochLoader, torch_geometric.loader.NeighborLoader):
             "latest": latest,
             "induced": kind == "induced",
         }
-        storage = storage_settings(features_on, cpu_cache_size, cache_policy)
+        storage = storage_settings(
+            features_on=features_on, cpu_cache_size=cpu_cache_size, cache_policy=cache_policy
+        )
         is_for_disk = features_on == "disk" or (cpu_cache_size, cache_policy) != (None, None)
         if is_for_disk and not isinstance(data, Dataset):
             raise ValueError("features on disk need a graphmill.Dataset; see Dataset.from_pyg")

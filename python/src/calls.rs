@@ -62,8 +62,17 @@ pub fn long_call<T: Send>(
     observer: Option<&Bound<'_, PyAny>>,
     work: impl FnOnce(&Context) -> PyResult<T> + Send,
 ) -> PyResult<T> {
+    long_call_in(py, Context::new(threads).map_err(exception)?, observer, work)
+}
+
+/// The same, in a context that the caller has set up.
+pub fn long_call_in<T: Send>(
+    py: Python<'_>,
+    context: Context,
+    observer: Option<&Bound<'_, PyAny>>,
+    work: impl FnOnce(&Context) -> PyResult<T> + Send,
+) -> PyResult<T> {
     let (sender, events) = channel();
-    let context = Context::new(threads).map_err(exception)?;
     let context = context.on_event(move |event| drop(to_json(event).map(|it| sender.send(it))));
     let (stop, mut events) = (context.stop_flag(), Mutex::new(events));
     std::thread::scope(|scope| {

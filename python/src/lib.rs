@@ -6,6 +6,7 @@ mod dataset;
 mod loader;
 mod memory;
 mod runs;
+mod storage;
 
 use pyo3::prelude::*;
 

@@ -1,12 +1,9 @@
 //! The loaders' graph, their settings, and their batches as arrays of bytes.
 
 use std::num::NonZeroU32;
-use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError, TryLockError};
 use std::task::Poll;
 
-use graphmill::Storage;
-use graphmill_dataset::Size;
 use graphmill_loader::{
     Buffer, Column, EdgeList, Indices, RowsOf, Sampling, Schedule, Seeds, SubgraphOptions, Topology,
 };
@@ -18,6 +15,7 @@ use pyo3::prelude::*;
 use crate::calls::{SIGNAL_INTERVAL, loader_exception, long_call};
 use crate::dataset::Dataset;
 use crate::memory::{Bytes, Held, give};
+use crate::storage::StorageArgument;
 
 #[derive(FromPyObject)]
 enum IndexArray<'py> {
@@ -94,33 +92,6 @@ pub struct ScheduleArgument {
     drop_last: bool,
     rank: usize,
     ranks: usize,
-}
-
-/// Each setting as the command line takes it.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct StorageArgument {
-    features_on: Option<String>,
-    cpu_cache_size: Option<String>,
-    cache_policy: Option<String>,
-}
-
-impl StorageArgument {
-    fn parsed(&self) -> PyResult<Storage> {
-        fn parse<T: FromStr<Err = String>>(
-            name: &str,
-            text: &Option<String>,
-        ) -> PyResult<Option<T>> {
-            let parsed = text.as_deref().map(str::parse).transpose();
-            parsed.map_err(|problem| PyValueError::new_err(format!("{name}: {problem}")))
-        }
-        let mut storage = Storage::default();
-        storage.features_on = parse("features_on", &self.features_on)?;
-        storage.cpu_cache_size =
-            parse::<Size>("cpu_cache_size", &self.cpu_cache_size)?.map(|it| it.0);
-        storage.cache_policy = parse("cache_policy", &self.cache_policy)?;
-        Ok(storage)
-    }
 }
 
 #[pyclass(frozen, module = "graphmill._native")]

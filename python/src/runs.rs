@@ -3,14 +3,15 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use graphmill::{Options, Output, Prediction, internal};
+use graphmill::{Context, Options, Output, Prediction, internal};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::calls::{exception, long_call};
+use crate::calls::{exception, long_call, long_call_in};
 use crate::dataset::lend_table;
 use crate::memory::Bytes;
+use crate::storage::StorageArgument;
 
 /// The `graphmill` command; returns its exit status.
 #[pyfunction]
@@ -25,6 +26,7 @@ pub struct SettingsArgument {
     config: Option<PathBuf>,
     /// JSON, with the keys of a configuration file.
     options: String,
+    storage: StorageArgument,
 }
 
 /// Returns the `done` line.
@@ -61,8 +63,10 @@ pub fn train(
             if resume { Output::Resume(&out) } else { Output::New(&out) },
         )
     };
+    let context =
+        Context::new(threads).map_err(exception)?.with_storage(settings.storage.parsed()?);
     let outcome =
-        long_call(py, threads, Some(observer), |context| train(context).map_err(exception))?;
+        long_call_in(py, context, Some(observer), |context| train(context).map_err(exception))?;
     Ok(serde_json::json!(outcome).to_string())
 }
 

@@ -167,3 +167,10 @@ def test_other_threads_run_meanwhile_and_ctrl_c_saves_a_checkpoint(tmp_path):
 def test_errors_arrive_as_fitting_exceptions(arguments, kind, words):
     with pytest.raises(kind, match=words):
         train(**{"data": "demo"} | arguments)
+
+
+def test_storage_keywords_change_no_result():
+    memory = graphmill.train("demo", epochs=1, progress=False)
+    disk = graphmill.train("demo", epochs=1, progress=False, cpu_cache_size="1MiB", memory=64)
+    assert disk.history[0]["train_hit_rate"] > 0
+    assert (disk.scores, disk.history[0]["loss"]) == (memory.scores, memory.history[0]["loss"])

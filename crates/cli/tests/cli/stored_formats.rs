@@ -42,3 +42,15 @@ fn embeddings_of_version_1_are_matched_to_another_graph() {
     sandbox.ok("predict bare --data bare-newer --probabilities --out now.csv").says("1 of the 13");
     assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("bare.csv").concat());
 }
+
+#[test]
+fn tables_of_version_1_are_encoded_as_they_were() {
+    let sandbox = sample("v1-tables");
+    sandbox.ok("import --nodes users.csv --edges follows.csv --like data --out newer");
+    for data in ["data", "newer"] {
+        sandbox.ok(&format!("predict run --data {data} --probabilities --out now.csv"));
+        assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("run.csv").concat());
+    }
+    sandbox.ok("import --nodes users.csv --edges follows.csv --ignore plan --out other");
+    sandbox.fails("evaluate run --data other", 1, &["encoded differently"]);
+}

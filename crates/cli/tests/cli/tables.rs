@@ -273,3 +273,10 @@ fn nothing_that_only_looks_like_a_feature_or_an_id_is_taken_for_one() {
         table("id,label", |it| format!("{it},{}", ["TRUE", "FALSE", "NA"][it as usize % 3]));
     assert_eq!(classes(&imported(&flags, both))[..3], [1, 0, -1]);
 }
+
+#[test]
+fn values_that_look_alike_are_pointed_out() {
+    let sandbox = with_tables("id,city,label\n1,Oslo,a\n2,Oslo,A\n3,Oslo,a\n4,oslo.,a\n", "1,2\n");
+    let printed = sandbox.ok("import --nodes nodes --edges edges --out data");
+    printed.says(r#""Oslo" and "oslo." are two of them"#).says(r#""A" and "a" are taken as two"#);
+}

@@ -1,10 +1,12 @@
 //! Telling the user what was made of each column.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use graphmill_dataset::ColumnEncoding;
 
 use super::table::Table;
+use crate::shown;
 
 /// For one column, or the side file.
 #[derive(Clone, Copy, Default)]
@@ -12,6 +14,15 @@ pub(super) struct Counts {
     pub empty: u64,
     /// Values that the earlier data set has no feature for.
     pub unseen: u64,
+}
+
+/// Two of `values` that differ only in letter case or a final full stop, in words.
+pub(super) fn look_alikes(values: &[String]) -> Option<String> {
+    let mut seen = HashMap::new();
+    values.iter().find_map(|value| {
+        let earlier = seen.insert(value.trim_end_matches(['.', ' ']).to_lowercase(), value)?;
+        Some(format!("{} and {}", shown(earlier), shown(value)))
+    })
 }
 
 pub(super) fn describe(encoding: &ColumnEncoding, Counts { empty, unseen }: Counts) -> String {
@@ -31,6 +42,9 @@ pub(super) fn describe(encoding: &ColumnEncoding, Counts { empty, unseen }: Coun
             (format!("{width} features of 0 or 1"), "zeros".into())
         }
     };
+    if let ColumnEncoding::Categories { values } = encoding {
+        text.extend(look_alikes(values).map(|it| format!("; {it} are two of them")));
+    }
     text.extend((empty > 0).then(|| format!("; {empty} empty, filled with {filling}")));
     text.extend((unseen > 0).then(|| format!("; {unseen} unseen, left as zeros")));
     text

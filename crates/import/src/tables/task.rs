@@ -6,6 +6,7 @@ use graphmill_dataset::{Dataset, Split, TaskKind};
 
 use super::ids::IdTable;
 use super::nodes::Nodes;
+use super::summary::look_alikes;
 use super::task_cells::Cells;
 use super::values::is_missing;
 use crate::builder::Builder;
@@ -28,14 +29,12 @@ pub(super) struct Task {
 /// Notes on classes that are probably not meant.
 fn doubts(names: &[String]) -> impl Iterator<Item = String> {
     let placeholder = names.iter().find(|it| is_missing(it) || (*it == "-1" && names.len() > 2));
-    let mut seen = HashMap::new();
-    let twins = names.iter().find_map(|name| Some((seen.insert(name.to_lowercase(), name)?, name)));
     let placeholder = placeholder.map(|it| {
         format!("{} is taken as a class; leave the cell empty if it means no label", shown(it))
     });
-    placeholder.into_iter().chain(
-        twins.map(|(a, b)| format!("{} and {} are taken as two classes", shown(a), shown(b))),
-    )
+    placeholder
+        .into_iter()
+        .chain(look_alikes(names).map(|it| format!("{it} are taken as two classes")))
 }
 
 impl Task {
