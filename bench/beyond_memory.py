@@ -12,6 +12,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from measure import measure
@@ -45,7 +46,11 @@ def stream_graph(folder: Path, pairs: int) -> None:
             file.write(ends.data)
     features = np.eye(CLASSES, dtype=np.float16)[classes]
     features[-SEEDS:] = 0
-    arrays = {"feat": features, "seeds": np.arange(NODES)[-SEEDS:], "labels": classes[-SEEDS:]}
+    arrays: dict[str, Any] = {
+        "feat": features,
+        "seeds": np.arange(NODES)[-SEEDS:],
+        "labels": classes[-SEEDS:],
+    }
     entries = {
         it: {"name": it, "format": "numpy", "path": f"{it}.npy"} for it in (*arrays, "edges")
     }
