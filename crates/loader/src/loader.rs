@@ -269,7 +269,8 @@ impl Loader {
         let gather = |column: &Column| {
             let rows = match column.rows_of {
                 RowsOf::Seeds => &parts[0].nodes[self.seed_type][..seeds.len() * size_of::<i64>()],
-                RowsOf::Features(_) if self.disk.is_some() => &[],
+                // The stage that reads the disk fills it in.
+                RowsOf::Features(_) if self.disk.is_some() => return self.buffers.take(0, 0),
                 RowsOf::Nodes(node_type) | RowsOf::Features(node_type) => {
                     &parts[0].nodes[node_type]
                 }
