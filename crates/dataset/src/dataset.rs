@@ -191,6 +191,7 @@ impl Dataset {
                     destination: stored.destination,
                     has_self_loops: entry.self_loops > 0,
                     csc: Csc { offsets: stored.offsets.values(), sources: stored.sources.values() },
+                    held: None,
                 })
                 .collect(),
         }

@@ -1,5 +1,7 @@
 //! The typed graph, as borrowed slices. A homogeneous graph is one node type and one relation.
 
+use crate::NodeSet;
+
 /// The most nodes that one type can have: ids are 32 bits, and the last value means "none".
 pub const MAX_NODES: u64 = u32::MAX as u64 - 1;
 
@@ -62,8 +64,24 @@ pub struct Relation<'a> {
     pub destination: usize,
     /// Whether any node is its own neighbour.
     pub has_self_loops: bool,
-    /// The edges.
+    /// The edges: a list per destination that is held.
     pub csc: Csc<'a>,
+    /// In a part, the destinations that it holds. Sources keep their ids in the whole graph.
+    pub held: Option<&'a NodeSet>,
+}
+
+impl<'a> Relation<'a> {
+    /// Which of the lists is that of `node`, if it is held.
+    #[inline]
+    pub fn row(&self, node: u32) -> Option<u32> {
+        self.held.map_or(Some(node), |held| held.find(node))
+    }
+
+    /// The sources of the edges into `node`, or `None` if it is not held or the offsets are damaged.
+    #[inline]
+    pub fn neighbors(&self, node: u32) -> Option<&'a [u32]> {
+        self.csc.neighbors(self.row(node)?)
+    }
 }
 
 /// The topology of a data set.
@@ -81,7 +99,8 @@ impl<'a> Graph<'a> {
         let nodes = csc.offsets.len() as u32 - 1;
         let is_loop = |node| csc.neighbors(node).is_some_and(|list| list.contains(&node));
         let has_self_loops = (0..nodes).any(is_loop);
-        let relation = Relation { name: "to", source: 0, destination: 0, has_self_loops, csc };
+        let relation =
+            Relation { name: "to", source: 0, destination: 0, has_self_loops, csc, held: None };
         Self { node_counts: vec![nodes], relations: vec![relation] }
     }
 }

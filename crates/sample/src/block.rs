@@ -122,13 +122,13 @@ impl<'a> BlockBuilder<'a> {
 }
 
 fn degrees(relation: &Relation<'_>, nodes: &[u32], destinations: usize) -> Option<Degrees> {
-    let without_loops = map_lists(relation.csc, nodes, |node, list| {
+    let without_loops = map_lists(relation, nodes, |node, list| {
         let loops = || {
             let first = list.partition_point(|&source| source < node);
             list[first..].iter().take_while(|&&source| source == node).count()
         };
         (list.len() - if relation.has_self_loops { loops() } else { 0 }) as u32
     })?;
-    let stored = map_lists(relation.csc, &nodes[..destinations], |_, list| list.len() as u32)?;
+    let stored = map_lists(relation, &nodes[..destinations], |_, list| list.len() as u32)?;
     Some(Degrees { without_loops, stored })
 }

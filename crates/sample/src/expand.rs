@@ -1,6 +1,6 @@
 //! One hop over one relation: count the picks, lay them out, fill them in parallel.
 
-use graphmill_dataset::{Csc, Relation};
+use graphmill_dataset::Relation;
 use rayon::prelude::*;
 
 use crate::{Edges, Error, Key, prefetch};
@@ -67,7 +67,7 @@ pub trait Sampler: Sync {
 
 /// Applies `describe` to each node and its neighbour list, or gives `None` if a list is damaged.
 pub(crate) fn map_lists<'a, T: Send + Clone + Default>(
-    csc: Csc<'a>,
+    relation: &Relation<'a>,
     nodes: &[u32],
     describe: impl Fn(u32, &'a [u32]) -> T + Sync,
 ) -> Option<Vec<T>> {
@@ -75,10 +75,10 @@ pub(crate) fn map_lists<'a, T: Send + Clone + Default>(
     let pieces = results.par_chunks_mut(NODES_PER_TASK).zip(nodes.par_chunks(NODES_PER_TASK));
     pieces.try_for_each(|(results, nodes)| {
         for (at, result) in results.iter_mut().enumerate() {
-            if let Some(&coming) = nodes.get(at + OFFSETS_AHEAD) {
-                prefetch(csc.offsets, coming as usize);
+            if let Some(coming) = nodes.get(at + OFFSETS_AHEAD).and_then(|&it| relation.row(it)) {
+                prefetch(relation.csc.offsets, coming as usize);
             }
-            *result = describe(nodes[at], csc.neighbors(nodes[at])?);
+            *result = describe(nodes[at], relation.neighbors(nodes[at])?);
         }
         Some(())
     })?;
@@ -94,7 +94,7 @@ pub(crate) fn expand_with<S: Default>(
     choose: impl Fn(&mut S, u32, &[u32], &mut [u32]) + Sync,
 ) -> Result<Edges, Error> {
     let damaged = || Error::Damaged { relation: hop.relation_id };
-    let lists = map_lists(hop.relation.csc, frontier, |_, list| list).ok_or_else(damaged)?;
+    let lists = map_lists(hop.relation, frontier, |_, list| list).ok_or_else(damaged)?;
 
     let mut offsets = Vec::with_capacity(frontier.len() + 1);
     let mut edges = 0;

@@ -8,19 +8,19 @@ mod expand;
 mod id_map;
 mod labor;
 mod neighbor;
-mod node_set;
 pub mod pipeline;
 mod prefetch;
 mod random;
+mod reach;
 
 pub use block::{Block, BlockBuilder, Degrees, Edges};
 pub use expand::{Draw, Fanout, Hop, Sampler};
 pub use id_map::IdMap;
 pub use labor::LaborSampler;
 pub use neighbor::{NeighborSampler, choose_uniformly};
-pub use node_set::NodeSet;
 pub use prefetch::{prefetch, prefetch_all};
 pub use random::{Key, Purpose};
+pub use reach::with_neighbors;
 
 /// Why a sample could not be drawn.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroU32;
 
-use graphmill_dataset::{Csc, CscBuf, Graph, Relation};
+use graphmill_dataset::{Csc, CscBuf, Graph, NodeSet, Relation};
 use graphmill_sample::Fanout::{All, AtMost};
 use graphmill_sample::{
-    Block, BlockBuilder, Draw, Error, Fanout, Key, LaborSampler, NeighborSampler, NodeSet, Purpose,
-    Sampler, check_seed,
+    Block, BlockBuilder, Draw, Error, Fanout, Key, LaborSampler, NeighborSampler, Purpose, Sampler,
+    check_seed, with_neighbors,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -56,7 +56,7 @@ fn random_edges(nodes: u32, edges: u64, seed: u64) -> CscBuf {
 }
 
 fn relation(source: usize, destination: usize, csc: &CscBuf) -> Relation<'_> {
-    Relation { name: "to", source, destination, has_self_loops: true, csc: csc.view() }
+    Relation { name: "to", source, destination, has_self_loops: true, csc: csc.view(), held: None }
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn damaged_lists_are_errors() {
             let error = try_sample(&graph, sampler, &[0], &[All], 0).unwrap_err();
             assert_eq!(error, Error::Damaged { relation: 0 });
         }
-        assert!(NodeSet::with_neighbors(&[NodeSet::new(2, &[0])], &graph, &[All]).is_err());
+        assert!(with_neighbors(&[NodeSet::new(2, &[0])], &graph, &[All]).is_err());
     }
 }
 
@@ -220,7 +220,7 @@ proptest! {
             prop_assert_eq!(&block.nodes[0], &seen);
             if fanout == All {
                 let start = [NodeSet::new(nodes, &frontier)];
-                let set = &NodeSet::with_neighbors(&start, &graph, &[All]).unwrap()[0];
+                let set = &with_neighbors(&start, &graph, &[All]).unwrap()[0];
                 prop_assert_eq!(set.nodes().len(), seen.len());
                 prop_assert!(seen.iter().all(|&it| set.nodes()[set.rank(it) as usize] == it));
             }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use graphmill_dataset::Graph;
-use graphmill_sample::{Fanout, NodeSet};
+use graphmill_dataset::{Graph, NodeSet};
+use graphmill_sample::Fanout;
 
 /// A chunk ends at this many edges, or when its destinations or its sources could hold this many values.
 const CHUNK_EDGES: usize = 1 << 20;
@@ -27,7 +27,7 @@ fn neighbors<'a>(
         graph.relations.iter().zip(fanouts).filter(move |(it, fanout)| {
             it.destination == node_type && **fanout != Fanout::AtMost(0)
         });
-    taken.map(move |(it, _)| (it.source, it.csc.neighbors(node).unwrap_or_default()))
+    taken.map(move |(it, _)| (it.source, it.neighbors(node).unwrap_or_default()))
 }
 
 /// Chunks follow from the graph and the widths alone, so memory cannot change the arithmetic.

@@ -4,9 +4,10 @@
 use std::ops::Range;
 use std::path::Path;
 
+use graphmill_dataset::NodeSet;
 use graphmill_kernels::{Device, Rows, Source};
 use graphmill_models::{LayerPass, Model, Reads};
-use graphmill_sample::{Draw, Fanout, Key, NeighborSampler, NodeSet, Purpose};
+use graphmill_sample::{Draw, Fanout, Key, NeighborSampler, Purpose};
 
 use super::chunks::{CHUNK_VALUES, Chunk, chunks, next_sweep};
 use super::layer_rows::{LayerRows, RowsWriter};

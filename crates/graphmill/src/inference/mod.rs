@@ -11,10 +11,10 @@ mod operand;
 use std::cell::Cell;
 use std::path::PathBuf;
 
-use graphmill_dataset::Size;
+use graphmill_dataset::{NodeSet, Size};
 use graphmill_kernels::Device;
 use graphmill_models::{LayerPass, Model};
-use graphmill_sample::{Fanout, NodeSet};
+use graphmill_sample::{Fanout, with_neighbors};
 
 use self::layer::Layer;
 pub(crate) use self::layer_rows::RowsWriter;
@@ -50,7 +50,7 @@ impl<'a, D: Device> Inference<'a, D> {
         });
         let mut needed = vec![answer.collect::<Vec<_>>()];
         for fanouts in fanouts.iter().rev() {
-            let wider = context.compute(|| NodeSet::with_neighbors(&needed[0], graph, fanouts));
+            let wider = context.compute(|| with_neighbors(&needed[0], graph, fanouts));
             needed.insert(0, wider.map_err(|error| Error::from_sampling(error, dataset))?);
         }
         Ok(Self { problem, needed, fanouts, has_spilled: Cell::new(false), reserved: 0 })

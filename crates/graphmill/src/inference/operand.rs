@@ -1,8 +1,8 @@
 //! One of the tables that a layer reads, wherever it lies.
 
+use graphmill_dataset::NodeSet;
 use graphmill_dataset::Table;
 use graphmill_kernels::Device;
-use graphmill_sample::NodeSet;
 
 use super::layer_rows::LayerRows;
 use crate::Result;

@@ -8,10 +8,10 @@ mod rows;
 
 use std::path::{Path, PathBuf};
 
+use graphmill_dataset::NodeSet;
 use graphmill_dataset::durable::StagedFile;
 use graphmill_kernels::{Cpu, Device};
 use graphmill_models::Model;
-use graphmill_sample::NodeSet;
 
 use self::rows::{Layout, RowWriter};
 use crate::data::Data;

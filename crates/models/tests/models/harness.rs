@@ -75,6 +75,7 @@ impl Toy {
             source: it.source,
             destination: it.destination,
             has_self_loops: true,
+            held: None,
             csc: edges.view(),
         });
         let node_counts = self.schema.node_types.iter().map(|it| it.count).collect();
