@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Seek, Write};
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
@@ -17,6 +17,7 @@ use crate::{ArrayEntry, Error, IoContext, Link, Result, WriteBehind, durable, ma
 const VERIFY_ON_OPEN_BYTES: usize = 32 << 20;
 /// Whole, aligned writes of this size let the kernel cache the file in huge pages.
 const WRITE_BYTES: usize = 4 << 20;
+const STREAM_BYTES: usize = 1 << 20;
 
 /// A mapped `.npy` file that agrees with its manifest entry.
 #[derive(Debug)]
@@ -110,7 +111,25 @@ impl Array {
     }
 
     pub fn verify(&self) -> Result<()> {
-        if checksum_text(xxh3_64(self.bytes())) == self.entry.xxh3 {
+        self.compare(xxh3_64(self.bytes()))
+    }
+
+    /// Shows `visit` the data in order, in whole `unit`s of bytes, and then verifies what it saw.
+    /// The file is read and not mapped, so that the process stays small.
+    pub fn stream(&self, unit: usize, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (file, step) = (durable::open_file(&self.path)?, STREAM_BYTES.next_multiple_of(unit));
+        let (mut buffer, mut checksum) = (vec![0; step.min(self.data.len())], Xxh3::new());
+        for start in self.data.clone().step_by(step) {
+            let chunk = &mut buffer[..step.min(self.data.end - start)];
+            file.read_exact_at(chunk, start as u64).cannot("read", &self.path)?;
+            checksum.update(chunk);
+            visit(chunk)?;
+        }
+        self.compare(checksum.digest())
+    }
+
+    fn compare(&self, checksum: u64) -> Result<()> {
+        if checksum_text(checksum) == self.entry.xxh3 {
             return Ok(());
         }
         Err(self.damaged("the contents do not match their checksum"))
@@ -175,22 +194,27 @@ impl<T: Element> ArrayWriter<T> {
     }
 
     /// Completes and syncs the file: a matrix with `columns`, or else a vector.
-    pub fn finish(mut self, columns: Option<usize>) -> Result<ArrayEntry> {
+    pub fn finish(self, columns: Option<usize>) -> Result<ArrayEntry> {
         let shape = match columns {
             Some(columns) => vec![self.elements / columns.max(1) as u64, columns as u64],
             None => vec![self.elements],
         };
+        self.finish_as(T::DTYPE, shape)
+    }
+
+    /// As [`finish`](Self::finish), for data that was appended as bytes.
+    pub(crate) fn finish_as(mut self, dtype: Dtype, shape: Vec<u64>) -> Result<ArrayEntry> {
         let complete = || {
             self.file.write(self.pending)?;
             let mut file = self.file.finish()?;
             file.rewind()?;
-            file.write_all(&Header::encode(T::DTYPE, &shape))?;
+            file.write_all(&Header::encode(dtype, &shape))?;
             file.sync_all()
         };
         complete().cannot("write", &self.path)?;
         let file = self.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let xxh3 = checksum_text(self.checksum.digest());
-        Ok(ArrayEntry { file, dtype: T::DTYPE, shape, xxh3, link: None })
+        Ok(ArrayEntry { file, dtype, shape, xxh3, link: None })
     }
 }
 

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use xxhash_rust::xxh3::Xxh3;
 
-use crate::NodeColumns;
 use crate::array::Array;
-use crate::manifest::{FORMAT, Manifest, RelationEntry};
-use crate::npy::{DATA_OFFSET, Dtype};
+use crate::manifest::{FORMAT, Manifest, relation_file};
+use crate::npy::Dtype;
+use crate::{ArrayEntry, NodeColumns, Part, parts};
 use crate::{Csc, Error, Graph, Ids, MANIFEST_FILE, MAX_NODES, Relation, Result, Table, Task};
 
 /// The nodes of one type.
@@ -19,7 +18,7 @@ pub struct NodeType {
     pub name: String,
     /// The number of nodes.
     pub count: u32,
-    /// A row per node, if the type has features.
+    /// A row per node, if the type has features; in a part, per node that it holds.
     pub features: Option<Table>,
     /// The user's ids.
     pub ids: Ids,
@@ -35,40 +34,61 @@ struct StoredRelation {
     sources: Array,
 }
 
-/// An open, memory-mapped data set.
+/// An open, memory-mapped data set, or one [`Part`] of one.
 #[derive(Debug)]
 pub struct Dataset {
     path: PathBuf,
+    /// Where the manifest, the ids and the task lie: `path`, or in parts the common folder.
+    common: PathBuf,
+    /// That of the whole graph.
     manifest: Manifest,
+    part: Option<Part>,
     node_types: Vec<NodeType>,
     relations: Vec<StoredRelation>,
     task: Option<Task>,
 }
 
 impl Dataset {
-    /// Whether `folder` claims to be a data set, sound or not.
+    /// Whether `folder` claims to be a data set, sound or not, or a folder within parts.
     pub fn is_at(folder: &Path) -> bool {
         let manifest = crate::durable::read_text(&folder.join(MANIFEST_FILE));
         manifest.is_ok_and(|text| text.contains(FORMAT.name))
-            || folder.join(crate::writer::relation_file(0, "offsets")).exists()
+            || folder.join(relation_file(0, "offsets")).exists()
+            || parts::describe_member(folder).is_some()
     }
 
     /// Maps the data set in `folder`, checking every header and size, and the checksum of every
     /// array that is small enough to read in milliseconds.
     pub fn open(folder: &Path) -> Result<Self> {
-        let manifest = Manifest::read(folder)?;
+        Self::assemble(folder, folder.to_owned(), Manifest::read(folder)?, None)
+    }
+
+    /// Takes the features and the relations from `part`, if there is one.
+    pub(crate) fn assemble(
+        path: &Path,
+        common: PathBuf,
+        manifest: Manifest,
+        part: Option<Part>,
+    ) -> Result<Self> {
+        let (folder, own_folder) = (&*common, part.as_ref().map_or(&*common, |it| &it.folder));
+        let held = |node_type: usize| match &part {
+            Some(part) => part.held(node_type).nodes().len() as u32,
+            None => manifest.node_types[node_type].count,
+        };
         let damaged = |problem: String| Error::damaged(folder.join(MANIFEST_FILE), problem);
         let mut names = HashSet::new();
         let mut node_types = Vec::new();
-        for entry in &manifest.node_types {
+        for (number, entry) in manifest.node_types.iter().enumerate() {
             if !names.insert(entry.name.clone()) || u64::from(entry.count) > MAX_NODES {
                 return Err(damaged(format!(
                     "node type '{}' is repeated or too large",
                     entry.name
                 )));
             }
-            let features = entry.features.as_ref();
-            let features = features.map(|it| Table::open(folder, it, entry.count)).transpose()?;
+            let features =
+                part.as_ref().map_or(&entry.features, |it| &it.manifest.features[number]);
+            let features = features.as_ref().map(|it| Table::open(own_folder, it, held(number)));
+            let features = features.transpose()?;
             if let Some(columns) = &entry.columns {
                 let widths = columns.features.iter().map(|column| column.encoding.width());
                 if widths.fold(0, usize::saturating_add)
@@ -94,15 +114,19 @@ impl Dataset {
         };
 
         let mut relations = Vec::new();
-        for entry in &manifest.relations {
-            if !names.insert(triplet(entry)) {
-                return Err(damaged(format!("relation '{}' is repeated", triplet(entry))));
+        for (number, entry) in manifest.relations.iter().enumerate() {
+            if !names.insert(entry.triplet()) {
+                return Err(damaged(format!("relation '{}' is repeated", entry.triplet())));
             }
             let (source, destination) = (find(&entry.source)?, find(&entry.destination)?);
-            let length = Some(u64::from(node_types[destination].count) + 1);
-            let offsets = Array::open(folder, &entry.offsets)?.expect(Dtype::U64, &[length])?;
-            let sources = Array::open(folder, &entry.sources)?.expect(Dtype::U32, &[None])?;
-            let (bounds, edges) = (offsets.values::<u64>(), entry.sources.shape[0]);
+            let (offsets, sources) = match part.as_ref().map(|it| &it.manifest.relations[number]) {
+                Some(lists) => (&lists.offsets, &lists.sources),
+                None => (&entry.offsets, &entry.sources),
+            };
+            let length = Some(u64::from(held(destination)) + 1);
+            let offsets = Array::open(own_folder, offsets)?.expect(Dtype::U64, &[length])?;
+            let sources = Array::open(own_folder, sources)?.expect(Dtype::U32, &[None])?;
+            let (bounds, edges) = (offsets.values::<u64>(), sources.entry.shape[0]);
             if (bounds.first(), bounds.last()) != (Some(&0), Some(&edges)) {
                 return Err(offsets.damaged(format!("the offsets do not run from 0 to {edges}")));
             }
@@ -113,18 +137,41 @@ impl Dataset {
             Task::open(folder, entry, node_type, node_types[node_type].count)
         });
         let task = task.transpose()?;
-        Ok(Self { path: folder.to_owned(), manifest, node_types, relations, task })
+        Ok(Self { path: path.to_owned(), common, manifest, part, node_types, relations, task })
+    }
+
+    /// The arrays that it is made of, each with its folder.
+    fn arrays(&self) -> Vec<(&Path, &ArrayEntry)> {
+        let (common, own) = match &self.part {
+            Some(part) => (self.manifest.id_and_task_arrays(), part.arrays(&self.common)),
+            None => (self.manifest.arrays(), Vec::new()),
+        };
+        common.into_iter().map(|entry| (&*self.common, entry)).chain(own).collect()
     }
 
     /// Reads every array and compares it with its checksum.
     pub fn verify(&self) -> Result<()> {
-        let arrays = self.manifest.arrays();
-        arrays.par_iter().try_for_each(|entry| Array::open(&self.path, entry)?.verify())
+        let arrays = self.arrays().into_par_iter();
+        let result = arrays.try_for_each(|(folder, entry)| Array::open(folder, entry)?.verify());
+        result.map_err(|error| self.with_way_out(error))
     }
 
-    /// The folder.
+    fn with_way_out(&self, error: Error) -> Error {
+        if self.part.is_some() { parts::with_way_out(error) } else { error }
+    }
+
+    pub(crate) fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// The folder; of a part, the one above it.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Which part this is, unless it is the whole graph.
+    pub fn part(&self) -> Option<&Part> {
+        self.part.as_ref()
     }
 
     /// The name given at import.
@@ -147,21 +194,15 @@ impl Dataset {
         self.manifest.relations[relation].columns.as_ref()
     }
 
-    /// A digest of the contents: equal for two imports of one source, wherever they lie.
+    /// A digest of the contents: equal for two imports of one source, wherever they lie, and for
+    /// their parts.
     pub fn fingerprint(&self) -> String {
-        let mut digest = Xxh3::new();
-        for array in self.manifest.arrays() {
-            digest.update(format!("{} {:?} {};", array.dtype, array.shape, array.xxh3).as_bytes());
-        }
-        format!("{:016x}", digest.digest())
+        self.manifest.fingerprint()
     }
 
     /// The size of the arrays on disk, linked ones included.
     pub fn bytes(&self) -> u64 {
-        let data = |entry: &crate::ArrayEntry| {
-            entry.shape.iter().product::<u64>() * entry.dtype.size() as u64
-        };
-        self.manifest.arrays().into_iter().map(|entry| DATA_OFFSET as u64 + data(entry)).sum()
+        self.arrays().into_iter().map(|(_, entry)| entry.file_bytes()).sum()
     }
 
     /// The node types.
@@ -176,7 +217,12 @@ impl Dataset {
 
     /// The name of a relation in the form `source:name:destination`.
     pub fn triplet(&self, relation: usize) -> String {
-        triplet(&self.manifest.relations[relation])
+        self.manifest.relations[relation].triplet()
+    }
+
+    /// The edges of a relation in the whole graph.
+    pub fn edge_count(&self, relation: usize) -> u64 {
+        self.manifest.relations[relation].sources.shape[0]
     }
 
     /// The topology.
@@ -191,7 +237,7 @@ impl Dataset {
                     destination: stored.destination,
                     has_self_loops: entry.self_loops > 0,
                     csc: Csc { offsets: stored.offsets.values(), sources: stored.sources.values() },
-                    held: None,
+                    held: self.part.as_ref().map(|part| part.held(stored.destination)),
                 })
                 .collect(),
         }
@@ -201,10 +247,7 @@ impl Dataset {
     pub fn damaged_relation(&self, relation: usize) -> Error {
         let stored = &self.relations[relation];
         let cause = stored.offsets.verify().and_then(|()| stored.sources.verify());
-        cause.err().unwrap_or_else(|| stored.sources.damaged("a neighbour list is out of range"))
+        let otherwise = || stored.sources.damaged("a neighbour list is out of range");
+        self.with_way_out(cause.err().unwrap_or_else(otherwise))
     }
-}
-
-fn triplet(entry: &RelationEntry) -> String {
-    format!("{}:{}:{}", entry.source, entry.name, entry.destination)
 }

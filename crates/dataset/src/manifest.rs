@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
 
-use crate::npy::Dtype;
-use crate::{Error, NodeColumns, Result, TaskKind, durable};
+use crate::npy::{DATA_OFFSET, Dtype};
+use crate::{Error, NodeColumns, Parts, Result, TaskKind, durable, parts};
 
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";
@@ -41,7 +42,7 @@ pub struct Link {
     pub modified: i64,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub name: String,
     #[serde(default)]
@@ -53,7 +54,7 @@ pub(crate) struct Manifest {
     pub task: Option<TaskEntry>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct NodeTypeEntry {
     pub name: String,
     pub count: u32,
@@ -63,14 +64,14 @@ pub(crate) struct NodeTypeEntry {
     pub columns: Option<NodeColumns>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub(crate) enum IdsEntry {
     Integer { values: ArrayEntry },
     Text { offsets: ArrayEntry, bytes: ArrayEntry },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RelationEntry {
     pub source: String,
     pub name: String,
@@ -82,7 +83,7 @@ pub(crate) struct RelationEntry {
     pub columns: Option<[String; 2]>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TaskEntry {
     pub node_type: String,
     pub kind: TaskKind,
@@ -94,27 +95,79 @@ pub(crate) struct TaskEntry {
     pub test: ArrayEntry,
 }
 
+pub(crate) fn features_file(node_type: usize) -> String {
+    format!("nodes-{node_type}.features.npy")
+}
+
+pub(crate) fn relation_file(relation: usize, part: &str) -> String {
+    format!("relation-{relation}.{part}.npy")
+}
+
+impl ArrayEntry {
+    /// The size of its file.
+    pub(crate) fn file_bytes(&self) -> u64 {
+        let data = self.shape.iter().copied().fold(self.dtype.size() as u64, u64::saturating_mul);
+        data.saturating_add(DATA_OFFSET as u64)
+    }
+}
+
+impl NodeTypeEntry {
+    fn id_arrays(&self) -> Vec<&ArrayEntry> {
+        match &self.ids {
+            Some(IdsEntry::Integer { values }) => vec![values],
+            Some(IdsEntry::Text { offsets, bytes }) => vec![offsets, bytes],
+            None => Vec::new(),
+        }
+    }
+}
+
+impl RelationEntry {
+    pub fn triplet(&self) -> String {
+        format!("{}:{}:{}", self.source, self.name, self.destination)
+    }
+}
+
 impl Manifest {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(MANIFEST_FILE);
         if folder.is_dir() && !path.exists() {
-            return Err(Error::invalid(folder, format!("not a data set: no {MANIFEST_FILE}")));
+            let problem = if Parts::is_at(folder) {
+                "these are the parts of a partitioned data set, for a job with a rank per part; \
+                 name the whole data set here"
+                    .into()
+            } else {
+                format!("not a data set: no {MANIFEST_FILE}")
+            };
+            return Err(Error::invalid(folder, problem));
         }
-        FORMAT.read_json(&path)
+        FORMAT.read_json(&path).map_err(|error| {
+            parts::describe_member(folder).map_or(error, |what| Error::invalid(folder, what))
+        })
     }
 
+    /// All arrays, in the order that the fingerprint rests on.
     pub fn arrays(&self) -> Vec<&ArrayEntry> {
-        let mut arrays = Vec::new();
-        for node_type in &self.node_types {
-            arrays.extend(&node_type.features);
-            match &node_type.ids {
-                Some(IdsEntry::Integer { values }) => arrays.push(values),
-                Some(IdsEntry::Text { offsets, bytes }) => arrays.extend([offsets, bytes]),
-                None => {}
-            }
+        let types = self.node_types.iter();
+        let of_nodes = types.flat_map(|it| it.features.iter().chain(it.id_arrays()));
+        let of_edges = self.relations.iter().flat_map(|it| [&it.offsets, &it.sources]);
+        of_nodes.chain(of_edges).chain(self.task_arrays()).collect()
+    }
+
+    /// The arrays that partitioning leaves whole.
+    pub fn id_and_task_arrays(&self) -> Vec<&ArrayEntry> {
+        let ids = self.node_types.iter().flat_map(NodeTypeEntry::id_arrays);
+        ids.chain(self.task_arrays()).collect()
+    }
+
+    fn task_arrays(&self) -> impl Iterator<Item = &ArrayEntry> {
+        self.task.iter().flat_map(|it| [&it.labels, &it.train, &it.valid, &it.test])
+    }
+
+    pub fn fingerprint(&self) -> String {
+        let mut digest = Xxh3::new();
+        for array in self.arrays() {
+            digest.update(format!("{} {:?} {};", array.dtype, array.shape, array.xxh3).as_bytes());
         }
-        arrays.extend(self.relations.iter().flat_map(|entry| [&entry.offsets, &entry.sources]));
-        arrays.extend(self.task.iter().flat_map(|t| [&t.labels, &t.train, &t.valid, &t.test]));
-        arrays
+        format!("{:016x}", digest.digest())
     }
 }

@@ -103,7 +103,7 @@ macro_rules! elements {
         $(impl Element for $type { const DTYPE: Dtype = Dtype::$dtype; })*
     };
 }
-elements!(i8 => I8, i32 => I32, i64 => I64, u8 => U8, u32 => U32, u64 => U64);
+elements!(i8 => I8, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32, u64 => U64);
 elements!(f16 => F16, bf16 => Bf16, f32 => F32, f64 => F64);
 
 #[cfg(target_endian = "big")]

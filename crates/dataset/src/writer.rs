@@ -6,6 +6,7 @@ use std::path::Path;
 
 use crate::durable::{self, StagedFolder};
 use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, RelationEntry, TaskEntry};
+use crate::manifest::{features_file, relation_file};
 use crate::npy::{DATA_OFFSET, Element};
 use crate::{ArrayEntry, ArrayWriter, Csc, Dataset, Error, IoContext, Labels, Result};
 use crate::{MANIFEST_FILE, NodeColumns, Split, TaskKind};
@@ -41,10 +42,6 @@ pub struct CscWriter {
     destinations: u32,
     edges: u64,
     self_loops: u64,
-}
-
-pub(crate) fn relation_file(relation: usize, part: &str) -> String {
-    format!("relation-{relation}.{part}.npy")
 }
 
 impl CscWriter {
@@ -130,7 +127,7 @@ impl DatasetWriter {
 
     /// Starts the feature matrix of a node type; [`set_features`](Self::set_features) ends it.
     pub fn features<T: Element>(&self, node_type: usize) -> Result<ArrayWriter<T>> {
-        self.array(format!("nodes-{node_type}.features.npy"))
+        self.array(features_file(node_type))
     }
 
     /// Completes the feature matrix of a node type.

@@ -1,0 +1,185 @@
+//! A data set in parts: `common/`, which every rank needs, and a folder `part-N/` per rank.
+
+mod manifest;
+mod part;
+mod place;
+mod writer;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use self::manifest::{COMMON_FOLDER, COMMON_FORMAT, CommonManifest, PART_FORMAT};
+use self::manifest::{claims, owners_file, part_folder};
+use crate::array::Array;
+use crate::npy::Dtype;
+use crate::{ArrayEntry, Error, MANIFEST_FILE, Result, Task};
+
+pub use self::manifest::PartSummary;
+pub use self::part::Part;
+pub use self::writer::PartsWriter;
+
+/// The most parts: an owner is stored in 16 bits.
+pub const MAX_PARTS: usize = u16::MAX as usize;
+
+/// What `common/` tells of a partitioned data set, whichever parts lie beside it.
+#[derive(Debug)]
+pub struct Parts {
+    path: PathBuf,
+    manifest: CommonManifest,
+    task: Option<Task>,
+}
+
+/// A node type of the whole graph.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeTypeOutline<'a> {
+    /// The type's name.
+    pub name: &'a str,
+    /// The number of nodes.
+    pub count: u32,
+    /// The width and the stored type of its features, if it has any.
+    pub features: Option<(usize, Dtype)>,
+}
+
+impl Parts {
+    /// Whether `folder` claims to hold parts, sound and complete or not.
+    pub fn is_at(folder: &Path) -> bool {
+        let common = folder.join(COMMON_FOLDER);
+        let is_part = |entry: fs::DirEntry| {
+            entry.file_name().as_encoded_bytes().starts_with(b"part-")
+                && claims(&entry.path(), PART_FORMAT)
+        };
+        common.join(owners_file(0)).exists()
+            || claims(&common, COMMON_FORMAT)
+            || fs::read_dir(folder).is_ok_and(|entries| entries.flatten().any(is_part))
+    }
+
+    /// The number of parts, from the manifest of `common/` alone.
+    pub fn count(folder: &Path) -> Result<usize> {
+        Ok(CommonManifest::read(folder).map_err(with_way_out)?.parts.len())
+    }
+
+    /// Opens `common/`, with the checks of [`Dataset::open`](crate::Dataset::open).
+    pub fn open(folder: &Path) -> Result<Self> {
+        let open = || {
+            let (manifest, common) = (CommonManifest::read(folder)?, folder.join(COMMON_FOLDER));
+            open_owners(folder, &manifest)?;
+            let types = &manifest.whole.node_types;
+            let damaged = |problem| Error::damaged(common.join(MANIFEST_FILE), problem);
+            if types.is_empty() {
+                return Err(damaged("there is no node type"));
+            }
+            let task = manifest.whole.task.as_ref().map(|entry| {
+                let labelled = types.iter().position(|it| it.name == entry.node_type);
+                let labelled = labelled.ok_or_else(|| damaged("the labelled type is unknown"))?;
+                Task::open(&common, entry, labelled, types[labelled].count)
+            });
+            Ok(Self { task: task.transpose()?, path: folder.to_owned(), manifest })
+        };
+        open().map_err(with_way_out)
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The name of the data set.
+    pub fn name(&self) -> &str {
+        &self.manifest.whole.name
+    }
+
+    /// As [`Part::digest`].
+    pub fn digest(&self) -> &str {
+        &self.manifest.digest
+    }
+
+    /// The node types.
+    pub fn node_types(&self) -> impl Iterator<Item = NodeTypeOutline<'_>> {
+        self.manifest.whole.node_types.iter().map(|it| NodeTypeOutline {
+            name: &it.name,
+            count: it.count,
+            features: it.features.as_ref().map(|entry| (entry.shape[1] as usize, entry.dtype)),
+        })
+    }
+
+    /// Each relation's `source:name:destination`, and its edges in the whole graph.
+    pub fn relations(&self) -> impl Iterator<Item = (String, u64)> {
+        self.manifest.whole.relations.iter().map(|it| (it.triplet(), it.sources.shape[0]))
+    }
+
+    /// The labels and splits, unless the graph is unlabelled.
+    pub fn task(&self) -> Option<&Task> {
+        self.task.as_ref()
+    }
+
+    /// What each part holds.
+    pub fn summaries(&self) -> &[PartSummary] {
+        &self.manifest.parts
+    }
+
+    /// The size of the arrays in `common/`.
+    pub fn common_bytes(&self) -> u64 {
+        self.manifest.arrays().into_iter().map(ArrayEntry::file_bytes).fold(0, u64::saturating_add)
+    }
+
+    /// The parts whose folders are here. One that does not belong with `common/` is an error.
+    pub fn present(&self) -> Result<Vec<usize>> {
+        let numbers = 0..self.summaries().len();
+        (numbers.filter(|&number| part_folder(&self.path, number).exists()))
+            .map(|number| part::read_manifest(&self.path, number, &self.manifest).map(|_| number))
+            .collect::<Result<_>>()
+            .map_err(with_way_out)
+    }
+
+    /// Compares every array of `common/`, and of the parts that are here, with its checksum.
+    pub fn verify(&self) -> Result<()> {
+        let verify = |folder: PathBuf, arrays: Vec<&ArrayEntry>| {
+            arrays.par_iter().try_for_each(|entry| Array::open(&folder, entry)?.verify())
+        };
+        let verify_all = || {
+            verify(self.path.join(COMMON_FOLDER), self.manifest.arrays())?;
+            self.present()?.into_par_iter().try_for_each(|number| {
+                let manifest = part::read_manifest(&self.path, number, &self.manifest)?;
+                verify(part_folder(&self.path, number), manifest.arrays())
+            })
+        };
+        verify_all().map_err(with_way_out)
+    }
+}
+
+/// Maps the owners of each node type. All of them are read, so they are checked at any size.
+fn open_owners(parts: &Path, manifest: &CommonManifest) -> Result<Vec<Array>> {
+    let (folder, count) = (parts.join(COMMON_FOLDER), manifest.parts.len());
+    let open = |(entry, nodes): (&ArrayEntry, u32)| {
+        let array = Array::open(&folder, entry)?.expect(Dtype::U16, &[Some(nodes.into())])?;
+        array.verify()?;
+        match array.values::<u16>().iter().copied().max().filter(|&it| usize::from(it) >= count) {
+            Some(owner) => {
+                Err(array
+                    .damaged(format!("a node is given to part {owner}, but there are {count}")))
+            }
+            None => Ok(array),
+        }
+    };
+    let counts = manifest.whole.node_types.iter().map(|it| it.count);
+    manifest.owners.iter().zip(counts).map(open).collect()
+}
+
+/// Damage to parts is not mended by importing again.
+pub(crate) fn with_way_out(error: Error) -> Error {
+    let Error::Damaged { path, problem } = error else { return error };
+    Error::invalid(path, problem + "; the parts are damaged, so copy them or partition again")
+}
+
+/// Says what `folder` is, if it is `common/` or a part.
+pub(crate) fn describe_member(folder: &Path) -> Option<&'static str> {
+    if claims(folder, COMMON_FORMAT) {
+        Some("this is the common folder of a partitioned data set; name the folder above it")
+    } else if claims(folder, PART_FORMAT) {
+        Some("this is one part of a partitioned data set; name the folder above it")
+    } else {
+        None
+    }
+}
