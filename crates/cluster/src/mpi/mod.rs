@@ -1,0 +1,35 @@
+//! A job on MPI, whose library is loaded at run time and only under a launcher.
+
+mod backoff;
+#[allow(unsafe_code)]
+mod binding;
+#[allow(unsafe_code)]
+mod communicator;
+mod differences;
+mod error;
+#[allow(unsafe_code)]
+mod heartbeat;
+mod job;
+mod judge;
+mod launcher;
+mod lifetime;
+mod machine;
+mod search;
+#[allow(unsafe_code)]
+mod system;
+mod watchdog;
+mod world;
+
+pub use error::Error;
+pub use job::LongWork;
+pub use launcher::launched_copies;
+pub use machine::Machine;
+pub use search::describe_library;
+pub use world::{Ending, World};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A job must still end in order after one of its threads has panicked.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
