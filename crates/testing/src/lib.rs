@@ -1,5 +1,7 @@
 //! Small generated data sets for graphmill's tests.
 
+pub mod mpi;
+
 use std::path::Path;
 
 use graphmill_dataset::{CscBuf, DatasetWriter, Labels, NewTask};

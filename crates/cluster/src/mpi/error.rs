@@ -1,3 +1,7 @@
+const MATCH_THEM: &str = "set GRAPHMILL_MPI_LIB to the library that belongs to the launcher, use \
+    the mpiexec that belongs to the library, or give srun the --mpi=pmix or --mpi=pmi2 that the \
+    library needs";
+
 /// Why the copies of the program cannot work as one job.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -38,9 +42,7 @@ pub enum Error {
     /// The library does not see the copies that the launcher started.
     #[error(
         "{launcher} started this process as rank {} of {}, but {library} sees rank {} of {}, so \
-         the copies do not form one MPI job; set GRAPHMILL_MPI_LIB to the library that belongs to \
-         the launcher, use the mpiexec that belongs to the library, or give srun the --mpi=pmix \
-         or --mpi=pmi2 that the library needs",
+         the copies do not form one MPI job; {MATCH_THEM}",
         launched.0, launched.1, seen.0, seen.1
     )]
     Mismatch {
@@ -52,6 +54,14 @@ pub enum Error {
         library: String,
         /// The rank and the count by the library.
         seen: (usize, usize),
+    },
+    /// `MPI_Init` failed.
+    #[error("{library} could not start under {launcher}; if they are of two MPIs, {MATCH_THEM}")]
+    Refused {
+        /// The launcher's name.
+        launcher: &'static str,
+        /// The library's path.
+        library: String,
     },
     /// The library takes calls from one thread at a time.
     #[error(

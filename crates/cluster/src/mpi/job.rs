@@ -1,7 +1,6 @@
 //! What the threads of a rank share: the library, what the rank is doing, and the way to abort.
 
 use std::ffi::c_int;
-use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, PoisonError, RwLock};
@@ -11,7 +10,7 @@ use std::time::Duration;
 use super::binding::Mpi;
 use super::judge::Report;
 use super::lock;
-use super::system::{exit_now, host_name};
+use super::system::{exit_now, host_name, print_error};
 
 /// For the launcher to pass a message on, before it is told to kill the job.
 const DELIVERY: Duration = Duration::from_millis(100);
@@ -146,8 +145,7 @@ pub fn exit_with(message: &str, status: u8, last: impl FnOnce(u8)) -> ! {
         thread::sleep(ABORT_LIMIT);
         exit_now(status)
     });
-    // In one write, so that the lines of several ranks do not mix.
-    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
+    print_error(message);
     thread::sleep(DELIVERY);
     if timer.is_ok() {
         last(status);

@@ -10,7 +10,7 @@ use super::Error;
 use super::binding::Mpi;
 use super::job::exit_with;
 use super::launcher::Launch;
-use super::system::host_name;
+use super::system::{explaining_exit, host_name};
 use super::watchdog::{Clock, TICK, spawn};
 
 const FINALISE_LIMIT: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ impl MainThread {
         let (owns_mpi, limit) = (!mpi.is_initialised(), TURN * launch.rank.min(2) as u32);
         let thread = Self { tasks, mpi, owns_mpi };
         let result = thread.run(timeout.saturating_add(limit), move || {
-            if owns_mpi { initialise(mpi) } else { Ok(()) }?;
+            if owns_mpi { initialise(mpi, launch) } else { Ok(()) }?;
             check(mpi, launch)?;
             meet()
         });
@@ -93,15 +93,11 @@ fn receive_within<T>(result: &Receiver<T>, limit: Duration) -> Option<T> {
     }
 }
 
-fn initialise(mpi: &Mpi) -> Result<(), Error> {
-    match mpi.initialise() {
-        0 => Ok(()),
-        code => Err(Error::Start(format!(
-            "MPI_Init of {} failed with code {code}; set GRAPHMILL_MPI_LIB to the library that \
-             belongs to the launcher",
-            mpi.path
-        ))),
-    }
+fn initialise(mpi: &Mpi, launch: Launch) -> Result<(), Error> {
+    let error = Error::Refused { launcher: launch.launcher.name(), library: mpi.path.clone() };
+    // MPICH answers a launcher that it does not know by exiting, with no word on what to do.
+    let code = explaining_exit(error.to_string(), || mpi.initialise());
+    if code == 0 { Ok(()) } else { Err(error) }
 }
 
 fn check(mpi: &Mpi, launch: Launch) -> Result<(), Error> {

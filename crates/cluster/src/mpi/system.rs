@@ -1,6 +1,10 @@
-//! The two calls to the C library that `std` lacks.
+//! The calls to the C library that `std` lacks.
 
 use std::ffi::CStr;
+use std::io::Write;
+use std::sync::Mutex;
+
+use super::lock;
 
 /// This machine's name.
 pub fn host_name() -> String {
@@ -19,4 +23,23 @@ pub fn text_before_nul(buffer: &[u8]) -> String {
 pub fn exit_now(status: u8) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status.into()) }
+}
+
+/// Prints an error in one write, so that the lines of several ranks do not mix.
+pub fn print_error(message: &str) {
+    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
+}
+
+/// Runs `run`, and prints `message` if C code calls `exit` meanwhile.
+pub fn explaining_exit<T>(message: String, run: impl FnOnce() -> T) -> T {
+    static MESSAGE: Mutex<Option<String>> = Mutex::new(None);
+    extern "C" fn explain() {
+        lock(&MESSAGE).as_deref().map(print_error);
+    }
+    *lock(&MESSAGE) = Some(message);
+    // SAFETY: the handler may run at any time, and this code is never unloaded.
+    unsafe { libc::atexit(explain) };
+    let result = run();
+    *lock(&MESSAGE) = None;
+    result
 }
