@@ -1,0 +1,45 @@
+//! The calls to the C library that `std` lacks.
+
+use std::ffi::CStr;
+use std::io::Write;
+use std::sync::Mutex;
+
+use super::lock;
+
+/// This machine's name.
+pub fn host_name() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: the call writes no more than the length that it is given.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    text_before_nul(&name)
+}
+
+/// What a C function left in a zeroed buffer.
+pub fn text_before_nul(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Ends the process without its exit handlers, among which MPI's may wait for a lost rank.
+pub fn exit_now(status: u8) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status.into()) }
+}
+
+/// Prints an error in one write, so that the lines of several ranks do not mix.
+pub fn print_error(message: &str) {
+    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
+}
+
+/// Runs `run`, and prints `message` if C code calls `exit` meanwhile.
+pub fn explaining_exit<T>(message: String, run: impl FnOnce() -> T) -> T {
+    static MESSAGE: Mutex<Option<String>> = Mutex::new(None);
+    extern "C" fn explain() {
+        lock(&MESSAGE).as_deref().map(print_error);
+    }
+    *lock(&MESSAGE) = Some(message);
+    // SAFETY: the handler may run at any time, and this code is never unloaded.
+    unsafe { libc::atexit(explain) };
+    let result = run();
+    *lock(&MESSAGE) = None;
+    result
+}
