@@ -4,9 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use graphmill::internal::Job;
 use graphmill::{PredictOptions, Prediction, Storage};
 
 use crate::import_flags::{ImportFlags, TableFlags};
+use crate::job::JobFlags;
 use crate::storage_flags::{BudgetFlag, PlacementFlags, StorageFlags};
 use crate::training_flags::TrainingFlags;
 
@@ -58,14 +60,15 @@ pub enum Command {
         #[arg(long)]
         verify: bool,
     },
-    /// Train a model, and score the best one
+    /// Train a model, and score the best one; under mpiexec or srun, on all ranks together
     #[command(
         after_help = "Flags override a recipe. What neither gives is chosen to suit the data, and printed.
 
 Examples:
   graphmill train demo
   graphmill train ogbn-products --recipe sage --out run
-  graphmill train data --model gat --num-neighbors 10,10 --epochs 20 --out run --resume"
+  graphmill train data --model gat --num-neighbors 10,10 --epochs 20 --out run --resume
+  mpiexec -n 4 graphmill train parts --recipe sage --out run"
     )]
     Train {
         /// A data set, a source that `import` knows, a name such as ogbn-arxiv, or demo
@@ -83,6 +86,8 @@ Examples:
         flags: TrainingFlags,
         #[command(flatten)]
         storage: StorageFlags,
+        #[command(flatten)]
+        job: JobFlags,
     },
     /// Score a trained model on the validation and test nodes, with every neighbour
     #[command(after_help = "Example:
@@ -95,6 +100,8 @@ Examples:
         data: Option<PathBuf>,
         #[command(flatten)]
         storage: PlacementFlags,
+        #[command(flatten)]
+        job: JobFlags,
     },
     /// Write a trained model's labels, probabilities or embeddings
     #[command(after_help = "Examples:
@@ -110,6 +117,8 @@ Examples:
         flags: PredictFlags,
         #[command(flatten)]
         storage: PlacementFlags,
+        #[command(flatten)]
+        job: JobFlags,
     },
     /// Time the training loop
     #[command(
@@ -128,6 +137,8 @@ Example:
         flags: TrainingFlags,
         #[command(flatten)]
         storage: StorageFlags,
+        #[command(flatten)]
+        job: JobFlags,
     },
     /// Show what this machine offers: its processor, its memory, and how its disk is read
     #[command(after_help = "Example:\n  graphmill doctor data")]
@@ -146,6 +157,19 @@ Example:
 }
 
 impl Command {
+    pub fn join(&self) -> graphmill::Result<Job> {
+        match self {
+            Self::Train { job, .. } => job.join("train"),
+            Self::Evaluate { job, .. } => job.join("evaluate"),
+            Self::Predict { job, .. } => job.join("predict"),
+            Self::Bench { job, .. } => job.join("bench"),
+            Self::Import { .. } => Job::alone("import"),
+            Self::Info { .. } | Self::Doctor { .. } | Self::Completions { .. } => {
+                Ok(Job::default())
+            }
+        }
+    }
+
     pub fn storage(&self) -> Storage {
         match self {
             Self::Import { storage, .. } => storage.storage(),

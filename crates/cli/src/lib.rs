@@ -3,6 +3,7 @@
 mod arguments;
 mod display;
 mod import_flags;
+mod job;
 mod signals;
 mod storage_flags;
 mod training_flags;
@@ -12,7 +13,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use graphmill::{Context, ErrorKind, Output, Result};
+use graphmill::internal::Job;
+use graphmill::{Output, Result};
 
 use crate::arguments::{Arguments, Command};
 use crate::display::Display;
@@ -27,20 +29,20 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     let profile = matches!(arguments.command, Command::Train { profile: true, .. });
-    let display = Arc::new(Display::new(arguments.json, profile));
-    match execute(arguments, &display) {
-        Ok(()) => display.finish(),
-        Err(error) => {
-            display.error(&error);
-            if error.kind() == ErrorKind::Usage { 2 } else { 1 }
-        }
-    }
+    let joined = arguments.command.join();
+    let job = joined.as_ref().copied().unwrap_or_default();
+    let display = Arc::new(Display::new(arguments.json, profile, job.is_first()));
+    let (status, errors) =
+        job.end(joined.and_then(|_| execute(arguments, job, &display)).err().as_ref());
+    errors.iter().for_each(|error| display.error(error));
+    if status == 0 { display.finish() } else { status }
 }
 
-fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
+fn execute(arguments: Arguments, job: Job, display: &Arc<Display>) -> Result {
     let observer = Arc::clone(display);
     let storage = arguments.command.storage();
-    let context = Context::new(arguments.threads)?
+    let context = job
+        .context(arguments.threads)?
         .with_storage(storage)
         .on_event(move |event| observer.event(event));
     signals::stop_on_signals(context.stop_flag());

@@ -36,10 +36,13 @@ pub struct StorageFlags {
     /// The cache in front of features on disk [default: most of the memory that is left]
     #[arg(long, help_heading = STORAGE, value_name = "SIZE", alias = "cpu-cache-size-in-gigabytes")]
     cpu_cache_size: Option<Size>,
-    /// Which rows that cache keeps [default: lookahead]
+    /// Which rows that cache keeps [default: lookahead; on parts, s3-fifo]
     #[arg(long, help_heading = STORAGE, value_name = "NAME", alias = "cpu-feature-cache-policy")]
     #[arg(value_parser = choice::<CachePolicy>(CachePolicy::NAMES))]
     cache_policy: Option<CachePolicy>,
+    /// On parts, each rank's cache of the other ranks' likeliest rows [default: none]
+    #[arg(long, help_heading = STORAGE, value_name = "SIZE")]
+    remote_cache_size: Option<Size>,
 }
 
 impl BudgetFlag {
@@ -63,6 +66,7 @@ impl StorageFlags {
         let mut storage = self.placement.storage();
         (storage.cpu_cache_size, storage.cache_policy) =
             (self.cpu_cache_size.map(|size| size.0), self.cache_policy);
+        storage.remote_cache_size = self.remote_cache_size.map(|size| size.0);
         storage
     }
 }

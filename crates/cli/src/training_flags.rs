@@ -73,9 +73,12 @@ pub struct TrainingFlags {
     #[arg(long, help_heading = SAMPLING, value_name = "K")]
     batch_dependency: Option<u32>,
 
-    /// Seed nodes per batch [default: 1024]
+    /// Seed nodes per batch, which several ranks share out [default: 1024]
     #[arg(long, help_heading = TRAINING, value_name = "N")]
     batch_size: Option<usize>,
+    /// Seed nodes per batch and rank, so that the batch grows with the job
+    #[arg(long, help_heading = TRAINING, value_name = "N", conflicts_with = "batch_size")]
+    batch_size_per_rank: Option<usize>,
     /// Skip an epoch's last training batch if it is short
     #[arg(long, help_heading = TRAINING)]
     drop_last: bool,
@@ -172,7 +175,7 @@ impl TrainingFlags {
         }
         copy! {
             model, hidden, heads, dropout, norm, standardize, featureless, embedding_dim, sampler,
-            batch_dependency, batch_size, epochs, max_steps, patience, lr, weight_decay,
+            batch_dependency, batch_size, batch_size_per_rank, epochs, max_steps, patience, lr, weight_decay,
             class_weights, seed, runs, checkpoint_every, metric, eval, eval_every
         }
         flags.layer_dependency = self.layer_dependency.then_some(true);

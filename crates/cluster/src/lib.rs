@@ -1,7 +1,16 @@
-//! The ranks of an MPI job: joining it, exchanging with the others, and ending together.
+//! The ranks of an MPI job: joining it, exchanging with the others, and ending together; and a graph
+//! whose nodes they share out.
 
 mod collective;
 mod mpi;
+mod owners;
+mod remote_rows;
+mod remote_sampler;
 
 pub use collective::{Alone, Collective, Traffic};
-pub use mpi::{Ending, Error, LongWork, Machine, World, describe_library, launched_copies};
+pub use mpi::{
+    Ending, Error, LongWork, Machine, World, describe_library, is_launched, launched_copies,
+};
+pub use owners::{Owners, share};
+pub use remote_rows::Request;
+pub use remote_sampler::RemoteSampler;

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use memmap2::MmapMut;
 
+use crate::{Error, Result};
+
 const HUGE_PAGE: usize = 2 << 20;
 /// Smaller buffers come from the allocator.
 const MIN_POOLED_BYTES: usize = 1 << 20;
@@ -40,11 +42,12 @@ fn is_alike(a: usize, b: usize) -> bool {
 }
 
 impl Pool {
-    /// Room for `count` elements of `size` bytes, holding whatever an earlier batch left; if there is any.
-    pub fn take(&self, count: usize, size: usize) -> Option<Buffer> {
-        let length = count.checked_mul(size).filter(|&it| it < usize::MAX / 4)?;
+    /// Room for `count` elements of `size` bytes, holding whatever an earlier batch left.
+    pub fn take(&self, count: usize, size: usize) -> Result<Buffer> {
+        let length = count.checked_mul(size).filter(|&it| it < usize::MAX / 4);
+        let length = length.ok_or(Error::OutOfMemory)?;
         if length < MIN_POOLED_BYTES {
-            return Some(Buffer { memory: Memory::Small(vec![0; length.div_ceil(16)]), length });
+            return Ok(Buffer { memory: Memory::Small(vec![0; length.div_ceil(16)]), length });
         }
         // Batches vary in size. Pages of the margin cost nothing until they are touched.
         let capacity = (length + (length / 8).min(MAX_MARGIN_BYTES)).next_multiple_of(HUGE_PAGE);
@@ -65,13 +68,13 @@ impl Pool {
                 {
                     free.remove(at);
                 }
-                let map = MmapMut::map_anon(capacity).ok()?;
+                let map = MmapMut::map_anon(capacity).map_err(|_| Error::OutOfMemory)?;
                 #[cfg(target_os = "linux")]
                 let _ = map.advise(memmap2::Advice::HugePage); // Only a hint.
                 map
             }
         };
-        Some(Buffer { memory: Memory::Pooled(map, Arc::downgrade(&self.0)), length })
+        Ok(Buffer { memory: Memory::Pooled(map, Arc::downgrade(&self.0)), length })
     }
 }
 

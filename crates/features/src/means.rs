@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
+use graphmill_cluster::Owners;
 use graphmill_dataset::npy::{Dtype, Element};
 use graphmill_dataset::{
     ArrayEntry, ArrayWriter, CscBuf, Dataset, Error, MAX_WIDTH, Monitor, Result,
 };
 use rayon::prelude::*;
 
+use crate::Place;
 use crate::neighbor_mean::{Derivation, Part, Scaled};
-use crate::on_disk::gather;
 
 const VALUES_PER_ROUND: usize = 4 << 20;
 /// The rows that are read from disk at once.
@@ -22,7 +23,7 @@ pub(crate) struct Means<'a> {
     node_type: usize,
     parts: Vec<(&'a Part, &'a Scaled)>,
     width: usize,
-    on_disk: bool,
+    place: Place<'a>,
 }
 
 impl<'a> Means<'a> {
@@ -30,7 +31,7 @@ impl<'a> Means<'a> {
         plan: &'a Derivation,
         dataset: &'a Dataset,
         tables: &'a [Option<Scaled>],
-        on_disk: bool,
+        place: Place<'a>,
     ) -> Result<Self> {
         let with_table = |part: &'a Part| {
             (part, tables[part.node_type].as_ref().expect("derivations run in order"))
@@ -44,7 +45,7 @@ impl<'a> Means<'a> {
             );
             return Err(Error::invalid(dataset.path(), problem));
         }
-        Ok(Self { dataset, node_type: plan.node_type, parts, width, on_disk })
+        Ok(Self { dataset, node_type: plan.node_type, parts, width, place })
     }
 
     /// The neighbours' type where they agree and are not rescaled, so that the means fit in it.
@@ -54,8 +55,10 @@ impl<'a> Means<'a> {
         if self.parts.iter().all(|part| fits(part.1)) { first } else { Dtype::F32 }
     }
 
-    fn count(&self) -> u32 {
-        self.dataset.node_types()[self.node_type].count
+    /// The nodes that this rank holds. Below, a node is known by its position among them.
+    pub fn count(&self) -> u32 {
+        let held = self.dataset.part().map(|it| it.held(self.node_type).nodes().len() as u32);
+        held.unwrap_or(self.dataset.node_types()[self.node_type].count)
     }
 
     pub fn bytes(&self) -> u64 {
@@ -69,10 +72,10 @@ impl<'a> Means<'a> {
             .flat_map(|it| it.0.relations.iter().copied())
     }
 
-    /// Ranges of nodes that each have few enough edges to turn round.
+    /// Ranges of nodes that each have few enough edges to turn round. A part takes one.
     fn passes(&self) -> Result<Vec<Range<u32>>> {
         let (graph, mut degrees) = (self.dataset.graph(), Vec::new());
-        for id in self.reversed_relations() {
+        for id in self.reversed_relations().filter(|_| self.place.parts.is_none()) {
             degrees.resize(self.count() as usize, 0_u32);
             for &source in graph.relations[id].csc.sources {
                 let degree = degrees
@@ -95,6 +98,9 @@ impl<'a> Means<'a> {
 
     /// For each of `nodes`, the destinations of its edges in a relation.
     fn reversed(&self, id: usize, nodes: &Range<u32>) -> Result<CscBuf> {
+        if let Some(owners) = self.place.parts {
+            return self.reversed_across(owners, id);
+        }
         let (csc, mut edges) = (self.dataset.graph().relations[id].csc, Vec::new());
         for destination in 0..csc.offsets.len() as u32 - 1 {
             let sources =
@@ -107,6 +113,23 @@ impl<'a> Means<'a> {
             );
         }
         Ok(CscBuf::from_edges(nodes.len() as u32, edges))
+    }
+
+    /// The same for all nodes of a part, whose edges lie with the owners of their destinations.
+    fn reversed_across(&self, owners: Owners<'_>, id: usize) -> Result<CscBuf> {
+        let (graph, owner) = (self.dataset.graph(), owners.of(self.node_type));
+        let (relation, mut edges) = (graph.relations[id], vec![Vec::new(); owners.ranks.size()]);
+        let is_sound =
+            |list: &&[u32]| list.iter().all(|&it| it < graph.node_counts[relation.source]);
+        for node in owners.held(relation.destination, graph.node_counts[relation.destination]) {
+            let sources = relation.neighbors(node).filter(is_sound);
+            for &source in sources.ok_or_else(|| self.dataset.damaged_relation(id))? {
+                edges[owner(source)].push([source, node]);
+            }
+        }
+        let edges = owners.ranks.all_to_all::<[u32; 2]>(&edges).concat();
+        let rows = owners.rows(self.node_type, &edges.iter().map(|it| it[0]).collect::<Vec<_>>());
+        Ok(CscBuf::from_edges(self.count(), edges.iter().map(|it| it[1]).zip(rows)))
     }
 
     pub fn write<T: Element>(
@@ -125,7 +148,8 @@ impl<'a> Means<'a> {
                 Some((_, lists)) => lists.view().neighbors(node - pass.start),
                 None => graph.relations[id].csc.neighbors(node),
             };
-            for first in pass.clone().step_by(step) {
+            for round in 0..self.place.most(pass.len().div_ceil(step)) {
+                let first = (pass.start as usize + round * step).min(pass.end as usize) as u32;
                 monitor.advance(&stage, first.into(), self.count().into())?;
                 let nodes = first..pass.end.min(first.saturating_add(step as u32));
                 let (mut means, mut column) = (vec![0.0; nodes.len() * self.width], 0);
@@ -134,7 +158,7 @@ impl<'a> Means<'a> {
                         .clone()
                         .flat_map(|node| part.relations.iter().map(move |&id| (id, node)));
                     let sound = |list: &&[u32]| {
-                        list.iter().all(|&it| (it as usize) < features.table.rows())
+                        list.iter().all(|&it| it < graph.node_counts[part.node_type])
                     };
                     let lists = lists.map(|(id, node)| {
                         neighbors(id, node)
@@ -143,7 +167,7 @@ impl<'a> Means<'a> {
                     });
                     self.average(
                         &lists.collect::<Result<Vec<_>>>()?,
-                        features,
+                        (part.node_type, features),
                         &mut means,
                         column,
                         monitor,
@@ -164,7 +188,7 @@ impl<'a> Means<'a> {
     fn average(
         &self,
         lists: &[&[u32]],
-        features: &Scaled,
+        (node_type, features): (usize, &Scaled),
         means: &mut [f64],
         column: usize,
         monitor: Monitor<'_>,
@@ -182,10 +206,11 @@ impl<'a> Means<'a> {
             lists.iter().copied().flatten().copied(),
             GATHERED_BYTES.div_ceil(table.row_bytes() + 16),
         );
-        for first in (0..starts[nodes]).step_by(step) {
+        for first in (0..self.place.most(starts[nodes])).step_by(step) {
             monitor.check()?;
             let ids: Vec<_> = unread.by_ref().take(step).collect();
-            let gathered = self.on_disk.then(|| gather(table, &ids, true)).transpose()?;
+            let gather = || self.place.gather(node_type, table, &ids);
+            let gathered = (!self.place.is_at_hand()).then(gather).transpose()?;
             means.par_chunks_mut(self.width).zip(starts.par_windows(2)).for_each_init(
                 || vec![0.0; width],
                 |row, (sums, bounds)| {

@@ -64,13 +64,16 @@ fn available_on_macos() -> Option<u64> {
 
 /// What the tightest of `budget`, the process's limits, its container and the machine leaves, if
 /// the files `mapped` are to stay in memory too. The system can drop those, so the edges are never
-/// given more than half, and something is always left to work in.
+/// given more than half, and something is always left to work in. The ranks on a machine get
+/// equal shares of it.
 pub fn spare_memory(budget: Option<u64>, mapped: Footprint) -> Spare {
     let status = read("/proc/self/status");
     let own = |key| field(&status, key).unwrap_or(0);
-    let beside_files = |bytes: u64| {
-        (bytes - mapped.topology.min(bytes / 2)).saturating_sub(mapped.features).max(bytes / 16)
+    let beside_files = |bytes: u64, copies: u64| {
+        let beside_edges = bytes - (copies * mapped.topology).min(bytes / 2);
+        beside_edges.saturating_sub(copies * mapped.features).max(bytes / 16)
     };
+    let share = |bytes| beside_files(bytes, mapped.copies) / mapped.ranks;
     let limit =
         |resource, key| getrlimit(resource).current.map(|limit| limit.saturating_sub(own(key)));
     let machine = if cfg!(target_os = "macos") {
@@ -80,11 +83,11 @@ pub fn spare_memory(budget: Option<u64>, mapped: Footprint) -> Spare {
     };
     let container = left_in_control_groups(&read("/proc/self/cgroup"), "/sys/fs/cgroup".as_ref());
     let bounds = [
-        (budget.map(|it| beside_files(it).saturating_sub(own("RssAnon:"))), "--memory"),
+        (budget.map(|it| beside_files(it, 1).saturating_sub(own("RssAnon:"))), "--memory"),
         (limit(Resource::Data, "VmData:"), "the process's limit on data (ulimit -d)"),
         (limit(Resource::As, "VmSize:"), "the process's limit on addresses (ulimit -v)"),
-        (container.map(beside_files), "the container's limit"),
-        (machine.map(beside_files).or(Some(u64::MAX)), "the machine"),
+        (container.map(share), "the container's limit"),
+        (machine.map(share).or(Some(u64::MAX)), "the machine"),
     ];
     bounds
         .into_iter()

@@ -7,6 +7,7 @@ use graphmill_dataset::npy::Dtype;
 use graphmill_dataset::{ArrayWriter, Dataset, Monitor, Result, Scaling, Table, require_disk};
 use half::{bf16, f16};
 
+use crate::Place;
 use crate::means::Means;
 
 const FORMAT: Format = Format { name: "graphmill-derived-features", version: 1 };
@@ -81,17 +82,19 @@ impl Derivation {
         &self,
         dataset: &Dataset,
         tables: &[Option<Scaled>],
-        (folder, on_disk): (&Path, bool),
+        (folder, place): (&Path, Place<'_>),
         monitor: Monitor<'_>,
     ) -> Result<Table> {
-        let count = dataset.node_types()[self.node_type].count;
-        let open = || Table::open(folder, &FORMAT.read_json(&folder.join(MANIFEST_FILE))?, count);
-        let is_damaged = match open() {
-            Ok(table) => return Ok(table),
-            Err(_) => folder.exists(),
-        };
-        let staged = StagedFolder::create(folder)?;
-        let means = Means::new(self, dataset, tables, on_disk)?;
+        let means = Means::new(self, dataset, tables, place)?;
+        let open =
+            || Table::open(folder, &FORMAT.read_json(&folder.join(MANIFEST_FILE))?, means.count());
+        // The ranks of a partitioned graph compute together, or not at all.
+        let found = open();
+        if place.most(found.is_err().into()) == 0 {
+            return found;
+        }
+        let (is_damaged, staged) =
+            (found.is_err() && folder.exists(), StagedFolder::create(folder)?);
         require_disk(staged.staging_path(), means.bytes(), "averaging features")?;
         let path = staged.staging_path().join("features.npy");
         let entry = match means.dtype() {

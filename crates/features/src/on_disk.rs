@@ -6,26 +6,9 @@ use graphmill_dataset::{Buffer, Error, Pool, Result, Table};
 
 use crate::{Access, CachePolicy, Hits, RowCache, RowFile};
 
-fn file_of(table: &Table) -> Result<RowFile> {
+pub(crate) fn file_of(table: &Table) -> Result<RowFile> {
     let (path, offset) = table.file().expect("a data set's tables are mapped");
     RowFile::open(path, offset, table.row_bytes(), table.rows() as u64)
-}
-
-fn room(pool: &Pool, rows: usize, row_bytes: usize) -> Result<Buffer> {
-    pool.take(rows, row_bytes).ok_or(Error::OutOfMemory)
-}
-
-/// The `rows` of `table`, in that order: out of its file if it is `on_disk`.
-pub(crate) fn gather(table: &Table, rows: &[u32], on_disk: bool) -> Result<Table> {
-    let size = table.row_bytes();
-    let mut out = room(&Pool::default(), rows.len(), size)?;
-    if on_disk {
-        file_of(table)?.read(&mut rows.iter().copied().zip(0..).collect::<Vec<_>>(), &mut out)?;
-    } else {
-        let row = |row: u32| &table.bytes()[row as usize * size..][..size];
-        out.chunks_exact_mut(size).zip(rows).for_each(|(out, &it)| out.copy_from_slice(row(it)));
-    }
-    Ok(Table::from_buffer(out, table.dtype(), table.width()))
 }
 
 /// The input nodes, per type, of the batch of a later step; `None` if there is no such step.
@@ -43,14 +26,10 @@ pub struct DiskFeatures {
 
 impl DiskFeatures {
     /// `tables` has an entry per node type.
-    pub fn open(
-        tables: Vec<Option<Table>>,
-        cache_bytes: u64,
-        policy: Option<CachePolicy>,
-    ) -> Result<Self> {
+    pub fn open(tables: Vec<Option<Table>>, cache_bytes: u64, policy: CachePolicy) -> Result<Self> {
         let files =
             tables.iter().map(|it| it.as_ref().map(file_of).transpose()).collect::<Result<_>>()?;
-        let cache = RowCache::new(files, cache_bytes, policy.unwrap_or(CachePolicy::Lookahead))?;
+        let cache = RowCache::new(files, cache_bytes, policy)?;
         Ok(Self { tables, cache, buffers: Pool::default(), foreseen: 0..0, hits: Hits::default() })
     }
 
@@ -78,6 +57,9 @@ impl DiskFeatures {
         nodes: &[&[u32]],
         foresee: Foresight<'_, E>,
     ) -> Result<Vec<Option<Buffer>>, E> {
+        if self.cache.window() == 0 {
+            return Ok(self.read(nodes, Access::Foreseen)?);
+        }
         if self.foreseen.start != step || self.foreseen.is_empty() {
             self.restart();
             self.foreseen = step..step;
@@ -104,7 +86,7 @@ impl DiskFeatures {
 
     fn read(&mut self, nodes: &[&[u32]], access: Access) -> Result<Vec<Option<Buffer>>> {
         let take = |(table, nodes): (&Option<Table>, &&[u32])| {
-            table.as_ref().map(|it| room(&self.buffers, nodes.len(), it.row_bytes())).transpose()
+            table.as_ref().map(|it| self.buffers.take(nodes.len(), it.row_bytes())).transpose()
         };
         let mut buffers = self.tables.iter().zip(nodes).map(take).collect::<Result<Vec<_>>>()?;
         let mut out: Vec<_> =

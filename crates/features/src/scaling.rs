@@ -3,7 +3,7 @@
 use graphmill_dataset::{Result, Scaling, Table};
 use rayon::prelude::*;
 
-use crate::on_disk::gather;
+use crate::Place;
 
 /// Statistics come from evenly spaced rows that hold about this many values in all.
 const SAMPLED_VALUES: usize = 16 << 20;
@@ -34,19 +34,16 @@ struct Column {
 pub struct ColumnStatistics(Vec<Column>);
 
 impl ColumnStatistics {
-    /// Reads a sample of `table` that depends on its shape alone.
-    pub fn of(table: &Table, on_disk: bool) -> Result<Self> {
-        let (rows, width) = (table.rows() as u64, table.width());
+    /// Reads a sample of a node type's `table` that depends on its shape alone.
+    pub fn of(node_type: usize, table: &Table, place: Place<'_>) -> Result<Self> {
+        let (rows, width) = (place.count(node_type, table) as u64, table.width());
         let sampled = rows.min((SAMPLED_VALUES / width).max(MIN_SAMPLED_ROWS) as u64);
         let row = |draw: u64| (draw * rows / sampled) as u32;
-        Ok(match on_disk {
-            true => Self::of_rows(
-                &gather(table, &(0..sampled).map(row).collect::<Vec<_>>(), true)?,
-                sampled,
-                |it| it as u32,
-            ),
-            false => Self::of_rows(table, sampled, row),
-        })
+        if place.is_at_hand() {
+            return Ok(Self::of_rows(table, sampled, row));
+        }
+        let sample = place.gather(node_type, table, &(0..sampled).map(row).collect::<Vec<_>>())?;
+        Ok(Self::of_rows(&sample, sampled, |it| it as u32))
     }
 
     fn of_rows(table: &Table, sampled: u64, row_of: impl Fn(u64) -> u32 + Sync) -> Self {
@@ -110,7 +107,8 @@ mod tests {
     use super::*;
 
     fn statistics<const N: usize>(rows: &[[f32; N]]) -> ColumnStatistics {
-        ColumnStatistics::of(&Table::from_values(rows.as_flattened(), N), false).unwrap()
+        ColumnStatistics::of(0, &Table::from_values(rows.as_flattened(), N), Place::default())
+            .unwrap()
     }
 
     #[test]

@@ -36,6 +36,24 @@ pub struct Storage {
     pub cache_policy: Option<CachePolicy>,
     /// Where exact inference puts the layers that do not fit in memory; by default, in the cache folder.
     pub temp_dir: Option<PathBuf>,
+    /// On parts, each rank's cache of the other ranks' rows; by default, none.
+    pub remote_cache_size: Option<u64>,
+}
+
+impl Storage {
+    /// The policy of the cache in front of `dataset`'s features on disk; or why it cannot be followed.
+    #[doc(hidden)]
+    pub fn policy_for(&self, dataset: &Dataset) -> Result<CachePolicy, String> {
+        match (self.cache_policy, dataset.part().is_some_and(|it| it.count > 1)) {
+            (Some(CachePolicy::Lookahead), true) => Err(
+                "--cache-policy lookahead cannot foresee what other ranks will ask of a part; choose another"
+                    .into(),
+            ),
+            (Some(policy), _) => Ok(policy),
+            (None, true) => Ok(CachePolicy::S3Fifo),
+            (None, false) => Ok(CachePolicy::Lookahead),
+        }
+    }
 }
 
 /// The sizes of a data set's parts, in bytes.
@@ -45,14 +63,18 @@ pub struct Footprint {
     pub topology: u64,
     /// The features, with a guess for those that will be derived.
     pub features: u64,
+    /// The ranks that divide this machine's memory.
+    pub ranks: u64,
+    /// How many such data sets they map: the same one, or a part each.
+    pub copies: u64,
 }
 
 impl Footprint {
     /// Nothing at all.
-    pub const NONE: Self = Self { topology: 0, features: 0 };
+    pub const NONE: Self = Self { topology: 0, features: 0, ranks: 1, copies: 1 };
 
     /// `derives` says whether node types without features will get their neighbours' mean.
-    pub fn of(dataset: &Dataset, derives: bool) -> Self {
+    pub fn of(dataset: &Dataset, derives: bool, ranks_on_machine: usize) -> Self {
         let tables = || dataset.node_types().iter().filter_map(|it| it.features.as_ref());
         let (stored, widest) = (
             tables().map(|it| it.bytes().len() as u64).sum::<u64>(),
@@ -60,7 +82,13 @@ impl Footprint {
         );
         let bare = dataset.node_types().iter().filter(|it| derives && it.features.is_none());
         let derived: u64 = bare.map(|it| u64::from(it.count) * widest.unwrap_or(0) as u64).sum();
-        Self { topology: dataset.bytes() - stored, features: stored + derived }
+        let (ranks, parts) = (ranks_on_machine as u64, dataset.part().map(|it| it.count as u64));
+        Self {
+            topology: dataset.bytes() - stored,
+            features: stored + derived / parts.unwrap_or(1),
+            ranks,
+            copies: parts.map_or(1, |_| ranks),
+        }
     }
 
     /// Whether `storage` has the features read from disk; or why it cannot be followed.
@@ -82,8 +110,12 @@ impl Footprint {
                 ))
             }
             (FeaturesOn::Cpu, None) => Ok(false),
-            (FeaturesOn::Auto, None) => Ok(self.features > 0
-                && all + all.min(ROOM_TO_WORK) > spare_memory(storage.memory, Self::NONE).bytes),
+            (FeaturesOn::Auto, None) => {
+                let (room, spare) =
+                    (all.min(ROOM_TO_WORK), |it| spare_memory(it, Self::NONE).bytes);
+                let fits_machine = self.copies * all + self.ranks * room <= spare(None);
+                Ok(self.features > 0 && !(fits_machine && all + room <= spare(storage.memory)))
+            }
             (_, flag) if self.features == 0 => Err(format!(
                 "{} has no effect: the data set has no features",
                 flag.unwrap_or("--features-on disk")

@@ -2,28 +2,48 @@
 
 use std::num::NonZeroU32;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
+use graphmill_cluster::{Collective, RemoteSampler};
 use graphmill_kernels::{Block, Device};
 use graphmill_models::{Architecture, Model, Orders};
 use graphmill_sample::{BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler};
 
+use crate::context::stop_if;
 use crate::problem::Problem;
 use crate::results::timed;
-use crate::settings::Settings;
+use crate::setup::Setup;
 use crate::{Error, Profile, Result};
 
-pub(crate) fn sampler(settings: &Settings) -> Box<dyn Sampler> {
-    match settings.sampler {
-        crate::Sampler::Neighbor => Box::new(NeighborSampler),
-        crate::Sampler::Labor => Box::new(LaborSampler {
+/// The sampler of training. On parts, all ranks use it together.
+pub(crate) fn sampler<'a, D: Device>(setup: &Setup<'a, D>) -> Arc<dyn Sampler + Send + 'a> {
+    let (Problem { context, dataset, .. }, settings) = (&setup.problem, setup.settings());
+    let local: Arc<dyn Sampler + Send> = match settings.sampler {
+        crate::Sampler::Neighbor => Arc::new(NeighborSampler),
+        crate::Sampler::Labor => Arc::new(LaborSampler {
             layer_dependency: settings.layer_dependency.unwrap_or(false),
             batch_dependency: settings
                 .batch_dependency
                 .and_then(NonZeroU32::new)
                 .unwrap_or(NonZeroU32::MIN),
         }),
+    };
+    match context.ranks().parts_ahead(dataset) {
+        Some(owners) => Arc::new(RemoteSampler { owners, local }),
+        None => local,
     }
+}
+
+/// What preparing a batch waits for.
+#[derive(Clone, Copy)]
+enum Waits<'a> {
+    /// Nothing: fetching is part of sampling, and several batches are under way at once.
+    Nothing,
+    /// Fetching is a stage of its own after sampling, and takes the batches in order, as a cache needs.
+    Disk,
+    /// One thread samples and fetches, in step with the other ranks.
+    Ranks(&'a dyn Collective),
 }
 
 type BlockLoader<D> =
@@ -35,7 +55,7 @@ pub(crate) struct Loader<'a, D: Device> {
     sampler: &'a dyn Sampler,
     with_degrees: bool,
     load_block: Box<BlockLoader<D>>,
-    reads_disk: bool,
+    waits: Waits<'a>,
 }
 
 /// The nodes of a batch's first block, per type, and how many of them are destinations.
@@ -64,21 +84,27 @@ impl<'a, D: Device> Loader<'a, D> {
         orders: Option<&Orders>,
     ) -> Self {
         let with_degrees = model.spec().architecture == Architecture::Gcn;
-        let (load_block, reads_disk) =
-            (Box::new(model.block_loader(orders)), problem.inputs.is_on_disk());
-        Self { problem, sampler, with_degrees, load_block, reads_disk }
+        let waits = match problem.context.ranks().parts_ahead(problem.dataset) {
+            Some(owners) => Waits::Ranks(owners.ranks),
+            None if problem.inputs.is_on_disk() => Waits::Disk,
+            None => Waits::Nothing,
+        };
+        Self {
+            problem,
+            sampler,
+            with_degrees,
+            load_block: Box::new(model.block_loader(orders)),
+            waits,
+        }
     }
 
-    /// Says whether fetching waits for the disk. By default it does if the features lie there.
-    pub fn reading_disk(self, reads_disk: bool) -> Self {
-        Self { reads_disk, ..self }
+    /// For batches that need no other rank, wherever the features lie.
+    pub fn locally(self, reads_disk: bool) -> Self {
+        Self { waits: if reads_disk { Waits::Disk } else { Waits::Nothing }, ..self }
     }
 
     /// For each of `items` in order, samples its `request`, and gives `consume` the blocks together
     /// with whatever `fetch` made of their input nodes. Returns the time spent on the way.
-    ///
-    /// Fetching from memory is part of sampling. Fetching from disk is a stage of its own between
-    /// the two, which takes the items in order, as a cache needs them.
     pub fn for_each<'r, T: Send>(
         &self,
         items: Range<u64>,
@@ -98,9 +124,9 @@ impl<'a, D: Device> Loader<'a, D> {
                         .map_err(|error| Error::from_sampling(error, dataset))?;
                 let loaded = timed(&mut times.load, || -> Result<_> {
                     let (nodes, destinations) = (&blocks[0].nodes, &blocks[0].destinations);
-                    let rows = match self.reads_disk {
-                        true => Fetching::Later(nodes.clone(), destinations.clone()),
-                        false => Fetching::Done(fetch(item, Reached { nodes, destinations })?),
+                    let rows = match self.waits {
+                        Waits::Disk => Fetching::Later(nodes.clone(), destinations.clone()),
+                        _ => Fetching::Done(fetch(item, Reached { nodes, destinations })?),
                     };
                     let blocks = (first_layer..).zip(blocks);
                     let blocks =
@@ -126,21 +152,34 @@ impl<'a, D: Device> Loader<'a, D> {
             profile.wait += idle_since.elapsed().as_secs_f64();
             profile.sample += times.sample;
             profile.load += times.load;
-            consume(item, blocks, rows)?;
+            consume(item, blocks, rows).inspect_err(|error| context.ranks().fail_soon(error))?;
             idle_since = Instant::now();
             Ok(())
         };
-        if self.reads_disk {
-            context.ahead(
+        match self.waits {
+            Waits::Nothing => {
+                context.pipeline(items, new_producer, |item, it| take(item, complete(item, it)?))
+            }
+            Waits::Disk => context.ahead(
                 |send| {
                     context
                         .pipeline(items, new_producer, |item, it| send(item, complete(item, it)?))
                 },
                 take,
-            )?;
-        } else {
-            context.pipeline(items, new_producer, |item, it| take(item, complete(item, it)?))?;
-        }
+            ),
+            // Not on the pool: a thread of it that waits here could be the one that a step needs.
+            Waits::Ranks(ranks) => context.ahead(
+                |send| {
+                    let mut produce = new_producer();
+                    items.into_iter().try_for_each(|item| {
+                        let batch = complete(item, context.reading(|| produce(item))??)?;
+                        // No rank may begin a batch that another has given up.
+                        stop_if(ranks.any(send(item, batch).is_err()))
+                    })
+                },
+                take,
+            ),
+        }?;
         Ok(profile)
     }
 }

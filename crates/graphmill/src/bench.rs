@@ -11,7 +11,7 @@ use crate::data::Data;
 use crate::results::{hit_rate, peak_gib};
 use crate::setup::Setup;
 use crate::trainer::{Step, Trainer};
-use crate::{Context, Error, Options, Result};
+use crate::{Context, Error, Exchange, Options, Result};
 
 /// These fault in the buffers and the pages of the data set, and are not timed.
 const WARM_UP_STEPS: u64 = 2;
@@ -37,13 +37,18 @@ pub struct Benchmark {
     /// With features on disk, the share of the rows that came from the cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hit_rate: Option<f64>,
+    /// With several ranks, what went between them per batch. The other figures are rank 0's.
+    #[serde(flatten)]
+    pub exchange: Option<Exchange>,
     /// The most memory that the process has held, mapped data included. Linux only.
     pub peak_gib: Option<f64>,
 }
 
 /// Trains on `batches` batches, after two that are not timed. Nothing is evaluated or saved.
 pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) -> Result<Benchmark> {
-    let called = Instant::now();
+    let (called, ranks) = (Instant::now(), context.ranks());
+    ranks.compare("--", &serde_json::json!({"batches": batches}))?;
+    options.compare(context)?;
     if batches == 0 {
         return Err(Error::usage("--batches must be at least 1, not 0"));
     }
@@ -68,6 +73,9 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
     let first_batch_s = before_first + run(&mut trainer, 0, 1, |_| Ok(()))?;
     run(&mut trainer, 1, WARM_UP_STEPS, |_| Ok(()))?;
 
+    let take_exchange =
+        |waited| ranks.take_exchange(waited, setup.problem.inputs.take_remote_hits());
+    take_exchange(0.0);
     let (started, mut input_nodes, mut last_loss) = (Instant::now(), 0, 0.0);
     let mut hits = Hits::default();
     let waited = run(&mut trainer, WARM_UP_STEPS, WARM_UP_STEPS + u64::from(batches), |step| {
@@ -88,6 +96,11 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
         first_batch_s,
         last_loss,
         hit_rate: hit_rate(hits),
+        exchange: take_exchange(waited).map(|it| Exchange {
+            sent_bytes: it.sent_bytes / u64::from(batches),
+            wait_seconds: it.wait_seconds / f64::from(batches),
+            ..it
+        }),
         peak_gib: peak_gib(),
     })
 }

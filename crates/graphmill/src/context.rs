@@ -1,4 +1,4 @@
-//! What every command runs in: threads, a cache folder, an observer and a stop flag.
+//! What every command runs in: threads, the other ranks, a cache folder, an observer and a stop flag.
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, OnceLock};
 
+use graphmill_cluster::World;
 use graphmill_dataset::{Monitor, Progress};
 use graphmill_sample::pipeline;
 
+use crate::ranks::Ranks;
 use crate::{Epoch, Error, ErrorKind, Outcome, Result, Storage};
 
 const MAX_THREADS: usize = 1024;
@@ -53,8 +55,9 @@ pub enum Event<'a> {
 /// The resources of a command. None of them changes a result.
 pub struct Context {
     pool: rayon::ThreadPool,
-    /// Threads that mostly wait for the disk, started when they are first needed.
+    /// Threads that mostly wait for the disk or the network, started when they are first needed.
     readers: OnceLock<Result<rayon::ThreadPool, String>>,
+    ranks: Ranks,
     cache: Option<PathBuf>,
     storage: Storage,
     observer: Box<dyn Fn(Event<'_>) + Send + Sync>,
@@ -64,7 +67,13 @@ pub struct Context {
 impl Context {
     /// Starts `threads` threads; by default, one per core that the process may use.
     pub fn new(threads: Option<usize>) -> Result<Self> {
-        let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        Self::in_world(None, threads)
+    }
+
+    /// The same for one rank of a job, whose ranks all run the same commands and divide the cores.
+    pub(crate) fn in_world(world: Option<&'static World>, threads: Option<usize>) -> Result<Self> {
+        let all_cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let cores = || world.map_or_else(all_cores, |it| it.machine().threads);
         let threads = threads.unwrap_or_else(|| cores().min(MAX_THREADS));
         if !(1..=MAX_THREADS).contains(&threads) {
             let message = format!("--threads must be from 1 to {MAX_THREADS}, not {threads}");
@@ -76,6 +85,7 @@ impl Context {
             pool: pool.map_err(cannot_start_threads)?,
             cache: cache.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("graphmill"))),
             readers: OnceLock::new(),
+            ranks: Ranks::new(world),
             storage: Storage::default(),
             observer: Box::new(|_| {}),
             stop: Arc::default(),
@@ -109,6 +119,10 @@ impl Context {
         self.pool.current_num_threads()
     }
 
+    pub(crate) fn ranks(&self) -> &Ranks {
+        &self.ranks
+    }
+
     pub(crate) fn storage(&self) -> &Storage {
         &self.storage
     }
@@ -139,7 +153,7 @@ impl Context {
         2 * pipeline::producers(&self.pool, MAX_PRODUCERS) as u64 + 2
     }
 
-    /// Runs `work`, which waits for the disk, without taking a thread from the arithmetic.
+    /// Runs `work`, which waits for the disk or for other ranks, without taking a thread from the arithmetic.
     pub(crate) fn reading<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
         let builder =
             || rayon::ThreadPoolBuilder::new().num_threads(self.threads().min(MAX_READING_THREADS));
@@ -181,7 +195,10 @@ impl Context {
     }
 
     pub(crate) fn emit(&self, event: Event<'_>) {
-        (self.observer)(event);
+        self.ranks.progressed();
+        if self.ranks.is_first() {
+            (self.observer)(event);
+        }
     }
 
     pub(crate) fn note(&self, text: impl AsRef<str>) {
@@ -203,12 +220,19 @@ impl Context {
         self.check_stop()
     }
 
+    /// Several ranks only stop at [`check_stop_together`](Self::check_stop_together).
     pub(crate) fn check_stop(&self) -> Result {
-        if self.stop.load(Ordering::Relaxed) {
-            return Err(graphmill_dataset::Error::Interrupted.into());
-        }
-        Ok(())
+        stop_if(self.ranks.size() == 1 && self.stop.load(Ordering::Relaxed))
     }
+
+    /// Fails on all ranks if any is to stop.
+    pub(crate) fn check_stop_together(&self) -> Result {
+        stop_if(self.ranks.all().any(self.stop.load(Ordering::Relaxed)))
+    }
+}
+
+pub(crate) fn stop_if(is_stopped: bool) -> Result {
+    if is_stopped { Err(graphmill_dataset::Error::Interrupted.into()) } else { Ok(()) }
 }
 
 fn cannot_start_threads(cause: impl std::fmt::Display) -> Error {

@@ -1,11 +1,12 @@
-//! What `DATA` stands for: a data set, or a source that is imported once into the cache.
+//! What `DATA` stands for: a data set, its parts, or a source that is imported once into the cache.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::Dataset;
+use graphmill_dataset::{Dataset, Parts};
 use graphmill_features::{Footprint, spare_memory};
 use graphmill_import::{IMPORT_VERSION, Imported, Job, Source};
+use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{Context, Error, ImportOptions, Info, Result, Tables};
@@ -89,9 +90,29 @@ impl Data {
         undirected: Option<bool>,
         deduplicate: bool,
     ) -> Result<Self> {
-        if Dataset::is_at(path) {
+        let ranks = context.ranks();
+        let data = ranks.in_turn(|| Self::open_alone(context, path, undirected, deduplicate))?;
+        let part = data.dataset.part().map(|it| it.digest());
+        let facts =
+            json!({"data set's fingerprint": data.dataset.fingerprint(), "partitioning": part});
+        ranks.compare("the ", &facts).map(|()| data)
+    }
+
+    fn open_alone(
+        context: &Context,
+        path: &Path,
+        undirected: Option<bool>,
+        deduplicate: bool,
+    ) -> Result<Self> {
+        let stored = |dataset| {
             let origin = path.canonicalize().unwrap_or_else(|_| path.into());
-            return Ok(Self { dataset: Dataset::open(path)?, origin, source_parts: Vec::new() });
+            Self { dataset, origin, source_parts: Vec::new() }
+        };
+        if Parts::is_at(path) {
+            return open_part(context, path).map(stored);
+        }
+        if Dataset::is_at(path) {
+            return Ok(stored(Dataset::open(path)?));
         }
         let (source, mut options) = (Source::detect(path)?, ImportOptions::default());
         (options.undirected, options.deduplicate) =
@@ -114,6 +135,22 @@ impl Data {
             source_parts,
         })
     }
+}
+
+fn open_part(context: &Context, path: &Path) -> Result<Dataset> {
+    let (parts, ranks) = (Parts::count(path)?, context.ranks().all());
+    if parts != ranks.size() {
+        let found = match ranks.size() {
+            1 => "this process is alone".into(),
+            size => format!("the job has {size}"),
+        };
+        return Err(Error::usage(format!(
+            "{}: each of the {parts} parts needs a rank, and {found}; start with mpiexec -n {parts}, \
+             or give the whole data set, which any number of ranks can use",
+            path.display()
+        )));
+    }
+    Ok(Dataset::open_part(path, ranks.rank())?)
 }
 
 /// Changes when a file of the source does. Other things in its folder, such as runs, do not count.

@@ -39,6 +39,7 @@ pub fn doctor(context: &Context, folder: Option<&Path>) -> Result<Vec<Finding>> 
         ),
         ("memory", format!("{} leaves {}", spare.bound, Size(spare.bytes))),
         ("disk", format!("{}: {}", folder.display(), probe(folder))),
+        ("mpi", graphmill_cluster::describe_library()),
         ("cache", cache.map_or_else(|error| error.to_string(), |it| it.display().to_string())),
     ];
     Ok(findings.map(|(topic, text)| Finding { topic, text }).into())

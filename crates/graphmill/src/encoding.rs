@@ -1,8 +1,9 @@
 //! What a model reads of each node type: stored features, derived ones or an embedding.
 
 use graphmill_dataset::{Dataset, Scaling};
-use graphmill_features::{ColumnStatistics, plan_derivations};
+use graphmill_features::{ColumnStatistics, Place, Scaled, plan_derivations};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::settings::{DEFAULT_EMBEDDING_DIM, Settings};
 use crate::{Context, Error, Featureless, Result, Standardize};
@@ -21,7 +22,7 @@ pub(crate) fn choose_encodings(
     context: &Context,
     dataset: &Dataset,
     settings: &Settings,
-    on_disk: bool,
+    place: Place<'_>,
 ) -> Result<Vec<Encoding>> {
     let types = dataset.node_types();
     let has_features: Vec<_> = types.iter().map(|it| it.features.is_some()).collect();
@@ -31,7 +32,8 @@ pub(crate) fn choose_encodings(
         let (name, derivation) = (&nodes.name, plan.iter().find(|it| it.node_type == node_type));
         encodings.push(match (&nodes.features, derivation, settings.featureless) {
             (Some(table), ..) => {
-                let statistics = || context.compute(|| ColumnStatistics::of(table, on_disk));
+                let statistics =
+                    || context.compute(|| ColumnStatistics::of(node_type, table, place));
                 let scaling = match settings.standardize {
                     Standardize::Auto => Some(statistics()?).filter(ColumnStatistics::look_raw),
                     Standardize::Always => Some(statistics()?),
@@ -80,4 +82,55 @@ pub(crate) fn choose_encodings(
         ));
     }
     Ok(encodings)
+}
+
+/// The stored features of each type that is encoded by them.
+pub(crate) fn stored_tables(
+    dataset: &Dataset,
+    encodings: &[Encoding],
+) -> Result<Vec<Option<Scaled>>> {
+    let types = dataset.node_types().iter().zip(encodings);
+    let tables = types.map(|(nodes, encoding)| match (encoding, &nodes.features) {
+        (Encoding::Features { width, scaling }, Some(table)) if table.width() == *width => {
+            Ok(Some(Scaled { table: table.clone(), scaling: scaling.clone() }))
+        }
+        (Encoding::Features { width, .. }, table) => {
+            let (name, found) = (&nodes.name, table.as_ref().map_or(0, |it| it.width()));
+            let problem =
+                format!("'{name}' has {found} features, and the model was trained on {width}");
+            Err(Error::in_file(dataset.path(), problem))
+        }
+        _ => Ok(None),
+    });
+    tables.collect()
+}
+
+/// Adds the tables of neighbour means, which are computed once and kept in the cache folder.
+pub(crate) fn derive_tables(
+    context: &Context,
+    dataset: &Dataset,
+    encodings: &[Encoding],
+    tables: &mut [Option<Scaled>],
+    place: Place<'_>,
+) -> Result {
+    if !encodings.contains(&Encoding::NeighborMean) {
+        return Ok(());
+    }
+    let plan = plan_derivations(dataset, &tables.iter().map(Option::is_some).collect::<Vec<_>>());
+    let part =
+        dataset.part().map(|it| format!(" {} {}", it.digest(), it.number)).unwrap_or_default();
+    let key = xxh3_64(format!("{} {encodings:?} {plan:?}{part}", dataset.fingerprint()).as_bytes());
+    for derivation in plan {
+        let name = format!("{key:016x}-{}", derivation.node_type);
+        let folder = context.cache()?.join("derived").join(name);
+        let derive = || {
+            Ok(context.monitored(|monitor| {
+                derivation.open_or_compute(dataset, tables, (&folder, place), monitor)
+            })?)
+        };
+        // Parts are averaged together; a whole graph once, and not once per rank.
+        let table = if place.parts.is_some() { derive() } else { context.ranks().in_turn(derive) }?;
+        tables[derivation.node_type] = Some(Scaled { table, scaling: None });
+    }
+    Ok(())
 }

@@ -69,9 +69,11 @@ impl<'a, D: Device> Training<'a, D> {
         if resumed.is_some() {
             context.note(format!("resuming after step {step} of {last_step}"));
         }
-        folder.map(|folder| folder.begin(setup)).transpose()?;
+        context.ranks().on_first(|| folder.map(|folder| folder.begin(setup)).transpose())?;
         let exact = (settings.eval == Some(Eval::Exact))
             .then(|| Evaluation::new(&setup.problem, &setup.record, setup.task, &[Split::Valid]));
+        // What it took to start is no part of the first epoch.
+        context.ranks().take_exchange(0.0, Hits::default());
         let now = Instant::now();
         Ok(Self {
             trainer,
@@ -131,7 +133,9 @@ impl<'a, D: Device> Training<'a, D> {
             let done = step.number + 1;
             let is_due = match settings.checkpoint_every {
                 Some(every) => done.is_multiple_of(every),
-                None => saver.last_saved.elapsed() >= CHECKPOINT_INTERVAL,
+                None => {
+                    context.ranks().all().any(saver.last_saved.elapsed() >= CHECKPOINT_INTERVAL)
+                }
             };
             if is_due && done < end {
                 saver.save(trainer, progress)?;
@@ -167,8 +171,12 @@ impl<'a, D: Device> Training<'a, D> {
                 settings.metric
             ));
         }
-        let mut report =
-            self.close(epoch, valid.flatten(), [hits, setup.problem.inputs.take_hits()])?;
+        let mut report = self.close(
+            epoch,
+            valid.flatten(),
+            [hits, setup.problem.inputs.take_hits()],
+            profile.wait,
+        )?;
         if is_regular {
             self.saver.save(&self.trainer, &mut self.progress)?;
         }
@@ -184,10 +192,17 @@ impl<'a, D: Device> Training<'a, D> {
         }
         let mut scorer = self.trainer.setup.record.scorer();
         self.trainer.validate_sampled(&mut scorer)?;
-        Ok(self.trainer.setup.problem.context.compute(|| scorer.score()))
+        let context = self.trainer.setup.problem.context;
+        context.ranks().asking_first(|| Ok(context.compute(|| scorer.score())))
     }
 
-    fn close(&mut self, epoch: u32, valid: Option<f64>, hits: [Hits; 2]) -> Result<Epoch> {
+    fn close(
+        &mut self,
+        epoch: u32,
+        valid: Option<f64>,
+        hits: [Hits; 2],
+        waited: f64,
+    ) -> Result<Epoch> {
         let Self { trainer, progress, saver, .. } = self;
         let setup = trainer.setup;
         match valid {
@@ -205,8 +220,22 @@ impl<'a, D: Device> Training<'a, D> {
         saver.count_time(progress);
         let (loss, seconds) = (progress.mean_loss(), progress.position.seconds);
         let ([train_hit_rate, valid_hit_rate], profile) = (hits.map(hit_rate), Profile::default());
-        let report =
-            Epoch { epoch, loss, train, valid, seconds, train_hit_rate, valid_hit_rate, profile };
+        let exchange = setup
+            .problem
+            .context
+            .ranks()
+            .take_exchange(waited, setup.problem.inputs.take_remote_hits());
+        let report = Epoch {
+            epoch,
+            loss,
+            train,
+            valid,
+            seconds,
+            train_hit_rate,
+            valid_hit_rate,
+            exchange,
+            profile,
+        };
         progress.close_epoch(report.clone(), setup.record.scorer());
         Ok(report)
     }
@@ -226,6 +255,7 @@ impl<'a, D: Device> Training<'a, D> {
         }
         // Exact inference wants the memory of the optimiser, of the batches and of the cache.
         problem.inputs.set_cache(0, CachePolicy::Lru, u64::MAX)?;
+        problem.inputs.remote().iter_mut().for_each(|it| it.drop_cache());
         let Trainer { mut model, .. } = { self.trainer };
         if let Some(best) = position.best {
             problem.context.note(format!("the best model is that of epoch {}", best.epoch));
@@ -256,9 +286,11 @@ impl<'a, D: Device> Training<'a, D> {
         if let Some(folder) = self.saver.folder {
             self.saver.count_time(&mut self.progress);
             let (record, position) = (&setup.record, &self.progress.position);
-            folder.write_metrics(&position.history, Some(&outcome))?;
             let report = Report { dataset: problem.dataset, record, position, outcome: &outcome };
-            folder.write_report(&problem.context.compute(|| report.page(breakdown)))?;
+            problem.context.ranks().on_first(|| {
+                folder.write_metrics(&position.history, Some(&outcome))?;
+                folder.write_report(&problem.context.compute(|| report.page(breakdown)))
+            })?;
         }
         Ok(outcome)
     }

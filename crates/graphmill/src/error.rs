@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 /// What a caller might do differently about an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An option is wrong, missing, or cannot take effect.
@@ -39,6 +39,11 @@ impl Error {
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// What a process that fails of it exits with.
+    pub(crate) fn exit_status(&self) -> u8 {
+        if self.kind == ErrorKind::Usage { 2 } else { 1 }
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {

@@ -14,7 +14,7 @@ use crate::{Context, Error, Outcome, Result};
 /// Scores the model in `run` on the validation and test nodes of `data`, with every neighbour.
 /// By default that is the data it was trained on.
 pub fn evaluate(context: &Context, run: &Path, data: Option<&Path>) -> Result<Outcome> {
-    let (run, device) = (StoredRun::open(run)?, Cpu::default());
+    let (run, device) = (StoredRun::open(context, run)?, Cpu::default());
     let data = run.open_data(context, data)?;
     let problem = Problem::new(context, &device, &data.dataset, &run.record)?;
     let Some(task) = data.dataset.task() else {
@@ -64,7 +64,7 @@ impl<'a, D: Device> Evaluation<'a, D> {
         self.scores_with(model, purpose, |_, _| {})
     }
 
-    /// As [`scores`](Self::scores), and shows `observe` each labelled node with its logits.
+    /// As [`scores`](Self::scores), and shows rank 0's `observe` each labelled node with its logits.
     pub fn scores_with(
         &self,
         model: &Model<D>,
@@ -83,6 +83,9 @@ impl<'a, D: Device> Evaluation<'a, D> {
             }
             Ok(())
         })?;
-        Ok(self.problem.context.compute(|| scorers.iter_mut().map(|it| it.score()).collect()))
+        let context = self.problem.context;
+        context.ranks().asking_first(|| {
+            Ok(context.compute(|| scorers.iter_mut().map(|it| it.score()).collect()))
+        })
     }
 }

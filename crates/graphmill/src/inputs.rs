@@ -1,31 +1,45 @@
-//! The input rows of each node type, in memory or on disk.
+//! The input rows of each node type, in memory, on disk or with other ranks.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use graphmill_cluster::Owners;
 use graphmill_dataset::{Buffer, Dataset, Scaling, Table};
 use graphmill_features::{
-    DiskFeatures, Footprint, Foresight, Hits, RowCache, Scaled, Spare, make_sparse_if_worthwhile,
-    plan_derivations, spare_memory,
+    Copied, DiskFeatures, Footprint, Foresight, Hits, Place, RemoteFeatures, RowCache, Scaled,
+    Spare, make_sparse_if_worthwhile, spare_memory,
 };
 use graphmill_kernels::Device;
 use graphmill_models::{NodeSpec, RelationSpec, Schema};
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::encoding::Encoding;
+use crate::encoding::{Encoding, derive_tables, stored_tables};
 use crate::settings::Settings;
 use crate::{CachePolicy, Context, Error, Featureless, Result};
 
-/// Whether the features of `dataset` are read from disk.
-pub(crate) fn are_on_disk(
-    context: &Context,
-    dataset: &Dataset,
+/// A table on a device, and the row in it of each of some nodes.
+pub(crate) type Loaded<D> = (<D as Device>::Features, <D as Device>::Index);
+
+/// Where the features of `dataset` are read from.
+pub(crate) fn place<'a>(
+    context: &'a Context,
+    dataset: &'a Dataset,
     settings: &Settings,
-) -> Result<bool> {
+) -> Result<Place<'a>> {
     if let Some(folder) = context.storage().temp_dir.as_ref().filter(|it| !it.is_dir()) {
         return Err(Error::usage(format!("--temp-dir {}: no such folder", folder.display())));
     }
     let derives = settings.featureless != Some(Featureless::Embedding);
-    Footprint::of(dataset, derives).is_on_disk(context.storage()).map_err(Error::usage)
+    let (storage, ranks) = (context.storage(), context.ranks());
+    let footprint = Footprint::of(dataset, derives, ranks.on_machine());
+    let (on_disk, parts) =
+        (footprint.is_on_disk(storage).map_err(Error::usage)?, ranks.parts(dataset));
+    storage.policy_for(dataset).map_err(Error::usage)?;
+    let has_features = dataset.node_types().iter().any(|it| it.features.is_some());
+    if storage.remote_cache_size.is_some() && !(parts.is_some() && has_features) {
+        return Err(Error::usage(
+            "--remote-cache-size keeps other ranks' features, so it needs the parts of a graph that has some",
+        ));
+    }
+    Ok(Place { on_disk, parts })
 }
 
 struct Disk {
@@ -39,6 +53,8 @@ pub(crate) struct Inputs {
     types: Vec<Option<Scaled>>,
     /// One thread at a time reads, so the lock is never waited for.
     disk: Option<Mutex<Disk>>,
+    /// Likewise. On parts, the tables above have only this rank's rows.
+    remote: Option<Mutex<RemoteFeatures>>,
     /// The size of what is read through mappings.
     mapped: Footprint,
     pub schema: Schema,
@@ -52,10 +68,10 @@ impl Inputs {
         dataset: &Dataset,
         encodings: &[Encoding],
         (target, classes): (usize, usize),
-        on_disk: bool,
+        place: Place<'_>,
     ) -> Result<Self> {
         let mut tables = stored_tables(dataset, encodings)?;
-        derive_tables(context, dataset, encodings, &mut tables, on_disk)?;
+        derive_tables(context, dataset, encodings, &mut tables, place)?;
         let mut node_types = Vec::new();
         for ((nodes, encoding), table) in
             dataset.node_types().iter().zip(encodings).zip(&mut tables)
@@ -70,8 +86,9 @@ impl Inputs {
             };
             let (name, count) = (nodes.name.clone(), nodes.count);
             let nonzeros = match table {
-                Some(Scaled { table, scaling: None }) => context
-                    .monitored(|monitor| make_sparse_if_worthwhile(table, on_disk, monitor))?,
+                Some(Scaled { table, scaling: None }) => context.monitored(|monitor| {
+                    make_sparse_if_worthwhile(node_types.len(), table, place, monitor)
+                })?,
                 _ => None,
             };
             node_types.push(NodeSpec { name, count, width, nonzeros, learned: table.is_none() });
@@ -85,14 +102,18 @@ impl Inputs {
             .collect();
         let (schema, mapped) = (
             Schema { node_types, relations, target, classes },
-            Footprint { features: 0, ..Footprint::of(dataset, false) },
+            Footprint {
+                features: 0,
+                ..Footprint::of(dataset, false, context.ranks().on_machine())
+            },
         );
-        let mut inputs = Self { types: tables, disk: None, mapped, schema };
-        match on_disk {
+        let mut inputs = Self { types: tables, disk: None, remote: None, mapped, schema };
+        inputs.remote = place.parts.map(|_| RemoteFeatures::new(inputs.tables()).into());
+        match place.on_disk {
             true => {
                 inputs.disk = Some(
                     Disk {
-                        features: DiskFeatures::open(inputs.tables(), 0, None)?,
+                        features: DiskFeatures::open(inputs.tables(), 0, CachePolicy::Lru)?,
                         beside_cache: u64::MAX,
                     }
                     .into(),
@@ -116,10 +137,11 @@ impl Inputs {
         self.types[node_type].as_ref().map(|it| it.table.row_bytes())
     }
 
-    /// What a batch holds for each of its nodes of a type: a row from disk, or an embedding's gradient.
+    /// What a batch holds for each of its nodes of a type: a fetched row, or an embedding's gradient.
     pub fn copied_bytes(&self, node_type: usize) -> usize {
         let learned = self.schema.node_types[node_type].width * size_of::<f32>();
-        self.row_bytes(node_type).map_or(learned, |bytes| if self.is_on_disk() { bytes } else { 0 })
+        let copies = usize::from(self.is_on_disk()) + usize::from(self.remote.is_some());
+        self.row_bytes(node_type).map_or(learned, |bytes| copies * bytes)
     }
 
     pub fn scaling(&self, node_type: usize) -> Option<&Scaling> {
@@ -132,6 +154,10 @@ impl Inputs {
 
     fn disk(&self) -> Option<MutexGuard<'_, Disk>> {
         self.disk.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn remote(&self) -> Option<MutexGuard<'_, RemoteFeatures>> {
+        self.remote.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// The memory that is left beside the data set and the cache.
@@ -155,29 +181,31 @@ impl Inputs {
 
     /// What a cache of `bytes` takes beyond those, with batches of `rows` rows.
     pub fn window_bytes(&self, bytes: u64, policy: CachePolicy, rows: u64) -> Result<u64> {
-        let features =
-            self.is_on_disk().then(|| DiskFeatures::open(self.tables(), bytes, Some(policy)));
+        let features = self.is_on_disk().then(|| DiskFeatures::open(self.tables(), bytes, policy));
         Ok(features.transpose()?.map_or(0, |it| it.window_bytes(rows)))
     }
 
     /// Replaces the cache of features on disk, and says how they are read.
     pub fn set_cache(&self, bytes: u64, policy: CachePolicy, beside_cache: u64) -> Result<String> {
         let Some(mut disk) = self.disk() else { return Ok(String::new()) };
-        *disk = Disk {
-            features: DiskFeatures::open(self.tables(), bytes, Some(policy))?,
-            beside_cache,
-        };
+        *disk = Disk { features: DiskFeatures::open(self.tables(), bytes, policy)?, beside_cache };
         Ok(disk.features.method()?)
     }
 
     /// Frees the buffers of earlier batches.
     pub fn release_buffers(&self) {
         self.disk().iter_mut().for_each(|it| it.features.release_buffers());
+        self.remote().iter_mut().for_each(|it| it.release_buffers());
     }
 
     /// The cache's hits and misses since the last call.
     pub fn take_hits(&self) -> Hits {
         self.disk().map(|mut it| it.features.take_hits()).unwrap_or_default()
+    }
+
+    /// Those of the cache of other ranks' rows.
+    pub fn take_remote_hits(&self) -> Hits {
+        self.remote().map(|mut it| it.take_hits()).unwrap_or_default()
     }
 
     /// A table with the rows of `nodes`, and where each is in it. A mapped table lends itself, so
@@ -186,48 +214,45 @@ impl Inputs {
         &self,
         node_type: usize,
         nodes: &[u32],
-        read: Option<Buffer>,
+        read: Option<Copied>,
     ) -> Option<(Table, Vec<u32>)> {
         let whole = &self.types[node_type].as_ref()?.table;
-        let Some(rows) = read else { return Some((whole.clone(), nodes.to_vec())) };
+        let Some((rows, index)) = read else { return Some((whole.clone(), nodes.to_vec())) };
         let table = Table::from_buffer(rows, whole.dtype(), whole.width());
         // A sparse product rounds differently, so it is used wherever the rows lie.
-        Some((
-            if self.schema.node_types[node_type].nonzeros.is_some() {
-                table.with_sparse_copy()
-            } else {
-                table
-            },
-            (0..nodes.len() as u32).collect(),
-        ))
+        let is_sparse = self.schema.node_types[node_type].nonzeros.is_some();
+        Some((if is_sparse { table.with_sparse_copy() } else { table }, index))
     }
 
-    /// The rows of `nodes` of one type, which has features.
-    pub fn fetch_one(&self, node_type: usize, nodes: &[u32]) -> Result<(Table, Vec<u32>)> {
+    /// The `rows` of this rank's table of one type, which has features.
+    pub fn fetch_one(&self, node_type: usize, rows: &[u32]) -> Result<(Table, Vec<u32>)> {
         let lists: Vec<_> =
-            (0..self.types.len()).map(|it| if it == node_type { nodes } else { &[] }).collect();
+            (0..self.types.len()).map(|it| if it == node_type { rows } else { &[] }).collect();
         let read = self.disk().map(|mut it| it.features.fetch(&lists)).transpose()?;
-        Ok(self
-            .table(node_type, nodes, read.and_then(|mut it| it[node_type].take()))
-            .expect("it has features"))
+        let read = read.and_then(|it| in_order(it, &lists).swap_remove(node_type));
+        Ok(self.table(node_type, rows, read).expect("it has features"))
     }
 
     /// Makes the features of `nodes`, a list per node type, readable on `device`. A batch of
     /// training comes with its step.
-    #[allow(clippy::type_complexity)]
     pub fn load<D: Device>(
         &self,
         device: &D,
+        parts: Option<Owners<'_>>,
         nodes: &[Vec<u32>],
         step: Option<(u64, Foresight<'_, Error>)>,
-    ) -> Result<Vec<Option<(D::Features, D::Index)>>> {
-        let lists: Vec<_> = nodes.iter().map(Vec::as_slice).collect();
-        let mut read = match (self.disk(), step) {
-            (None, _) => Vec::new(),
-            (Some(mut disk), None) => disk.features.fetch(&lists)?,
-            (Some(mut disk), Some((step, foresee))) => {
-                disk.features.fetch_step(step, &lists, foresee)?
+    ) -> Result<Vec<Option<Loaded<D>>>> {
+        let (lists, mut disk) = (nodes.iter().map(Vec::as_slice).collect::<Vec<_>>(), self.disk());
+        let disk = disk.as_mut().map(|it| &mut it.features);
+        let mut read = match (self.remote().zip(parts), disk, step) {
+            (Some((mut remote, owners)), disk, step) => {
+                remote.fetch(owners, &lists, disk, step.map(|it| it.0))?
             }
+            (None, Some(disk), Some((step, foresee))) => {
+                in_order(disk.fetch_step(step, &lists, foresee)?, &lists)
+            }
+            (None, Some(disk), None) => in_order(disk.fetch(&lists)?, &lists),
+            (None, None, _) => Vec::new(),
         };
         let load = |(node_type, nodes)| {
             let fetched =
@@ -244,42 +269,7 @@ impl Inputs {
     }
 }
 
-fn stored_tables(dataset: &Dataset, encodings: &[Encoding]) -> Result<Vec<Option<Scaled>>> {
-    let types = dataset.node_types().iter().zip(encodings);
-    let tables = types.map(|(nodes, encoding)| match (encoding, &nodes.features) {
-        (Encoding::Features { width, scaling }, Some(table)) if table.width() == *width => {
-            Ok(Some(Scaled { table: table.clone(), scaling: scaling.clone() }))
-        }
-        (Encoding::Features { width, .. }, table) => {
-            let (name, found) = (&nodes.name, table.as_ref().map_or(0, |it| it.width()));
-            let problem =
-                format!("'{name}' has {found} features, and the model was trained on {width}");
-            Err(Error::in_file(dataset.path(), problem))
-        }
-        _ => Ok(None),
-    });
-    tables.collect()
-}
-
-fn derive_tables(
-    context: &Context,
-    dataset: &Dataset,
-    encodings: &[Encoding],
-    tables: &mut [Option<Scaled>],
-    on_disk: bool,
-) -> Result {
-    if !encodings.contains(&Encoding::NeighborMean) {
-        return Ok(());
-    }
-    let plan = plan_derivations(dataset, &tables.iter().map(Option::is_some).collect::<Vec<_>>());
-    let key = xxh3_64(format!("{} {encodings:?} {plan:?}", dataset.fingerprint()).as_bytes());
-    for derivation in plan {
-        let name = format!("{key:016x}-{}", derivation.node_type);
-        let folder = context.cache()?.join("derived").join(name);
-        let table = context.monitored(|monitor| {
-            derivation.open_or_compute(dataset, tables, (&folder, on_disk), monitor)
-        })?;
-        tables[derivation.node_type] = Some(Scaled { table, scaling: None });
-    }
-    Ok(())
+fn in_order(read: Vec<Option<Buffer>>, nodes: &[&[u32]]) -> Vec<Option<Copied>> {
+    let indices = nodes.iter().map(|it| (0..it.len() as u32).collect());
+    read.into_iter().zip(indices).map(|(rows, index)| Some((rows?, index))).collect()
 }

@@ -1,12 +1,12 @@
-//! What the Python package needs beyond the public functions. None of it is promised to stay.
+//! What the command line and the Python package need beyond the public functions. None of it is promised to stay.
 
 use std::path::Path;
 
 use graphmill_dataset::Table;
-use graphmill_import::Job;
 use graphmill_import::arrays::Arrays;
 use graphmill_kernels::{Cpu, Device};
 
+pub use crate::job::Job;
 pub use crate::predict::predict_in_memory;
 use crate::problem::Problem;
 use crate::run::StoredRun;
@@ -14,7 +14,8 @@ use crate::{Context, Options, Result};
 
 /// Writes `arrays` as a data set at `out`.
 pub fn import_arrays(context: &Context, arrays: Arrays, out: &Path) -> Result {
-    let imported = context.monitored(|monitor| arrays.import(Job::new(out, monitor)))?;
+    let imported =
+        context.monitored(|monitor| arrays.import(graphmill_import::Job::new(out, monitor)))?;
     imported.notes.iter().for_each(|note| context.warn(note));
     Ok(())
 }
@@ -39,7 +40,7 @@ pub struct Exported {
 
 /// The model of `run`, fitted to `data` or else to the data of training.
 pub fn export(context: &Context, run: &Path, data: Option<&Path>) -> Result<Exported> {
-    let (run, device) = (StoredRun::open(run)?, Cpu::default());
+    let (run, device) = (StoredRun::open(context, run)?, Cpu::default());
     let data = run.open_data(context, data)?;
     let problem = Problem::new(context, &device, &data.dataset, &run.record)?;
     let model = run.load_model(&problem)?;

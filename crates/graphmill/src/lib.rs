@@ -29,17 +29,22 @@ mod info;
 mod inputs;
 #[doc(hidden)]
 pub mod internal;
+mod job;
 mod metrics;
 mod objective;
 mod options;
 mod predict;
 mod problem;
+mod ranks;
 mod report;
 mod results;
 mod run;
+mod schedule;
 mod settings;
 mod setup;
+mod shards;
 mod statistics;
+mod step;
 mod train;
 mod trainer;
 
@@ -55,6 +60,6 @@ pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, Unknown
 pub use info::{Info, NodeTypeInfo, RelationInfo, info, verify};
 pub use options::Options;
 pub use predict::{PredictOptions, Prediction, predict};
-pub use results::{Epoch, Outcome, Profile, Spread};
+pub use results::{Epoch, Exchange, Outcome, Profile, Spread};
 pub use statistics::{RelationStatistics, Statistics, statistics};
 pub use train::{Output, train};

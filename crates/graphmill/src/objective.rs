@@ -92,16 +92,24 @@ impl<'a> Objective<'a> {
         }
     }
 
-    /// A row of targets per node, as [`Loss`] defines them, and the sum of their weights.
-    pub fn targets(&self, nodes: &[u32]) -> (Vec<f32>, f64) {
-        let (mut targets, mut total) = (vec![0.0; nodes.len() * self.task.classes], 0.0);
+    /// A row of targets per node, as [`Loss`] defines them.
+    pub fn targets(&self, nodes: &[u32]) -> Vec<f32> {
+        let mut targets = vec![0.0; nodes.len() * self.task.classes];
         for (&node, row) in nodes.iter().zip(targets.chunks_exact_mut(self.task.classes)) {
             outcomes(self.task.labels(), node, |column, outcome, sign| {
                 row[column] = sign * self.weights[outcome];
-                total += f64::from(self.weights[outcome]);
             });
         }
-        (targets, total)
+        targets
+    }
+
+    /// The sum of their weights.
+    pub fn weight(&self, nodes: &[u32]) -> f64 {
+        let mut total = 0.0;
+        for &node in nodes {
+            outcomes(self.task.labels(), node, |_, it, _| total += f64::from(self.weights[it]));
+        }
+        total
     }
 }
 

@@ -5,11 +5,11 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use graphmill_dataset::durable;
+use graphmill_dataset::{Size, durable};
 use serde::{Deserialize, Serialize};
 
 use crate::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
-use crate::{Error, Result};
+use crate::{Context, Error, Result};
 
 const RECIPES: [(&str, &str); 5] = [
     ("sage", include_str!("../recipes/sage.toml")),
@@ -58,8 +58,10 @@ pub struct Options {
     pub layer_dependency: Option<bool>,
     /// For how many batches LABOR keeps a node's random number.
     pub batch_dependency: Option<u32>,
-    /// Seed nodes per batch.
+    /// Seed nodes per batch, which several ranks share out.
     pub batch_size: Option<usize>,
+    /// In its place, seed nodes per batch and rank.
+    pub batch_size_per_rank: Option<usize>,
     /// Whether training skips an epoch's last batch if it is short.
     pub drop_last: Option<bool>,
     /// Passes over the training nodes.
@@ -141,6 +143,9 @@ impl Options {
         if flags.num_neighbors.as_ref().is_some_and(|list| list.len() > 1) {
             base.num_layers = None;
         }
+        if flags.batch_size.is_some() || flags.batch_size_per_rank.is_some() {
+            (base.batch_size, base.batch_size_per_rank) = (None, None);
+        }
         if flags.eval_every == Some(0) {
             (base.eval, base.patience) = (None, None);
         }
@@ -151,9 +156,16 @@ impl Options {
         first_given! {
             model, hidden, heads, dropout, norm, standardize, featureless, embedding_dim,
             num_neighbors, num_layers, relation_neighbors, sampler, layer_dependency, batch_dependency,
-            batch_size, drop_last, epochs, max_steps, patience, lr, weight_decay, class_weights,
+            batch_size, batch_size_per_rank, drop_last, epochs, max_steps, patience, lr, weight_decay, class_weights,
             seed, runs, metric, eval, eval_every, no_test, checkpoint_every
         }
+    }
+
+    /// Refuses to go on if other ranks were given other options.
+    pub(crate) fn compare(&self, context: &Context) -> Result {
+        let cache = context.storage().remote_cache_size.map(|it| Size(it).to_string());
+        context.ranks().compare("--", self)?;
+        context.ranks().compare("--", &serde_json::json!({"remote-cache-size": cache}))
     }
 
     /// Refuses values that are wrong whatever the data and the other options.
@@ -164,6 +176,10 @@ impl Options {
         within("embedding-dim", wide(self.embedding_dim), 1..=MAX_WIDTH)?;
         within("num-layers", self.num_layers, 1..=MAX_LAYERS)?;
         within("batch-size", wide(self.batch_size), 1..=u32::MAX.into())?;
+        within("batch-size-per-rank", wide(self.batch_size_per_rank), 1..=u32::MAX.into())?;
+        if self.batch_size.is_some() && self.batch_size_per_rank.is_some() {
+            return Err(Error::usage("give --batch-size or --batch-size-per-rank, not both"));
+        }
         within("batch-dependency", self.batch_dependency, 1..=u32::MAX)?;
         within("epochs", self.epochs, 1..=u32::MAX)?;
         within("patience", self.patience, 1..=u32::MAX)?;

@@ -1,10 +1,12 @@
 //! A data set, bound to a model's shape and to the device that it runs on.
 
+use graphmill_cluster::Owners;
 use graphmill_dataset::{Dataset, Graph};
+use graphmill_features::Place;
 use graphmill_kernels::Device;
-use graphmill_models::Spec;
+use graphmill_models::{Model, Spec};
 
-use crate::inputs::{Inputs, are_on_disk};
+use crate::inputs::{Inputs, place};
 use crate::run::Record;
 use crate::{Context, Error, ErrorKind, Result};
 
@@ -26,29 +28,58 @@ impl<'a, D: Device> Problem<'a, D> {
         dataset: &'a Dataset,
         record: &Record,
     ) -> Result<Self> {
-        Self::placed(
-            context,
-            device,
-            dataset,
-            record,
-            are_on_disk(context, dataset, &record.settings)?,
-        )
+        Self::placed(context, device, dataset, record, place(context, dataset, &record.settings)?)
     }
 
-    /// The same, when it has been decided whether the features are `on_disk`.
+    /// The same, when it has been decided where the features lie.
     pub fn placed(
         context: &'a Context,
         device: &'a D,
         dataset: &'a Dataset,
         record: &Record,
-        on_disk: bool,
+        place: Place<'_>,
     ) -> Result<Self> {
         let (encodings, target) = record.match_types(dataset)?;
         record.settings.check_shape(dataset)?;
         let inputs =
-            Inputs::open(context, dataset, &encodings, (target, record.task.classes), on_disk)?;
+            Inputs::open(context, dataset, &encodings, (target, record.task.classes), place)?;
         let spec = record.settings.spec(dataset, inputs.schema.clone())?;
         Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, spec })
+    }
+
+    /// The owners of the nodes, if there are several ranks.
+    pub fn owners(&self) -> Option<Owners<'a>> {
+        self.context.ranks().owners(self.dataset)
+    }
+
+    /// The same, if each has only its own part.
+    pub fn parts(&self) -> Option<Owners<'a>> {
+        self.context.ranks().parts(self.dataset)
+    }
+
+    /// A model to initialise or load. Among several ranks, it has only this one's embeddings.
+    pub fn zeroed_model(&self) -> Result<Model<D>> {
+        let held = |it: usize| Some(self.owners()?.held(it, self.graph.node_counts[it]));
+        Ok(Model::zeroed_share(self.device, self.spec.clone(), held)?)
+    }
+
+    /// The size of the features that other ranks hold.
+    pub fn remote_bytes(&self) -> u64 {
+        let types = self.graph.node_counts.iter().enumerate();
+        let bytes = types
+            .filter_map(|(it, &count)| Some(u64::from(count) * self.inputs.row_bytes(it)? as u64));
+        bytes.sum::<u64>() - self.inputs.bytes()
+    }
+
+    /// The edges into each of `nodes` of the labelled type, over all relations.
+    pub fn in_degrees(&self, nodes: &[u32]) -> Result<Vec<u64>> {
+        let target = self.spec.schema.target;
+        let incoming = || self.graph.relations.iter().filter(|it| it.destination == target);
+        let degree = |&node: &u32| {
+            incoming().filter_map(|it| it.neighbors(node)).map(|it| it.len() as u64).sum()
+        };
+        let degrees = |nodes: &[u32]| Ok(nodes.iter().map(degree).collect());
+        self.parts().map_or_else(|| degrees(nodes), |it| it.ask(target, nodes, degrees))
     }
 
     /// Refuses outputs that no score or prediction should be taken from.
@@ -62,7 +93,7 @@ impl<'a, D: Device> Problem<'a, D> {
     /// The error for NaN or infinity. Import lets neither into the features, so either they have
     /// been damaged since, or the numbers have outgrown `f32`.
     pub fn diverged(&self, what: &str) -> Error {
-        match self.context.compute(|| self.dataset.verify()) {
+        match self.context.ranks().patiently(|| self.context.compute(|| self.dataset.verify())) {
             Err(damage) => damage.into(),
             Ok(()) => Error::new(
                 ErrorKind::Diverged,

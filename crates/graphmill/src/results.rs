@@ -28,9 +28,27 @@ pub struct Epoch {
     /// Likewise of the rows of its validation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub valid_hit_rate: Option<f64>,
+    /// With several ranks, what went between them.
+    #[serde(flatten)]
+    pub exchange: Option<Exchange>,
     /// Where this process spent that time. It is not stored.
     #[serde(skip)]
     pub profile: Profile,
+}
+
+/// What the ranks of a job sent each other, and what it cost them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Exchange {
+    /// The number of ranks.
+    pub ranks: usize,
+    /// By all of them together.
+    pub sent_bytes: u64,
+    /// How long a rank's arithmetic stood still for the others, on average.
+    pub wait_seconds: f64,
+    /// With a cache of remote rows, the share of the other ranks' rows that came from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote_hit_rate: Option<f64>,
 }
 
 /// Seconds per stage. Sampling and loading run beside the others, so the sum exceeds the epoch.
@@ -47,6 +65,8 @@ pub struct Profile {
     pub forward: f64,
     /// The backward pass.
     pub backward: f64,
+    /// Adding up gradients with other ranks, and waiting for them.
+    pub exchange: f64,
     /// The optimiser.
     pub update: f64,
     /// Validation.
@@ -66,6 +86,7 @@ pub(crate) struct StageTimes {
     pub wait: f64,
     pub forward: f64,
     pub backward: f64,
+    pub exchange: f64,
     pub update: f64,
     pub validate: f64,
     pub save: f64,
@@ -81,6 +102,7 @@ impl StageTimes {
         self.wait += profile.wait;
         self.forward += profile.forward;
         self.backward += profile.backward;
+        self.exchange += profile.exchange;
         self.update += profile.update;
     }
 }

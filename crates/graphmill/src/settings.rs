@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
-use crate::{Error, Options, Result};
+use crate::{Context, Error, Options, Result};
 
 /// From this many training nodes on, a model underfits sooner than it overfits.
 const LARGE_TRAINING_SET: usize = 50_000;
 /// Beyond this, exact validation can take as long as the epoch.
-const MAX_EDGES_FOR_EXACT_VALIDATION: usize = 20_000_000;
+const MAX_EDGES_FOR_EXACT_VALIDATION: u64 = 20_000_000;
 pub(crate) const DEFAULT_EMBEDDING_DIM: usize = 64;
 
 /// The fields of [`Options`]. Here `None` means that an option is off or does not apply.
@@ -58,10 +58,12 @@ impl Settings {
         dataset: &Dataset,
         task: &Task,
         is_imbalanced: bool,
+        ranks: usize,
     ) -> Result<Self> {
         let options = options.clone();
         let is_large = task.split_len(Split::Train) >= LARGE_TRAINING_SET;
-        let edges: usize = dataset.graph().relations.iter().map(|it| it.csc.sources.len()).sum();
+        let edges: u64 =
+            (0..dataset.graph().relations.len()).map(|it| dataset.edge_count(it)).sum();
         let has_validation = task.split_len(Split::Valid) > 0;
         let needs_validation = [
             ("--patience", options.patience.is_some()),
@@ -98,6 +100,8 @@ impl Settings {
             _ if is_imbalanced => (Metric::AveragePrecision, ClassWeights::Balanced),
             TaskKind::Multiclass => (Metric::Accuracy, ClassWeights::None),
         };
+        let of_all_ranks =
+            options.batch_size_per_rank.map(|it| it.saturating_mul(ranks).min(u32::MAX as usize));
         let settings = Self {
             model,
             hidden: options.hidden.unwrap_or(hidden),
@@ -112,7 +116,7 @@ impl Settings {
             sampler: options.sampler.unwrap_or(Sampler::Neighbor),
             layer_dependency: is_labor.then(|| options.layer_dependency.unwrap_or(false)),
             batch_dependency: is_labor.then(|| options.batch_dependency.unwrap_or(1)),
-            batch_size: options.batch_size.unwrap_or(1024),
+            batch_size: options.batch_size.or(of_all_ranks).unwrap_or(1024),
             drop_last: options.drop_last.unwrap_or(false),
             epochs: options.epochs.or(epochs),
             max_steps: options.max_steps,
@@ -202,12 +206,20 @@ impl Settings {
 
     /// The options of a resumed run: its own, overridden by `flags`. A length among those replaces
     /// the run's, whether in epochs or in steps, and the test is only skipped if they say so.
-    pub fn resumed_with(&self, flags: &Options) -> Options {
+    /// A batch per rank may come with another number of ranks, and the global batch then stays.
+    pub fn resumed_with(&self, context: &Context, flags: &Options) -> Options {
+        let (mut flags, ranks, size) = (flags.clone(), context.ranks().size(), self.batch_size);
+        let each = flags.batch_size_per_rank.take_if(|&mut it| size.is_multiple_of(it));
+        if each.is_some_and(|it| it.saturating_mul(ranks) != size) {
+            context.note(format!(
+                "the run keeps its global batch of {size}, shared among {ranks} now"
+            ));
+        }
         let mut own = Options { no_test: None, ..self.to_options() };
         if flags.epochs.is_some() || flags.max_steps.is_some() {
             (own.epochs, own.max_steps) = (None, None);
         }
-        own.overridden_by(flags)
+        own.overridden_by(&flags)
     }
 
     pub fn to_toml(&self) -> String {

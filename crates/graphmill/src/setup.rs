@@ -3,14 +3,15 @@
 use graphmill_dataset::{Split, Task};
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Role};
-use graphmill_sample::{Fanout, Key, Purpose};
+use graphmill_sample::{Draw, Fanout, Key, Purpose};
 
 use crate::data::Data;
 use crate::encoding::choose_encodings;
-use crate::inputs::are_on_disk;
+use crate::inputs::place;
 use crate::objective::{ClassCounts, Objective};
 use crate::problem::Problem;
 use crate::run::Record;
+use crate::schedule::Schedule;
 use crate::settings::Settings;
 use crate::{ClassWeights, Context, Error, Eval, Norm, Options, Result};
 
@@ -44,7 +45,13 @@ impl<'a, D: Device> Setup<'a, D> {
             return Err(nothing_to_learn("the training split is empty"));
         }
         let counts = ClassCounts::new(task, train);
-        let settings = Settings::resolve(options, dataset, task, counts.rare_class().is_some())?;
+        let settings = Settings::resolve(
+            options,
+            dataset,
+            task,
+            counts.rare_class().is_some(),
+            context.ranks().size(),
+        )?;
         if settings.drop_last && train.len() < settings.batch_size {
             return Err(Error::usage(format!(
                 "--drop-last leaves no batch: there are {} training nodes; lower --batch-size",
@@ -60,13 +67,13 @@ impl<'a, D: Device> Setup<'a, D> {
             ));
         }
         approve(&settings)?;
-        let on_disk = are_on_disk(context, dataset, &settings)?;
-        let encodings = choose_encodings(context, dataset, &settings, on_disk)?;
+        let place = place(context, dataset, &settings)?;
+        let encodings = choose_encodings(context, dataset, &settings, place)?;
         let objective = Objective::new(task, &counts, settings.class_weights);
         let record = Record::new(data, task, settings, encodings, counts.rare_class());
-        let problem = Problem::placed(context, device, dataset, &record, on_disk)?;
+        let problem = Problem::placed(context, device, dataset, &record, place)?;
         let setup = Self { problem, record, task, objective, train };
-        setup.warn_of_oddities(options);
+        setup.warn_of_oddities(options)?;
         if counts.occurring() < 2 {
             context
                 .warn("all training nodes have the same label, so there is nothing to tell apart");
@@ -96,14 +103,21 @@ impl<'a, D: Device> Setup<'a, D> {
         nodes
     }
 
-    fn warn_of_oddities(&self, options: &Options) {
-        let Problem { context, graph, spec, .. } = &self.problem;
-        let incoming = || graph.relations.iter().filter(|it| it.destination == spec.schema.target);
-        let is_cut_off = |&&node: &&u32| {
-            incoming().all(|it| it.csc.neighbors(node).is_none_or(<[u32]>::is_empty))
-        };
+    /// The batches of one epoch.
+    pub fn schedule(&self, epoch: u64) -> Schedule<'_, D> {
+        Schedule::new(&self.problem, self.shuffled(epoch), self.settings().batch_size)
+    }
+
+    /// The randomness of a step's sample.
+    pub fn draw(&self, step: u64) -> Draw {
+        Draw { key: Key::new(Purpose::Sample, self.settings().seed), step }
+    }
+
+    fn warn_of_oddities(&self, options: &Options) -> Result {
+        let Problem { context, spec, .. } = &self.problem;
         let checked = self.train.iter().step_by(self.train.len().div_ceil(CHECKED_NODES));
-        let percent = 100 * checked.clone().filter(is_cut_off).count() / checked.len();
+        let degrees = self.problem.in_degrees(&checked.copied().collect::<Vec<_>>())?;
+        let percent = 100 * degrees.iter().filter(|&&it| it == 0).count() / degrees.len();
         if percent > 50 {
             context.warn(format!(
                 "{percent}% of the training nodes have no incoming edge, so the model sees only \
@@ -124,6 +138,7 @@ impl<'a, D: Device> Setup<'a, D> {
         if spec.fanouts.len() == 1 && shapes_hidden_layers {
             context.warn("one fan-out makes one layer, so there is no hidden layer for --hidden, --dropout or --norm");
         }
+        Ok(())
     }
 
     pub fn announce_model(&self, model: &Model<D>) {
@@ -158,6 +173,14 @@ impl<'a, D: Device> Setup<'a, D> {
                 .map(|it| format!("batch dependency {it}")),
         );
         context.note(format!("{line}: {}", self.hops().join(", ")));
+
+        if let ranks @ 2.. = context.ranks().size() {
+            let data = if self.problem.parts().is_some() { "one part" } else { "the whole graph" };
+            let share = settings.batch_size.div_ceil(ranks);
+            context.note(format!(
+                "ranks     {ranks}, each with {data} and up to {share} seed nodes per batch"
+            ));
+        }
     }
 
     pub fn announce_training(&self) {
@@ -174,9 +197,10 @@ impl<'a, D: Device> Setup<'a, D> {
             (settings.class_weights == ClassWeights::Balanced)
                 .then(|| "balanced class weights".into()),
         );
-        let threads = context.threads();
+        let (threads, each) =
+            (context.threads(), if context.ranks().size() > 1 { " per rank" } else { "" });
         context.note(format!(
-            "{line}, lr {lr}, weight decay {weight_decay}, seed {seed}, {threads} threads"
+            "{line}, lr {lr}, weight decay {weight_decay}, seed {seed}, {threads} threads{each}"
         ));
         context.note(match (settings.eval, settings.eval_every) {
             (None, _) => format!("metric    {metric}, no validation"),

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use graphmill_kernels::Cpu;
+use serde_json::json;
 
 use crate::data::Data;
 use crate::epochs::Training;
@@ -30,6 +31,13 @@ pub fn train(
     options: &Options,
     output: Output<'_>,
 ) -> Result<Outcome> {
+    let (ranks, keeps) = (context.ranks(), !matches!(output, Output::Discard));
+    let resumes = matches!(output, Output::Resume(_));
+    ranks.compare(
+        "--",
+        &json!({"out": keeps.then_some("given"), "resume": resumes.then_some("given")}),
+    )?;
+    options.compare(context)?;
     options.check_values()?;
     let (folder, resume) = match output {
         Output::Discard => (None, false),
@@ -44,15 +52,17 @@ pub fn train(
         return train_one(context, data, options, folder, resume);
     }
 
-    let folders = folder.map(|folder| SeedFolders::claim(folder, resume)).transpose()?;
+    let claim = || folder.map(|folder| SeedFolders::claim(folder, resume)).transpose();
+    let folders = ranks.on_first(claim)?.flatten();
     // Runs that have not begun follow the earlier ones, in case the options are left to those.
-    let shared = folders.as_ref().and_then(SeedFolders::first_run).map(|record| record.settings);
+    let first_run = || Ok(folders.as_ref().and_then(SeedFolders::first_run));
+    let shared = ranks.asking_first(first_run)?.map(|record| record.settings);
     let first = options.seed.or(shared.as_ref().map(|it| it.seed)).unwrap_or(0);
     let mut outcomes = Vec::new();
     for seed in first..first + runs {
-        let folder = folders.as_ref().map(|folders| folders.of(seed));
+        let folder = folder.map(|path| SeedFolders::of(path, seed));
         let mut options =
-            shared.as_ref().map_or_else(|| options.clone(), |it| it.resumed_with(options));
+            shared.as_ref().map_or_else(|| options.clone(), |it| it.resumed_with(context, options));
         options.seed = Some(seed);
         let outcome = train_one(context, data, &options, folder.as_deref(), resume)?;
         context.emit(Event::Run { seed, outcome: &outcome });
@@ -68,10 +78,12 @@ fn train_one(
     folder: Option<&Path>,
     resume: bool,
 ) -> Result<Outcome> {
-    let mut folder = folder.map(|path| RunFolder::claim(path, resume)).transpose()?;
+    let mut folder =
+        folder.map(|path| RunFolder::claim(context.ranks(), path, resume)).transpose()?;
     let earlier = folder.as_mut().and_then(RunFolder::take_earlier);
-    let options =
-        earlier.as_ref().map_or_else(|| options.clone(), |it| it.settings.resumed_with(options));
+    let options = earlier
+        .as_ref()
+        .map_or_else(|| options.clone(), |it| it.settings.resumed_with(context, options));
     options.check()?;
 
     let (data, device) = (Data::open(context, data)?, Cpu::default());

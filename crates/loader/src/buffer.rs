@@ -10,7 +10,7 @@ pub(crate) struct Pool(graphmill_dataset::Pool);
 impl Pool {
     /// Room for `count` elements of `size` bytes, holding whatever an earlier batch left.
     pub fn take(&self, count: usize, size: usize) -> Result<Buffer> {
-        self.0.take(count, size).ok_or(Error::TooLarge)
+        self.0.take(count, size).map_err(|_| Error::TooLarge)
     }
 
     /// The `lists` one after another, widened to the `i64` that PyTorch indexes with.

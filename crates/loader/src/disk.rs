@@ -13,7 +13,7 @@ const DEFAULT_CACHE_SHARE: u64 = 4;
 
 pub(crate) struct DiskStage {
     tables: Vec<Option<Table>>,
-    cache: (u64, Option<CachePolicy>),
+    cache: (u64, CachePolicy),
     /// Between epochs. Only ever tried, never waited for: after a fork, its holder may not exist.
     idle: Mutex<Option<DiskFeatures>>,
     /// Hits and misses of the latest epoch.
@@ -30,14 +30,17 @@ impl DiskStage {
     /// `None` if the features are read from memory.
     pub fn of(dataset: Option<&Dataset>, storage: &Storage) -> Result<Option<Self>> {
         let as_keywords = |text: String| Error::Invalid(text.replace("--", "").replace('-', "_"));
-        let footprint = dataset.map_or(Footprint::NONE, |it| Footprint::of(it, false));
+        let footprint = dataset.map_or(Footprint::NONE, |it| Footprint::of(it, false, 1));
         let is_on_disk = footprint.is_on_disk(storage).map_err(as_keywords)?;
         let Some(dataset) = dataset.filter(|_| is_on_disk) else { return Ok(None) };
         let share = || {
             spare_memory(storage.memory, Footprint { features: 0, ..footprint }).bytes
                 / DEFAULT_CACHE_SHARE
         };
-        let cache = (storage.cpu_cache_size.unwrap_or_else(share), storage.cache_policy);
+        let cache = (
+            storage.cpu_cache_size.unwrap_or_else(share),
+            storage.policy_for(dataset).map_err(as_keywords)?,
+        );
         let tables = dataset.node_types().iter().map(|it| it.features.clone()).collect();
         Ok(Some(Self { tables, cache, idle: Mutex::default(), counts: Default::default() }))
     }

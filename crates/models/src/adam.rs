@@ -2,7 +2,7 @@
 
 use graphmill_kernels::{AdamStep, Device, Result};
 
-use crate::{Batch, Model, Role};
+use crate::{Model, Role};
 
 const BETAS: [f64; 2] = [0.9, 0.999];
 const EPSILON: f64 = 1e-8;
@@ -32,12 +32,13 @@ impl<D: Device> Adam<D> {
         Ok(Self { learning_rate, weight_decay, moments })
     }
 
-    /// Takes step number `step`, counted from 0, with the `gradients` of `batch`.
+    /// Takes step number `step`, counted from 0, with `gradients`. An embedding's has a row
+    /// for each of its node type's `rows`.
     pub fn step(
         &mut self,
         device: &D,
         model: &mut Model<D>,
-        batch: &Batch<D>,
+        rows: &[D::Index],
         gradients: &[D::Buffer],
         step: u64,
     ) -> Result {
@@ -58,7 +59,7 @@ impl<D: Device> Adam<D> {
         {
             let (step, rows) = match parameter.role {
                 Role::Dense => (dense, None),
-                Role::Embedding(node_type) => (sparse, Some(&batch.blocks[0].nodes[node_type])),
+                Role::Embedding(node_type) => (sparse, Some(&rows[node_type])),
                 Role::Unused => continue,
             };
             device.adam(step, gradient, rows, [value, mean, square])?;

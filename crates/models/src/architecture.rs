@@ -17,6 +17,7 @@ pub(crate) fn build(spec: &Spec) -> (Vec<Layer>, Vec<Parameter>) {
                 name: format!("embeddings.{}.weight", nodes.name),
                 shape: vec![nodes.count as usize, nodes.width],
                 role: Role::Embedding(node_type),
+                held: None,
                 initial: linear(nodes.width),
             });
         }
@@ -72,7 +73,7 @@ struct LayerBuilder<'a> {
 impl LayerBuilder<'_> {
     fn parameter(&mut self, name: String, shape: &[usize], initial: Initial) -> ParameterId {
         let role = if self.is_computed { Role::Dense } else { Role::Unused };
-        self.parameters.push(Parameter { name, shape: shape.into(), role, initial });
+        self.parameters.push(Parameter { name, shape: shape.into(), role, held: None, initial });
         self.parameters.len() - 1
     }
 

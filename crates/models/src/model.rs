@@ -1,5 +1,7 @@
 //! A model: its layers and the values of its parameters.
 
+use std::sync::Arc;
+
 use graphmill_kernels::{Block, Device, Result, Rows, Source};
 use graphmill_sample::{Key, Purpose};
 
@@ -33,6 +35,8 @@ pub struct Parameter {
     pub shape: Vec<usize>,
     /// How it is trained.
     pub role: Role,
+    /// Of an embedding that is shared out among ranks, the nodes whose rows are here.
+    pub held: Option<Arc<[u32]>>,
     pub(crate) initial: Initial,
 }
 
@@ -47,19 +51,22 @@ impl Parameter {
         self.shape[self.shape.len() - 1]
     }
 
-    /// Its rows as a matrix: all other axes.
+    /// Its rows as a matrix: all other axes, or those that are held.
     pub fn rows(&self) -> usize {
-        self.size() / self.width()
+        self.held.as_ref().map_or(self.size() / self.width(), |it| it.len())
     }
 
     /// The values before training, a function of the seed and the name alone.
     fn initial_values(&self, seed: u64) -> Vec<f32> {
         let key = Key::new(Purpose::Initialize, seed).with_name(&self.name);
+        let node = |row: usize| self.held.as_ref().map_or(row, |held| held[row] as usize);
+        let width = self.width();
+        let places = (0..self.rows()).flat_map(|row| node(row) * width..(node(row) + 1) * width);
         match self.initial {
             Initial::Uniform(bound) => {
-                (0..self.size() as u64).map(|at| bound * key.with(at).signed_unit()).collect()
+                places.map(|at| bound * key.with(at as u64).signed_unit()).collect()
             }
-            Initial::Constant(value) => vec![value; self.size()],
+            Initial::Constant(value) => vec![value; self.rows() * width],
         }
     }
 }
@@ -75,7 +82,22 @@ pub struct Model<D: Device> {
 impl<D: Device> Model<D> {
     /// A model whose parameters are all zero, to be initialised or loaded.
     pub fn zeroed(device: &D, spec: Spec) -> Result<Self> {
-        let (layers, parameters) = architecture::build(&spec);
+        Self::zeroed_share(device, spec, |_| None)
+    }
+
+    /// The same, where a node type's embedding has only the rows of the nodes that `held` gives.
+    /// Batches must then bring their rows as features.
+    pub fn zeroed_share(
+        device: &D,
+        spec: Spec,
+        held: impl Fn(usize) -> Option<Vec<u32>>,
+    ) -> Result<Self> {
+        let (layers, mut parameters) = architecture::build(&spec);
+        for parameter in &mut parameters {
+            if let Role::Embedding(node_type) = parameter.role {
+                parameter.held = held(node_type).map(Into::into);
+            }
+        }
         let values = parameters
             .iter()
             .map(|it| device.zeros(it.rows(), it.width()))

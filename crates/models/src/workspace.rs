@@ -138,8 +138,13 @@ impl<D: Device> Workspace<D> {
         Ok(&self.losses)
     }
 
-    /// The gradient of each parameter after [`loss`](Self::loss). An embedding's has a row per
-    /// input node of the batch, and an unused parameter's is empty.
+    /// The gradient of each parameter after [`backward`](Self::backward). An embedding's has a row
+    /// per input node of the batch, and an unused parameter's is empty.
+    pub fn gradients(&mut self) -> &mut [D::Buffer] {
+        &mut self.gradients
+    }
+
+    /// Computes the [`gradients`](Self::gradients) after [`loss`](Self::loss).
     pub fn backward(
         &mut self,
         device: &D,

@@ -1,8 +1,7 @@
 //! Blocks: the bipartite graph that one layer computes on.
 
-use graphmill_dataset::{Graph, Relation};
+use graphmill_dataset::Graph;
 
-use crate::expand::map_lists;
 use crate::id_map::IdMap;
 use crate::{Draw, Error, Fanout, Hop, Sampler, check_seed};
 
@@ -81,7 +80,27 @@ impl<'a> BlockBuilder<'a> {
             blocks.push(self.hop(frontier.clone(), depth, fanouts, draw)?);
         }
         blocks.reverse();
+        if self.with_degrees {
+            self.add_degrees(&mut blocks)?;
+        }
         Ok(blocks)
+    }
+
+    /// The nodes of every block are a prefix of the first one's, so those are looked up once.
+    fn add_degrees(&self, blocks: &mut [Block]) -> Result<(), Error> {
+        let relations = self.graph.relations.iter().enumerate();
+        for (id, relation) in relations.filter(|(_, it)| it.source == it.destination) {
+            let Some(first) = blocks.first() else { break };
+            let all = self.sampler.degrees(id, relation, &first.nodes[relation.source])?;
+            for Block { nodes, destinations, edges } in &mut *blocks {
+                let column = |count, at: usize| all[..count].iter().map(|it| it[at]).collect();
+                edges[id].degrees = Some(Degrees {
+                    stored: column(destinations[relation.source], 0),
+                    without_loops: column(nodes[relation.source].len(), 1),
+                });
+            }
+        }
+        Ok(())
     }
 
     fn hop(
@@ -93,12 +112,12 @@ impl<'a> BlockBuilder<'a> {
     ) -> Result<Block, Error> {
         let Graph { node_counts, relations } = self.graph;
         let destinations: Vec<usize> = nodes.iter().map(Vec::len).collect();
-        let mut edges = Vec::with_capacity(relations.len());
-        for (relation_id, (relation, &fanout)) in relations.iter().zip(fanouts).enumerate() {
+        let hops = relations.iter().zip(fanouts).enumerate();
+        let hops = hops.map(|(relation_id, (relation, &fanout))| {
             let source_count = node_counts[relation.source];
-            let hop = Hop { draw, depth, relation_id, relation, source_count, fanout };
-            edges.push(self.sampler.expand(&hop, &nodes[relation.destination])?);
-        }
+            Hop { draw, depth, relation_id, relation, source_count, fanout }
+        });
+        let mut edges = self.sampler.expand_all(&hops.collect::<Vec<_>>(), &nodes)?;
 
         for (node_type, nodes) in nodes.iter_mut().enumerate() {
             let outgoing = edges.iter_mut().zip(relations).filter(|(_, it)| it.source == node_type);
@@ -109,26 +128,6 @@ impl<'a> BlockBuilder<'a> {
                 picks.into_iter().for_each(|picks| self.map.relabel(picks, nodes));
             }
         }
-
-        for (relation_id, (edges, relation)) in edges.iter_mut().zip(relations).enumerate() {
-            if self.with_degrees && relation.source == relation.destination {
-                let found =
-                    degrees(relation, &nodes[relation.source], destinations[relation.source]);
-                edges.degrees = Some(found.ok_or(Error::Damaged { relation: relation_id })?);
-            }
-        }
         Ok(Block { nodes, destinations, edges })
     }
-}
-
-fn degrees(relation: &Relation<'_>, nodes: &[u32], destinations: usize) -> Option<Degrees> {
-    let without_loops = map_lists(relation, nodes, |node, list| {
-        let loops = || {
-            let first = list.partition_point(|&source| source < node);
-            list[first..].iter().take_while(|&&source| source == node).count()
-        };
-        (list.len() - if relation.has_self_loops { loops() } else { 0 }) as u32
-    })?;
-    let stored = map_lists(relation, &nodes[..destinations], |_, list| list.len() as u32)?;
-    Some(Degrees { without_loops, stored })
 }

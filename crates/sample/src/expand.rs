@@ -10,7 +10,8 @@ const GROUP: usize = 64;
 /// The smallest piece of a frontier that is worth a task.
 const NODES_PER_TASK: usize = 2048;
 const OFFSETS_AHEAD: usize = 16;
-const MAX_EDGES: u64 = 1 << 31;
+/// The most edges of one relation in one block.
+pub const MAX_EDGES: u64 = 1 << 31;
 
 /// How many neighbours a node hears from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,10 +64,33 @@ pub trait Sampler: Sync {
     /// The in-edges picked for each node of `frontier`, in the order of its neighbour list.
     /// The sources are node ids, not yet positions in a block.
     fn expand(&self, hop: &Hop<'_>, frontier: &[u32]) -> Result<Edges, Error>;
+
+    /// A whole hop: each relation's edges into `frontiers`, a list per node type.
+    fn expand_all(&self, hops: &[Hop<'_>], frontiers: &[Vec<u32>]) -> Result<Vec<Edges>, Error> {
+        hops.iter().map(|hop| self.expand(hop, &frontiers[hop.relation.destination])).collect()
+    }
+
+    /// The in-degree of each of `nodes` in the whole graph: as stored, and without self-loops.
+    fn degrees(
+        &self,
+        relation_id: usize,
+        relation: &Relation<'_>,
+        nodes: &[u32],
+    ) -> Result<Vec<[u32; 2]>, Error> {
+        let degrees = map_lists(relation, nodes, |node, list| {
+            let loops = || {
+                let first = list.partition_point(|&source| source < node);
+                list[first..].iter().take_while(|&&source| source == node).count()
+            };
+            let loops = if relation.has_self_loops { loops() } else { 0 };
+            [list.len() as u32, (list.len() - loops) as u32]
+        });
+        degrees.ok_or(Error::Damaged { relation: relation_id })
+    }
 }
 
 /// Applies `describe` to each node and its neighbour list, or gives `None` if a list is damaged.
-pub(crate) fn map_lists<'a, T: Send + Clone + Default>(
+fn map_lists<'a, T: Send + Clone + Default>(
     relation: &Relation<'a>,
     nodes: &[u32],
     describe: impl Fn(u32, &'a [u32]) -> T + Sync,

@@ -4,6 +4,7 @@
 //! order of work. A [`Sampler`] expands one frontier; a [`BlockBuilder`] strings the hops together.
 
 mod block;
+mod copy_rows;
 mod expand;
 mod id_map;
 mod labor;
@@ -14,7 +15,8 @@ mod random;
 mod reach;
 
 pub use block::{Block, BlockBuilder, Degrees, Edges};
-pub use expand::{Draw, Fanout, Hop, Sampler};
+pub use copy_rows::copy_rows;
+pub use expand::{Draw, Fanout, Hop, MAX_EDGES, Sampler};
 pub use id_map::IdMap;
 pub use labor::LaborSampler;
 pub use neighbor::{NeighborSampler, choose_uniformly};

@@ -11,6 +11,7 @@ pub enum Purpose {
     Dropout = 5,
     Generate = 6,
     Split = 7,
+    Foresee = 9,
 }
 
 /// A path of integers (purpose, seed, step, node, ...) hashed into 64 random bits.

@@ -41,6 +41,8 @@ pub struct Papers {
     pub order: Vec<u32>,
     /// Papers from this number on are unconnected.
     pub connected: u32,
+    /// How many papers each cites. It has half as many authors.
+    pub citations: u64,
     /// Paper n is in class n mod this.
     pub classes: u32,
     /// Instead, class 1 is one paper in this many, and class 0 the rest.
@@ -65,6 +67,7 @@ impl Papers {
         Self {
             order: (0..count).collect(),
             connected: count,
+            citations: 4,
             classes: 3,
             one_in: None,
             features: Features::Prepared,
@@ -125,14 +128,17 @@ impl Papers {
             UserIds::Integers(ids) => writer.set_integer_ids(papers, ids)?,
             UserIds::Texts(ids) => writer.set_text_ids(papers, ids.iter().map(String::as_str))?,
         }
-        let cites = self.links("cites", 4, self.connected).into_iter();
+        let cites = self.links("cites", self.citations, self.connected).into_iter();
         let cites = cites.flat_map(|(a, b)| [(place(a), place(b)), (place(b), place(a))]);
         add_relation(&mut writer, (papers, "cites", papers), count, cites)?;
         if self.typed {
             let authors = writer.add_node_type("author", AUTHORS);
             let institutes = writer.add_node_type("institute", INSTITUTES);
-            let written =
-                || self.links("writes", 2, AUTHORS).into_iter().map(|(a, b)| (place(a), b));
+            let written = || {
+                self.links("writes", self.citations / 2, AUTHORS)
+                    .into_iter()
+                    .map(|(a, b)| (place(a), b))
+            };
             add_relation(&mut writer, (papers, "is_by", authors), AUTHORS, written())?;
             add_relation(
                 &mut writer,

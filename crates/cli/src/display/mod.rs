@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use graphmill::{Benchmark, Epoch, Error, Event, Finding, Outcome, Profile};
+use graphmill::{Benchmark, Epoch, Event, Exchange, Finding, Outcome, Profile};
+use graphmill_dataset::Size;
 use indicatif::{HumanCount, ProgressBar, ProgressState, ProgressStyle};
 use serde_json::{Value, json};
 
@@ -23,6 +24,8 @@ struct Stage {
 pub struct Display {
     json: bool,
     profile: bool,
+    /// Of several ranks, only the first prints.
+    speaks: bool,
     stage: Mutex<Option<Stage>>,
     /// The first failure to write a result, other than a closed pipe.
     failure: OnceLock<io::Error>,
@@ -38,6 +41,12 @@ fn score(value: Option<f64>) -> String {
 
 fn hits(title: &str, rate: Option<f64>) -> String {
     rate.map_or(String::new(), |rate| format!("  {title} {:.0}%", 100.0 * rate))
+}
+
+fn exchanged(exchange: Exchange) -> String {
+    let Exchange { sent_bytes, wait_seconds, remote_hit_rate, .. } = exchange;
+    let hits = hits("remote cache hits", remote_hit_rate);
+    format!("  sent {}  waited {wait_seconds:.3} s{hits}", Size(sent_bytes))
 }
 
 /// Names come from users' files, and must not steer the terminal.
@@ -61,8 +70,8 @@ fn bar_style(counts_batches: bool) -> ProgressStyle {
 }
 
 impl Display {
-    pub fn new(json: bool, profile: bool) -> Self {
-        Self { json, profile, stage: Mutex::default(), failure: OnceLock::new() }
+    pub fn new(json: bool, profile: bool, speaks: bool) -> Self {
+        Self { json, profile, speaks, stage: Mutex::default(), failure: OnceLock::new() }
     }
 
     fn stage(&self) -> MutexGuard<'_, Option<Stage>> {
@@ -79,7 +88,8 @@ impl Display {
     fn result(&self, json: Value, text: String) {
         self.clear_bar();
         let line = if self.json { json.to_string() } else { printable(&text) };
-        if let Err(error) = writeln!(io::stdout(), "{line}")
+        if self.speaks
+            && let Err(error) = writeln!(io::stdout(), "{line}")
             && error.kind() != io::ErrorKind::BrokenPipe
         {
             let _ = self.failure.set(error);
@@ -88,10 +98,12 @@ impl Display {
 
     pub fn note(&self, text: &str) {
         self.clear_bar();
-        let _ = writeln!(io::stderr(), "{}", printable(text));
+        if self.speaks {
+            let _ = writeln!(io::stderr(), "{}", printable(text));
+        }
     }
 
-    pub fn error(&self, error: &Error) {
+    pub fn error(&self, error: &str) {
         self.note(&format!("error: {error}"));
     }
 
@@ -155,6 +167,7 @@ impl Display {
         );
         text += &(hits("cache hits: train", report.train_hit_rate)
             + &hits("valid", report.valid_hit_rate));
+        text.extend(report.exchange.map(exchanged));
         if self.profile {
             let Profile { sample, load, wait, forward, backward, update, validate, save, .. } =
                 profile;
@@ -163,6 +176,7 @@ impl Display {
                 "\n  seconds: sample {sample:.3}  load {load:.3}  wait {wait:.3}  forward {forward:.3}  \
                  backward {backward:.3}  update {update:.3}  validate {validate:.3}  save {save:.3}"
             );
+            text.extend(report.exchange.map(|_| format!("  exchange {:.3}", profile.exchange)));
             text.extend(profile.peak_gib.map(|peak| format!("\n  peak memory: {peak:.2} GiB")));
         }
         self.result(json, text);
@@ -212,6 +226,11 @@ impl Display {
         );
         text.extend(peak_gib.map(|peak| format!(", peak memory {peak:.2} GiB")));
         text += &hits("cache hits", benchmark.hit_rate);
+        text.extend(
+            benchmark
+                .exchange
+                .map(|it| format!("\n{} ranks, per batch:{}", it.ranks, exchanged(it))),
+        );
         self.result(json, text);
     }
 }

@@ -9,6 +9,8 @@ mod layouts;
 mod mangled;
 mod one_result;
 mod predict;
+mod rank_faults;
+mod ranks;
 mod real_graphs;
 mod report;
 mod runs;

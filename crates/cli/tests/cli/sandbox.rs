@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use graphmill_testing::Papers;
+use graphmill_testing::mpi::Launcher;
 use safetensors::SafeTensors;
 use serde_json::Value;
 
@@ -117,6 +118,14 @@ impl Sandbox {
         Printed { lines: json_lines(&String::from_utf8(output.stdout).unwrap()), notes }
     }
 
+    /// As [`ok`](Self::ok), on several ranks.
+    #[track_caller]
+    pub fn ok_on(&self, mpi: &Launcher, ranks: usize, words: &str) -> Printed {
+        let outcome = mpi.start(ranks, self.command(words).arg("--json")).finish();
+        assert_eq!(outcome.status, Some(0), "{words}:\n{}", outcome.stderr);
+        Printed { lines: json_lines(&outcome.stdout), notes: outcome.stderr }
+    }
+
     /// Asserts the exit status, and that the error holds each of `causes`.
     #[track_caller]
     pub fn fails(&self, words: &str, status: i32, causes: &[&str]) {
@@ -131,20 +140,25 @@ impl Sandbox {
 
     /// The shape and values of each tensor of a run's model.
     pub fn weights(&self, run: &str) -> BTreeMap<String, (Vec<usize>, Vec<f32>)> {
-        let bytes = self.read(&format!("{run}/model.safetensors"));
+        self.tensors(run, "model")
+    }
+
+    /// Likewise of its "model" or its "checkpoint".
+    pub fn tensors(&self, run: &str, file: &str) -> BTreeMap<String, (Vec<usize>, Vec<f32>)> {
+        let bytes = self.read(&format!("{run}/{file}.safetensors"));
         let tensors = SafeTensors::deserialize(&bytes).unwrap().tensors().into_iter();
         tensors
             .map(|(name, it)| (name, (it.shape().into(), bytemuck::pod_collect_to_vec(it.data()))))
             .collect()
     }
 
-    /// A run's metrics, times and hit rates aside.
+    /// A run's metrics, times, traffic and hit rates aside.
     pub fn metrics(&self, run: &str) -> Vec<Value> {
         let mut lines = json_lines(&self.text(&format!("{run}/metrics.jsonl")));
         for line in &mut lines {
-            line.as_object_mut()
-                .unwrap()
-                .retain(|key, _| key != "seconds" && !key.ends_with("hit_rate"));
+            line.as_object_mut().unwrap().retain(|key, _| {
+                !["seconds", "bytes", "hit_rate"].iter().any(|it| key.ends_with(it))
+            });
         }
         lines
     }

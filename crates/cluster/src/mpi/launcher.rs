@@ -61,6 +61,12 @@ pub fn launched_copies() -> Option<(usize, usize)> {
     Launch::of_this_process().map(|it| (it.rank, it.size))
 }
 
+/// Whether a launcher started this process, be it as the only copy.
+pub fn is_launched() -> bool {
+    let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+    launched_copies().is_some() || sizes.iter().any(|name| std::env::var_os(name).is_some())
+}
+
 #[cfg(test)]
 mod tests {
     use super::Launcher::*;

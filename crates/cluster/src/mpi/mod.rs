@@ -22,7 +22,7 @@ mod world;
 
 pub use error::Error;
 pub use job::LongWork;
-pub use launcher::launched_copies;
+pub use launcher::{is_launched, launched_copies};
 pub use machine::Machine;
 pub use search::describe_library;
 pub use world::{Ending, World};

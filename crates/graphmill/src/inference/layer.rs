@@ -7,13 +7,15 @@ use std::path::Path;
 use graphmill_dataset::NodeSet;
 use graphmill_kernels::{Device, Rows, Source};
 use graphmill_models::{LayerPass, Model, Reads};
-use graphmill_sample::{Draw, Fanout, Key, NeighborSampler, Purpose};
+use graphmill_sample::{Draw, Fanout, Key, Purpose};
 
 use super::chunks::{CHUNK_VALUES, Chunk, chunks, next_sweep};
 use super::layer_rows::{LayerRows, RowsWriter};
-use super::operand::{Loaded, Operand};
+use super::operand::Operand;
+use super::sweep::{self, SweepSampler};
 use crate::Result;
 use crate::batches::{Loader, Reached, Request};
+use crate::inputs::Loaded;
 use crate::problem::Problem;
 
 pub(super) type Sink<'a, D> = &'a mut dyn FnMut(&Chunk<'_>, &<D as Device>::Buffer) -> Result;
@@ -26,8 +28,8 @@ pub(super) struct Layer<'a, D: Device> {
     pub destinations: &'a [NodeSet],
     /// One hop: all of a relation's edges, or none.
     pub fanouts: &'a [Vec<Fanout>],
-    /// The earlier layer's rows of each type; none before the first.
-    pub previous: &'a [LayerRows],
+    /// Per type, the earlier layer's rows, or this rank's share of an embedding; and their nodes.
+    pub previous: Vec<Option<(&'a LayerRows, &'a NodeSet)>>,
     /// Where rows are spilled, if they are.
     pub folder: Option<&'a Path>,
     /// What the rows of one sweep may take.
@@ -49,7 +51,7 @@ impl<'a, D: Device> Layer<'a, D> {
 
     /// The input of a type, unless that is a parameter of the model.
     fn input(&self, node_type: usize, is_for_sources: bool) -> Option<Operand<'a>> {
-        let computed = self.previous.get(node_type).map(|rows| (rows, &self.sources[node_type]));
+        let computed = self.previous[node_type];
         let row_bytes = match computed {
             Some(_) => self.input_width(node_type) * size_of::<f32>(),
             None => self.problem.inputs.row_bytes(node_type)?,
@@ -139,11 +141,10 @@ impl<'a, D: Device> Layer<'a, D> {
             });
             inputs.chain(projected).collect()
         };
-        let is_swept = |it: &Operand<'_>| it.is_for_sources && it.is_on_disk(problem);
         let (mut swept_bytes, mut source_bytes) = (vec![0; reads.len()], vec![0; reads.len()]);
         for it in operands().iter().flatten().filter(|it| it.is_for_sources) {
             source_bytes[it.node_type] += it.row_bytes;
-            swept_bytes[it.node_type] += if is_swept(it) { it.row_bytes } else { 0 };
+            swept_bytes[it.node_type] += if it.is_swept(problem) { it.row_bytes } else { 0 };
         }
         let own_width = (0..reads.len())
             .map(|it| self.input_width(it))
@@ -154,10 +155,17 @@ impl<'a, D: Device> Layer<'a, D> {
 
         problem.context.advance(&self.stage, 0, chunks.len() as u64, None)?;
         if swept_bytes.iter().all(|&bytes| bytes == 0) {
-            return self.compute(&mut pass, &chunks, 0..chunks.len(), &operands(), sink);
+            let sampler = SweepSampler::default();
+            return self.compute(&mut pass, &chunks, 0..chunks.len(), (&operands(), sampler), sink);
         }
+        // A rank that has no chunk left still has rows that the others need.
+        let is_joint =
+            operands().iter().flatten().any(|it| it.is_for_sources && it.owners(problem).is_some());
+        let goes_on = |has_more| {
+            if is_joint { problem.context.ranks().all().any(has_more) } else { has_more }
+        };
         let mut first = 0;
-        while first < chunks.len() {
+        while goes_on(first < chunks.len()) {
             let (range, sets) = next_sweep(
                 &chunks,
                 first,
@@ -166,13 +174,10 @@ impl<'a, D: Device> Layer<'a, D> {
                 self.sweep_memory,
             );
             let mut operands = operands();
-            for it in operands.iter_mut().flatten().filter(|it| is_swept(it)) {
-                let (table, _) =
-                    problem.context.reading(|| it.fetch(problem, sets[it.node_type].nodes()))??;
-                it.swept = Some((table, &sets[it.node_type]));
-            }
+            let sampler =
+                problem.context.reading(|| sweep::load(problem, &mut operands, &sets))??;
             first = range.end;
-            self.compute(&mut pass, &chunks, range, &operands, sink)?;
+            self.compute(&mut pass, &chunks, range, (&operands, sampler), sink)?;
             drop(operands);
             problem.inputs.release_buffers();
         }
@@ -184,7 +189,7 @@ impl<'a, D: Device> Layer<'a, D> {
         pass: &mut LayerPass<D>,
         chunks: &[Chunk<'_>],
         range: Range<usize>,
-        operands: &[Option<Operand<'_>>],
+        (operands, sampler): (&[Option<Operand<'_>>], SweepSampler<'_>),
         sink: Sink<'_, D>,
     ) -> Result {
         let Self { problem, model, .. } = *self;
@@ -212,7 +217,7 @@ impl<'a, D: Device> Layer<'a, D> {
         };
         let reads_disk =
             operands.iter().flatten().any(|it| it.swept.is_none() && it.is_on_disk(problem));
-        let loader = Loader::new(problem, &NeighborSampler, model, None).reading_disk(reads_disk);
+        let loader = Loader::new(problem, &sampler, model, None).locally(reads_disk);
         loader.for_each(
             range.start as u64..range.end as u64,
             request,

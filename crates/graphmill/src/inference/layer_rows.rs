@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use graphmill_dataset::npy::Dtype;
-use graphmill_dataset::{Buffer, Error, IoContext, Pool, Table, WriteBehind, require_disk};
+use graphmill_dataset::{Buffer, IoContext, Pool, Table, WriteBehind, require_disk};
 use graphmill_kernels::Device;
 use rayon::prelude::*;
 
@@ -15,10 +15,6 @@ use crate::Result;
 const MAX_GAP_BYTES: usize = 32 << 10;
 const BYTES_PER_READ: usize = 1 << 20;
 const BYTES_PER_TASK: usize = 8 << 20;
-
-fn room(rows: usize, width: usize) -> Result<Buffer> {
-    Ok(Pool::default().take(rows, width * size_of::<f32>()).ok_or(Error::OutOfMemory)?)
-}
 
 /// Takes the rows in order.
 pub(crate) struct RowsWriter {
@@ -42,7 +38,10 @@ impl RowsWriter {
     /// however the process ends.
     pub fn new(rows: usize, width: usize, folder: Option<&Path>) -> Result<Self> {
         let Some(folder) = folder else {
-            return Ok(Self { width, place: Filling::Memory(room(rows, width)?, 0) });
+            return Ok(Self {
+                width,
+                place: Filling::Memory(Pool::default().take(rows, width * size_of::<f32>())?, 0),
+            });
         };
         let file =
             tempfile::tempfile_in(folder).and_then(WriteBehind::new).cannot("write to", folder)?;
@@ -99,7 +98,8 @@ impl LayerRows {
             Self::Memory(table) => return Ok((table.clone(), rows)),
             Self::Spilled { file, folder, width } => (file, folder, *width),
         };
-        let (mut buffer, size) = (room(rows.len(), width)?, width * size_of::<f32>());
+        let size = width * size_of::<f32>();
+        let mut buffer = Pool::default().take(rows.len(), size)?;
         let is_near = |a: &u32, b: &u32| {
             b.checked_sub(*a).is_some_and(|gap| gap as usize * size <= MAX_GAP_BYTES + size)
         };

@@ -2,33 +2,41 @@
 //!
 //! If the layers do not fit in memory, each is written to a temporary file. The next one then goes
 //! in sweeps: as many of its nodes as memory allows have their sources read in one ascending pass.
+//! Among several ranks, each computes the nodes that it owns, and a sweep fetches from the others.
 
 mod chunks;
 mod layer;
 mod layer_rows;
 mod operand;
+mod sweep;
 
 use std::cell::Cell;
 use std::path::PathBuf;
 
-use graphmill_dataset::{NodeSet, Size};
+use graphmill_cluster::Owners;
+use graphmill_dataset::{NodeSet, Size, Table};
 use graphmill_kernels::Device;
 use graphmill_models::{LayerPass, Model};
 use graphmill_sample::{Fanout, with_neighbors};
 
 use self::layer::Layer;
 pub(crate) use self::layer_rows::RowsWriter;
-use self::layer_rows::prepare_folder;
+use self::layer_rows::{LayerRows, prepare_folder};
 use crate::problem::Problem;
+use crate::shards::sharded_type;
 use crate::{Error, Result};
 
 /// What the chunks that are under way hold, and the rows that wait for the disk.
 const WORKING_BYTES: u64 = 384 << 20;
+/// Rank 0 takes the answer in pieces of this many values.
+const VALUES_PER_PIECE: usize = 4 << 20;
 
 /// The nodes that each layer must compute for some nodes of the labelled type.
 pub(crate) struct Inference<'a, D: Device> {
     problem: &'a Problem<'a, D>,
-    /// Per layer, the nodes of each type that it reads; and then those of the answer.
+    /// The nodes of the answer, of all ranks.
+    answer: NodeSet,
+    /// Per layer, this rank's nodes of each type that it reads; and then its nodes of the answer.
     needed: Vec<Vec<NodeSet>>,
     /// Per layer, all of a relation's edges or none.
     fanouts: Vec<Vec<Fanout>>,
@@ -38,6 +46,13 @@ pub(crate) struct Inference<'a, D: Device> {
     pub reserved: u64,
 }
 
+/// Of the nodes that any rank has in its `sets`, those that this one owns.
+fn owned(owners: Owners<'_>, sets: &[NodeSet], counts: &[u32]) -> Vec<NodeSet> {
+    let requests =
+        owners.request(&sets.iter().map(NodeSet::nodes).collect::<Vec<_>>(), |_, _| false);
+    requests.iter().zip(counts).map(|(it, &count)| NodeSet::new(count, &it.asked)).collect()
+}
+
 impl<'a, D: Device> Inference<'a, D> {
     /// Plans for the output of the first `layers` layers at `nodes`.
     pub fn new(problem: &'a Problem<'a, D>, nodes: &[u32], layers: usize) -> Result<Self> {
@@ -45,15 +60,26 @@ impl<'a, D: Device> Inference<'a, D> {
         let all_or_none = |&it: &Fanout| if it == Fanout::AtMost(0) { it } else { Fanout::All };
         let hops = spec.fanouts.iter().rev().take(layers);
         let fanouts: Vec<Vec<_>> = hops.map(|hop| hop.iter().map(all_or_none).collect()).collect();
-        let answer = graph.node_counts.iter().enumerate().map(|(node_type, &count)| {
-            NodeSet::new(count, if node_type == spec.schema.target { nodes } else { &[] })
+        let (target, counts) = (spec.schema.target, &graph.node_counts);
+        let (answer, mut own) = (NodeSet::new(counts[target], nodes), nodes.to_vec());
+        if let Some(owners) = problem.owners() {
+            own.retain(|&node| owners.of(target)(node) == owners.ranks.rank());
+        }
+        let own = counts.iter().enumerate().map(|(node_type, &count)| {
+            NodeSet::new(count, if node_type == target { &own } else { &[] })
         });
-        let mut needed = vec![answer.collect::<Vec<_>>()];
+        let mut needed = vec![own.collect::<Vec<_>>()];
         for fanouts in fanouts.iter().rev() {
             let wider = context.compute(|| with_neighbors(&needed[0], graph, fanouts));
-            needed.insert(0, wider.map_err(|error| Error::from_sampling(error, dataset))?);
+            let wider = wider.map_err(|error| Error::from_sampling(error, dataset))?;
+            needed.insert(0, problem.owners().map(|it| owned(it, &wider, counts)).unwrap_or(wider));
         }
-        Ok(Self { problem, needed, fanouts, has_spilled: Cell::new(false), reserved: 0 })
+        Ok(Self { problem, answer, needed, fanouts, has_spilled: Cell::new(false), reserved: 0 })
+    }
+
+    /// Whether a layer's output is kept, and does not go straight to the sink.
+    fn keeps(&self, layer: usize) -> bool {
+        layer + 1 < self.fanouts.len() || self.problem.owners().is_some()
     }
 
     /// The most bytes of rows that exist at once: a layer's input, projections and output.
@@ -68,7 +94,9 @@ impl<'a, D: Device> Inference<'a, D> {
                 .map(|(node_type, width)| self.needed[layer][node_type].nodes().len() * width)
                 .sum();
             let input = layer.checked_sub(1).map_or(0, |before| rows(layer) * model.width(before));
-            input + projected + if layer < last { rows(layer + 1) * model.width(layer) } else { 0 }
+            input
+                + projected
+                + if self.keeps(layer) { rows(layer + 1) * model.width(layer) } else { 0 }
         };
         ((0..=last).map(values).max().unwrap_or(0) * size_of::<f32>()) as u64
     }
@@ -87,7 +115,8 @@ impl<'a, D: Device> Inference<'a, D> {
         prepare_folder(&folder, bytes).map(|()| Some(folder))
     }
 
-    /// Gives `sink` the nodes in ascending order, each once, with a row of output each.
+    /// Gives `sink` the nodes in ascending order, each once, with a row of output each. Of several
+    /// ranks, only rank 0's is called.
     pub fn run(
         &self,
         model: &Model<D>,
@@ -113,9 +142,13 @@ impl<'a, D: Device> Inference<'a, D> {
             }
         }
         let held = self.reserved + WORKING_BYTES + if folder.is_some() { 0 } else { bytes };
-        let (sweep_memory, mut previous) =
-            (inputs.spare_memory(context).bytes.saturating_sub(held), Vec::new());
+        let sweep_memory = inputs.spare_memory(context).bytes.saturating_sub(held);
+        let (shards, mut previous) = (self.shards(model)?, Vec::new());
         for number in 0..layers {
+            let input = |node_type: usize| match number {
+                0 => shards[node_type].as_ref().map(|(rows, nodes)| (rows, nodes)),
+                _ => Some((&previous[node_type], &self.needed[number][node_type])),
+            };
             let layer = Layer {
                 problem: self.problem,
                 model,
@@ -123,12 +156,12 @@ impl<'a, D: Device> Inference<'a, D> {
                 sources: &self.needed[number],
                 destinations: &self.needed[number + 1],
                 fanouts: &self.fanouts[number..=number],
-                previous: &previous,
+                previous: (0..shards.len()).map(input).collect(),
                 folder: folder.as_deref(),
                 sweep_memory,
                 stage: format!("{purpose}, layer {}/{layers}", number + 1),
             };
-            if number + 1 == layers {
+            if !self.keeps(number) {
                 layer.run(&mut |chunk, rows| {
                     let rows = device.download(rows)?;
                     self.problem.check_output(&rows)?;
@@ -145,103 +178,57 @@ impl<'a, D: Device> Inference<'a, D> {
                 context.compute(|| writer.download(device, rows, chunk.nodes.len()))
             })?;
             previous = writers.into_iter().map(RowsWriter::finish).collect::<Result<_>>()?;
+            context.check_stop_together()?;
         }
         inputs.release_buffers();
+        let Some(owners) = self.problem.owners() else { return Ok(()) };
+        self.gather(
+            owners,
+            &previous[self.problem.spec.schema.target],
+            model.width(layers - 1),
+            sink,
+        )
+    }
+
+    /// Per node type, this rank's share of its embedding, which others read as they read a layer.
+    fn shards(&self, model: &Model<D>) -> Result<Vec<Option<(LayerRows, NodeSet)>>> {
+        let counts = &self.problem.graph.node_counts;
+        let mut shards: Vec<_> = counts.iter().map(|_| None).collect();
+        for (parameter, values) in model.parameters().iter().zip(model.values()) {
+            if let Some((node_type, held)) = sharded_type(parameter).zip(parameter.held.as_ref()) {
+                let rows =
+                    Table::from_values(&self.problem.device.download(values)?, parameter.width());
+                shards[node_type] =
+                    Some((LayerRows::Memory(rows), NodeSet::new(counts[node_type], held)));
+            }
+        }
+        Ok(shards)
+    }
+
+    /// Brings each rank's `own` rows of the answer to rank 0's `sink`.
+    fn gather(
+        &self,
+        owners: Owners<'_>,
+        own: &LayerRows,
+        width: usize,
+        mut sink: impl FnMut(&[u32], &[f32]) -> Result,
+    ) -> Result {
+        let (context, target) = (self.problem.context, self.problem.spec.schema.target);
+        let (set, is_first) =
+            (&self.needed[self.fanouts.len()][target], context.ranks().is_first());
+        let serve = |asked: &[u32]| own.fetch(asked.iter().map(|&node| set.rank(node)).collect());
+        for nodes in self.answer.nodes().chunks(VALUES_PER_PIECE.div_ceil(width)) {
+            let wanted = if is_first { nodes } else { &[] };
+            let rows = context
+                .compute(|| owners.fetch(target, wanted, width * size_of::<f32>(), serve))?;
+            let rows = bytemuck::cast_slice(rows.bytes());
+            context
+                .ranks()
+                .on_first(|| self.problem.check_output(rows).and_then(|()| sink(nodes, rows)))?;
+        }
         Ok(())
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::HashMap;
-
-    use graphmill_dataset::Split;
-    use graphmill_kernels::Cpu;
-    use graphmill_testing::{Features, Papers};
-
-    use super::Inference;
-    use crate::Model::{Gat, Gcn, Rgcn, Sage};
-    use crate::data::Data;
-    use crate::setup::Setup;
-    use crate::trainer::Trainer;
-    use crate::{Context, Featureless, Norm, Options};
-
-    /// Compares the logits of an epoch that learns nothing with those of layer-wise inference.
-    fn compare(papers: &Papers, options: Options) {
-        let (folder, cpu) = (tempfile::tempdir().unwrap(), Cpu::default());
-        let context = Context::new(Some(2)).unwrap().with_cache(folder.path().join("cache"));
-        papers.write(&folder.path().join("data")).unwrap();
-        let data = Data::open(&context, &folder.path().join("data")).unwrap();
-        let options = Options {
-            lr: Some(1e-30),
-            dropout: Some(0.0),
-            num_neighbors: Some(vec![-1; 3]),
-            ..options
-        };
-        let setup = Setup::new(&context, &cpu, &data, &options, |_| Ok(())).unwrap();
-        let (mut trainer, mut sampled) = (Trainer::new(&setup).unwrap(), HashMap::new());
-        let steps = trainer.take_steps(0..setup.steps_per_epoch(), |_, step| {
-            sampled
-                .extend(step.seeds.iter().copied().zip(step.logits.chunks(3).map(<[f32]>::to_vec)));
-            Ok(())
-        });
-        steps.unwrap();
-
-        let inference =
-            Inference::new(&setup.problem, setup.task.split(Split::Train).unwrap(), 3).unwrap();
-        let result = inference.run(&trainer.model, "test", |nodes, logits| {
-            for (node, exact) in nodes.iter().zip(logits.chunks(3)) {
-                let sampled = sampled.remove(node).expect("each node comes once");
-                let is_close = sampled.iter().zip(exact).all(|(a, b)| (a - b).abs() <= 1e-5);
-                assert!(is_close, "{options:?}, node {node}: {sampled:?} and {exact:?}");
-            }
-            Ok(())
-        });
-        result.unwrap();
-        assert!(sampled.is_empty());
-    }
-
-    #[test]
-    fn sampling_every_neighbour_equals_layer_wise_inference() {
-        for (model, features) in [Sage, Gcn, Gat, Rgcn].into_iter().flat_map(|model| {
-            [Features::Prepared, Features::Raw, Features::OneHot, Features::None]
-                .map(|it| (model, it))
-        }) {
-            for (batch_size, norm) in [(7, Norm::None), (1000, Norm::Layer)] {
-                let (model, batch_size, norm) = (Some(model), Some(batch_size), Some(norm));
-                let options =
-                    Options { model, batch_size, norm, hidden: Some(8), ..Options::default() };
-                compare(&Papers { features, connected: 110, ..Papers::new(120) }, options);
-            }
-        }
-    }
-
-    #[test]
-    fn on_a_typed_graph_too_and_with_a_relation_switched_off() {
-        for (model, featureless) in [(Sage, Featureless::Mean), (Rgcn, Featureless::Embedding)] {
-            for relation_neighbors in [None, Some([("writes".into(), vec![0, -1, 0])].into())] {
-                let (model, featureless) = (Some(model), Some(featureless));
-                let options = Options {
-                    model,
-                    featureless,
-                    relation_neighbors,
-                    batch_size: Some(9),
-                    ..Options::default()
-                };
-                compare(&Papers { typed: true, ..Papers::new(120) }, options);
-            }
-        }
-    }
-
-    #[test]
-    fn and_when_a_layer_takes_several_chunks() {
-        // 4096 columns make a chunk of 1024 nodes.
-        let options = Options {
-            model: Some(Gcn),
-            hidden: Some(4096),
-            batch_size: Some(2000),
-            ..Options::default()
-        };
-        compare(&Papers::new(1100), options);
-    }
-}
+mod tests;

@@ -1,14 +1,14 @@
 //! One of the tables that a layer reads, wherever it lies.
 
+use graphmill_cluster::Owners;
 use graphmill_dataset::NodeSet;
 use graphmill_dataset::Table;
 use graphmill_kernels::Device;
 
 use super::layer_rows::LayerRows;
 use crate::Result;
+use crate::inputs::Loaded;
 use crate::problem::Problem;
-
-pub(super) type Loaded<D> = (<D as Device>::Features, <D as Device>::Index);
 
 pub(super) struct Operand<'a> {
     pub node_type: usize,
@@ -17,7 +17,7 @@ pub(super) struct Operand<'a> {
     pub row_bytes: usize,
     /// A row for each of a set of nodes; or else the type's features.
     pub computed: Option<(&'a LayerRows, &'a NodeSet)>,
-    /// The rows of the current sweep, of a table that is not in memory.
+    /// The rows of the current sweep, of a table that is not in this rank's memory.
     pub swept: Option<(Table, &'a NodeSet)>,
 }
 
@@ -28,7 +28,17 @@ impl Operand<'_> {
         })
     }
 
-    /// A table with the rows of `nodes`, and where each is in it.
+    /// Whom to ask, if this rank has only the rows of its own nodes.
+    pub fn owners<'a, D: Device>(&self, problem: &Problem<'a, D>) -> Option<Owners<'a>> {
+        if self.computed.is_some() { problem.owners() } else { problem.parts() }
+    }
+
+    /// Whether its rows are brought into memory for many chunks at once.
+    pub fn is_swept<D: Device>(&self, problem: &Problem<'_, D>) -> bool {
+        self.is_for_sources && (self.is_on_disk(problem) || self.owners(problem).is_some())
+    }
+
+    /// A table with the rows of `nodes`, and where each is in it. They are this rank's, or the sweep's.
     pub fn fetch<D: Device>(
         &self,
         problem: &Problem<'_, D>,
@@ -38,7 +48,10 @@ impl Operand<'_> {
         match (&self.swept, self.computed) {
             (Some((table, set)), _) => Ok((table.clone(), ranks(set))),
             (None, Some((rows, set))) => rows.fetch(ranks(set)),
-            (None, None) => problem.inputs.fetch_one(self.node_type, nodes),
+            (None, None) => {
+                let rows = problem.parts().map(|it| it.rows(self.node_type, nodes));
+                problem.inputs.fetch_one(self.node_type, rows.as_deref().unwrap_or(nodes))
+            }
         }
     }
 

@@ -12,6 +12,7 @@ use graphmill_dataset::NodeSet;
 use graphmill_dataset::durable::StagedFile;
 use graphmill_kernels::{Cpu, Device};
 use graphmill_models::Model;
+use serde_json::json;
 
 use self::rows::{Layout, RowWriter};
 use crate::data::Data;
@@ -77,15 +78,24 @@ pub fn predict(
     out: &Path,
     options: &PredictOptions,
 ) -> Result<usize> {
-    let (kind, run, device) = (FileKind::of(out)?, StoredRun::open(run)?, Cpu::default());
+    let ranks = context.ranks();
+    ranks.compare(
+        "the ",
+        &json!({"prediction": format!("{:?}", options.prediction).to_lowercase()}),
+    )?;
+    let (kind, run, device) = (FileKind::of(out)?, StoredRun::open(context, run)?, Cpu::default());
     let data = run.open_data(context, options.data.as_deref())?;
-    check_destination(out, &data, options.ids.as_deref())?;
+    ranks.on_first(|| check_destination(out, &data, options.ids.as_deref()))?;
     let predictor = Predictor::new(context, &device, &run, &data, options.prediction)?;
     let (layout, nodes) = (&predictor.layout, predictor.layout.nodes);
-    let wanted = match &options.ids {
-        Some(path) => id_list::read(path, nodes)?,
-        None => (0..nodes.count).collect(),
-    };
+    let wanted = ranks.on_first(|| match &options.ids {
+        Some(path) => id_list::read(path, nodes),
+        None => Ok((0..nodes.count).collect()),
+    })?;
+    let wanted = ranks.all().broadcast(&wanted.unwrap_or_default());
+    if !ranks.is_first() {
+        return predictor.write(&wanted, None).map(|()| wanted.len());
+    }
 
     let staged = StagedFile::create(out)?;
     let writer: Box<dyn RowWriter> = match kind {
@@ -93,13 +103,13 @@ pub fn predict(
         FileKind::Parquet => Box::new(parquet_file::Writer::new(staged.file(), out, layout)?),
         FileKind::Npy => Box::new(npy_file::Writer::new(staged.file(), out, layout, wanted.len())?),
     };
-    predictor.write(&wanted, writer)?;
-    staged.commit()?;
+    predictor.write(&wanted, Some(writer))?;
+    ranks.patiently(|| staged.commit())?;
 
     // An array has no column for ids, and without --ids the user cannot know their order.
     if kind == FileKind::Npy && options.ids.is_none() && !nodes.ids.are_positions() {
         let path = out.with_extension("npy.ids.csv");
-        csv_file::write_ids(&path, nodes)?;
+        ranks.patiently(|| csv_file::write_ids(&path, nodes))?;
         context.note(format!("the id of each row is in {}", path.display()));
     }
     Ok(wanted.len())
@@ -113,7 +123,7 @@ pub fn predict_in_memory(
     ids: Option<&[String]>,
     prediction: Prediction,
 ) -> Result<Vec<u8>> {
-    let (run, device, mut bytes) = (StoredRun::open(run)?, Cpu::default(), Vec::new());
+    let (run, device, mut bytes) = (StoredRun::open(context, run)?, Cpu::default(), Vec::new());
     let data = run.open_data(context, data)?;
     let predictor = Predictor::new(context, &device, &run, &data, prediction)?;
     let (layout, nodes) = (&predictor.layout, predictor.layout.nodes);
@@ -122,7 +132,7 @@ pub fn predict_in_memory(
         None => (0..nodes.count).collect(),
     };
     let writer = npy_file::Writer::new(&mut bytes, "memory".as_ref(), layout, wanted.len())?;
-    predictor.write(&wanted, Box::new(writer))?;
+    predictor.write(&wanted, Some(Box::new(writer)))?;
     Ok(bytes)
 }
 
@@ -155,14 +165,17 @@ impl<'a, D: Device> Predictor<'a, D> {
         Ok(Self { problem, model, layers, layout })
     }
 
-    /// Gives `writer` a row for each of `wanted`, in that order.
-    fn write(&self, wanted: &[u32], mut writer: Box<dyn RowWriter + '_>) -> Result {
+    /// Gives `writer` a row for each of `wanted`, in that order. Only rank 0 has one.
+    fn write(&self, wanted: &[u32], writer: Option<Box<dyn RowWriter + '_>>) -> Result {
         let (mut inference, width) =
             (Inference::new(&self.problem, wanted, self.layers)?, self.layout.width);
+        let (Some(mut writer), ranks) = (writer, self.problem.context.ranks()) else {
+            return inference.run(&self.model, "predicting", |_, _| Ok(()));
+        };
         if wanted.is_sorted_by(|a, b| a < b) {
             inference
                 .run(&self.model, "predicting", |nodes, outputs| writer.write(nodes, outputs))?;
-            return writer.finish();
+            return ranks.patiently(|| writer.finish());
         }
         let set = NodeSet::new(self.layout.nodes.count, wanted);
         let bytes = (set.nodes().len() * width * size_of::<f32>()) as u64;
@@ -172,13 +185,14 @@ impl<'a, D: Device> Predictor<'a, D> {
         inference.run(&self.model, "predicting", |_, outputs| all.append(outputs.into()))?;
         let all = all.finish()?;
         for nodes in wanted.chunks(ROWS_PER_WRITE) {
-            let ranks = nodes.iter().map(|&node| set.rank(node)).collect();
-            let (table, index) = self.problem.context.compute(|| all.fetch(ranks))?;
+            let places = nodes.iter().map(|&node| set.rank(node)).collect();
+            let (table, index) = self.problem.context.compute(|| all.fetch(places))?;
             let mut rows = vec![0.0; nodes.len() * width];
             rows.chunks_mut(width).zip(index).for_each(|(out, row)| table.read_row(row, out));
             writer.write(nodes, &rows)?;
+            ranks.progressed();
         }
-        writer.finish()
+        ranks.patiently(|| writer.finish())
     }
 }
 

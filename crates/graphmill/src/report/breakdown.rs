@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use graphmill_dataset::{Csc, Labels, Split};
+use graphmill_dataset::{Labels, Split};
 use graphmill_kernels::Device;
 
 use crate::Result;
@@ -34,7 +34,8 @@ pub(crate) struct Breakdown<'a> {
     pub(super) bands: BTreeMap<usize, (u64, Scorer)>,
     nodes: &'a [u32],
     labels: Labels<'a>,
-    incoming: Vec<Csc<'a>>,
+    /// The edges into each of `nodes`.
+    degrees: Vec<u64>,
     record: &'a Record,
 }
 
@@ -56,14 +57,21 @@ impl<'a> Breakdown<'a> {
         for &split in splits {
             let nodes = setup.task.split(split)?;
             if nodes.iter().any(|&node| setup.task.labels().is_known(node)) {
-                return Ok(Some(Self::new(setup, split, nodes)));
+                let is_first = setup.problem.context.ranks().is_first();
+                let degrees = setup.problem.in_degrees(if is_first { nodes } else { &[] })?;
+                return Ok(Some(Self::new(setup, split, nodes, degrees)));
             }
         }
         Ok(None)
     }
 
-    fn new<D: Device>(setup: &'a Setup<'a, D>, split: Split, nodes: &'a [u32]) -> Self {
-        let Setup { problem, record, task, .. } = setup;
+    fn new<D: Device>(
+        setup: &'a Setup<'a, D>,
+        split: Split,
+        nodes: &'a [u32],
+        degrees: Vec<u64>,
+    ) -> Self {
+        let Setup { record, task, .. } = setup;
         let (labels, mut classes) = (task.labels(), vec![ClassTally::default(); task.classes]);
         // Knowing the largest classes beforehand keeps the matrix small, however many there are.
         if let Labels::Classes(actual) = labels {
@@ -72,7 +80,6 @@ impl<'a> Breakdown<'a> {
             }
         }
         let side = task.classes.min(MATRIX_CLASSES + 1);
-        let incoming = problem.graph.relations.iter().filter(|it| it.destination == task.node_type);
         Self {
             split,
             matrix_classes: largest(&classes, MATRIX_CLASSES),
@@ -81,18 +88,15 @@ impl<'a> Breakdown<'a> {
             bands: BTreeMap::new(),
             nodes,
             labels,
-            incoming: incoming.map(|it| it.csc).collect(),
+            degrees,
             record,
         }
     }
 
     /// Counts a labelled node, if it is of this split.
     pub fn add(&mut self, node: u32, logits: &[f32]) {
-        if self.nodes.binary_search(&node).is_err() {
-            return;
-        }
-        let lists = self.incoming.iter().filter_map(|csc| csc.neighbors(node));
-        let band = degree_band(lists.map(|list| list.len() as u64).sum());
+        let Ok(at) = self.nodes.binary_search(&node) else { return };
+        let band = degree_band(self.degrees[at]);
         let (nodes, scorer) = self.bands.entry(band).or_insert_with(|| (0, self.record.scorer()));
         *nodes += 1;
         scorer.add(&[node], logits, self.labels);

@@ -170,6 +170,8 @@ impl Report<'_> {
             ("Checkpoints", times.save),
             ("Final test", times.test),
         ];
+        let exchange = (times.exchange > 0.0).then_some(("Other ranks", times.exchange));
+        let in_turn: Vec<_> = in_turn.into_iter().chain(exchange).collect();
         let other = (total - in_turn.iter().map(|it| it.1).sum::<f64>()).max(0.0);
         let row = |(stage, seconds): (&str, f64)| {
             let share = seconds / total.max(f64::MIN_POSITIVE);

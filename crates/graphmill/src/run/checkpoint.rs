@@ -9,7 +9,7 @@ use graphmill_dataset::durable::Format;
 use graphmill_kernels::Device;
 use serde::{Deserialize, Serialize};
 
-use super::tensors::{TensorFile, TensorWriter};
+use super::tensors::{OnFirst, TensorWriter};
 use crate::metrics::Scorer;
 use crate::results::StageTimes;
 use crate::trainer::{Step, Trainer};
@@ -99,16 +99,18 @@ impl Progress {
     }
 
     pub(super) fn write_model<D: Device>(&self, trainer: &Trainer<'_, D>, path: &Path) -> Result {
-        let mut tensors = TensorWriter::default();
+        let (mut tensors, problem) = (TensorWriter::default(), &trainer.setup.problem);
         for (id, parameter) in trainer.model.parameters().iter().enumerate() {
-            tensors.add(parameter.name.clone(), &parameter.shape, move || {
-                match self.best_weights.get(id) {
-                    Some(best) => Ok(Cow::from(best)),
-                    None => download_finite(trainer, &trainer.model.values()[id]).map(Cow::from),
-                }
+            tensors.add_in_pieces(parameter.name.clone(), &parameter.shape, move |write| {
+                let own = match self.best_weights.get(id) {
+                    Some(best) => Cow::from(best),
+                    None => download_finite(trainer, &trainer.model.values()[id])?.into(),
+                };
+                problem.collect(parameter, &own, write)
             });
         }
-        tensors.write(path, MODEL_FORMAT, &ModelOrigin { step: self.kept_step() })
+        let origin = ModelOrigin { step: self.kept_step() };
+        tensors.write_together(problem.context.ranks(), path, MODEL_FORMAT, &origin)
     }
 
     pub(super) fn write_checkpoint<D: Device>(
@@ -116,7 +118,7 @@ impl Progress {
         trainer: &Trainer<'_, D>,
         path: &Path,
     ) -> Result {
-        let mut tensors = TensorWriter::default();
+        let (mut tensors, problem) = (TensorWriter::default(), &trainer.setup.problem);
         tensors.add(TALLY.into(), &[self.scorer.words.len()], || Ok(&self.scorer.words));
         for (id, parameter) in trainer.model.parameters().iter().enumerate() {
             let (name, shape) = (&parameter.name, &parameter.shape);
@@ -124,30 +126,41 @@ impl Progress {
             for (group, buffer) in
                 [("model", &trainer.model.values()[id])].into_iter().chain(moments)
             {
-                tensors.add(format!("{group}/{name}"), shape, || download_finite(trainer, buffer));
+                tensors.add_in_pieces(format!("{group}/{name}"), shape, |write| {
+                    problem.collect(parameter, &download_finite(trainer, buffer)?, write)
+                });
             }
             if self.kept_step() != self.position.step {
-                tensors.add(format!("best/{name}"), shape, move || Ok(&self.best_weights[id]));
+                tensors.add_in_pieces(format!("best/{name}"), shape, move |write| {
+                    problem.collect(parameter, &self.best_weights[id], write)
+                });
             }
         }
-        tensors.write(path, CHECKPOINT_FORMAT, &self.position)
+        tensors.write_together(problem.context.ranks(), path, CHECKPOINT_FORMAT, &self.position)
     }
 
     /// Puts `trainer` in the state of the checkpoint at `path`.
     pub(super) fn restore<D: Device>(trainer: &mut Trainer<'_, D>, path: &Path) -> Result<Self> {
-        let (file, setup) = (TensorFile::read(path)?, trainer.setup);
-        let damaged = || file.error("this is not a checkpoint of this run");
-        let position: Position = file.about(CHECKPOINT_FORMAT)?.ok_or_else(damaged)?;
-        let scorer = setup.record.scorer().continued(file.get(TALLY, None)?).ok_or_else(damaged)?;
-        let closed = position.history.len() as u64 * setup.steps_per_epoch();
-        if !(closed..=closed + setup.steps_per_epoch()).contains(&position.step) {
-            return Err(damaged());
-        }
+        let (setup, ranks) = (trainer.setup, trainer.setup.problem.context.ranks());
+        let (file, mut scorer) = (OnFirst::read(ranks, path)?, setup.record.scorer());
+        let position = ranks.asking_first(|| {
+            let (file, per_epoch) = (file.get(), setup.steps_per_epoch());
+            let damaged = || file.error("this is not a checkpoint of this run");
+            let position: Position = file.about(CHECKPOINT_FORMAT)?.ok_or_else(damaged)?;
+            scorer = setup.record.scorer().continued(file.get(TALLY, None)?).ok_or_else(damaged)?;
+            let closed = position.history.len() as u64 * per_epoch;
+            (closed..=closed + per_epoch)
+                .contains(&position.step)
+                .then_some(position)
+                .ok_or_else(damaged)
+        })?;
         let (mut progress, device) =
             (Self { position, scorer, best_weights: Vec::new() }, setup.problem.device);
         for (id, parameter) in trainer.model.parameters().to_vec().into_iter().enumerate() {
-            let read =
-                |group| file.weights(&format!("{group}/{}", parameter.name), &parameter.shape);
+            let read = |group| {
+                let name = format!("{group}/{}", parameter.name);
+                setup.problem.distribute(&parameter, || file.get().weights(&name, &parameter.shape))
+            };
             trainer.model.set(device, id, &read("model")?)?;
             for (group, buffer) in MOMENTS.into_iter().zip(&mut trainer.adam.moments[id]) {
                 device.upload(&read(group)?, parameter.width(), buffer)?;

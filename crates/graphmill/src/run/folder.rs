@@ -9,9 +9,10 @@ use graphmill_kernels::Device;
 
 use super::{CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, METRICS_FILE, MODEL_FILE, RECORD_FILE};
 use super::{Progress, REPORT_FILE, Record, embeddings};
+use crate::ranks::Ranks;
 use crate::setup::Setup;
 use crate::trainer::Trainer;
-use crate::{Epoch, Error, ErrorKind, Outcome, Result};
+use crate::{Context, Epoch, Error, ErrorKind, Outcome, Result};
 
 const SEED_PREFIX: &str = "seed-";
 
@@ -107,27 +108,28 @@ impl Drop for Lock {
     }
 }
 
-/// The folder of one run, locked for writing.
+/// The folder of one run, locked for writing. Only rank 0 touches it, so no other need see it.
 pub(crate) struct RunFolder {
-    lock: Lock,
+    path: PathBuf,
+    _lock: Option<Lock>,
     earlier: Option<Record>,
     /// The step whose weights are in the model file.
     published: Cell<Option<u64>>,
 }
 
 impl RunFolder {
-    pub fn claim(path: &Path, resume: bool) -> Result<Self> {
+    pub fn claim(ranks: &Ranks, path: &Path, resume: bool) -> Result<Self> {
         // Once before the lock, so as to put no file in a stranger's folder, and once under it.
-        earlier_run(path)?;
-        let (lock, earlier) = (Lock::take(path)?, earlier_run(path)?);
+        let lock = ranks.on_first(|| earlier_run(path).and_then(|_| Lock::take(path)))?;
+        let earlier = ranks.asking_first(|| earlier_run(path))?;
         if earlier.is_some() && !resume {
             return Err(holds_a_run(path, "--resume"));
         }
-        Ok(Self { lock, earlier, published: Cell::new(None) })
+        Ok(Self { path: path.into(), _lock: lock, earlier, published: Cell::new(None) })
     }
 
     fn file(&self, name: &str) -> PathBuf {
-        self.lock.folder.join(name)
+        self.path.join(name)
     }
 
     /// The record of the run that is being resumed.
@@ -137,11 +139,15 @@ impl RunFolder {
 
     /// Loads the checkpoint into `trainer`, if there is one.
     pub fn restore<D: Device>(&self, trainer: &mut Trainer<'_, D>) -> Result<Option<Progress>> {
-        let path = self.file(CHECKPOINT_FILE);
-        if path.exists() {
+        let (path, context) = (self.file(CHECKPOINT_FILE), trainer.setup.problem.context);
+        if context.ranks().asking_first(|| Ok(path.exists()))? {
             return Progress::restore(trainer, &path).map(Some);
         }
-        // The checkpoint is written first, so it was deleted; starting afresh must not lose the model.
+        context.ranks().on_first(|| self.set_model_aside(context)).map(|_| None)
+    }
+
+    /// The checkpoint is written first, so it was deleted; starting afresh must not lose the model.
+    fn set_model_aside(&self, context: &Context) -> Result {
         let model = self.file(MODEL_FILE);
         let mut places = (1..).map(|number| self.file(&format!("earlier-{number}.{MODEL_FILE}")));
         if let Some(place) = places.find(|place| !place.exists()).filter(|_| model.exists()) {
@@ -150,9 +156,9 @@ impl RunFolder {
                 "there is no checkpoint, so training starts afresh; the earlier model is now {}",
                 place.display()
             );
-            trainer.setup.problem.context.warn(text);
+            context.warn(text);
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Writes what stays the same throughout training.
@@ -163,9 +169,9 @@ impl RunFolder {
             fs::remove_file(&report).cannot("remove", &report)?;
         }
         // The record comes first: it is what marks the folder as a run.
-        setup.record.write(&self.lock.folder)?;
+        setup.record.write(&self.path)?;
         durable::write(&self.file(CONFIG_FILE), setup.settings().to_toml().as_bytes())?;
-        embeddings::write_ids(&self.lock.folder, &setup.problem)
+        embeddings::write_ids(&self.path, &setup.problem)
     }
 
     pub fn save<D: Device>(&self, trainer: &Trainer<'_, D>, progress: &Progress) -> Result {
@@ -179,7 +185,8 @@ impl RunFolder {
             progress.write_model(trainer, &self.file(MODEL_FILE))?;
             self.published.set(Some(progress.kept_step()));
         }
-        self.write_metrics(&progress.position.history, None)
+        let ranks = trainer.setup.problem.context.ranks();
+        ranks.on_first(|| self.write_metrics(&progress.position.history, None)).map(drop)
     }
 
     pub fn write_metrics(&self, history: &[Epoch], outcome: Option<&Outcome>) -> Result {
@@ -215,8 +222,9 @@ impl SeedFolders {
         }
     }
 
-    pub fn of(&self, seed: u64) -> PathBuf {
-        self.0.folder.join(format!("{SEED_PREFIX}{seed}"))
+    /// The folder within `path` for one seed.
+    pub fn of(path: &Path, seed: u64) -> PathBuf {
+        path.join(format!("{SEED_PREFIX}{seed}"))
     }
 
     /// Of the runs that have saved something, that of the lowest seed.

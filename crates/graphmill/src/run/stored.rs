@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use graphmill_kernels::Device;
-use graphmill_models::{Model, Role};
+use graphmill_models::{Model, Parameter, Role};
 
 use super::checkpoint::{MODEL_FORMAT, ModelOrigin};
 use super::folder::seed_folders;
-use super::tensors::TensorFile;
+use super::tensors::{OnFirst, TensorFile};
 use super::{MODEL_FILE, RECORD_FILE, Record, embeddings};
 use crate::data::Data;
 use crate::problem::Problem;
@@ -19,7 +19,12 @@ pub(crate) struct StoredRun {
 }
 
 impl StoredRun {
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(context: &Context, folder: &Path) -> Result<Self> {
+        let record = context.ranks().asking_first(|| Self::read_record(folder))?;
+        Ok(Self { folder: folder.into(), record })
+    }
+
+    fn read_record(folder: &Path) -> Result<Record> {
         if !folder.join(RECORD_FILE).exists() {
             let problem = match seed_folders(folder).first() {
                 Some(run) => format!(
@@ -44,7 +49,7 @@ impl StoredRun {
                 format!("there is no {MODEL_FILE} yet; train on with --resume"),
             ));
         }
-        Ok(Self { folder: folder.into(), record: Record::read(folder)? })
+        Record::read(folder)
     }
 
     /// Opens `data`, or else what the run was trained on.
@@ -73,35 +78,41 @@ impl StoredRun {
     }
 
     pub fn load_model<D: Device>(&self, problem: &Problem<'_, D>) -> Result<Model<D>> {
-        let file = TensorFile::read(&self.folder.join(MODEL_FILE))?;
+        let ranks = problem.context.ranks();
+        let file = OnFirst::read(ranks, &self.folder.join(MODEL_FILE))?;
         // This checks the version and the checksum. Weights that PyTorch has saved have neither.
-        file.about::<ModelOrigin>(MODEL_FORMAT)?;
-        let mut model = Model::zeroed(problem.device, problem.spec.clone())?;
-        let is_training_data = problem.dataset.fingerprint() == self.record.fingerprint;
+        ranks.on_first(|| file.get().about::<ModelOrigin>(MODEL_FORMAT))?;
+        let mut model = problem.zeroed_model()?;
         for (id, parameter) in model.parameters().to_vec().into_iter().enumerate() {
-            let values = match parameter.role {
-                Role::Embedding(node_type) if !is_training_data => {
-                    let (nodes, width) =
-                        (&problem.dataset.node_types()[node_type], parameter.width());
-                    let trained = self.record.node_types.iter().find(|it| it.name == nodes.name);
-                    let trained = file.weights(
-                        &parameter.name,
-                        &[trained.map_or(0, |it| it.count as usize), width],
-                    )?;
-                    let (rows, unseen) =
-                        embeddings::match_rows(&self.folder, &trained, width, nodes)?;
-                    if unseen > 0 {
-                        problem.context.warn(format!(
-                            "{unseen} of the {} '{}' ids were not seen in training, and get the mean embedding",
-                            nodes.count, nodes.name
-                        ));
-                    }
-                    rows
-                }
-                _ => file.weights(&parameter.name, &parameter.shape)?,
-            };
+            let values =
+                problem.distribute(&parameter, || self.values(file.get(), &parameter, problem))?;
             model.set(problem.device, id, &values)?;
         }
         Ok(model)
+    }
+
+    /// The stored values of `parameter`; an embedding's are fitted to the nodes of another graph.
+    fn values<D: Device>(
+        &self,
+        file: &TensorFile,
+        parameter: &Parameter,
+        problem: &Problem<'_, D>,
+    ) -> Result<Vec<f32>> {
+        let is_training_data = problem.dataset.fingerprint() == self.record.fingerprint;
+        let (Role::Embedding(node_type), false) = (parameter.role, is_training_data) else {
+            return file.weights(&parameter.name, &parameter.shape);
+        };
+        let (nodes, width) = (&problem.dataset.node_types()[node_type], parameter.width());
+        let trained = self.record.node_types.iter().find(|it| it.name == nodes.name);
+        let trained =
+            file.weights(&parameter.name, &[trained.map_or(0, |it| it.count as usize), width])?;
+        let (rows, unseen) = embeddings::match_rows(&self.folder, &trained, width, nodes)?;
+        if unseen > 0 {
+            problem.context.warn(format!(
+                "{unseen} of the {} '{}' ids were not seen in training, and get the mean embedding",
+                nodes.count, nodes.name
+            ));
+        }
+        Ok(rows)
     }
 }

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use crate::ranks::Ranks;
 use crate::{Error, Result};
 
 /// Metadata is a hash map, so only with a single key are a file's bytes always the same.
@@ -52,10 +53,34 @@ impl<'a> TensorWriter<'a> {
         shape: &[usize],
         fetch: impl FnOnce() -> Result<V> + 'a,
     ) {
+        self.add_in_pieces(name, shape, |write| write(fetch()?.as_ref()));
+    }
+
+    /// The same for a tensor that `emit` hands over piece by piece.
+    pub fn add_in_pieces<T: Value>(
+        &mut self,
+        name: String,
+        shape: &[usize],
+        emit: impl FnOnce(&mut dyn FnMut(&[T]) -> Result) -> Result + 'a,
+    ) {
         let start = self.infos.last().map_or(0, |(_, info)| info.data_offsets.1);
         let data_offsets = (start, start + shape.iter().product::<usize>() * size_of::<T>());
         self.infos.push((name, TensorInfo { dtype: T::DTYPE, shape: shape.into(), data_offsets }));
-        self.contents.push(Box::new(|write| write(bytemuck::cast_slice(fetch()?.as_ref()))));
+        self.contents.push(Box::new(|write| emit(&mut |piece| write(bytemuck::cast_slice(piece)))));
+    }
+
+    /// Rank 0 writes, and the others hand it their pieces as it comes to them.
+    pub fn write_together(
+        self,
+        ranks: &Ranks,
+        path: &Path,
+        format: Format,
+        about: &impl Serialize,
+    ) -> Result {
+        match ranks.is_first() {
+            true => ranks.patiently(|| self.write(path, format, about)),
+            false => self.contents.into_iter().try_for_each(|emit| emit(&mut |_| Ok(()))),
+        }
     }
 
     pub fn write(self, path: &Path, format: Format, about: &impl Serialize) -> Result {
@@ -92,6 +117,19 @@ struct Checked<T> {
     xxh3: String,
     #[serde(flatten)]
     about: T,
+}
+
+/// A [`TensorFile`] that only rank 0 has read.
+pub(super) struct OnFirst(Option<TensorFile>);
+
+impl OnFirst {
+    pub fn read(ranks: &Ranks, path: &Path) -> Result<Self> {
+        ranks.on_first(|| TensorFile::read(path)).map(Self)
+    }
+
+    pub fn get(&self) -> &TensorFile {
+        self.0.as_ref().expect("only rank 0 looks into it")
+    }
 }
 
 pub(super) struct TensorFile {

@@ -57,7 +57,7 @@ impl Slots {
         };
         if 3 * (self.used + 1) > 2 * self.all().len() {
             let grown = Pool::default().take(2 * self.all().len().max(8), size_of::<Slot>());
-            let mut grown = grown.ok_or("there is no memory for more ids")?;
+            let mut grown = grown.map_err(|_| "there is no memory for more ids")?;
             self.all()
                 .iter()
                 .filter(|it| it[3] != 0)

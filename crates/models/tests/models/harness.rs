@@ -180,7 +180,7 @@ impl<'a> Trial<'a> {
     pub fn update(&mut self, adam: &mut Adam<Cpu>, step: u64) {
         let gradients =
             self.workspace.backward(self.cpu, &self.model, &self.batch, self.noise).unwrap();
-        adam.step(self.cpu, &mut self.model, &self.batch, gradients, step).unwrap();
+        adam.step(self.cpu, &mut self.model, &self.batch.blocks[0].nodes, gradients, step).unwrap();
     }
 }
 

@@ -1,0 +1,61 @@
+//! The beginning and the end of a process that a launcher may have started as one rank of several.
+
+use std::time::Duration;
+
+use graphmill_cluster::{Ending, World, is_launched, launched_copies};
+
+use crate::{Context, Error, ErrorKind, Result};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// This process's part in a job; by default, it is alone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Job {
+    world: Option<&'static World>,
+    command: &'static str,
+}
+
+impl Job {
+    /// Joins the other ranks, if there are any, which must all run `command`.
+    pub fn join(command: &'static str, timeout: Option<Duration>) -> Result<Self> {
+        if timeout.is_some() && !is_launched() {
+            return Err(Error::usage(
+                "--timeout is for the ranks of mpiexec or srun, and this process is alone",
+            ));
+        }
+        let world = World::join(timeout.unwrap_or(DEFAULT_TIMEOUT));
+        Ok(Self { world: world.map_err(|it| Error::new(ErrorKind::Io, it.to_string()))?, command })
+    }
+
+    /// For a `command` whose copies would all write the same files.
+    pub fn alone(command: &str) -> Result<Self> {
+        match launched_copies() {
+            None => Ok(Self::default()),
+            Some((_, copies)) => Err(Error::usage(format!(
+                "{command} is the work of one process, and {copies} copies were started; run it without the launcher"
+            ))),
+        }
+    }
+
+    /// Whether this rank speaks for the job.
+    pub fn is_first(&self) -> bool {
+        self.world.is_none_or(|it| it.rank() == 0)
+    }
+
+    /// A context in which commands are shared among the ranks.
+    pub fn context(&self, threads: Option<usize>) -> Result<Context> {
+        let context = Context::in_world(self.world, threads)?;
+        context.ranks().compare("the ", &serde_json::json!({"command": self.command}))?;
+        Ok(context)
+    }
+
+    /// Ends with the others. Returns the exit status, and the errors that this rank is to print.
+    pub fn end(self, failure: Option<&Error>) -> (u8, Vec<String>) {
+        let failure = failure.map(|error| (error.to_string(), error.exit_status()));
+        let Some(world) = self.world else {
+            return failure.map_or((0, Vec::new()), |(message, status)| (status, vec![message]));
+        };
+        let Ending { status, messages } = world.end(failure.as_ref().map(|it| (&*it.0, it.1)));
+        (status, messages)
+    }
+}
