@@ -65,7 +65,7 @@ fn main() -> Result<(), Error> {
         let (beside, undisturbed) = (time_operations(&*ranks), work_during(&pause));
         let waiting = work_during(&|| {
             (world.rank() != 0).then(pause);
-            ranks.any(false);
+            ranks.sum(&mut vec![0.0; 1 << 18]);
         });
         done.store(true, Relaxed);
         (beside, 100.0 * waiting / undisturbed)

@@ -53,6 +53,14 @@ impl Launcher {
         Some(Self { mpiexec, is_open_mpi })
     }
 
+    /// The file of this MPI's library with that `name` and `version`, such as "mpi" and 12.
+    pub fn library(&self, name: &str, version: u32) -> PathBuf {
+        self.mpiexec.with_file_name(match cfg!(target_os = "macos") {
+            true => format!("../lib/lib{name}.{version}.dylib"),
+            false => format!("../lib/lib{name}.so.{version}"),
+        })
+    }
+
     /// Starts `ranks` copies of `command`: its program, arguments, variables and folder.
     pub fn start(&self, ranks: usize, command: &Command) -> Job {
         self.start_each(&vec![command; ranks])

@@ -7,7 +7,7 @@ use std::ffi::c_int;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use super::backoff::poll_until;
+use super::backoff::Backoff;
 use super::binding::{Handle, Mpi, Status, call};
 use super::job::Job;
 use super::lock;
@@ -36,8 +36,8 @@ impl Request {
         flag != 0
     }
 
-    fn finish(mut self, job: &Job) {
-        poll_until(|| self.is_finished(job));
+    fn finish(mut self, job: &Job, backoff: &mut Backoff) {
+        backoff.poll_until(|| self.is_finished(job));
         job.progressed();
     }
 }
@@ -65,7 +65,7 @@ impl Communicator {
         let place = &raw mut handle;
         // SAFETY: the parent is live, and `handle` stays in place until the request has finished.
         Request::start(job, |mpi, it| unsafe { call!(mpi, comm_idup(parent.get(), place, it)) })
-            .finish(job);
+            .finish(job, &mut Backoff::new(0));
         let handler = job.mpi.constants.errors_return;
         // SAFETY: both handles are live.
         job.call(|mpi| unsafe { call!(mpi, comm_set_errhandler(handle.get(), handler.get())) });
@@ -85,7 +85,7 @@ impl Communicator {
                     iallgather(from, count, byte.get(), to, count, byte.get(), group.get(), it)
                 )
             })
-            .finish(self.job);
+            .finish(self.job, &mut Backoff::new(0));
         });
         records
     }
@@ -133,7 +133,9 @@ impl Collective for Communicator {
     fn sum(&self, values: &mut [f32]) {
         let (it, group) = (&self.job.mpi.constants, self.handle);
         let (in_place, float, sum) = (it.in_place, it.float, it.sum);
-        self.operation(2 * size_of_val(values) * (self.size() - 1) / self.size(), || {
+        let sent_bytes = 2 * size_of_val(values) * (self.size() - 1) / self.size();
+        let mut backoff = Backoff::new(2 * sent_bytes);
+        self.operation(sent_bytes, || {
             for piece in values.chunks_mut(PIECE_BYTES / size_of::<f32>()) {
                 let (at, count) = (piece.as_mut_ptr(), piece.len() as c_int);
                 // SAFETY: the piece is borrowed until the request has finished.
@@ -143,7 +145,7 @@ impl Collective for Communicator {
                         iallreduce(in_place, at, count, float.get(), sum.get(), group.get(), it)
                     )
                 })
-                .finish(self.job);
+                .finish(self.job, &mut backoff);
             }
         });
     }
@@ -158,7 +160,7 @@ impl Collective for Communicator {
             Request::start(self.job, |mpi, it| unsafe {
                 call!(mpi, ialltoall(from, 8, byte.get(), to, 8, byte.get(), group.get(), it))
             })
-            .finish(self.job);
+            .finish(self.job, &mut Backoff::new(0));
         });
         received
     }
@@ -169,6 +171,7 @@ impl Collective for Communicator {
         receive[own].copy_from_slice(send[own]);
         // Each begins with its neighbour, so that not all send to one rank at once.
         let others = || (1..size).map(|step| (own + step) % size);
+        let mut backoff = Backoff::new(others().map(|it| send[it].len() + receive[it].len()).sum());
         self.operation(others().map(|rank| send[rank].len()).sum(), || {
             // MPI keeps the order of the messages between two ranks, so the pieces need no tags.
             let mut requests = Vec::new();
@@ -184,7 +187,7 @@ impl Collective for Communicator {
                     requests.push(unsafe { self.start_sending(piece, rank) });
                 }
             }
-            requests.into_iter().for_each(|it| it.finish(self.job));
+            requests.into_iter().for_each(|it| it.finish(self.job, &mut backoff));
         });
     }
 

@@ -1,6 +1,6 @@
 //! Finding the MPI library that belongs to the launcher.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs, iter};
 
 use super::Error;
@@ -19,15 +19,22 @@ pub fn load_library(launcher: Launcher) -> Result<Mpi, Error> {
         return Mpi::load(path.as_ref())
             .map_err(|problem| Error::WrongLibrary { library, problem });
     }
-    let (names, mut tried) = (names(launcher), Vec::new());
-    let mut attempt = |path: &Path| Mpi::load(path).map_err(|problem| tried.push(problem)).ok();
-    let folders = folders();
+    load_first(&names(launcher), &folders())
+        .map_err(|tried| Error::NoLibrary { launcher: launcher.name(), tried })
+}
+
+/// The first of `names` that loads, from `folders` or else the system's; or what was tried.
+fn load_first(names: &[PathBuf], folders: &[PathBuf]) -> Result<Mpi, Vec<String>> {
+    let mut tried = Vec::new();
     let files = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
-    let found = files.filter(|it| it.exists()).chain(names.clone()).find_map(|it| attempt(&it));
-    found.ok_or_else(|| {
-        tried.extend(folders.iter().map(|it| format!("the same names in {}", it.display())));
-        Error::NoLibrary { launcher: launcher.name(), tried }
-    })
+    for path in files.filter(|it| it.exists()).chain(names.iter().cloned()) {
+        match Mpi::load(&path) {
+            Ok(mpi) => return Ok(mpi),
+            Err(problem) => tried.push(problem),
+        }
+    }
+    tried.extend(folders.iter().map(|it| format!("the same names in {}", it.display())));
+    Err(tried)
 }
 
 /// One line on the library that a job would use. It is loaded, but not initialised.
@@ -89,4 +96,21 @@ fn launcher_program() -> Option<PathBuf> {
     iter::successors(Some(std::os::unix::process::parent_id()), parent)
         .filter_map(|process| fs::read_link(format!("/proc/{process}/exe")).ok())
         .find(is_launcher)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_that_fails_lists_what_it_tried() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("libbroken.so"), "text").unwrap();
+        let names = ["libbroken.so".into(), "libabsent.so".into()];
+        let tried = load_first(&names, &[folder.path().into()]).err().unwrap();
+        let folder = folder.path().to_str().unwrap();
+        let expected = [&format!("{folder}/libbroken.so"), "libbroken.so", "libabsent.so", folder];
+        assert_eq!(tried.len(), expected.len());
+        assert!(tried.iter().zip(expected).all(|(line, part)| line.contains(part)), "{tried:?}");
+    }
 }

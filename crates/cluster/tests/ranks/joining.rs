@@ -42,15 +42,14 @@ fn a_wrong_library_is_named() {
 fn the_library_of_another_launcher_is_refused() {
     let [Some(mpich), Some(open_mpi)] = [Launcher::mpich(), Launcher::open_mpi()] else { return };
     for (launcher, other, version) in [(&mpich, &open_mpi, 40), (&open_mpi, &mpich, 12)] {
-        let name = match cfg!(target_os = "macos") {
-            true => format!("libmpi.{version}.dylib"),
-            false => format!("libmpi.so.{version}"),
-        };
-        let mut command = rank("succeed");
-        command.env("GRAPHMILL_MPI_LIB", other.mpiexec.with_file_name("../lib").join(&name));
+        let (mut command, library) = (rank("succeed"), other.library("mpi", version));
+        command.env("GRAPHMILL_MPI_LIB", &library);
         command.env("OMPI_MCA_pml", "ob1").env("OMPI_MCA_btl", "self");
         let outcome = launcher.start(2, &command).finish();
-        assert_failed_saying(&outcome, &[&name, "the library that belongs to the launcher"]);
+        assert_failed_saying(
+            &outcome,
+            &[library.to_str().unwrap(), "the library that belongs to the launcher"],
+        );
         assert!(!outcome.stdout.contains("ended with"), "{outcome:#?}");
     }
 }
@@ -76,4 +75,17 @@ fn a_rank_that_never_joins_times_the_start_out() {
         );
         assert_eq!(errors(&outcome).len(), 1, "{outcome:#?}");
     });
+}
+
+#[test]
+fn an_mpi_that_the_program_initialised_is_used_and_left_to_it() {
+    for (launcher, version) in [(Launcher::mpich(), 12), (Launcher::open_mpi(), 40)] {
+        let Some(launcher) = launcher else { continue };
+        let mut command = rank("succeed");
+        command.env("OWN_MPI", launcher.library("mpi", version));
+        let outcome = launcher.start(2, command.env("THREAD_LEVEL", "3")).finish();
+        assert_all_ended_well(&outcome, 2);
+        let outcome = launcher.start(2, command.env("THREAD_LEVEL", "0")).finish();
+        assert_failed_saying(&outcome, &["without MPI_THREAD_MULTIPLE"]);
+    }
 }

@@ -22,9 +22,8 @@ fn one_to_four_ranks_get_the_right_answers() {
 #[test]
 fn the_standard_interface_gives_the_right_answers() {
     let Some(mpich) = Launcher::mpich() else { return };
-    let name = if cfg!(target_os = "macos") { "libmpi_abi.1.dylib" } else { "libmpi_abi.so.1" };
     let mut command = rank("operate");
-    command.env("GRAPHMILL_MPI_LIB", mpich.mpiexec.with_file_name("../lib").join(name));
+    command.env("GRAPHMILL_MPI_LIB", mpich.library("mpi_abi", 1));
     assert_all_ended_well(&mpich.start(2, &command).finish(), 2);
 }
 
@@ -44,6 +43,21 @@ fn two_ranks_get_the_right_answers_over_tcp_each_seeing_its_own_folder() {
     let hidden = [&[folders[1].path()][..], &[folders[0].path()]];
     let Some(job) = mpich.start_linked(commands.each_ref(), hidden) else { return };
     assert_all_ended_well(&job.finish(), 2);
+}
+
+#[test]
+fn a_transport_that_moves_little_per_poll_is_not_slept_through() {
+    let Some(mpich) = Launcher::mpich() else { return };
+    // As where one process may not read another's memory, which is Ubuntu's default.
+    let job = mpich.start(2, rank("stream").env("MPIR_CVAR_CH4_CMA_ENABLE", "0"));
+    assert_all_ended_well(&job.finish(), 2);
+}
+
+/// A tenth of a second's work, or twelve seconds' at one poll a millisecond.
+pub fn check_streaming(ranks: &dyn Collective) {
+    let bytes = vec![7_u8; 100_000_000];
+    let received = ranks.broadcast(&bytes);
+    assert!(ranks.traffic().seconds < 5.0 && received == bytes, "{:?}", ranks.traffic());
 }
 
 /// Runs on each rank.

@@ -1,5 +1,6 @@
 //! What a rank does.
 
+use std::ffi::{OsStr, c_int};
 use std::io::Write;
 use std::time::Duration;
 use std::{env, process, thread};
@@ -16,6 +17,7 @@ const FOREVER: Duration = Duration::from_secs(1000);
 #[ignore = "the other tests start this as their ranks"]
 fn play() {
     let Ok(role) = env::var("ROLE") else { return };
+    let own_mpi = env::var_os("OWN_MPI").map(|library| OwnMpi::initialise(&library));
     let world = match World::join(if role == "impatient" { TIMEOUT / 2 } else { FOREVER }) {
         Ok(Some(world)) => world,
         Ok(None) => {
@@ -31,6 +33,7 @@ fn play() {
     let failure = act(&role, world);
     let ending = world.end(failure);
     ending.messages.iter().for_each(|message| eprintln!("error: {message}"));
+    drop(own_mpi);
     println!("ended with {}", ending.status);
     process::exit(ending.status.into())
 }
@@ -39,6 +42,7 @@ fn act(role: &str, world: &'static World) -> Option<(&'static str, u8)> {
     let ranks = world.collective();
     match role {
         "operate" => operations::check_world(world),
+        "stream" => operations::check_streaming(&*ranks),
         "succeed" => {}
         "misuse" => return Some(("no such flag", 2)),
         "fail" => return Some(("the disk is full", 3)),
@@ -75,5 +79,32 @@ fn act_under_timeout(role: &str, world: &World) {
             world.progressed();
         }),
         _ => panic!("there is no role {role}"),
+    }
+}
+
+/// MPI as mpi4py holds it: initialised before the world is joined, and finalised after its end.
+struct OwnMpi(&'static libloading::Library);
+
+#[allow(unsafe_code)]
+impl OwnMpi {
+    fn initialise(path: &OsStr) -> Self {
+        type Init = extern "C" fn(usize, usize, c_int, &mut c_int) -> c_int;
+        let level = env::var("THREAD_LEVEL").unwrap().parse().unwrap();
+        // SAFETY: it is an MPI library, and that is the function's signature.
+        unsafe {
+            let library = Box::leak(Box::new(libloading::Library::new(path).unwrap()));
+            assert_eq!(library.get::<Init>("MPI_Init_thread").unwrap()(0, 0, level, &mut 0), 0);
+            Self(library)
+        }
+    }
+}
+
+#[allow(unsafe_code)]
+impl Drop for OwnMpi {
+    /// A second `MPI_Finalize` would end the process with an error.
+    fn drop(&mut self) {
+        // SAFETY: that is the function's signature.
+        let finalise = unsafe { self.0.get::<extern "C" fn() -> c_int>("MPI_Finalize") };
+        assert_eq!(finalise.unwrap()(), 0);
     }
 }
