@@ -242,7 +242,9 @@ fn script(command: &Command) -> String {
 fn in_namespace() -> Command {
     let mut command = Command::new("unshare");
     with_ip(&mut command).args((!is_root()).then_some("--map-root-user"));
-    command.args(["--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
+    // An aborted MPICH leaves its files in /dev/shm.
+    let script = r#"ip link set lo up && mount -t tmpfs shm /dev/shm && exec "$@""#;
+    command.args(["--net", "--mount", "sh", "-c", script, "sh"]);
     command
 }
 
