@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use graphmill::{PredictOptions, Prediction, Storage};
+use graphmill::{PartitionMethod, PredictOptions, Prediction, Storage};
 
 use crate::import_flags::{ImportFlags, TableFlags};
 use crate::storage_flags::{BudgetFlag, PlacementFlags, StorageFlags};
-use crate::training_flags::TrainingFlags;
+use crate::training_flags::{TrainingFlags, choice};
 
 /// Trains graph neural networks in mini-batches on very large graphs.
 #[derive(Parser)]
@@ -48,7 +48,7 @@ pub enum Command {
         #[command(flatten)]
         storage: BudgetFlag,
     },
-    /// Describe a data set
+    /// Describe a data set, or its parts
     #[command(after_help = "Example:
   graphmill info data")]
     Info {
@@ -111,6 +111,26 @@ Examples:
         #[command(flatten)]
         storage: PlacementFlags,
     },
+    /// Divide a data set into a part per rank, for training on several machines
+    #[command(after_help = "Example:\n  graphmill partition data --parts 8 --out parts")]
+    Partition {
+        /// A data set, a source that `import` knows, a name such as ogbn-arxiv, or demo
+        data: PathBuf,
+        /// The number of parts, which is the number of ranks that will train on them
+        #[arg(long, value_name = "N")]
+        parts: usize,
+        /// Where the parts go; earlier parts there are replaced
+        #[arg(long, value_name = "PARTS")]
+        out: PathBuf,
+        /// How nodes are given to parts [default: metis, which cuts few edges]
+        #[arg(long, value_name = "NAME", value_parser = choice::<PartitionMethod>(PartitionMethod::NAMES))]
+        method: Option<PartitionMethod>,
+        /// The seed of every random choice [default: 0]
+        #[arg(long, value_name = "N")]
+        seed: Option<u64>,
+        #[command(flatten)]
+        storage: BudgetFlag,
+    },
     /// Time the training loop
     #[command(
         after_help = "Flags override a recipe. What neither gives is chosen to suit the data, and printed.
@@ -148,7 +168,7 @@ Example:
 impl Command {
     pub fn storage(&self) -> Storage {
         match self {
-            Self::Import { storage, .. } => storage.storage(),
+            Self::Import { storage, .. } | Self::Partition { storage, .. } => storage.storage(),
             Self::Train { storage, .. } | Self::Bench { storage, .. } => storage.storage(),
             Self::Evaluate { storage, .. } | Self::Predict { storage, .. } => storage.storage(),
             Self::Info { .. } | Self::Doctor { .. } | Self::Completions { .. } => {

@@ -55,7 +55,15 @@ fn execute(arguments: Arguments, display: &Arc<Display>) -> Result {
                 graphmill::verify(&context, &data)?;
                 display.note("every array matches its checksum");
             }
-            display.statistics(&info, &graphmill::statistics(&context, &data)?);
+            match info.partitioning {
+                Some(_) => display.info(&info),
+                None => display.statistics(&info, &graphmill::statistics(&context, &data)?),
+            }
+        }
+        Command::Partition { data, parts, out, method, seed, .. } => {
+            let mut options = graphmill::PartitionOptions::default();
+            (options.method, options.seed) = (method, seed);
+            display.info(&graphmill::partition(&context, &data, parts, &out, &options)?);
         }
         Command::Train { data, out, resume, flags, .. } => {
             let output = match &out {

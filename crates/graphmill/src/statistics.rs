@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use graphmill_dataset::{Dataset, Error, Labels, Monitor, Relation, Task};
+use graphmill_dataset::{Dataset, Error, Labels, Monitor, Parts, Relation, Task};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -52,8 +52,14 @@ pub struct RelationStatistics {
     pub chance_homophily: Option<f64>,
 }
 
-/// Reads all edges and labels of `data`, importing it first if it is not a data set.
+/// Reads all edges and labels of `data`, importing it first if it is not a data set. Parts are
+/// refused, since they need not all be here.
 pub fn statistics(context: &Context, data: &Path) -> Result<Statistics> {
+    if Parts::is_at(data) {
+        return Err(
+            Error::invalid(data, "these are parts; statistics need the whole data set").into()
+        );
+    }
     let dataset = Data::open(context, data)?.dataset;
     context.monitored(|monitor| {
         // The labels come first, since the edges' pass relies on their being in range.

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use graphmill_dataset::npy::Dtype;
 use graphmill_dataset::{Dataset, Error, Monitor, Parts, PartsWriter, Progress, Result, Split};
+use graphmill_dataset::{DatasetWriter, LinkWriter, MAX_WIDTH};
 use graphmill_partition::{random_owners, write_parts};
 use graphmill_testing::{Papers, UserIds};
 use tempfile::TempDir;
@@ -167,4 +169,62 @@ fn a_failure_leaves_the_earlier_parts_and_nothing_else() {
     owners[1][5] = 2;
     assert_refused(write_parts(whole, &owners, 2, &out, Monitor::silent()), "one owner, below 2");
     assert_eq!((Parts::count(&out).unwrap(), place.entries()), (3, 2));
+}
+
+/// A data set whose features are the `bf16` values in `file`, with the checksum of `seen`.
+fn linked(file: &Path, shape: [u64; 2], seen: &[u8]) -> Dataset {
+    let mut writer = DatasetWriter::create(&file.with_extension("data"), "linked").unwrap();
+    let (node_type, mut link) =
+        (writer.add_node_type("node", shape[0] as u32), LinkWriter::new(file, 0).unwrap());
+    link.append(seen);
+    writer.link_features(node_type, link.finish(Dtype::Bf16, shape));
+    writer.finish(true).unwrap()
+}
+
+#[test]
+fn linked_features_are_copied_in_their_type() {
+    let root = TempDir::new().unwrap();
+    let (file, out, bytes) = (root.path().join("rows"), root.path().join("parts"), b"aabbccddeeff");
+    fs::write(&file, bytes).unwrap();
+    write_parts(&linked(&file, [3, 2], bytes), &[vec![1, 0, 1]], 2, &out, Monitor::silent())
+        .unwrap();
+    fs::remove_file(file).unwrap();
+    let rows = Dataset::open_part(&out, 1).unwrap().node_types()[0].features.clone().unwrap();
+    assert_eq!((rows.dtype(), rows.bytes()), (Dtype::Bf16, &b"aabbeeff"[..]));
+}
+
+#[test]
+fn a_damaged_or_too_large_data_set_is_not_copied() {
+    let root = TempDir::new().unwrap();
+    let (file, out) = (root.path().join("rows"), root.path().join("parts"));
+    // Holes take no room, and opening does not read an array of this size.
+    let with_rows = |rows: u64| {
+        fs::File::create(&file).unwrap().set_len(rows * 2 * MAX_WIDTH as u64).unwrap();
+        linked(&file, [rows, MAX_WIDTH as u64], b"other bytes")
+    };
+    let damaged = write_parts(&with_rows(17), &[vec![0; 17]], 1, &out, Monitor::silent());
+    assert_refused(damaged, "do not match their checksum");
+    assert_refused(PartsWriter::create(&with_rows(7 << 20), 2, &out), "needs 14.0 TiB of disk");
+    assert_eq!(fs::read_dir(root.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn no_line_missing_from_a_manifest_or_changed_in_it_causes_a_panic() {
+    let place = Place::new();
+    let (parts, mut refused) = (place.split("parts", 2, 0).unwrap(), 0);
+    for path in ["common", "part-0"].map(|it| parts.join(it).join("manifest.json")) {
+        let text = fs::read_to_string(&path).unwrap();
+        let lines: Vec<_> = text.lines().collect();
+        for (at, line) in lines.iter().enumerate() {
+            for changed in ["".into(), line.replace(['1', '2', 'a'], "4")] {
+                fs::write(&path, [&lines[..at], &[&changed], &lines[at + 1..]].concat().concat())
+                    .unwrap();
+                let outline =
+                    Parts::open(&parts).map(|it| it.node_types().count() + it.relations().count());
+                refused += usize::from(Dataset::open_part(&parts, 0).is_err() || outline.is_err());
+            }
+        }
+        fs::write(&path, text).unwrap();
+    }
+    assert!(refused > 300, "{refused}");
 }

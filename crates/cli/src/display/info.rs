@@ -16,7 +16,9 @@ const NAME_WIDTH: usize = 28;
 
 impl Display {
     pub fn info(&self, info: &Info) {
-        self.result(to_value(info), describe(info, None));
+        let mut lines = vec![describe(info, None)];
+        lines.extend(info.partitioning.iter().flat_map(super::parts::lines));
+        self.result(to_value(info), lines.join("\n"));
     }
 
     pub fn statistics(&self, info: &Info, statistics: &Statistics) {

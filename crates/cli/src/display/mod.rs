@@ -1,6 +1,7 @@
 //! What the user sees: results on standard output, and notes and progress on standard error.
 
 mod info;
+mod parts;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;

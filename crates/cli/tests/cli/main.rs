@@ -8,6 +8,7 @@ mod info;
 mod layouts;
 mod mangled;
 mod one_result;
+mod partition;
 mod predict;
 mod real_graphs;
 mod report;

@@ -3,6 +3,8 @@
 
 use std::path::Path;
 
+use graphmill_dataset::Dataset;
+
 use crate::sandbox::{Sandbox, assert_same_cells};
 
 fn sample(version: &str) -> Sandbox {
@@ -53,4 +55,23 @@ fn tables_of_version_1_are_encoded_as_they_were() {
     }
     sandbox.ok("import --nodes users.csv --edges follows.csv --ignore plan --out other");
     sandbox.fails("evaluate run --data other", 1, &["encoded differently"]);
+}
+
+#[test]
+fn parts_of_version_1_open_and_hold_what_their_data_set_does() {
+    let [of_parts, of_whole] = ["v1-parts", "v1"].map(sample);
+    let printed = of_parts.ok("info parts --verify");
+    assert_eq!(["nodes", "edges"].map(|key| &printed.last()[key]), [129, 450]);
+    let whole = Dataset::open(&of_whole.path("data")).unwrap();
+    for number in 0..2 {
+        let data = Dataset::open_part(&of_parts.path("parts"), number).unwrap();
+        let held = |node_type| data.part().unwrap().held(node_type).nodes();
+        assert_eq!(data.fingerprint(), whole.fingerprint());
+        for (own, all) in data.graph().relations.iter().zip(whole.graph().relations) {
+            assert!(held(own.destination).iter().all(|&it| own.neighbors(it) == all.neighbors(it)));
+        }
+        let [own, all] = [&data, &whole].map(|it| it.node_types()[0].features.as_ref().unwrap());
+        let all: Vec<_> = all.bytes().chunks(all.row_bytes()).collect();
+        assert!(own.bytes().chunks(own.row_bytes()).eq(held(0).iter().map(|&it| all[it as usize])));
+    }
 }

@@ -183,3 +183,27 @@ pub(crate) fn describe_member(folder: &Path) -> Option<&'static str> {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Dataset, DatasetWriter, Monitor};
+
+    #[test]
+    fn an_owner_out_of_range_is_refused_although_the_checksums_agree() {
+        let root = tempfile::tempdir().unwrap();
+        let mut writer = DatasetWriter::create(&root.path().join("data"), "graph").unwrap();
+        writer.add_node_type("node", 3);
+        let (whole, out) = (writer.finish(true).unwrap(), root.path().join("parts"));
+        let writer = PartsWriter::create(&whole, 3, &out).unwrap();
+        let mut common = writer.finish(&[vec![0, 2, 1]], Monitor::silent()).unwrap().manifest;
+        common.parts.pop();
+        common.digest = manifest::digest(&common.whole, &common.owners, 2);
+        let mut part = manifest::PartManifest::read(&part_folder(&out, 0)).unwrap();
+        part.digest.clone_from(&common.digest);
+        fs::write(out.join("common/manifest.json"), COMMON_FORMAT.to_json(&common)).unwrap();
+        fs::write(out.join("part-0/manifest.json"), PART_FORMAT.to_json(&part)).unwrap();
+        let message = Dataset::open_part(&out, 0).unwrap_err().to_string();
+        assert!(message.contains("owners.npy: a node is given to part 2"), "{message}");
+    }
+}

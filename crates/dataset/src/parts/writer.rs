@@ -58,6 +58,16 @@ impl<'a> PartsWriter<'a> {
         Ok(Self { dataset, folder, count, parts_per_pass: MAX_PARTS_PER_PASS })
     }
 
+    /// Refuses `out` if it is `input`, or lies within it.
+    pub fn check_outside(out: &Path, input: &Path) -> Result<()> {
+        place::check_outside(out, input)
+    }
+
+    /// A place for temporary files, on the same disk. It must be left empty.
+    pub fn scratch_folder(&self) -> &Path {
+        self.folder.staging_path()
+    }
+
     /// Keeps the buffers within about `bytes`, at the price of more passes.
     pub fn within(self, bytes: u64) -> Self {
         let fitting = (bytes / BUFFER_BYTES_PER_PART).clamp(1, MAX_PARTS_PER_PASS as u64);

@@ -1,0 +1,120 @@
+//! A typed, directed graph seen as one undirected graph, and passes over such a graph.
+
+use std::ops::Range;
+
+use graphmill_dataset::{Csc, Dataset, Monitor, Result};
+use rayon::prelude::*;
+
+/// The nodes of a block decide at once, so a block is a small share of them all.
+const MIN_BLOCKS: u32 = 256;
+const MAX_BLOCK_NODES: u32 = 1 << 15;
+const MIN_NODES_PER_TASK: usize = 256;
+
+/// An undirected graph: each link is listed at both its ends.
+pub(crate) trait Undirected: Sync {
+    fn nodes(&self) -> u32;
+
+    /// Shows `visit` each neighbour other than `node` itself, with the weight of the link.
+    fn for_each_neighbor(&self, node: u32, visit: impl FnMut(u32, u32));
+}
+
+/// The mapped edges of a data set, with its node types numbered one after another.
+pub(crate) struct Links<'a> {
+    /// The first node of each type, and the end of the last.
+    starts: Vec<u32>,
+    /// Per type, the lists of its nodes, and what to add to the ids in them.
+    lists: Vec<Vec<(Csc<'a>, u32)>>,
+}
+
+impl<'a> Links<'a> {
+    /// The edges of `dataset` and `reversed`, which have been checked, and have under 2^32 nodes.
+    pub fn new(dataset: &'a Dataset, reversed: Option<&'a Dataset>) -> Self {
+        let mut starts = vec![0];
+        for node_type in dataset.node_types() {
+            starts.push(starts[starts.len() - 1] + node_type.count);
+        }
+        let mut lists = vec![Vec::new(); starts.len() - 1];
+        for relation in [dataset].into_iter().chain(reversed).flat_map(|it| it.graph().relations) {
+            lists[relation.destination].push((relation.csc, starts[relation.source]));
+        }
+        Self { starts, lists }
+    }
+
+    /// The type of `node`, and its id within that type.
+    #[inline]
+    pub fn locate(&self, node: u32) -> (usize, u32) {
+        let node_type = self.starts.partition_point(|&start| start <= node) - 1;
+        (node_type, node - self.starts[node_type])
+    }
+
+    /// A value per node, divided by type.
+    pub fn by_type<T: Clone>(&self, values: &[T]) -> Vec<Vec<T>> {
+        self.starts.windows(2).map(|it| values[it[0] as usize..it[1] as usize].to_vec()).collect()
+    }
+
+    /// The length of all lists together.
+    pub fn entries(&self) -> u64 {
+        self.lists.iter().flatten().map(|(csc, _)| csc.sources.len() as u64).sum()
+    }
+}
+
+impl Undirected for Links<'_> {
+    fn nodes(&self) -> u32 {
+        self.starts[self.starts.len() - 1]
+    }
+
+    #[inline]
+    fn for_each_neighbor(&self, node: u32, mut visit: impl FnMut(u32, u32)) {
+        let (node_type, id) = self.locate(node);
+        for (csc, start) in &self.lists[node_type] {
+            let neighbors = csc.neighbors(id).unwrap_or_default().iter().map(|it| start + it);
+            neighbors.filter(|&it| it != node).for_each(|it| visit(it, 1));
+        }
+    }
+}
+
+/// One pass over some nodes, in ascending order, which reports its progress and can be stopped.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    pub stage: &'a str,
+    pub monitor: Monitor<'a>,
+}
+
+impl Pass<'_> {
+    /// Shows `visit` the nodes in blocks that follow from their number alone.
+    pub fn blocks(self, nodes: u32, mut visit: impl FnMut(Range<u32>) -> Result<()>) -> Result<()> {
+        let size = (nodes / MIN_BLOCKS).clamp(1, MAX_BLOCK_NODES);
+        (0..nodes).step_by(size as usize).try_for_each(|first| {
+            self.monitor.advance(self.stage, first.into(), nodes.into())?;
+            visit(first..nodes.min(first.saturating_add(size)))
+        })
+    }
+
+    pub fn each(self, nodes: u32, mut visit: impl FnMut(u32)) -> Result<()> {
+        self.blocks(nodes, |block| {
+            block.for_each(&mut visit);
+            Ok(())
+        })
+    }
+
+    /// The nodes of a block `propose` in parallel, all seeing the same `state`, and their proposals
+    /// are then applied in order. So the threads cannot change the outcome.
+    pub fn vote<S: Sync, Scratch: Default, P: Send>(
+        self,
+        nodes: u32,
+        state: &mut S,
+        propose: impl Fn(&S, &mut Scratch, u32) -> Option<P> + Sync,
+        mut apply: impl FnMut(&mut S, u32, P),
+    ) -> Result<()> {
+        let mut proposals = Vec::new();
+        self.blocks(nodes, |block| {
+            (block.clone().into_par_iter().with_min_len(MIN_NODES_PER_TASK))
+                .map_init(Scratch::default, |scratch, node| propose(state, scratch, node))
+                .collect_into_vec(&mut proposals);
+            for (node, proposal) in block.zip(proposals.drain(..)) {
+                proposal.into_iter().for_each(|proposal| apply(state, node, proposal));
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! The out-edges of a directed graph. A data set lists in-edges only, but the cut counts both.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use graphmill_dataset::{CscWriter, Dataset, DatasetWriter, Monitor, Relation};
+use graphmill_dataset::{Result, require_disk};
+use graphmill_sample::{Key, Purpose};
+use rayon::prelude::*;
+
+use crate::links::Pass;
+
+/// Checks every edge, and returns the relations whose edges are not all stored in reverse too.
+pub(crate) fn one_way_relations(dataset: &Dataset, monitor: Monitor<'_>) -> Result<Vec<usize>> {
+    let graph = dataset.graph();
+    let pair = |it: &Relation<'_>| (it.source.min(it.destination), it.source.max(it.destination));
+    // Per pair of types, a sum in which an edge and its reverse cancel.
+    let mut sums = HashMap::<_, u64>::new();
+    let key = |node_type: usize| Key::new(Purpose::Split, node_type as u64);
+    for (number, relation) in graph.relations.iter().enumerate() {
+        let (source_key, destination_key) = (key(relation.source), key(relation.destination));
+        let sources = graph.node_counts[relation.source];
+        let of_list = |node: u32| {
+            let to = destination_key.with(node.into());
+            relation.neighbors(node)?.iter().try_fold(0_u64, |sum, &source| {
+                let from = source_key.with(source.into());
+                let term = from.with(to.bits()).bits().wrapping_sub(to.with(from.bits()).bits());
+                (source < sources).then_some(sum.wrapping_add(term))
+            })
+        };
+        let total = sums.entry(pair(relation)).or_default();
+        let pass = Pass { stage: "reading edges", monitor };
+        pass.blocks(graph.node_counts[relation.destination], |block| {
+            let terms = block.into_par_iter().with_min_len(256).map(of_list);
+            let sum = terms.try_reduce(|| 0, |a, b| Some(a.wrapping_add(b)));
+            *total = total.wrapping_add(sum.ok_or_else(|| dataset.damaged_relation(number))?);
+            Ok(())
+        })?;
+    }
+    Ok((0..graph.relations.len()).filter(|&it| sums[&pair(&graph.relations[it])] != 0).collect())
+}
+
+/// Writes the reverse of `relations`, whose edges have been checked, as a data set in `folder`.
+pub(crate) fn write_reversed(
+    dataset: &Dataset,
+    relations: &[usize],
+    folder: &Path,
+    buffer_bytes: u64,
+    monitor: Monitor<'_>,
+) -> Result<Dataset> {
+    let graph = dataset.graph();
+    let nodes = |node_type: usize| graph.node_counts[node_type];
+    let bytes =
+        |&it: &usize| 4 * dataset.edge_count(it) + 8 * u64::from(nodes(graph.relations[it].source));
+    require_disk(folder, relations.iter().map(bytes).sum(), "reversing the edges")?;
+    let mut writer = DatasetWriter::create(&folder.join("reversed"), dataset.name())?;
+    for node_type in dataset.node_types() {
+        writer.add_node_type(&node_type.name, node_type.count);
+    }
+    for &number in relations {
+        let relation = &graph.relations[number];
+        let mut lists =
+            writer.relation(relation.destination, &number.to_string(), relation.source)?;
+        let counts = [relation.source, relation.destination].map(nodes);
+        reverse(relation, counts, (buffer_bytes / 4).max(1), &mut lists, monitor)?;
+        writer.add_relation(lists)?;
+    }
+    writer.finish(true)
+}
+
+/// Each pass over the edges fills the next `window` entries of the reversed lists.
+fn reverse(
+    relation: &Relation<'_>,
+    [sources, destinations]: [u32; 2],
+    window: u64,
+    lists: &mut CscWriter,
+    monitor: Monitor<'_>,
+) -> Result<()> {
+    let pass = Pass { stage: "reversing edges", monitor };
+    let neighbors = |node| relation.neighbors(node).unwrap_or_default();
+    let mut degrees = vec![0_u64; sources as usize];
+    pass.each(destinations, |node| {
+        neighbors(node).iter().for_each(|&it| degrees[it as usize] += 1)
+    })?;
+    let (mut first, mut buffer) = (0, Vec::new());
+    while first < degrees.len() {
+        // The degrees of this pass's sources become their places in the buffer.
+        let (mut last, mut length) = (first, 0);
+        while last < degrees.len() && (length == 0 || length + degrees[last] <= window) {
+            length += std::mem::replace(&mut degrees[last], length);
+            last += 1;
+        }
+        buffer.resize(length as usize, 0);
+        let places = &mut degrees[first..last];
+        pass.each(destinations, |node| {
+            for &source in neighbors(node) {
+                if let Some(place) = places.get_mut((source as usize).wrapping_sub(first)) {
+                    buffer[*place as usize] = node;
+                    *place += 1;
+                }
+            }
+        })?;
+        let mut start = 0;
+        for (source, &end) in (first as u32..).zip(&*places) {
+            lists.extend(&buffer[start..end as usize])?;
+            lists.skip_to(source + 1)?;
+            start = end as usize;
+        }
+        first = last;
+    }
+    Ok(())
+}
