@@ -1,8 +1,5 @@
 //! Label propagation with a limit on size: each node joins the cluster that it is most linked to.
 
-use std::collections::HashMap;
-
-use foldhash::fast::FixedState;
 use graphmill_dataset::{Monitor, Result};
 use graphmill_sample::Key;
 
@@ -11,8 +8,6 @@ use crate::links::{Pass, Undirected};
 const MAX_PASSES: u64 = 6;
 /// The passes end once fewer than one node in this many has moved.
 const SETTLED: u32 = 50;
-/// A hub leaves a large table behind, which would be slow to empty for every later node.
-const KEPT_TALLY_CAPACITY: usize = 256;
 const NONE: u32 = u32::MAX;
 
 /// A cluster for each node, numbered from 0 without gaps.
@@ -27,11 +22,9 @@ struct Growth {
     members: Vec<u32>,
 }
 
+/// The links of one node: each cluster in the upper half, so that they sort by it, and each weight.
 #[derive(Default)]
-struct Tally {
-    links: Vec<(u32, u32)>,
-    weights: HashMap<u32, u64, FixedState>,
-}
+struct Tally(Vec<u64>);
 
 impl Tally {
     /// Of the clusters around `node` that `admit` it, the most linked one. `key` breaks ties.
@@ -43,23 +36,24 @@ impl Tally {
         key: Key,
         admit: impl Fn(u32) -> bool,
     ) -> Option<u32> {
-        // Gathered first, so that the cache misses overlap.
-        graph.for_each_neighbor(node, |it, weight| self.links.push((of_node[it as usize], weight)));
-        for (cluster, weight) in self.links.drain(..) {
-            *self.weights.entry(cluster).or_default() += u64::from(weight);
-        }
         let (own, key) = (of_node[node as usize], key.with(node.into()));
+        self.0.clear();
+        graph.for_enough_neighbors(node, key, |neighbor, weight| {
+            self.0.push(u64::from(of_node[neighbor as usize]) << 32 | u64::from(weight));
+        });
+        self.0.sort_unstable();
         let mut best = None;
-        for (cluster, weight) in self.weights.drain() {
-            if best.is_none_or(|(most, _, _, _)| weight >= most) {
-                let rank = Some((weight, cluster == own, key.with(cluster.into()).bits(), cluster));
-                if rank > best && admit(cluster) {
-                    best = rank;
+        for links in self.0.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let cluster = (links[0] >> 32) as u32;
+            let weight: u64 = links.iter().map(|&link| u64::from(link as u32)).sum();
+            if best.is_none_or(|(most, _, _)| weight >= most) {
+                let lot = if cluster == own { u64::MAX } else { key.with(cluster.into()).bits() };
+                if Some((weight, lot, cluster)) > best && admit(cluster) {
+                    best = Some((weight, lot, cluster));
                 }
             }
         }
-        self.weights.shrink_to(KEPT_TALLY_CAPACITY);
-        best.map(|(_, _, _, cluster)| cluster)
+        best.map(|(_, _, cluster)| cluster)
     }
 }
 

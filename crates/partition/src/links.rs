@@ -3,12 +3,15 @@
 use std::ops::Range;
 
 use graphmill_dataset::{Csc, Dataset, Monitor, Result};
+use graphmill_sample::Key;
 use rayon::prelude::*;
 
 /// The nodes of a block decide at once, so a block is a small share of them all.
 const MIN_BLOCKS: u32 = 256;
 const MAX_BLOCK_NODES: u32 = 1 << 15;
 const MIN_NODES_PER_TASK: usize = 256;
+/// This many entries of a list show which cluster most of it lies in.
+const ENOUGH_NEIGHBORS: usize = 32;
 
 /// An undirected graph: each link is listed at both its ends.
 pub(crate) trait Undirected: Sync {
@@ -16,6 +19,11 @@ pub(crate) trait Undirected: Sync {
 
     /// Shows `visit` each neighbour other than `node` itself, with the weight of the link.
     fn for_each_neighbor(&self, node: u32, visit: impl FnMut(u32, u32));
+
+    /// The same, but a long list may be stood for by a sample that `key` picks, with larger weights.
+    fn for_enough_neighbors(&self, node: u32, _key: Key, visit: impl FnMut(u32, u32)) {
+        self.for_each_neighbor(node, visit);
+    }
 }
 
 /// The mapped edges of a data set, with its node types numbered one after another.
@@ -69,6 +77,18 @@ impl Undirected for Links<'_> {
         for (csc, start) in &self.lists[node_type] {
             let neighbors = csc.neighbors(id).unwrap_or_default().iter().map(|it| start + it);
             neighbors.filter(|&it| it != node).for_each(|it| visit(it, 1));
+        }
+    }
+
+    #[inline]
+    fn for_enough_neighbors(&self, node: u32, key: Key, mut visit: impl FnMut(u32, u32)) {
+        let (node_type, id) = self.locate(node);
+        for (csc, start) in &self.lists[node_type] {
+            let list = csc.neighbors(id).unwrap_or_default();
+            let stride = list.len().div_ceil(ENOUGH_NEIGHBORS).max(1);
+            let sample = list[key.below(stride as u64) as usize..].iter().step_by(stride);
+            let neighbors = sample.map(|it| start + it).filter(|&it| it != node);
+            neighbors.for_each(|it| visit(it, stride as u32));
         }
     }
 }

@@ -13,6 +13,10 @@ const SETTLED: u64 = 1000;
 /// What excess edges count for, in turn. A hub can make it impossible to balance them, and then the
 /// nodes and training nodes come first.
 const EDGE_IMPORTANCE: [f64; 2] = [1.0, 1e-12];
+/// A small excess needs no look at every node: balancing draws this many times the share that has to
+/// leave a part, and at least the second number of nodes.
+const CANDIDATES_PER_MOVE: f64 = 16.0;
+const MIN_CANDIDATES: f64 = 8192.0;
 
 /// An assignment that is being improved.
 pub(crate) struct Assignment<'a> {
@@ -25,25 +29,28 @@ pub(crate) struct Assignment<'a> {
 /// The links of one node into each part.
 #[derive(Default)]
 struct Ties {
-    weights: Vec<i64>,
+    links: Vec<i64>,
     parts: Vec<u16>,
+    around: Vec<u16>,
 }
 
 impl Ties {
     fn count(&mut self, assignment: &Assignment<'_>, node: u32) {
-        self.weights.resize(assignment.loads.len(), 0);
-        self.parts.drain(..).for_each(|part| self.weights[usize::from(part)] = 0);
-        assignment.links.for_each_neighbor(node, |neighbor, weight| {
-            let part = assignment.owners[neighbor as usize];
-            if self.weights[usize::from(part)] == 0 {
+        self.links.resize(assignment.loads.len(), 0);
+        self.parts.drain(..).for_each(|part| self.links[usize::from(part)] = 0);
+        // Gathered first, with no branch on what is read, so that the cache misses overlap.
+        let owners = &assignment.owners;
+        assignment.links.for_each_neighbor(node, |it, _| self.around.push(owners[it as usize]));
+        for part in self.around.drain(..) {
+            if self.links[usize::from(part)] == 0 {
                 self.parts.push(part);
             }
-            self.weights[usize::from(part)] += i64::from(weight);
-        });
+            self.links[usize::from(part)] += 1;
+        }
     }
 
     fn to(&self, part: u16) -> i64 {
-        self.weights[usize::from(part)]
+        self.links[usize::from(part)]
     }
 }
 
@@ -157,7 +164,12 @@ impl<'a> Assignment<'a> {
             .filter_map(|it| self.parts().min_by_key(|&part| self.loads[usize::from(part)][it]));
         let relief = Relief { edge_importance, emptiest: emptiest.collect(), key };
         let mut candidates = Vec::new();
-        let propose = |_: &Vec<_>, ties: &mut Ties, node| self.way_out(&relief, ties, node);
+        let chances: Vec<_> = self.parts().map(|part| self.chance_of_candidacy(part)).collect();
+        let propose = |_: &Vec<_>, ties: &mut Ties, node: u32| {
+            let lot = key.with(node.into()).with(0).signed_unit().abs();
+            let is_drawn = f64::from(lot) <= chances[usize::from(self.owners[node as usize])];
+            is_drawn.then(|| self.way_out(&relief, ties, node))?
+        };
         let note = |all: &mut Vec<_>, node, (price, _): (f64, u16)| all.push((price as f32, node));
         Pass { stage: "balancing", monitor }.vote(
             self.links.nodes(),
@@ -175,6 +187,14 @@ impl<'a> Assignment<'a> {
             }
         }
         Ok(has_moved)
+    }
+
+    fn chance_of_candidacy(&self, part: u16) -> f64 {
+        let amounts = self.loads[usize::from(part)].iter().zip(self.balance.limits);
+        let excess =
+            amounts.map(|(&sum, limit)| sum.saturating_sub(limit) as f64 / sum.max(1) as f64);
+        CANDIDATES_PER_MOVE * excess.fold(0.0, f64::max)
+            + MIN_CANDIDATES / self.nodes_in(part) as f64
     }
 
     fn is_too_full(&self, part: u16) -> bool {

@@ -14,19 +14,23 @@ use crate::links::Pass;
 pub(crate) fn one_way_relations(dataset: &Dataset, monitor: Monitor<'_>) -> Result<Vec<usize>> {
     let graph = dataset.graph();
     let pair = |it: &Relation<'_>| (it.source.min(it.destination), it.source.max(it.destination));
-    // Per pair of types, a sum in which an edge and its reverse cancel.
+    // Per pair of types, a sum in which an edge and its reverse cancel: each edge adds the
+    // determinant of two hashes of its two ends.
     let mut sums = HashMap::<_, u64>::new();
     let key = |node_type: usize| Key::new(Purpose::Split, node_type as u64);
     for (number, relation) in graph.relations.iter().enumerate() {
         let (source_key, destination_key) = (key(relation.source), key(relation.destination));
         let sources = graph.node_counts[relation.source];
         let of_list = |node: u32| {
-            let to = destination_key.with(node.into());
-            relation.neighbors(node)?.iter().try_fold(0_u64, |sum, &source| {
-                let from = source_key.with(source.into());
-                let term = from.with(to.bits()).bits().wrapping_sub(to.with(from.bits()).bits());
-                (source < sources).then_some(sum.wrapping_add(term))
-            })
+            let list = relation.neighbors(node)?;
+            let hashes = list.iter().map(|&source| source_key.with(source.into()).bits());
+            let (from, from_turned) = hashes.fold((0_u64, 0_u64), |sums, hash| {
+                (sums.0.wrapping_add(hash), sums.1.wrapping_add(hash.rotate_left(32)))
+            });
+            let to = destination_key.with(node.into()).bits();
+            let sum =
+                from.wrapping_mul(to.rotate_left(32)).wrapping_sub(from_turned.wrapping_mul(to));
+            list.iter().all(|&source| source < sources).then_some(sum)
         };
         let total = sums.entry(pair(relation)).or_default();
         let pass = Pass { stage: "reading edges", monitor };
