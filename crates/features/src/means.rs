@@ -72,10 +72,17 @@ impl<'a> Means<'a> {
             .flat_map(|it| it.0.relations.iter().copied())
     }
 
-    /// Ranges of nodes that each have few enough edges to turn round. A part takes one.
+    /// Ranges of nodes that each have few enough edges to turn round.
     fn passes(&self) -> Result<Vec<Range<u32>>> {
+        // All ranks take equally many, of equal length, since none knows its nodes' degrees.
+        if let Some(owners) = self.place.parts {
+            let edges: u64 = self.reversed_relations().map(|id| self.dataset.edge_count(id)).sum();
+            let passes = edges.div_ceil(REVERSED_EDGES * owners.ranks.size() as u64).max(1);
+            let start = |pass: u64| (u64::from(self.count()) * pass / passes) as u32;
+            return Ok((0..passes).map(|pass| start(pass)..start(pass + 1)).collect());
+        }
         let (graph, mut degrees) = (self.dataset.graph(), Vec::new());
-        for id in self.reversed_relations().filter(|_| self.place.parts.is_none()) {
+        for id in self.reversed_relations() {
             degrees.resize(self.count() as usize, 0_u32);
             for &source in graph.relations[id].csc.sources {
                 let degree = degrees
@@ -99,7 +106,7 @@ impl<'a> Means<'a> {
     /// For each of `nodes`, the destinations of its edges in a relation.
     fn reversed(&self, id: usize, nodes: &Range<u32>) -> Result<CscBuf> {
         if let Some(owners) = self.place.parts {
-            return self.reversed_across(owners, id);
+            return self.reversed_across(owners, id, nodes);
         }
         let (csc, mut edges) = (self.dataset.graph().relations[id].csc, Vec::new());
         for destination in 0..csc.offsets.len() as u32 - 1 {
@@ -115,21 +122,28 @@ impl<'a> Means<'a> {
         Ok(CscBuf::from_edges(nodes.len() as u32, edges))
     }
 
-    /// The same for all nodes of a part, whose edges lie with the owners of their destinations.
-    fn reversed_across(&self, owners: Owners<'_>, id: usize) -> Result<CscBuf> {
+    /// The same on a part, where those edges lie with the owners of their destinations.
+    fn reversed_across(&self, owners: Owners<'_>, id: usize, nodes: &Range<u32>) -> Result<CscBuf> {
         let (graph, owner) = (self.dataset.graph(), owners.of(self.node_type));
+        let held = owners.held(self.node_type, graph.node_counts[self.node_type]);
+        let ids =
+            [nodes.start, nodes.end].map(|it| held.get(it as usize).map_or(u32::MAX, |&id| id));
+        let wanted: Vec<_> = owners.ranks.all_gather(&ids).iter().map(|it| it[0]..it[1]).collect();
         let (relation, mut edges) = (graph.relations[id], vec![Vec::new(); owners.ranks.size()]);
         let is_sound =
             |list: &&[u32]| list.iter().all(|&it| it < graph.node_counts[relation.source]);
         for node in owners.held(relation.destination, graph.node_counts[relation.destination]) {
             let sources = relation.neighbors(node).filter(is_sound);
             for &source in sources.ok_or_else(|| self.dataset.damaged_relation(id))? {
-                edges[owner(source)].push([source, node]);
+                if wanted[owner(source)].contains(&source) {
+                    edges[owner(source)].push([source, node]);
+                }
             }
         }
         let edges = owners.ranks.all_to_all::<[u32; 2]>(&edges).concat();
         let rows = owners.rows(self.node_type, &edges.iter().map(|it| it[0]).collect::<Vec<_>>());
-        Ok(CscBuf::from_edges(self.count(), edges.iter().map(|it| it[1]).zip(rows)))
+        let turned = edges.iter().zip(rows).map(|(edge, row)| (edge[1], row - nodes.start));
+        Ok(CscBuf::from_edges(nodes.len() as u32, turned))
     }
 
     pub fn write<T: Element>(

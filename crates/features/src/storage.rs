@@ -85,7 +85,8 @@ impl Footprint {
         let (ranks, parts) = (ranks_on_machine as u64, dataset.part().map(|it| it.count as u64));
         Self {
             topology: dataset.bytes() - stored,
-            features: stored + derived / parts.unwrap_or(1),
+            // A part that holds no row is still of a graph with features.
+            features: (stored + derived / parts.unwrap_or(1)).max(widest.is_some().into()),
             ranks,
             copies: parts.map_or(1, |_| ranks),
         }

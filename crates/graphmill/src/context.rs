@@ -225,6 +225,19 @@ impl Context {
         stop_if(self.ranks.size() == 1 && self.stop.load(Ordering::Relaxed))
     }
 
+    /// Fails if this rank is to stop. That must lead to [`joint`](Self::joint).
+    pub(crate) fn check_own_stop(&self) -> Result {
+        stop_if(self.stop.load(Ordering::Relaxed))
+    }
+
+    /// The `result` of work that each rank does by itself; or an interruption, if any rank had one.
+    pub(crate) fn joint<T>(&self, result: Result<T>) -> Result<T> {
+        if result.as_ref().err().is_none_or(|it| it.kind() == ErrorKind::Interrupted) {
+            self.check_stop_together()?;
+        }
+        result
+    }
+
     /// Fails on all ranks if any is to stop.
     pub(crate) fn check_stop_together(&self) -> Result {
         stop_if(self.ranks.all().any(self.stop.load(Ordering::Relaxed)))

@@ -130,7 +130,9 @@ impl Data {
         }
         context.note(format!("importing {} into {}", path.display(), folder.display()));
         Ok(Self {
-            dataset: convert(context, &source, &folder, &options, true)?,
+            dataset: context
+                .ranks()
+                .patiently(|| convert(context, &source, &folder, &options, true))?,
             origin,
             source_parts,
         })
@@ -146,7 +148,7 @@ fn open_part(context: &Context, path: &Path) -> Result<Dataset> {
         };
         return Err(Error::usage(format!(
             "{}: each of the {parts} parts needs a rank, and {found}; start with mpiexec -n {parts}, \
-             or give the whole data set, which any number of ranks can use",
+             or give the whole data set (for a run, as --data), which any number of ranks can use",
             path.display()
         )));
     }

@@ -128,8 +128,13 @@ pub(crate) fn derive_tables(
                 derivation.open_or_compute(dataset, tables, (&folder, place), monitor)
             })?)
         };
+        let ranks = context.ranks();
         // Parts are averaged together; a whole graph once, and not once per rank.
-        let table = if place.parts.is_some() { derive() } else { context.ranks().in_turn(derive) }?;
+        let table = if place.parts.is_some() {
+            derive()
+        } else {
+            ranks.in_turn(|| ranks.patiently(derive))
+        }?;
         tables[derivation.node_type] = Some(Scaled { table, scaling: None });
     }
     Ok(())

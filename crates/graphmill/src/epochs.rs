@@ -69,7 +69,8 @@ impl<'a, D: Device> Training<'a, D> {
         if resumed.is_some() {
             context.note(format!("resuming after step {step} of {last_step}"));
         }
-        context.ranks().on_first(|| folder.map(|folder| folder.begin(setup)).transpose())?;
+        let begin = || folder.map(|folder| folder.begin(setup)).transpose();
+        context.ranks().on_first(|| context.ranks().patiently(begin))?;
         let exact = (settings.eval == Some(Eval::Exact))
             .then(|| Evaluation::new(&setup.problem, &setup.record, setup.task, &[Split::Valid]));
         // What it took to start is no part of the first epoch.

@@ -115,7 +115,7 @@ impl Ranks {
 
     /// Runs `work` on rank 0 alone. All ranks share its failure.
     pub fn on_first<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-        self.agree(self.is_first().then(|| self.patiently(work)).transpose())
+        self.agree(self.is_first().then(work).transpose())
     }
 
     /// The same, and all ranks get the result.
@@ -135,7 +135,7 @@ impl Ranks {
         let (own_turn, mut result) =
             (2 - u8::from(is_first_here) - u8::from(self.is_first()), None);
         for turn in 0..3 {
-            let done = (turn == own_turn).then(|| self.patiently(&work)).transpose();
+            let done = (turn == own_turn).then(&work).transpose();
             result = self.agree(done)?.or(result);
         }
         Ok(result.expect("each rank has a turn"))

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::problem::Problem;
 
 /// A whole table passes through rank 0 in pieces of this many values.
-const VALUES_PER_PIECE: usize = 16 << 20;
+const VALUES_PER_PIECE: usize = 4 << 20;
 
 /// The embedding rows that one batch has borrowed: per parameter, its number and node type.
 #[derive(Default)]
@@ -122,23 +122,27 @@ impl<D: Device> Problem<'_, D> {
         Ok(())
     }
 
-    /// This rank's values of a parameter, all of which rank 0 can `read`.
+    /// This rank's values of a parameter, any rows of which rank 0 can `read`.
     pub fn distribute(
         &self,
         parameter: &Parameter,
-        read: impl FnOnce() -> Result<Vec<f32>>,
+        read: impl Fn(Range<usize>) -> Result<Vec<f32>>,
     ) -> Result<Vec<f32>> {
-        let whole = self.context.ranks().on_first(read)?.unwrap_or_default();
-        let Some(owners) = self.owners() else { return Ok(whole) };
+        let read = |rows| {
+            Ok::<_, crate::Error>(self.context.ranks().on_first(|| read(rows))?.unwrap_or_default())
+        };
+        let Some(owners) = self.owners() else { return read(0..parameter.rows()) };
         let Some(node_type) = sharded_type(parameter) else {
-            return Ok(owners.ranks.broadcast(&whole));
+            return Ok(owners.ranks.broadcast(&read(0..parameter.rows())?));
         };
         let (owner, width) = (owners.of(node_type), parameter.width());
-        let (mut rows, mut own) =
-            (whole.chunks_exact(width), Vec::with_capacity(parameter.rows() * width));
+        let mut own = Vec::with_capacity(parameter.rows() * width);
         for nodes in pieces(parameter) {
+            let piece = read(nodes.start as usize..nodes.end as usize)?;
             let mut shards = vec![Vec::new(); owners.ranks.size()];
-            nodes.zip(&mut rows).for_each(|(node, row)| shards[owner(node)].extend_from_slice(row));
+            for (node, row) in nodes.zip(piece.chunks_exact(width)) {
+                shards[owner(node)].extend_from_slice(row);
+            }
             own.extend(owners.ranks.all_to_all::<f32>(&shards).swap_remove(0));
         }
         Ok(own)

@@ -100,7 +100,8 @@ impl Display {
     pub fn note(&self, text: &str) {
         self.clear_bar();
         if self.speaks {
-            let _ = writeln!(io::stderr(), "{}", printable(text));
+            // In one write, since a launcher may merge the two streams.
+            let _ = io::stderr().write_all((printable(text) + "\n").as_bytes());
         }
     }
 

@@ -1,6 +1,7 @@
 //! A job whose ranks disagree, fail, die or stall ends with a message, and loses nothing.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use graphmill_testing::Papers;
 use graphmill_testing::mpi::{Job, Launcher, Outcome};
@@ -100,7 +101,11 @@ fn check_recovery(sandbox: &Sandbox, start: impl Fn(&str) -> Job, harms: &[Harm<
         let mut job = train("--epochs 100000 --checkpoint-every 3 --timeout 6 --out run --resume");
         job.wait_for("valid 0.");
         harm(&job);
-        assert_failed(job.finish(), causes);
+        let (harmed, outcome) = (Instant::now(), assert_failed(job.finish(), causes));
+        assert!(harmed.elapsed() < Duration::from_secs(6), "{outcome:?}");
+        // Of a killed rank it is the launcher that tells: MPICH's, or Open MPI's.
+        let said = outcome.stdout + &outcome.stderr;
+        assert!(["error: ", "Killed"].iter().any(|it| said.contains(it)), "{said}");
     }
     let steps = sandbox.position("run")["step"].as_u64().unwrap() + 10;
     for run in ["run", "unbroken"] {

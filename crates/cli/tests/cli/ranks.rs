@@ -261,3 +261,27 @@ fn under_either_mpi_one_rank_imports_and_one_speaks() {
         assert!((losses[0] - losses[1]).abs() < 1e-4 && two.last()["ranks"] == 2, "{}", two.last());
     }
 }
+
+#[test]
+fn ranks_with_unequal_memory_take_unequal_sweeps_to_the_same_bits() {
+    let Some(mpi) = Launcher::mpich() else { return };
+    // 4096 columns make a chunk of 1024 nodes, so each rank has two.
+    let sandbox = with_parts(&Papers::new(2400), &[2]);
+    sandbox.ok("train data --model gcn --hidden 4096 --num-neighbors 2,2 --max-steps 1 --eval-every 0 --no-test --out run");
+    sandbox.ok_on(&mpi, 2, "predict run --data parts-2 --probabilities --out roomy.csv");
+    let words = "predict run --data parts-2 --probabilities --out tight.csv";
+    let commands = [&format!("{words} --memory 30MiB --features-on disk"), words]
+        .map(|it| sandbox.command(it));
+    let outcome = mpi.start_each(&commands.each_ref()).finish();
+    assert!(outcome.status == Some(0) && outcome.stderr.contains("of layers in"), "{outcome:?}");
+    assert!(sandbox.read("tight.csv") == sandbox.read("roomy.csv"));
+}
+
+#[test]
+fn patience_ends_all_ranks_after_the_same_epoch() {
+    let Some(mpi) = Launcher::mpich() else { return };
+    let sandbox = with_parts(&Papers::new(200), &[2]);
+    sandbox.ok("train data --patience 2 --out one");
+    sandbox.ok_on(&mpi, 2, "train parts-2 --patience 2 --out two").says("stopped after 2");
+    assert_same_metrics(&sandbox, ["two", "one"]);
+}

@@ -103,6 +103,7 @@ impl<'a, D: Device> Layer<'a, D> {
                     .try_for_each(|item| send(item, context.reading(|| load(item))??))
             },
             |item, (loaded, ids, counts)| {
+                context.check_own_stop()?;
                 context.compute(|| {
                     pass.prepare(device, self.model, &self.model.inputs(&loaded, &ids), &counts)?;
                     let mut slots = writers.iter_mut().zip(&shapes).enumerate();
@@ -125,8 +126,11 @@ impl<'a, D: Device> Layer<'a, D> {
 
     pub fn run(&self, sink: Sink<'_, D>) -> Result {
         let (problem, mut pass) = (self.problem, LayerPass::for_inference(self.model, self.number));
-        let (projected, reads, shapes) =
-            (self.project(&mut pass)?, pass.reads(self.model), pass.prepared_shapes(self.model));
+        let (projected, reads, shapes) = (
+            problem.context.joint(self.project(&mut pass))?,
+            pass.reads(self.model),
+            pass.prepared_shapes(self.model),
+        );
         // The input of each type, and then what has been projected.
         let operands = || -> Vec<Option<Operand<'_>>> {
             let inputs = reads
@@ -154,32 +158,38 @@ impl<'a, D: Device> Layer<'a, D> {
             chunks(self.destinations, &problem.graph, &self.fanouts[0], [own_width, source_width]);
 
         problem.context.advance(&self.stage, 0, chunks.len() as u64, None)?;
-        if swept_bytes.iter().all(|&bytes| bytes == 0) {
-            let sampler = SweepSampler::default();
-            return self.compute(&mut pass, &chunks, 0..chunks.len(), (&operands(), sampler), sink);
-        }
-        // A rank that has no chunk left still has rows that the others need.
+        let context = problem.context;
+        // Where a rank needs no other's rows, it takes its sweeps without them.
         let is_joint =
             operands().iter().flatten().any(|it| it.is_for_sources && it.owners(problem).is_some());
-        let goes_on = |has_more| {
-            if is_joint { problem.context.ranks().all().any(has_more) } else { has_more }
-        };
-        let mut first = 0;
-        while goes_on(first < chunks.len()) {
-            let (range, sets) = next_sweep(
-                &chunks,
-                first,
-                (&problem.graph, &self.fanouts[0]),
-                &swept_bytes,
-                self.sweep_memory,
-            );
+        let mut sweep = |first: usize| {
+            if swept_bytes.iter().all(|&bytes| bytes == 0) {
+                let operands = (&operands()[..], SweepSampler::default());
+                self.compute(&mut pass, &chunks, 0..chunks.len(), operands, sink)?;
+                return Ok(chunks.len());
+            }
+            let graph = (&problem.graph, &self.fanouts[0][..]);
+            let (range, sets) = next_sweep(&chunks, first, graph, &swept_bytes, self.sweep_memory);
             let mut operands = operands();
-            let sampler =
-                problem.context.reading(|| sweep::load(problem, &mut operands, &sets))??;
-            first = range.end;
-            self.compute(&mut pass, &chunks, range, (&operands, sampler), sink)?;
+            let sampler = context.reading(|| sweep::load(problem, &mut operands, &sets))??;
+            self.compute(&mut pass, &chunks, range.clone(), (&operands, sampler), sink)?;
             drop(operands);
             problem.inputs.release_buffers();
+            Ok(range.end)
+        };
+        let mut first = 0;
+        if !is_joint {
+            let mut all_sweeps = || {
+                while first < chunks.len() {
+                    first = sweep(first)?;
+                }
+                Ok(())
+            };
+            return context.joint(all_sweeps());
+        }
+        // A rank that has no chunk left still has rows that the others need.
+        while context.ranks().all().any(first < chunks.len()) {
+            first = context.joint(sweep(first))?;
         }
         Ok(())
     }
@@ -223,6 +233,7 @@ impl<'a, D: Device> Layer<'a, D> {
             request,
             load,
             |item, blocks, loaded| {
+                problem.context.check_own_stop()?;
                 let (inputs, projected) = loaded.split_at(self.sources.len());
                 let projected: Vec<_> =
                     projected.iter().map(|it| it.as_ref().map(rows_of)).collect();

@@ -178,7 +178,6 @@ impl<'a, D: Device> Inference<'a, D> {
                 context.compute(|| writer.download(device, rows, chunk.nodes.len()))
             })?;
             previous = writers.into_iter().map(RowsWriter::finish).collect::<Result<_>>()?;
-            context.check_stop_together()?;
         }
         inputs.release_buffers();
         let Some(owners) = self.problem.owners() else { return Ok(()) };

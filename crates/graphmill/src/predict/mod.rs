@@ -89,7 +89,7 @@ pub fn predict(
     let predictor = Predictor::new(context, &device, &run, &data, options.prediction)?;
     let (layout, nodes) = (&predictor.layout, predictor.layout.nodes);
     let wanted = ranks.on_first(|| match &options.ids {
-        Some(path) => id_list::read(path, nodes),
+        Some(path) => ranks.patiently(|| id_list::read(path, nodes)),
         None => Ok((0..nodes.count).collect()),
     })?;
     let wanted = ranks.all().broadcast(&wanted.unwrap_or_default());

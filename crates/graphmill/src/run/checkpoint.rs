@@ -142,11 +142,12 @@ impl Progress {
     /// Puts `trainer` in the state of the checkpoint at `path`.
     pub(super) fn restore<D: Device>(trainer: &mut Trainer<'_, D>, path: &Path) -> Result<Self> {
         let (setup, ranks) = (trainer.setup, trainer.setup.problem.context.ranks());
-        let (file, mut scorer) = (OnFirst::read(ranks, path)?, setup.record.scorer());
+        let (file, mut scorer) = (OnFirst::open(ranks, path)?, setup.record.scorer());
         let position = ranks.asking_first(|| {
             let (file, per_epoch) = (file.get(), setup.steps_per_epoch());
             let damaged = || file.error("this is not a checkpoint of this run");
-            let position: Position = file.about(CHECKPOINT_FORMAT)?.ok_or_else(damaged)?;
+            let position: Position =
+                ranks.patiently(|| file.about(CHECKPOINT_FORMAT))?.ok_or_else(damaged)?;
             scorer = setup.record.scorer().continued(file.get(TALLY, None)?).ok_or_else(damaged)?;
             let closed = position.history.len() as u64 * per_epoch;
             (closed..=closed + per_epoch)
@@ -159,7 +160,9 @@ impl Progress {
         for (id, parameter) in trainer.model.parameters().to_vec().into_iter().enumerate() {
             let read = |group| {
                 let name = format!("{group}/{}", parameter.name);
-                setup.problem.distribute(&parameter, || file.get().weights(&name, &parameter.shape))
+                setup.problem.distribute(&parameter, |rows| {
+                    file.get().weights(&name, &parameter.shape, rows)
+                })
             };
             trainer.model.set(device, id, &read("model")?)?;
             for (group, buffer) in MOMENTS.into_iter().zip(&mut trainer.adam.moments[id]) {

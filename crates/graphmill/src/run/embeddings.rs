@@ -46,7 +46,7 @@ pub(super) fn match_rows(
     width: usize,
     nodes: &NodeType,
 ) -> Result<(Vec<f32>, usize)> {
-    let (file, count) = (TensorFile::read(&folder.join(IDS_FILE))?, trained.len() / width);
+    let (file, count) = (TensorFile::open(&folder.join(IDS_FILE))?, trained.len() / width);
     file.about::<()>(FORMAT)?;
     let [ends, text] = ["ends", "text"].map(|part| format!("{}.{part}", nodes.name));
     let stored = match file.has(&ends) {

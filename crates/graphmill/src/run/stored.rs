@@ -79,33 +79,37 @@ impl StoredRun {
 
     pub fn load_model<D: Device>(&self, problem: &Problem<'_, D>) -> Result<Model<D>> {
         let ranks = problem.context.ranks();
-        let file = OnFirst::read(ranks, &self.folder.join(MODEL_FILE))?;
+        let file = OnFirst::open(ranks, &self.folder.join(MODEL_FILE))?;
         // This checks the version and the checksum. Weights that PyTorch has saved have neither.
-        ranks.on_first(|| file.get().about::<ModelOrigin>(MODEL_FORMAT))?;
+        ranks.on_first(|| ranks.patiently(|| file.get().about::<ModelOrigin>(MODEL_FORMAT)))?;
         let mut model = problem.zeroed_model()?;
         for (id, parameter) in model.parameters().to_vec().into_iter().enumerate() {
-            let values =
-                problem.distribute(&parameter, || self.values(file.get(), &parameter, problem))?;
+            let refit = || ranks.patiently(|| self.refitted(file.get(), &parameter, problem));
+            let (refitted, width) = (ranks.on_first(refit)?.flatten(), parameter.width());
+            let values = problem.distribute(&parameter, |rows| match &refitted {
+                Some(all) => Ok(all[rows.start * width..rows.end * width].to_vec()),
+                None => file.get().weights(&parameter.name, &parameter.shape, rows),
+            })?;
             model.set(problem.device, id, &values)?;
         }
         Ok(model)
     }
 
-    /// The stored values of `parameter`; an embedding's are fitted to the nodes of another graph.
-    fn values<D: Device>(
+    /// On another graph than that of training, an embedding's rows for its nodes.
+    fn refitted<D: Device>(
         &self,
         file: &TensorFile,
         parameter: &Parameter,
         problem: &Problem<'_, D>,
-    ) -> Result<Vec<f32>> {
+    ) -> Result<Option<Vec<f32>>> {
         let is_training_data = problem.dataset.fingerprint() == self.record.fingerprint;
         let (Role::Embedding(node_type), false) = (parameter.role, is_training_data) else {
-            return file.weights(&parameter.name, &parameter.shape);
+            return Ok(None);
         };
         let (nodes, width) = (&problem.dataset.node_types()[node_type], parameter.width());
         let trained = self.record.node_types.iter().find(|it| it.name == nodes.name);
-        let trained =
-            file.weights(&parameter.name, &[trained.map_or(0, |it| it.count as usize), width])?;
+        let count = trained.map_or(0, |it| it.count as usize);
+        let trained = file.weights(&parameter.name, &[count, width], 0..count)?;
         let (rows, unseen) = embeddings::match_rows(&self.folder, &trained, width, nodes)?;
         if unseen > 0 {
             problem.context.warn(format!(
@@ -113,6 +117,6 @@ impl StoredRun {
                 nodes.count, nodes.name
             ));
         }
-        Ok(rows)
+        Ok(Some(rows))
     }
 }

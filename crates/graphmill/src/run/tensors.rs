@@ -1,23 +1,29 @@
-//! Safetensors files with a versioned header, written one tensor at a time.
+//! Safetensors files with a versioned header, written and read a piece at a time.
 
 use std::collections::HashMap;
-use std::io::{Read, Seek, Write};
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
 use graphmill_dataset::IoContext;
 use graphmill_dataset::durable::{self, Format, StagedFile};
+use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
-use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::ranks::Ranks;
 use crate::{Error, Result};
 
 /// Metadata is a hash map, so only with a single key are a file's bytes always the same.
 const METADATA_KEY: &str = "graphmill";
+/// The format's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+const BYTES_PER_READ: u64 = 4 << 20;
 
 pub(super) trait Value: Pod {
     const DTYPE: Dtype;
@@ -119,12 +125,12 @@ struct Checked<T> {
     about: T,
 }
 
-/// A [`TensorFile`] that only rank 0 has read.
+/// A [`TensorFile`] that only rank 0 has opened.
 pub(super) struct OnFirst(Option<TensorFile>);
 
 impl OnFirst {
-    pub fn read(ranks: &Ranks, path: &Path) -> Result<Self> {
-        ranks.on_first(|| TensorFile::read(path)).map(Self)
+    pub fn open(ranks: &Ranks, path: &Path) -> Result<Self> {
+        ranks.on_first(|| TensorFile::open(path)).map(Self)
     }
 
     pub fn get(&self) -> &TensorFile {
@@ -134,19 +140,32 @@ impl OnFirst {
 
 pub(super) struct TensorFile {
     path: PathBuf,
-    bytes: Vec<u8>,
-    data_start: usize,
+    file: File,
+    /// The bytes of all the tensors.
+    data: Range<u64>,
     header: Metadata,
 }
 
 impl TensorFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        durable::open_file(path)?.read_to_end(&mut bytes).cannot("read", path)?;
-        let (length, header) = SafeTensors::read_metadata(&bytes).map_err(|error| {
-            Error::in_file(path, format!("the file is damaged or cut short ({error})"))
-        })?;
-        Ok(Self { path: path.into(), bytes, data_start: size_of::<u64>() + length, header })
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = durable::open_file(path)?;
+        let size = file.metadata().cannot("read", path)?.len();
+        let damaged =
+            |why: &str| Error::in_file(path, format!("the file is damaged or cut short ({why})"));
+        let mut length = [0; size_of::<u64>()];
+        file.read_exact_at(&mut length, 0).map_err(|it| damaged(&it.to_string()))?;
+        let (first, length) = (length.len() as u64, u64::from_le_bytes(length));
+        if length > size.saturating_sub(first).min(MAX_HEADER_BYTES) {
+            return Err(damaged("its header has a wrong length"));
+        }
+        let mut json = vec![0; length as usize];
+        file.read_exact_at(&mut json, first).cannot("read", path)?;
+        let header: Metadata =
+            serde_json::from_slice(&json).map_err(|it| damaged(&it.to_string()))?;
+        if header.data_len() as u64 != size - first - length {
+            return Err(damaged("its tensors do not fill it"));
+        }
+        Ok(Self { path: path.into(), file, data: first + length..size, header })
     }
 
     /// What was stored beside the tensors, if anything was, after checking them against it.
@@ -155,7 +174,13 @@ impl TensorFile {
             return Ok(None);
         };
         let Checked { xxh3, about } = format.parse_json(text, &self.path)?;
-        if xxh3 != format!("{:016x}", xxh3_64(&self.bytes[self.data_start..])) {
+        let (mut checksum, mut piece) = (Xxh3::new(), Vec::new());
+        for start in self.data.clone().step_by(BYTES_PER_READ as usize) {
+            piece.resize(BYTES_PER_READ.min(self.data.end - start) as usize, 0);
+            self.file.read_exact_at(&mut piece, start).cannot("read", &self.path)?;
+            checksum.update(&piece);
+        }
+        if xxh3 != format!("{:016x}", checksum.digest()) {
             return Err(self.error("the contents do not match their checksum; the file is damaged"));
         }
         Ok(Some(about))
@@ -167,6 +192,15 @@ impl TensorFile {
 
     /// The values of a tensor, which must have `shape` if one is given.
     pub fn get<T: Value>(&self, name: &str, shape: Option<&[usize]>) -> Result<Vec<T>> {
+        self.get_some(name, shape, 0..usize::MAX)
+    }
+
+    fn get_some<T: Value>(
+        &self,
+        name: &str,
+        shape: Option<&[usize]>,
+        values: Range<usize>,
+    ) -> Result<Vec<T>> {
         let info = self
             .header
             .info(name)
@@ -181,12 +215,20 @@ impl TensorFile {
             )));
         }
         let (start, end) = info.data_offsets;
-        Ok(bytemuck::pod_collect_to_vec(&self.bytes[self.data_start..][start..end]))
+        let mut found =
+            bytemuck::zeroed_vec(values.end.min((end - start) / size_of::<T>()) - values.start);
+        let start = self.data.start + (start + values.start * size_of::<T>()) as u64;
+        self.file
+            .read_exact_at(bytemuck::cast_slice_mut(&mut found), start)
+            .cannot("read", &self.path)?;
+        Ok(found)
     }
 
-    /// As [`get`](Self::get), for weights, which must be finite.
-    pub fn weights(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
-        let values: Vec<f32> = self.get(name, Some(shape))?;
+    /// Some `rows` of a tensor of weights, which must be finite. A row is its last axis.
+    pub fn weights(&self, name: &str, shape: &[usize], rows: Range<usize>) -> Result<Vec<f32>> {
+        let width = shape[shape.len() - 1];
+        let values: Vec<f32> =
+            self.get_some(name, Some(shape), rows.start * width..rows.end * width)?;
         match values.iter().all(|value| value.is_finite()) {
             true => Ok(values),
             false => {
