@@ -7,7 +7,7 @@ use crate::balance::{self, Balance, EDGES, FIRST_GROUP, Load, QUANTITIES};
 use crate::links::{Links, Pass, Undirected};
 
 const MAX_BALANCING_PASSES: u64 = 10;
-const MAX_REFINING_PASSES: usize = 8;
+const MAX_REFINING_PASSES: usize = 32;
 /// Refining ends with a pass that lowers the cut by less than one link in this many.
 const SETTLED: u64 = 1000;
 /// What excess edges count for, in turn. A hub can make it impossible to balance them, and then the
@@ -141,7 +141,8 @@ impl<'a> Assignment<'a> {
         Ok(gained)
     }
 
-    /// The gain and the part, if one that has room has more of the links of `node`.
+    /// The gain and the part, if another that has room has at least as many of the links of `node`.
+    /// In a sparse graph, a misplaced clump only dissolves through moves that gain nothing.
     fn better_part(&self, ties: &mut Ties, node: u32) -> Option<(i64, u16)> {
         ties.count(self, node);
         let own = self.owners[node as usize];
@@ -151,7 +152,11 @@ impl<'a> Assignment<'a> {
                 .all(|it| load[it] == 0 || sums[it] + load[it] <= self.balance.limits[it])
         };
         let gains = ties.parts.iter().map(|&part| (ties.to(part) - ties.to(own), part));
-        gains.filter(|&(gain, part)| gain > 0 && self.nodes_in(own) > 1 && has_room(part)).max()
+        gains
+            .filter(|&(gain, part)| {
+                gain >= 0 && part != own && self.nodes_in(own) > 1 && has_room(part)
+            })
+            .max()
     }
 
     /// Moves nodes out of parts that are too full, the cheapest first. Returns whether any moved.

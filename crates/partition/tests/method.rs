@@ -133,6 +133,19 @@ fn training_nodes_are_spread_although_they_lie_in_one_community() {
 }
 
 #[test]
+fn a_sparse_ring_is_cut_into_arcs() {
+    let edges = (0..12_000).map(|edge| {
+        let (key, node) = (Key::new(Purpose::Generate, 2).with(edge), edge as u32 / 2);
+        let reach = if key.with(0).below(10) == 0 { 6000 } else { 30 };
+        (node, (node + 1 + key.below(reach) as u32) % 6000)
+    });
+    // Four arcs cut three quarters of the far edges and 1% of the near ones: 8.4% of all.
+    for score in Case::new(6000, both_ways(edges), &[]).scores(4) {
+        assert!(score.cut < 1.25 * 0.084, "{score:?}");
+    }
+}
+
+#[test]
 fn each_large_type_is_balanced() {
     let root = TempDir::new().unwrap();
     Papers { typed: true, ..Papers::new(900) }.write(&root.path().join("data")).unwrap();
