@@ -7,7 +7,7 @@ cd "$(dirname "$0")"
 # shellcheck disable=SC1091
 source .venv/bin/activate
 pip install --quiet 'pip>=25.1'
-pip install --quiet --group dev
+pip install --quiet --no-compile --group dev
 
 # Two MPIs cannot share an environment. Once they are named, no test that needs them is skipped.
 [ -d .venv/openmpi ] || python -m venv --without-pip .venv/openmpi
@@ -15,6 +15,7 @@ pip --python .venv/openmpi/bin/python install --quiet --group open-mpi
 export GRAPHMILL_TEST_MPICH="$PWD/.venv/bin/mpiexec"
 export GRAPHMILL_TEST_OPEN_MPI="$PWD/.venv/openmpi/bin/mpiexec"
 
-cargo test --locked
+# With the binding among the packages, maturin finds its dependencies built.
+cargo test --locked --workspace
 maturin develop --quiet
 pytest
