@@ -39,6 +39,17 @@ pub trait Device: Sync + Sized + 'static {
     /// Makes a host table readable.
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<Self::Features>;
 
+    /// Makes the rows at `index` of a host table readable. A device with memory of its own copies
+    /// those rows alone, where [`load_features`](Self::load_features) copies the whole table.
+    fn load_rows(
+        &self,
+        table: Table,
+        scaling: Option<&Scaling>,
+        index: Vec<u32>,
+    ) -> Result<(Self::Features, Self::Index)> {
+        Ok((self.load_features(table, scaling)?, self.load_index(index)?))
+    }
+
     /// Takes over edges whose sources are positions in `nodes`. Gradients can only flow back over
     /// edges that are `reversible`.
     fn load_edges(

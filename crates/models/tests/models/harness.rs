@@ -1,10 +1,10 @@
 //! A small graph in memory, and a model's steps on it.
 
 use graphmill_dataset::{CscBuf, Graph, Relation, Table};
-use graphmill_kernels::{Cpu, Device, Loss};
+use graphmill_kernels::{Device, Loss};
 use graphmill_models::{
-    Adam, Architecture, Batch, Model, NodeSpec, Noise, Orders, RelationSpec, Role, Schema, Spec,
-    Workspace,
+    Adam, Architecture, Batch, Model, NodeSpec, Noise, Order, Orders, RelationSpec, Role, Schema,
+    Spec, Workspace,
 };
 use graphmill_sample::{BlockBuilder, Draw, Fanout, Key, NeighborSampler, Purpose};
 
@@ -16,7 +16,7 @@ pub type Links = ([String; 3], Vec<(u32, u32)>);
 pub struct Toy {
     schema: Schema,
     edges: Vec<CscBuf>,
-    features: Vec<Option<Table>>,
+    pub features: Vec<Option<Table>>,
 }
 
 impl Toy {
@@ -63,13 +63,7 @@ impl Toy {
         }
     }
 
-    pub fn batch(
-        &self,
-        cpu: &Cpu,
-        model: &Model<Cpu>,
-        orders: &Orders,
-        seeds: &[u32],
-    ) -> Batch<Cpu> {
+    pub fn graph(&self) -> Graph<'_> {
         let relations = self.schema.relations.iter().zip(&self.edges).map(|(it, edges)| Relation {
             name: &it.name,
             source: it.source,
@@ -79,66 +73,68 @@ impl Toy {
             csc: edges.view(),
         });
         let node_counts = self.schema.node_types.iter().map(|it| it.count).collect();
-        let graph = Graph { node_counts, relations: relations.collect() };
-        let draw = Draw { key: Key::new(Purpose::Sample, 0), step: 0 };
-        let blocks = BlockBuilder::new(&graph, &NeighborSampler, true)
-            .sample(0, seeds, &model.spec().fanouts, draw)
-            .unwrap();
-        let load = |(table, nodes): (&Option<Table>, &Vec<u32>)| {
-            Some((cpu.load_features(table.clone()?, None).unwrap(), nodes.clone()))
-        };
-        let (features, loader) = (
-            self.features.iter().zip(&blocks[0].nodes).map(load).collect(),
-            model.block_loader(Some(orders)),
-        );
-        let blocks =
-            blocks.into_iter().enumerate().map(|(layer, block)| loader(cpu, layer, block).unwrap());
-        Batch { blocks: blocks.collect(), features }
+        Graph { node_counts, relations: relations.collect() }
     }
 }
 
 /// A model and one batch, to be evaluated or trained on again and again.
-pub struct Trial<'a> {
-    cpu: &'a Cpu,
-    pub model: Model<Cpu>,
-    batch: Batch<Cpu>,
-    workspace: Workspace<Cpu>,
+pub struct Trial<'a, D: Device> {
+    device: &'a D,
+    pub model: Model<D>,
+    orders: Orders,
+    pub batch: Batch<D>,
+    /// The nodes of the batch's first block.
+    inputs: Vec<Vec<u32>>,
+    pub workspace: Workspace<D>,
     pub noise: Noise,
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(
-        cpu: &'a Cpu,
-        toy: &Toy,
-        spec: Spec,
-        order: graphmill_models::Order,
-        seeds: &[u32],
-    ) -> Self {
-        let mut model = Model::zeroed(cpu, spec).unwrap();
-        model.initialize(cpu, 1).unwrap();
+impl<'a, D: Device> Trial<'a, D> {
+    pub fn new(device: &'a D, toy: &Toy, spec: Spec, order: Order, seeds: &[u32]) -> Self {
+        let mut model = Model::zeroed(device, spec).unwrap();
+        model.initialize(device, 1).unwrap();
         let orders = Orders::all(&model, order);
-        let (batch, workspace) =
-            (toy.batch(cpu, &model, &orders, seeds), Workspace::new(cpu, &model, &orders).unwrap());
-        Self {
-            cpu,
+        let mut trial = Self {
+            device,
+            workspace: Workspace::new(device, &model, &orders).unwrap(),
             model,
-            batch,
-            workspace,
+            orders,
+            batch: Batch { blocks: Vec::new(), features: Vec::new() },
+            inputs: Vec::new(),
             noise: Noise { dropout: 0.0, key: Key::new(Purpose::Dropout, 0) },
-        }
+        };
+        trial.sample(toy, seeds, 0);
+        trial
+    }
+
+    /// Replaces the batch.
+    pub fn sample(&mut self, toy: &Toy, seeds: &[u32], step: u64) {
+        let draw = Draw { key: Key::new(Purpose::Sample, 0), step };
+        let blocks = BlockBuilder::new(&toy.graph(), &NeighborSampler, true)
+            .sample(0, seeds, &self.model.spec().fanouts, draw)
+            .unwrap();
+        self.inputs = blocks[0].nodes.clone();
+        let load = |(table, nodes): (&Option<Table>, &Vec<u32>)| {
+            Some(self.device.load_rows(table.clone()?, None, nodes.clone()).unwrap())
+        };
+        let features = toy.features.iter().zip(&self.inputs).map(load).collect();
+        let loader = self.model.block_loader(Some(&self.orders));
+        let load = |(layer, block)| loader(self.device, layer, block).unwrap();
+        self.batch = Batch { blocks: blocks.into_iter().enumerate().map(load).collect(), features };
     }
 
     pub fn values(&self, id: usize) -> Vec<f32> {
-        self.cpu.download(&self.model.values()[id]).unwrap()
+        self.device.download(&self.model.values()[id]).unwrap()
     }
 
     pub fn set(&mut self, id: usize, values: &[f32]) {
-        self.model.set(self.cpu, id, values).unwrap();
+        self.model.set(self.device, id, values).unwrap();
     }
 
     pub fn logits(&mut self) -> Vec<f32> {
-        let logits = self.workspace.forward(self.cpu, &self.model, &self.batch, Some(self.noise));
-        self.cpu.download(logits.unwrap()).unwrap()
+        let logits =
+            self.workspace.forward(self.device, &self.model, &self.batch, Some(self.noise));
+        self.device.download(logits.unwrap()).unwrap()
     }
 
     /// The weighted mean loss.
@@ -146,26 +142,25 @@ impl<'a> Trial<'a> {
         self.logits();
         let (scale, mut buffer) =
             (1.0 / targets.iter().map(|it| it.abs()).sum::<f32>(), Default::default());
-        self.cpu.upload(targets, self.model.spec().schema.classes, &mut buffer).unwrap();
-        let losses = self.workspace.loss(self.cpu, &self.model, loss, &buffer, scale).unwrap();
+        self.device.upload(targets, self.model.spec().schema.classes, &mut buffer).unwrap();
+        let losses = self.workspace.loss(self.device, &self.model, loss, &buffer, scale).unwrap();
         f64::from(scale)
-            * self.cpu.download(losses).unwrap().into_iter().map(f64::from).sum::<f64>()
+            * self.device.download(losses).unwrap().into_iter().map(f64::from).sum::<f64>()
     }
 
     /// After [`loss`](Self::loss): the gradient of each parameter, in that parameter's shape.
     pub fn gradients(&mut self) -> Vec<Vec<f32>> {
         let gradients =
-            self.workspace.backward(self.cpu, &self.model, &self.batch, self.noise).unwrap();
+            self.workspace.backward(self.device, &self.model, &self.batch, self.noise).unwrap();
         let dense = self.model.parameters().iter().zip(gradients).map(|(parameter, gradient)| {
             let (found, mut all) =
-                (self.cpu.download(gradient).unwrap(), vec![0.0; parameter.size()]);
+                (self.device.download(gradient).unwrap(), vec![0.0; parameter.size()]);
             match parameter.role {
                 Role::Dense => all = found,
                 Role::Unused => {}
                 Role::Embedding(node_type) => {
-                    for (&node, row) in self.batch.blocks[0].nodes[node_type]
-                        .iter()
-                        .zip(found.chunks(parameter.width()))
+                    for (&node, row) in
+                        self.inputs[node_type].iter().zip(found.chunks(parameter.width()))
                     {
                         all[node as usize * row.len()..][..row.len()].copy_from_slice(row);
                     }
@@ -177,10 +172,11 @@ impl<'a> Trial<'a> {
     }
 
     /// After [`loss`](Self::loss): one step of `adam`.
-    pub fn update(&mut self, adam: &mut Adam<Cpu>, step: u64) {
+    pub fn update(&mut self, adam: &mut Adam<D>, step: u64) {
         let gradients =
-            self.workspace.backward(self.cpu, &self.model, &self.batch, self.noise).unwrap();
-        adam.step(self.cpu, &mut self.model, &self.batch.blocks[0].nodes, gradients, step).unwrap();
+            self.workspace.backward(self.device, &self.model, &self.batch, self.noise).unwrap();
+        adam.step(self.device, &mut self.model, &self.batch.blocks[0].nodes, gradients, step)
+            .unwrap();
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use graphmill_kernels::{Cpu, Loss};
+use graphmill_kernels::{Device, Loss};
 use graphmill_models::{Adam, Architecture, Order, Role, Spec};
 use graphmill_sample::Fanout;
 use serde::Deserialize;
 
 use crate::harness::{Toy, Trial, assert_close};
+use crate::on_each_device;
 
 const TOLERANCE: f32 = 1e-4;
 
@@ -68,16 +69,16 @@ fn check(name: &str, architecture: Architecture) {
     let (hidden, heads, layer_norm) = (answers.hidden, answers.heads, name.ends_with("norm"));
     let spec =
         Spec { hidden, heads, layer_norm, ..toy.spec(architecture, case.layers, Fanout::All) };
-    for cpu in &Cpu::each_instruction_set() {
+    on_each_device(|device| {
         for order in [Order::AggregateFirst, Order::TransformFirst] {
-            let trial = Trial::new(cpu, &toy, spec.clone(), order, &answers.seeds);
-            let adam = Adam::new(cpu, &trial.model, answers.learning_rate, answers.weight_decay);
+            let trial = Trial::new(device, &toy, spec.clone(), order, &answers.seeds);
+            let adam = Adam::new(device, &trial.model, answers.learning_rate, answers.weight_decay);
             compare(case, trial, adam.unwrap());
         }
-    }
+    });
 }
 
-fn compare(case: &Case, mut trial: Trial<'_>, mut adam: Adam<Cpu>) {
+fn compare<D: Device>(case: &Case, mut trial: Trial<'_, D>, mut adam: Adam<D>) {
     let parameters = trial.model.parameters().to_vec();
     let ours: BTreeSet<_> = parameters.iter().map(|it| (&it.name, &it.shape)).collect();
     assert_eq!(ours, case.parameters.iter().map(|(name, it)| (name, &it.shape)).collect());
