@@ -27,6 +27,36 @@ pub enum Error {
         /// Its columns.
         width: usize,
     },
+    /// A GPU has no room for another buffer.
+    #[error(
+        "out of memory on {device}; lower --batch-size, --num-neighbors, --hidden or \
+         --gpu-cache-size, or keep data on the host with --features-on cpu and --graph-on cpu"
+    )]
+    DeviceFull {
+        /// Its name.
+        device: String,
+    },
+    /// Something that a kernel needs in one piece is larger than a GPU's largest buffer.
+    #[error(
+        "a batch needs {bytes} bytes in one buffer, and {device} allows {limit}; \
+         lower --batch-size, --num-neighbors or --hidden"
+    )]
+    BufferTooLarge {
+        /// Its name.
+        device: String,
+        /// What was needed.
+        bytes: u64,
+        /// The size of its largest buffer.
+        limit: u64,
+    },
+    /// A GPU or its driver failed, and nothing computed on it since can be trusted.
+    #[error("{device} failed: {reason}; update its driver, or use --device cpu")]
+    DeviceFailed {
+        /// Its name.
+        device: String,
+        /// What the driver or the runtime said.
+        reason: String,
+    },
     /// The operands do not fit together, which is a fault in the caller.
     #[error("{operation} got {found} {what}, and expected {expected}")]
     Shape {

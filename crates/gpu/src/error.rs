@@ -1,0 +1,86 @@
+use crate::{Api, DeviceInfo, Vendor};
+
+/// Why a device could not be opened, or a graph sampled on it.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An API's driver is not installed.
+    #[error("{}, or use --device cpu", missing_driver(*.0))]
+    NoDriver(Api),
+    /// The driver has no such device.
+    #[error("{}", missing_device(*api, *vendor, *index, found))]
+    NoDevice {
+        /// The API that was asked.
+        api: Api,
+        /// The vendor that was asked for.
+        vendor: Option<Vendor>,
+        /// The number that was asked for.
+        index: usize,
+        /// All devices of that API.
+        found: Vec<DeviceInfo>,
+    },
+    /// CUDA's kernels cannot be compiled.
+    #[error(
+        "CUDA kernels are compiled when they first run, and {missing} was not found; install the \
+         CUDA 12 toolkit and set CUDA_PATH, or use --device vulkan"
+    )]
+    NoCudaCompiler {
+        /// What was looked for.
+        missing: &'static str,
+    },
+    /// The device is there, and cannot run the kernels.
+    #[error("{device} cannot be used: {reason}; update its driver, or choose another --device")]
+    Unusable {
+        /// Its name.
+        device: String,
+        /// What it lacks, or what its driver said.
+        reason: String,
+    },
+    /// A kernel was rejected.
+    #[error("the kernel {kernel} did not compile: {log}")]
+    Compilation {
+        /// Its name.
+        kernel: &'static str,
+        /// What the compiler said.
+        log: String,
+    },
+    /// The seed nodes or the graph are at fault.
+    #[error(transparent)]
+    Sample(#[from] graphmill_sample::Error),
+    /// An operation failed.
+    #[error(transparent)]
+    Operation(#[from] graphmill_kernels::Error),
+}
+
+fn missing_driver(api: Api) -> &'static str {
+    match api {
+        Api::Cuda => "NVIDIA's driver (libcuda) was not found; install it",
+        Api::Vulkan => {
+            "no Vulkan driver has a device here; install the loader (libvulkan1) and the GPU's \
+             driver (for Intel and AMD, mesa-vulkan-drivers)"
+        }
+        Api::Metal => "Metal has no device here, and exists only on macOS; try --device vulkan",
+    }
+}
+
+fn missing_device(api: Api, vendor: Option<Vendor>, index: usize, found: &[DeviceInfo]) -> String {
+    let wanted = match vendor {
+        Some(vendor) => format!("{vendor:?} GPU number {index} under {api}"),
+        None => format!("device {api}:{index}"),
+    };
+    let found: Vec<_> = found.iter().map(|device| format!("{device}, ")).collect();
+    match found.concat().as_str() {
+        "" => format!("there is no {wanted}, nor any other; use --device cpu"),
+        others => format!("there is no {wanted}; --device can be {others}or cpu"),
+    }
+}
+
+/// Fails unless an operand has the count that `operation` expects.
+pub(crate) fn expect(
+    operation: &'static str,
+    what: &'static str,
+    found: usize,
+    expected: usize,
+) -> graphmill_kernels::Result {
+    let error = graphmill_kernels::Error::Shape { operation, what, found, expected };
+    if found == expected { Ok(()) } else { Err(error) }
+}

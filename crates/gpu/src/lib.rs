@@ -1,0 +1,20 @@
+//! [`Device`](graphmill_kernels::Device), sampling and caches on GPUs.
+//!
+//! The kernels are written once, in CubeCL, and compiled when they first run: for CUDA, or through
+//! wgpu for Vulkan and Metal. Find a device with [`devices`] and open it as a [`Gpu`].
+
+mod devices;
+mod error;
+mod matrix;
+mod ops;
+mod parallel;
+mod runtime;
+
+pub use devices::{
+    Api, DeviceInfo, Kind, Placement, Precision, Settings, Vendor, devices, find_device,
+};
+pub use error::Error;
+pub use matrix::Matrix;
+pub use ops::{Edges, Features, Index};
+pub use runtime::cuda::find_compiler as find_cuda_compiler;
+pub use runtime::{CudaSource, Gpu};

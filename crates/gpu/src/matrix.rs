@@ -1,0 +1,242 @@
+//! Matrices on the device, cut between rows wherever they outgrow a buffer.
+
+use cubecl::prelude::*;
+use graphmill_kernels::Result;
+
+use crate::error::expect;
+use crate::parallel::{unit, unit_count};
+use crate::runtime::{Bits, Gpu, Grid, Words, operand, vector_size};
+
+/// The most words of a table that travel at once, which bounds the copies on the host.
+pub const PIECE_WORDS: usize = 16 << 20;
+
+/// A row-major matrix of 32-bit words on a GPU.
+///
+/// One that spans several buffers can be copied, read through an index and updated by Adam. All
+/// other operations need it in one.
+#[derive(Debug, Default)]
+pub struct Matrix {
+    pages: Vec<Words>,
+    rows: usize,
+    width: usize,
+}
+
+/// One buffer of a matrix.
+pub struct Page<'a> {
+    pub words: &'a Words,
+    pub first_row: usize,
+    pub rows: usize,
+}
+
+impl Matrix {
+    pub(crate) fn over(words: Words, rows: usize, width: usize) -> Self {
+        Self { pages: vec![words], rows, width }
+    }
+
+    /// Its rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The words in a row.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The number of buffers that it spans.
+    pub fn buffers(&self) -> usize {
+        self.pages.len()
+    }
+
+    /// Another name for the same memory.
+    pub(crate) fn shared(&self) -> Self {
+        Self { pages: self.pages.clone(), ..*self }
+    }
+
+    pub(crate) fn pages(&self) -> impl Iterator<Item = Page<'_>> {
+        self.pages.iter().scan(0, |next_row, words| {
+            let (first_row, rows) = (*next_row, words.len() / self.width.max(1));
+            *next_row += rows;
+            Some(Page { words, first_row, rows })
+        })
+    }
+}
+
+/// The rows on one side of a copy.
+#[derive(Clone, Copy)]
+pub enum At<'a> {
+    /// Consecutive ones, from this one on.
+    From(usize),
+    /// Those listed. Where a row does not exist, nothing is copied.
+    Listed(&'a Words),
+}
+
+operand! {
+    /// Which row of one page each item of a launch stands for.
+    struct Window, WindowOn {
+        list: Array<u32>,
+        is_listed: u32,
+        /// Added with wrapping, so that rows before the page land far beyond it.
+        shift: u32,
+        rows: usize,
+    }
+}
+
+#[cube]
+impl Window {
+    /// At least `rows` if it is not in the page.
+    pub fn row(&self, item: usize) -> usize {
+        let mut row = item as u32;
+        if self.is_listed != 0 {
+            row = self.list[item];
+        }
+        (row + self.shift) as usize
+    }
+}
+
+#[cube]
+fn copy_rows(
+    from: &Array<Bits>,
+    from_rows: &Window,
+    to: &mut Array<Bits>,
+    to_rows: &Window,
+    count: usize,
+    width: usize,
+) {
+    for at in range_stepped(unit(), count * width, unit_count()) {
+        let source = from_rows.row(at / width);
+        let target = to_rows.row(at / width);
+        if source < from_rows.rows && target < to_rows.rows {
+            to[target * width + at % width] = from[source * width + at % width];
+        }
+    }
+}
+
+impl Gpu {
+    /// Gives `matrix` a shape in one buffer, and returns that. Its values are left over from
+    /// earlier use.
+    pub(crate) fn reshape(&self, matrix: &mut Matrix, rows: usize, width: usize) -> Result<Words> {
+        let len = rows.saturating_mul(width);
+        if len > self.buffer_words() {
+            return Err(self.too_large(len));
+        }
+        let kept = std::mem::take(matrix).pages.first().and_then(|words| words.resized(len));
+        let words = kept.map_or_else(|| self.words_with_margin(len), Ok)?;
+        *matrix = Matrix::over(words.clone(), rows, width);
+        Ok(words)
+    }
+
+    /// Batches vary in size, and the next should find room.
+    fn words_with_margin(&self, len: usize) -> Result<Words> {
+        let mut words = self.words((len + len / 8).min(self.buffer_words()))?;
+        words.truncate(len);
+        Ok(words)
+    }
+
+    /// A matrix in one buffer, with values left over from earlier work.
+    pub(crate) fn scratch(&self, rows: usize, width: usize) -> Result<Matrix> {
+        Ok(Matrix::over(self.words(rows.saturating_mul(width))?, rows, width))
+    }
+
+    /// Like [`scratch`](Self::scratch), to be kept, and in as many buffers as it takes.
+    pub(crate) fn table(&self, rows: usize, width: usize) -> Result<Matrix> {
+        self.check_room(rows.saturating_mul(width))?;
+        let page_rows = (self.buffer_words() / width.max(1)).max(1);
+        let page = |first: usize| self.lasting_words(page_rows.min(rows - first) * width);
+        let pages = (0..rows).step_by(page_rows).map(page).collect::<Result<_>>()?;
+        Ok(Matrix { pages, rows, width })
+    }
+
+    /// The one buffer of `matrix`.
+    pub(crate) fn whole<'a>(&'a self, matrix: &'a Matrix) -> Result<&'a Words> {
+        match &matrix.pages[..] {
+            [] => Ok(self.nothing()),
+            [words] => Ok(words),
+            _ => Err(self.too_large(matrix.rows * matrix.width)),
+        }
+    }
+
+    pub(crate) fn window(&self, page: &Page<'_>, at: At<'_>) -> WindowOn {
+        let (list, first) = match at {
+            At::From(first) => (None, first),
+            At::Listed(list) => (Some(list), 0),
+        };
+        WindowOn {
+            list: self.optional(list),
+            is_listed: list.is_some().into(),
+            shift: first.wrapping_sub(page.first_row) as u32,
+            rows: page.rows,
+        }
+    }
+
+    /// Copies `count` rows, as many as fit in one buffer, between matrices of one width.
+    pub(crate) fn move_rows(&self, from: (&Matrix, At<'_>), to: (&Matrix, At<'_>), count: usize) {
+        let vector = vector_size(&[from.0.width]);
+        let width = from.0.width / vector;
+        let is_reached = |page: &Page<'_>, at: At<'_>| match at {
+            At::From(first) => first < page.first_row + page.rows && page.first_row < first + count,
+            At::Listed(_) => true,
+        };
+        for source in from.0.pages().filter(|page| is_reached(page, from.1)) {
+            for target in to.0.pages().filter(|page| is_reached(page, to.1)) {
+                let (from_rows, to_rows) =
+                    (self.window(&source, from.1), self.window(&target, to.1));
+                self.launch(
+                    copy_rows::expand,
+                    Grid::units(count * width).vectors_of(vector),
+                    (source.words.read(), from_rows, target.words.write(), to_rows, count, width),
+                );
+            }
+        }
+    }
+
+    /// A copy of `count` rows of `table`, in one buffer.
+    pub(crate) fn select_rows(&self, table: &Matrix, at: At<'_>, count: usize) -> Result<Matrix> {
+        let rows = self.scratch(count, table.width)?;
+        self.move_rows((table, at), (&rows, At::From(0)), count);
+        Ok(rows)
+    }
+
+    /// Copies host rows of `row_bytes` each, padding each to whole words.
+    pub(crate) fn send_table(&self, bytes: &[u8], row_bytes: usize) -> Result<Matrix> {
+        let (rows, width) = (bytes.len() / row_bytes, row_bytes.div_ceil(4));
+        let send = |bytes: &[u8]| {
+            let rows = bytes.len() / row_bytes;
+            let mut words = vec![0; rows * width];
+            let padded =
+                bytemuck::cast_slice_mut::<u32, u8>(&mut words).chunks_exact_mut(4 * width);
+            for (padded, row) in padded.zip(bytes.chunks_exact(row_bytes)) {
+                padded[..row_bytes].copy_from_slice(row);
+            }
+            self.send(words).map(|words| Matrix::over(words, rows, width))
+        };
+        let piece_rows = (PIECE_WORDS.min(self.buffer_words()) / width).max(1);
+        if rows <= piece_rows {
+            return send(bytes);
+        }
+        let table = self.table(rows, width)?;
+        for (number, piece) in bytes.chunks(piece_rows * row_bytes).enumerate() {
+            let piece = send(piece)?;
+            self.move_rows(
+                (&piece, At::From(0)),
+                (&table, At::From(number * piece_rows)),
+                piece.rows,
+            );
+            self.finish()?;
+        }
+        Ok(table)
+    }
+
+    pub(crate) fn receive_matrix(&self, matrix: &Matrix, mut out: &mut [u32]) -> Result {
+        expect("download_into", "values", out.len(), matrix.rows * matrix.width)?;
+        for words in &matrix.pages {
+            for first in (0..words.len()).step_by(PIECE_WORDS) {
+                let piece = first..words.len().min(first + PIECE_WORDS);
+                let (now, later) = out.split_at_mut(piece.len());
+                now.copy_from_slice(&self.receive_parts(&[(words, piece)])?);
+                out = later;
+            }
+        }
+        Ok(())
+    }
+}

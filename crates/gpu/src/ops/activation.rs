@@ -1,0 +1,128 @@
+//! What happens to a sum on its way to memory: the bias, the non-linearity and dropout.
+
+use cubecl::prelude::*;
+use graphmill_kernels::{Activation, Function, Result};
+
+use crate::error::expect;
+use crate::parallel::random::{Key, KeyHalves};
+use crate::runtime::{Floats, Gpu, Wide, Words, operand};
+
+pub const IDENTITY: u32 = 0;
+const RELU: u32 = 1;
+const ELU: u32 = 2;
+
+operand! {
+    /// An [`Activation`] in a kernel.
+    struct Activator, ActivatorOf {
+        function: u32,
+        nodes: Array<u32>,
+        key: Key,
+        /// Zero without dropout.
+        threshold: u32,
+        scale: f32,
+    }
+}
+
+impl ActivatorOf {
+    pub fn new(gpu: &Gpu, activation: Option<Activation<'_, Gpu>>) -> Self {
+        let dropout = activation.and_then(|it| it.dropout);
+        let probability = dropout.map_or(0.0, |it| it.probability);
+        Self {
+            function: activation.map_or(IDENTITY, |it| match it.function {
+                Function::Relu => RELU,
+                Function::Elu => ELU,
+            }),
+            nodes: gpu.optional(dropout.map(|it| &it.nodes.words)),
+            key: dropout.map_or(KeyHalves { low: 0, high: 0 }, |it| it.key.into()),
+            threshold: (f64::from(probability) * 2_f64.powi(32)) as u32,
+            scale: 1.0 / (1.0 - probability),
+        }
+    }
+}
+
+/// Checks that dropout has a node for each of `rows` rows.
+pub fn expect_nodes(activation: Option<Activation<'_, Gpu>>, rows: usize) -> Result {
+    let nodes = activation.and_then(|it| it.dropout).map_or(rows, |it| it.nodes.len());
+    expect("dropout", "nodes", nodes.min(rows), rows)
+}
+
+#[cube]
+impl Activator {
+    /// What dropout multiplies by.
+    fn mask(&self, row: usize, column: usize) -> Floats {
+        let mut mask = Floats::new(self.scale);
+        if self.threshold != 0 {
+            let key = self.key.with(self.nodes[row]);
+            let size = Wide::value();
+            #[unroll]
+            for place in 0..size {
+                let is_kept = key.column((column * size + place) as u32) >= self.threshold;
+                mask[place] = select(is_kept, self.scale, 0.0f32);
+            }
+        }
+        mask
+    }
+
+    pub fn forward(&self, row: usize, column: usize, input: Floats) -> Floats {
+        let mut output = input;
+        if self.function != IDENTITY {
+            let zero = Floats::new(0.0f32);
+            let mut below = zero;
+            if self.function == ELU {
+                below = Floats::exp(input) - Floats::new(1.0f32);
+            }
+            output = select_many(input.less_than(zero), below, input) * self.mask(row, column);
+        }
+        output
+    }
+
+    /// The slope follows from the `output`, so neither the input nor the mask is stored.
+    pub fn slope(&self, row: usize, column: usize, output: Floats) -> Floats {
+        let zero = Floats::new(0.0f32);
+        let one = Floats::new(1.0f32);
+        let scale = Floats::new(self.scale);
+        let is_above = output.greater_than(zero);
+        let mut slope = select_many(is_above, scale, zero);
+        if self.function == ELU {
+            slope = select_many(is_above, one, output / scale + one) * self.mask(row, column);
+        }
+        slope
+    }
+}
+
+operand! {
+    /// Where a kernel puts its rows. The last term of a sum also finishes it, which saves a pass.
+    struct Sink, SinkTo {
+        values: Array<Floats>,
+        /// In vectors.
+        width: usize,
+        /// Whether what is there already is added.
+        adds: u32,
+        bias: Array<Floats>,
+        has_bias: u32,
+        activator: Activator,
+    }
+}
+
+impl SinkTo {
+    /// Only stores.
+    pub fn plain(gpu: &Gpu, values: &Words, width: usize) -> Self {
+        let (bias, activator) = (gpu.optional(None), ActivatorOf::new(gpu, None));
+        Self { values: values.write(), width, adds: 0, bias, has_bias: 0, activator }
+    }
+}
+
+#[cube]
+impl Sink {
+    pub fn put(&mut self, row: usize, column: usize, term: Floats) {
+        let at = row * self.width + column;
+        let mut sum = term;
+        if self.adds != 0 {
+            sum += self.values[at];
+        }
+        if self.has_bias != 0 {
+            sum += self.bias[column];
+        }
+        self.values[at] = self.activator.forward(row, column, sum);
+    }
+}

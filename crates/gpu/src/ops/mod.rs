@@ -1,0 +1,190 @@
+//! [`Device`] on a GPU: a file per family of operations, with its kernels and what launches them.
+//!
+//! No sum uses atomics, so on one device the same batch gives the same bits every time.
+
+mod activation;
+mod adam;
+mod aggregate;
+mod attention;
+mod backward;
+mod combine;
+mod edges;
+mod fold;
+mod loss;
+mod norm;
+mod product;
+mod rows;
+mod tiles;
+
+use graphmill_dataset::{Scaling, Table};
+use graphmill_kernels::{
+    Activation, AdamStep, AttentionGradient, Combine, Device, Loss, Result, Rows, WeightGradient,
+    Weighting,
+};
+
+pub use self::edges::Edges;
+pub(crate) use self::edges::Picks;
+pub(crate) use self::rows::Format;
+pub use self::rows::{Features, Index};
+use crate::error::expect;
+use crate::matrix::{At, Matrix};
+use crate::runtime::Gpu;
+
+impl Device for Gpu {
+    type Buffer = Matrix;
+    type Index = Index;
+    type Features = Features;
+    type Edges = Edges;
+
+    fn upload(&self, values: &[f32], width: usize, out: &mut Matrix) -> Result {
+        expect("upload", "columns", width, width.max(1))?;
+        expect("upload", "values beyond the last row", values.len() % width, 0)?;
+        *out = Matrix::default();
+        *out = self.send_table(bytemuck::cast_slice(values), 4 * width)?;
+        Ok(())
+    }
+
+    fn download(&self, buffer: &Matrix) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; buffer.rows() * buffer.width()];
+        self.download_into(buffer, &mut values).map(|()| values)
+    }
+
+    fn download_into(&self, buffer: &Matrix, out: &mut [f32]) -> Result {
+        self.receive_matrix(buffer, bytemuck::cast_slice_mut(out))
+    }
+
+    fn zeros(&self, rows: usize, width: usize) -> Result<Matrix> {
+        let matrix = self.table(rows, width)?;
+        matrix.pages().for_each(|page| self.fill(page.words, 0));
+        Ok(matrix)
+    }
+
+    fn copy_rows(&self, rows: &Matrix, table: &mut Matrix, first_row: usize) -> Result {
+        expect("copy_rows", "columns", rows.width(), table.width())?;
+        let end = first_row.saturating_add(rows.rows());
+        expect("copy_rows", "rows in the table", table.rows().min(end), end)?;
+        for page in rows.pages() {
+            let (from, to) = (At::From(page.first_row), At::From(first_row + page.first_row));
+            self.move_rows((rows, from), (table, to), page.rows);
+        }
+        Ok(())
+    }
+
+    fn load_index(&self, index: Vec<u32>) -> Result<Index> {
+        Ok(Index { words: self.send_slice(&index)?, on_host: Some(index) })
+    }
+
+    fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<Features> {
+        let format = Format::new(self, &table, scaling)?;
+        Ok(format.of(self.send_table(table.bytes(), table.row_bytes())?))
+    }
+
+    fn load_rows(
+        &self,
+        table: Table,
+        scaling: Option<&Scaling>,
+        index: Vec<u32>,
+    ) -> Result<(Features, Index)> {
+        Format::new(self, &table, scaling)?.in_order(self, self.send_rows(&table, &index)?)
+    }
+
+    /// All edges are reversible here: they are reversed when that is first needed.
+    fn load_edges(
+        &self,
+        edges: graphmill_sample::Edges,
+        nodes: &[u32],
+        weighting: Weighting,
+        _reversible: bool,
+    ) -> Result<Edges> {
+        edges::load(self, &edges, nodes, weighting)
+    }
+
+    fn combine(&self, operation: Combine<'_, Self>, out: &mut Matrix) -> Result {
+        combine::forward(self, operation, out)
+    }
+
+    fn combine_backward(
+        &self,
+        gradient: &mut Matrix,
+        activation: Option<(Activation<'_, Self>, &Matrix)>,
+        weights: Vec<WeightGradient<'_, Self>>,
+        bias: Option<&mut Matrix>,
+    ) -> Result {
+        backward::through_activation(self, gradient, activation, bias)?;
+        weights.into_iter().try_for_each(|it| backward::weight_gradient(self, gradient, it))
+    }
+
+    fn fold_attention(&self, weight: &Matrix, vectors: [&Matrix; 2], out: &mut Matrix) -> Result {
+        fold::forward(self, weight, vectors, out)
+    }
+
+    fn fold_attention_backward(
+        &self,
+        gradient: &Matrix,
+        weight: (&Matrix, &mut Matrix),
+        vectors: [(&Matrix, &mut Matrix); 2],
+    ) -> Result {
+        fold::backward(self, gradient, weight, vectors)
+    }
+
+    fn edge_softmax(
+        &self,
+        edges: &Edges,
+        scores: Rows<'_, Self>,
+        scale: f32,
+        out: &mut Matrix,
+    ) -> Result {
+        attention::forward(self, edges, scores, scale, out)
+    }
+
+    fn edge_softmax_backward(
+        &self,
+        operands: AttentionGradient<'_, Self>,
+        out: &mut Matrix,
+    ) -> Result {
+        attention::backward(self, operands, out)
+    }
+
+    fn layer_norm(
+        &self,
+        input: &Matrix,
+        affine: [&Matrix; 2],
+        activation: Activation<'_, Self>,
+        out: &mut Matrix,
+    ) -> Result {
+        norm::forward(self, input, affine, activation, out)
+    }
+
+    fn layer_norm_backward(
+        &self,
+        gradient: &mut Matrix,
+        activation: (Activation<'_, Self>, &Matrix),
+        input: &Matrix,
+        weight: &Matrix,
+        [weight_gradient, bias_gradient]: [&mut Matrix; 2],
+    ) -> Result {
+        backward::through_activation(self, gradient, Some(activation), Some(bias_gradient))?;
+        norm::backward(self, gradient, input, weight, weight_gradient)
+    }
+
+    fn loss(
+        &self,
+        loss: Loss,
+        logits_and_targets: [&Matrix; 2],
+        scale: f32,
+        losses: &mut Matrix,
+        gradient: &mut Matrix,
+    ) -> Result {
+        loss::compute(self, loss, logits_and_targets, scale, losses, gradient)
+    }
+
+    fn adam(
+        &self,
+        step: AdamStep,
+        gradient: &Matrix,
+        rows: Option<&Index>,
+        parameter_and_moments: [&mut Matrix; 3],
+    ) -> Result {
+        adam::update(self, step, gradient, rows, parameter_and_moments)
+    }
+}

@@ -1,0 +1,1 @@
+pub(super) const SOURCE: &str = include_str!("zero_copy.cu");
