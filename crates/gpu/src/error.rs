@@ -1,6 +1,6 @@
 use crate::{Api, DeviceInfo, Vendor};
 
-/// Why a device could not be opened, or a graph sampled on it.
+/// Why a device could not be opened, or data placed or sampled on it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// An API's driver is not installed.
@@ -43,6 +43,28 @@ pub enum Error {
         /// What the compiler said.
         log: String,
     },
+    /// Host memory could not be page-locked.
+    #[error(
+        "{bytes} bytes could not be pinned for the GPU ({reason}); use cpu in place of pinned for \
+         --features-on and --graph-on"
+    )]
+    Pinning {
+        /// The size of the array.
+        bytes: u64,
+        /// What the driver said.
+        reason: String,
+    },
+    /// A cache was asked for in front of what is on the device already.
+    #[error("{flag} has no effect with {placed_by} gpu; drop it, or use {placed_by} cpu or pinned")]
+    NeedlessCache {
+        /// The cache's flag.
+        flag: &'static str,
+        /// The placement's flag.
+        placed_by: &'static str,
+    },
+    /// Other ranks hold some of the neighbour lists.
+    #[error("a part of a graph cannot be sampled on the GPU; use --graph-on cpu")]
+    Partitioned,
     /// The seed nodes or the graph are at fault.
     #[error(transparent)]
     Sample(#[from] graphmill_sample::Error),

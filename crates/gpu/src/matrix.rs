@@ -203,10 +203,12 @@ impl Gpu {
         let send = |bytes: &[u8]| {
             let rows = bytes.len() / row_bytes;
             let mut words = vec![0; rows * width];
-            let padded =
-                bytemuck::cast_slice_mut::<u32, u8>(&mut words).chunks_exact_mut(4 * width);
-            for (padded, row) in padded.zip(bytes.chunks_exact(row_bytes)) {
-                padded[..row_bytes].copy_from_slice(row);
+            let padded: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+            if padded.len() == bytes.len() {
+                padded.copy_from_slice(bytes);
+            } else {
+                let rows = padded.chunks_exact_mut(4 * width).zip(bytes.chunks_exact(row_bytes));
+                rows.for_each(|(padded, row)| padded[..row_bytes].copy_from_slice(row));
             }
             self.send(words).map(|words| Matrix::over(words, rows, width))
         };
@@ -225,6 +227,11 @@ impl Gpu {
             self.finish()?;
         }
         Ok(table)
+    }
+
+    /// Copies an array that outlasts a batch and fits in one buffer.
+    pub(crate) fn send_lasting(&self, words: &[u32]) -> Result<Words> {
+        self.whole(&self.send_table(bytemuck::cast_slice(words), 4)?).cloned()
     }
 
     pub(crate) fn receive_matrix(&self, matrix: &Matrix, mut out: &mut [u32]) -> Result {

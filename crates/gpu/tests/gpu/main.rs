@@ -20,7 +20,11 @@ mod suite;
 #[path = "../../../models/tests/models/toys.rs"]
 mod toys;
 
+mod cuda;
 mod failures;
+mod features;
+mod precision;
+mod sampling;
 mod sizes;
 mod training;
 

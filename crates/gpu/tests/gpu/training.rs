@@ -10,7 +10,7 @@ use crate::toys::{CLASSES, ORDERS, nodes, one_hot, random_links};
 use crate::{device, relative_error, with_buffers_of};
 
 pub const BATCH: u32 = 24;
-const PAPERS: u32 = 480;
+pub const PAPERS: u32 = 480;
 
 pub fn papers() -> Toy {
     let cites = random_links(["paper", "cites", "paper"], [PAPERS.into(), PAPERS.into(), 4000]);

@@ -1,0 +1,54 @@
+//! A block that was sampled on the device.
+
+use graphmill_kernels::{Block, Result, Weighting};
+use graphmill_sample::{Degrees, Edges};
+
+use crate::ops::Picks;
+use crate::{Gpu, Index};
+
+/// A [`graphmill_sample::Block`] on a GPU.
+#[derive(Debug)]
+pub struct SampledBlock {
+    /// Per node type, the ids of the source nodes. The destinations come first.
+    pub nodes: Vec<Index>,
+    /// Per node type, how many of `nodes` are destinations.
+    pub destinations: Vec<usize>,
+    pub(super) edges: Vec<Picks>,
+    /// Per relation.
+    pub(super) source_types: Vec<usize>,
+}
+
+impl SampledBlock {
+    /// The edges of all relations.
+    pub fn edge_count(&self) -> usize {
+        self.edges.iter().map(|edges| edges.sources.len()).sum()
+    }
+
+    /// Makes it fit for a model's forward and backward passes, without a visit to the host.
+    pub fn prepare(self, gpu: &Gpu, weighting: Weighting) -> Result<Block<Gpu>> {
+        let Self { nodes, destinations, edges, source_types } = self;
+        let prepare =
+            |(picks, source): (Picks, usize)| picks.prepare(gpu, &nodes[source].words, weighting);
+        let edges = edges.into_iter().zip(source_types).map(prepare).collect::<Result<_>>()?;
+        Ok(Block { sources: nodes.iter().map(Index::len).collect(), nodes, destinations, edges })
+    }
+
+    /// A copy on the host.
+    pub fn download(&self, gpu: &Gpu) -> Result<graphmill_sample::Block> {
+        let edges = |picks: &Picks| {
+            let degrees = picks.degrees.as_ref().map(|[without_loops, stored]| {
+                Ok(Degrees {
+                    without_loops: gpu.receive(without_loops)?,
+                    stored: gpu.receive(stored)?,
+                })
+            });
+            let (offsets, sources) = (gpu.receive(&picks.offsets)?, gpu.receive(&picks.sources)?);
+            Ok(Edges { offsets, sources, degrees: degrees.transpose()? })
+        };
+        Ok(graphmill_sample::Block {
+            nodes: self.nodes.iter().map(|nodes| nodes.download(gpu)).collect::<Result<_>>()?,
+            destinations: self.destinations.clone(),
+            edges: self.edges.iter().map(edges).collect::<Result<_>>()?,
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! Every placement and cache gives the same rows.
+
+use graphmill_dataset::{Scaling, Table};
+use graphmill_features::Hits;
+use graphmill_gpu::{Error, Gpu, GpuFeatures, Placement, Settings};
+use graphmill_kernels::{Cpu, Device};
+use half::{bf16, f16};
+
+use crate::cases::Random;
+use crate::sizes::read;
+use crate::{device, open, with_buffers_of};
+
+const ROWS: usize = 1000;
+
+fn table(width: usize) -> Table {
+    Table::from_values(&(0..ROWS * width).map(|at| at as f32).collect::<Vec<_>>(), width)
+}
+
+#[track_caller]
+fn assert_fetches(
+    gpu: &Gpu,
+    placed: &GpuFeatures<'_>,
+    (table, scaling): (&Table, Option<&Scaling>),
+    nodes: Vec<u32>,
+) {
+    let (cpu, shape) = (Cpu::default(), [nodes.len(), table.width()]);
+    let found = placed.fetch(&gpu.load_index(nodes.clone()).unwrap()).unwrap();
+    let expected = read(&cpu, &cpu.load_rows(table.clone(), scaling, nodes).unwrap(), shape);
+    assert_eq!(gpu.download(&read(gpu, &found, shape)).unwrap(), cpu.download(&expected).unwrap());
+}
+
+#[test]
+fn each_placement_and_cache_of_a_table_larger_than_a_buffer() {
+    let (gpu, random) = (with_buffers_of(4096), &mut Random::new(1));
+    let values = |width: usize| (0..ROWS * width).map(|at| (at as f32).sin());
+    let tables = [
+        table(8),
+        Table::from_values(&values(7).map(f16::from_f32).collect::<Vec<_>>(), 7),
+        Table::from_values(&values(8).map(bf16::from_f32).collect::<Vec<_>>(), 8),
+    ];
+    let scaling = Scaling { shift: vec![0.5; 8], scale: vec![2.0; 8] };
+    let caches =
+        [Placement::Cpu, Placement::Pinned].map(|it| [0, 1, 12_000].map(|bytes| (it, bytes)));
+    for (table, scaling) in tables.iter().zip([None, None, Some(&scaling)]) {
+        for &(placement, bytes) in caches.as_flattened().iter().chain(&[(Placement::Gpu, 0)]) {
+            let placed = GpuFeatures::new(&gpu, table.clone(), scaling, placement, bytes).unwrap();
+            for count in [100, 0, 100, 1, 100, 100, 100, 100] {
+                let nodes = (0..count).map(|_| random.below(ROWS) as u32).collect();
+                assert_fetches(&gpu, &placed, (table, scaling), nodes);
+            }
+            let Hits { hits, misses } = placed.take_hits();
+            assert_eq!((hits > 0, hits + misses), (bytes > 1, if bytes > 0 { 601 } else { 0 }));
+        }
+    }
+}
+
+#[test]
+fn the_least_recently_used_rows_give_way_and_the_cache_keeps_to_its_size() {
+    let (gpu, table) = (device(), table(4));
+    // One set of eight rows.
+    let placed = GpuFeatures::new(&gpu, table.clone(), None, Placement::Cpu, 200).unwrap();
+    assert_eq!(gpu.used_memory(), 192);
+    for (nodes, hits) in [(0..4, 0), (4..8, 0), (0..4, 4), (8..12, 0), (0..4, 4), (4..8, 0)] {
+        assert_fetches(&gpu, &placed, (&table, None), nodes.collect());
+        assert_eq!(placed.take_hits(), Hits { hits, misses: 4 - hits });
+    }
+}
+
+#[test]
+fn a_source_below_the_cache_is_only_asked_for_what_is_missing() {
+    let (gpu, table) = (device(), table(3));
+    let placed = GpuFeatures::new(&gpu, table.clone(), None, Placement::Cpu, u64::MAX).unwrap();
+    let fetch = |nodes: Vec<u32>, missing: &[u32]| {
+        let rows = placed.fetch_from::<Error>(&gpu.load_index(nodes).unwrap(), |asked| {
+            assert_eq!(asked, missing);
+            Ok((table.clone(), asked.to_vec()))
+        });
+        gpu.download(&read(&gpu, &rows.unwrap(), [2, 3])).unwrap()
+    };
+    assert_eq!(fetch(vec![2, 0], &[2, 0]), [6.0, 7.0, 8.0, 0.0, 1.0, 2.0]);
+    let failed = placed.fetch_from(&gpu.load_index(vec![1]).unwrap(), |_| Err(Error::Partitioned));
+    assert!(failed.is_err());
+    assert_eq!(fetch(vec![1, 2], &[1]), [3.0, 4.0, 5.0, 6.0, 7.0, 8.0]);
+}
+
+#[test]
+fn a_table_larger_than_the_device_can_stay_on_the_host() {
+    let (gpu, table) = (open(Settings { memory: Some(50_000), ..Settings::default() }), table(64));
+    let place = |placement, bytes| GpuFeatures::new(&gpu, table.clone(), None, placement, bytes);
+    assert_eq!(GpuFeatures::bytes_for(&table), 256_000);
+    let message = place(Placement::Gpu, 0).err().unwrap().to_string();
+    assert!(
+        message.contains("out of memory") && message.contains("--features-on cpu"),
+        "{message}"
+    );
+    assert!(matches!(place(Placement::Gpu, 1), Err(Error::NeedlessCache { .. })));
+    assert_fetches(&gpu, &place(Placement::Cpu, 10_000).unwrap(), (&table, None), vec![999, 5, 5]);
+}
