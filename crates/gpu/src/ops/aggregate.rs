@@ -92,7 +92,7 @@ fn sum_lists(walk: &Walk, input: &Reader, partial: &Array<Floats>, sink: &mut Si
     for row in range_stepped(plane(), walk.rows, plane_count()) {
         let start = walk.offsets[row] as usize;
         let end = walk.offsets[row + 1] as usize;
-        let first_segment = (start + SEGMENT - 1) / SEGMENT;
+        let first_segment = start.div_ceil(SEGMENT);
         let end_segment = end / SEGMENT;
         let is_split = first_segment < end_segment;
         for first in range_stepped(0usize, walk.width, lane_count()) {

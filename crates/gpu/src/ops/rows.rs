@@ -143,7 +143,7 @@ impl Reader {
             for place in 0..size {
                 let early = pairs[place / 2] >> (16 * (place % 2)) as u32;
                 let late = pairs[(size + place) / 2] >> (16 * ((size + place) % 2)) as u32;
-                let bits = select(at % 2 == 0, early, late) & 0xffff;
+                let bits = select(at % 2 == 1, late, early) & 0xffff;
                 let widened = f32::reinterpret(bits << 16);
                 values[place] = select(self.stored == STORED_BF16, widened, from_f16(bits));
             }

@@ -69,8 +69,8 @@ struct Task {
 #[cube]
 impl Plan {
     fn task(&self, number: usize, left_lines: usize) -> Task {
-        let across = (self.columns + TILE - 1) / TILE;
-        let down = (self.rows + TILE - 1) / TILE;
+        let across = self.columns.div_ceil(TILE);
+        let down = self.rows.div_ceil(TILE);
         let matrix = number / (across * down);
         let row = number / across % down * TILE;
         let part = matrix / self.separate_heads;

@@ -1,4 +1,5 @@
 //! [`graphmill_sample::Key`] in 32-bit halves, since not every GPU has 64-bit integers.
+//! Arithmetic in kernels wraps.
 
 use cubecl::prelude::*;
 
@@ -33,7 +34,8 @@ impl Key {
     /// As `Key::below`.
     pub fn below(&self, bound: u32) -> u32 {
         let carried = u32::mul_hi(self.low, bound);
-        u32::mul_hi(self.high, bound) + u32::cast_from(self.high * bound + carried < carried)
+        let middle = self.high * bound + carried;
+        u32::mul_hi(self.high, bound) + u32::cast_from(middle < carried)
     }
 
     /// As `Key::column`.

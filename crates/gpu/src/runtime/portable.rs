@@ -95,7 +95,7 @@ pub(super) fn connect(info: &DeviceInfo, fault: &Fault) -> Result<Link, String> 
         return Err(format!("its driver gives a kernel fewer than {BINDINGS} buffers"));
     }
     if ends_long_loops(&about) {
-        return Err("this lavapipe ends loops after 65,535 turns; use Mesa 26 or later".into());
+        return Err("lavapipe of Mesa 22 ends long loops early, which Mesa 26 does not".into());
     }
     // CubeCL uses these wherever the adapter has them.
     let wanted = Features::SUBGROUP | Features::SHADER_INT64 | Features::TIMESTAMP_QUERY;

@@ -68,7 +68,11 @@ impl Cache {
             return None;
         };
         *times = times.saturating_add(1);
-        (*times >= self.threshold).then(|| self.filled[buffer] += len).map(|()| buffer)
+        if *times < self.threshold {
+            return None;
+        }
+        self.filled[buffer] += len;
+        Some(buffer)
     }
 }
 

@@ -67,6 +67,19 @@ fn the_least_recently_used_rows_give_way_and_the_cache_keeps_to_its_size() {
 }
 
 #[test]
+fn threads_share_a_cache() {
+    let (gpu, table) = (&device(), &table(4));
+    let placed = &GpuFeatures::new(gpu, table.clone(), None, Placement::Pinned, 2400).unwrap();
+    std::thread::scope(|scope| {
+        for thread in 0..3 {
+            let nodes = move |step: u32| (0..80).map(|at| (at * step + thread) % 150).collect();
+            let fetch = move |step| assert_fetches(gpu, placed, (table, None), nodes(step));
+            scope.spawn(move || (0..10).for_each(fetch));
+        }
+    });
+}
+
+#[test]
 fn a_source_below_the_cache_is_only_asked_for_what_is_missing() {
     let (gpu, table) = (device(), table(3));
     let placed = GpuFeatures::new(&gpu, table.clone(), None, Placement::Cpu, u64::MAX).unwrap();

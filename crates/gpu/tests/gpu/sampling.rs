@@ -72,7 +72,7 @@ fn each_method_on_a_typed_graph() {
         let pair = Pair::new(&gpu, &graph, ON_GPU, method);
         pair.assert_same(&seeds(0), &[vec![AtMost(3); 4], mixed.clone(), vec![AtMost(5); 4]], 6);
         pair.assert_same(&[7, 3, 7, 7], &[mixed.clone(), vec![AtMost(2); 4]], u64::MAX - 2);
-        pair.assert_same(&[], &[mixed.clone()], 0);
+        pair.assert_same(&[], std::slice::from_ref(&mixed), 0);
     }
 }
 
@@ -125,6 +125,19 @@ fn a_list_is_cached_at_the_threshold_while_there_is_room() {
         pair.assert_same(&seeds(0), &[vec![AtMost(5)]], step);
         assert_eq!(pair.sampler.take_hits(), Hits { hits, misses: u64::from(BATCH) - hits });
     }
+}
+
+#[test]
+fn threads_share_a_sampler_and_its_cache() {
+    let (gpu, csc) = (device(), dense_graph());
+    let graph = Graph::homogeneous(csc.view());
+    let pair = &Pair::new(&gpu, &graph, (Placement::Pinned, cache(20_000, 1)), Method::Neighbor);
+    std::thread::scope(|scope| {
+        for step in 0..4 {
+            let fanouts = [vec![AtMost(5)], vec![AtMost(3)]];
+            scope.spawn(move || pair.assert_same(&seeds(step), &fanouts, step.into()));
+        }
+    });
 }
 
 /// Samples and fetches on the GPU what [`Trial::sample`] does on the CPU.
