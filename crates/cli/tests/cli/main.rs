@@ -8,6 +8,7 @@ mod info;
 mod layouts;
 mod mangled;
 mod one_result;
+mod partition;
 mod predict;
 mod rank_faults;
 mod ranks;
