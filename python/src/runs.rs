@@ -16,7 +16,7 @@ use crate::storage::StorageArgument;
 /// The `graphmill` command; returns its exit status.
 #[pyfunction]
 pub fn command_line(py: Python<'_>, words: Vec<OsString>) -> u8 {
-    py.detach(|| graphmill_cli::run(words))
+    py.detach(|| graphmill_cli::run(&[], words))
 }
 
 #[derive(FromPyObject)]

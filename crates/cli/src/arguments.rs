@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use graphmill::internal::Job;
 use graphmill::{PartitionMethod, PredictOptions, Prediction, Storage};
 
+use crate::device_flags::{DeviceFlags, GpuPlacementFlags};
 use crate::import_flags::{ImportFlags, TableFlags};
 use crate::job::JobFlags;
 use crate::storage_flags::{BudgetFlag, PlacementFlags, StorageFlags};
@@ -87,6 +88,8 @@ Examples:
         #[command(flatten)]
         storage: StorageFlags,
         #[command(flatten)]
+        device: DeviceFlags,
+        #[command(flatten)]
         job: JobFlags,
     },
     /// Score a trained model on the validation and test nodes, with every neighbour
@@ -100,6 +103,8 @@ Examples:
         data: Option<PathBuf>,
         #[command(flatten)]
         storage: PlacementFlags,
+        #[command(flatten)]
+        device: DeviceFlags,
         #[command(flatten)]
         job: JobFlags,
     },
@@ -117,6 +122,8 @@ Examples:
         flags: PredictFlags,
         #[command(flatten)]
         storage: PlacementFlags,
+        #[command(flatten)]
+        device: DeviceFlags,
         #[command(flatten)]
         job: JobFlags,
     },
@@ -158,13 +165,18 @@ Example:
         #[command(flatten)]
         storage: StorageFlags,
         #[command(flatten)]
+        device: DeviceFlags,
+        #[command(flatten)]
         job: JobFlags,
     },
-    /// Show what this machine offers: its processor, its memory, and how its disk is read
+    /// Show what this machine offers: its processor, its GPUs, its memory, and how its disk is read
     #[command(after_help = "Example:\n  graphmill doctor data")]
     Doctor {
         /// The folder whose disk is looked at [default: the cache folder]
         folder: Option<PathBuf>,
+        /// Also train briefly on each GPU, in every placement, and compare with the CPU
+        #[arg(long)]
+        self_test: bool,
     },
     /// Print a script that makes a shell complete commands and flags
     #[command(after_help = "Examples:
@@ -191,7 +203,23 @@ impl Command {
         }
     }
 
+    pub fn device_flags(&self) -> Option<(&DeviceFlags, Option<&GpuPlacementFlags>)> {
+        match self {
+            Self::Train { device, storage, .. } | Self::Bench { device, storage, .. } => {
+                Some((device, Some(&storage.gpu)))
+            }
+            Self::Evaluate { device, .. } | Self::Predict { device, .. } => Some((device, None)),
+            _ => None,
+        }
+    }
+
     pub fn storage(&self) -> Storage {
+        let mut storage = self.host_storage();
+        storage.gpu_memory = self.device_flags().and_then(|it| it.0.gpu_memory).map(|size| size.0);
+        storage
+    }
+
+    fn host_storage(&self) -> Storage {
         match self {
             Self::Import { storage, .. } | Self::Partition { storage, .. } => storage.storage(),
             Self::Train { storage, .. } | Self::Bench { storage, .. } => storage.storage(),

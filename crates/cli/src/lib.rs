@@ -1,9 +1,11 @@
 //! The `graphmill` command line, a thin front over the `graphmill` library (internal).
 
 mod arguments;
+mod device_flags;
 mod display;
 mod import_flags;
 mod job;
+mod launch;
 mod signals;
 mod storage_flags;
 mod training_flags;
@@ -14,14 +16,15 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 use graphmill::internal::Job;
-use graphmill::{Output, Result};
+use graphmill::{DeviceName, Output, Precision, Result};
 
 use crate::arguments::{Arguments, Command};
 use crate::display::Display;
 
-/// Runs the command line `words`, the program's name first, and returns the exit status.
-pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = match Arguments::try_parse_from(arguments::with_hyphens(words)) {
+/// Runs the command line `words`, the program's name first, and returns the exit status. `program`
+/// is what would start graphmill again.
+pub fn run(program: &[OsString], words: Vec<OsString>) -> u8 {
+    let arguments = match Arguments::try_parse_from(arguments::with_hyphens(words.clone())) {
         Ok(arguments) => arguments,
         Err(error) => {
             let _ = error.print();
@@ -29,21 +32,43 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     let profile = matches!(arguments.command, Command::Train { profile: true, .. });
+    let device = match choose_device(&arguments.command, program, &words[1..]) {
+        Ok(device) => device,
+        Err((message, status)) => {
+            Display::new(false, false, true).error(&message);
+            return status;
+        }
+    };
     let joined = arguments.command.join();
     let job = joined.as_ref().copied().unwrap_or_default();
     let display = Arc::new(Display::new(arguments.json, profile, job.is_first()));
     let (status, errors) =
-        job.end(joined.and_then(|_| execute(arguments, job, &display)).err().as_ref());
+        job.end(joined.and_then(|_| execute(arguments, job, device, &display)).err().as_ref());
     errors.iter().for_each(|error| display.error(error));
     if status == 0 { display.finish() } else { status }
 }
 
-fn execute(arguments: Arguments, job: Job, display: &Arc<Display>) -> Result {
+/// With `--gpus`, this may replace the process. The error has an exit status.
+fn choose_device(
+    command: &Command,
+    program: &[OsString],
+    words: &[OsString],
+) -> Result<DeviceName, (String, u8)> {
+    let Some((flags, placement)) = command.device_flags() else { return Ok(DeviceName::default()) };
+    let device = flags.device(placement).map_err(|message| (message, 2))?;
+    flags.gpus.map_or(Ok(()), |gpus| launch::start_ranks(gpus, device, program, words))?;
+    Ok(device)
+}
+
+fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Display>) -> Result {
     let observer = Arc::clone(display);
     let storage = arguments.command.storage();
+    let precision = arguments.command.device_flags().and_then(|it| it.0.precision);
     let context = job
         .context(arguments.threads)?
         .with_storage(storage)
+        .with_device(device)
+        .with_precision(precision.unwrap_or(Precision::F32))
         .on_event(move |event| observer.event(event));
     signals::stop_on_signals(context.stop_flag());
     match arguments.command {
@@ -97,8 +122,11 @@ fn execute(arguments: Arguments, job: Job, display: &Arc<Display>) -> Result {
             let workload = flags.recipe.clone().unwrap_or_else(model);
             display.benchmark(&workload, &graphmill::bench(&context, &data, &options, batches)?);
         }
-        Command::Doctor { folder } => {
-            display.findings(&graphmill::doctor(&context, folder.as_deref())?)
+        Command::Doctor { folder, self_test } => {
+            display.findings(&graphmill::doctor(&context, folder.as_deref())?);
+            if self_test {
+                graphmill::self_test(&context, |finding| display.findings(&[finding]))?;
+            }
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,5 +1,6 @@
 //! The `graphmill` program.
 
 fn main() -> std::process::ExitCode {
-    graphmill_cli::run(std::env::args_os()).into()
+    let program = std::env::current_exe().unwrap_or_else(|_| "graphmill".into());
+    graphmill_cli::run(&[program.into()], std::env::args_os().collect()).into()
 }

@@ -6,6 +6,7 @@ use clap::Args;
 use graphmill::{CachePolicy, FeaturesOn, Storage};
 use graphmill_dataset::Size;
 
+use crate::device_flags::GpuPlacementFlags;
 use crate::training_flags::choice;
 
 const STORAGE: &str = "Storage (a SIZE is like 512MiB; a bare number is GiB)";
@@ -21,7 +22,7 @@ pub struct BudgetFlag {
 pub struct PlacementFlags {
     #[command(flatten)]
     budget: BudgetFlag,
-    /// Where rows of features are read from [default: auto, from memory if they fit]
+    /// Where rows of features are read from [default: auto, from the GPU or else memory, if they fit]
     #[arg(long, help_heading = STORAGE, value_name = "WHERE", value_parser = choice::<FeaturesOn>(FeaturesOn::NAMES))]
     features_on: Option<FeaturesOn>,
     /// Where exact inference puts layers that do not fit in memory [default: the cache folder]
@@ -43,6 +44,8 @@ pub struct StorageFlags {
     /// On parts, each rank's cache of the other ranks' likeliest rows [default: none]
     #[arg(long, help_heading = STORAGE, value_name = "SIZE")]
     remote_cache_size: Option<Size>,
+    #[command(flatten)]
+    pub gpu: GpuPlacementFlags,
 }
 
 impl BudgetFlag {
@@ -67,6 +70,7 @@ impl StorageFlags {
         (storage.cpu_cache_size, storage.cache_policy) =
             (self.cpu_cache_size.map(|size| size.0), self.cache_policy);
         storage.remote_cache_size = self.remote_cache_size.map(|size| size.0);
+        self.gpu.add_to(&mut storage);
         storage
     }
 }

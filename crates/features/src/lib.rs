@@ -21,4 +21,4 @@ pub use place::Place;
 pub use remote::{Copied, Demand, RemoteFeatures};
 pub use scaling::ColumnStatistics;
 pub use sparsity::make_sparse_if_worthwhile;
-pub use storage::{FeaturesOn, Footprint, Storage};
+pub use storage::{FeaturesOn, Footprint, GraphOn, Storage};

@@ -1,5 +1,6 @@
 //! Where features are read from, and how much memory that may take.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use graphmill_dataset::Dataset;
@@ -18,6 +19,22 @@ graphmill_dataset::choices! {
         Disk = "disk",
         /// From memory, into which their files are mapped.
         Cpu = "cpu",
+        /// From locked memory, by a CUDA device itself. For other GPUs, as `Cpu`.
+        Pinned = "pinned",
+        /// From the GPU's own memory.
+        Gpu = "gpu",
+    }
+
+    /// Where the edges lie while a GPU trains.
+    GraphOn {
+        /// On the GPU if they fit there, and else on the host.
+        Auto = "auto",
+        /// On the host, which samples.
+        Cpu = "cpu",
+        /// On the host, from which the GPU gets the lists that it samples.
+        Pinned = "pinned",
+        /// On the GPU, which samples.
+        Gpu = "gpu",
     }
 }
 
@@ -38,20 +55,48 @@ pub struct Storage {
     pub temp_dir: Option<PathBuf>,
     /// On parts, each rank's cache of the other ranks' rows; by default, none.
     pub remote_cache_size: Option<u64>,
+    /// The most to allocate on a GPU; by default, what is free there.
+    pub gpu_memory: Option<u64>,
+    /// Where the edges lie while a GPU trains.
+    pub graph_on: Option<GraphOn>,
+    /// A cache on the GPU, for features that are not there.
+    pub gpu_cache_size: Option<u64>,
+    /// A cache on the GPU of this many edges, for a pinned graph.
+    pub num_gpu_cached_edges: Option<u64>,
+    /// How often a node's neighbours are fetched before that cache keeps them; by default, once.
+    pub gpu_graph_caching_threshold: Option<NonZeroU32>,
 }
 
 impl Storage {
+    /// The first of the settings that place training's data for a GPU, as its flag.
+    #[doc(hidden)]
+    pub fn gpu_flag(&self) -> Option<String> {
+        let features =
+            self.features_on.filter(|it| matches!(it, FeaturesOn::Pinned | FeaturesOn::Gpu));
+        let graph = self.graph_on.filter(|it| matches!(it, GraphOn::Pinned | GraphOn::Gpu));
+        let caches = [
+            ("--gpu-cache-size", self.gpu_cache_size),
+            ("--num-gpu-cached-edges", self.num_gpu_cached_edges),
+        ];
+        (features.map(|it| format!("--features-on {it}")))
+            .or(graph.map(|it| format!("--graph-on {it}")))
+            .or(caches.iter().find(|it| it.1.is_some()).map(|it| it.0.into()))
+    }
+
     /// The policy of the cache in front of `dataset`'s features on disk; or why it cannot be followed.
     #[doc(hidden)]
     pub fn policy_for(&self, dataset: &Dataset) -> Result<CachePolicy, String> {
-        match (self.cache_policy, dataset.part().is_some_and(|it| it.count > 1)) {
-            (Some(CachePolicy::Lookahead), true) => Err(
-                "--cache-policy lookahead cannot foresee what other ranks will ask of a part; choose another"
-                    .into(),
-            ),
+        let asker = match dataset.part().is_some_and(|it| it.count > 1) {
+            true => Some("other ranks"),
+            false => self.gpu_cache_size.filter(|&it| it > 0).map(|_| "the GPU's cache"),
+        };
+        match (self.cache_policy, asker) {
+            (Some(CachePolicy::Lookahead), Some(asker)) => Err(format!(
+                "--cache-policy lookahead cannot foresee what {asker} will ask for; choose another"
+            )),
             (Some(policy), _) => Ok(policy),
-            (None, true) => Ok(CachePolicy::S3Fifo),
-            (None, false) => Ok(CachePolicy::Lookahead),
+            (None, Some(_)) => Ok(CachePolicy::S3Fifo),
+            (None, None) => Ok(CachePolicy::Lookahead),
         }
     }
 }
@@ -100,14 +145,18 @@ impl Footprint {
             .or(storage.cache_policy.map(|_| "--cache-policy"));
         let (all, wish) =
             (self.topology + self.features, storage.features_on.unwrap_or(FeaturesOn::Auto));
-        match (wish, cache_flag) {
+        let is_for_gpu = matches!(wish, FeaturesOn::Pinned | FeaturesOn::Gpu);
+        match (if is_for_gpu { FeaturesOn::Cpu } else { wish }, cache_flag) {
+            _ if is_for_gpu && self.features == 0 => {
+                Err(format!("--features-on {wish} has no effect: the data set has no features"))
+            }
             (FeaturesOn::Cpu, Some(flag)) => {
-                Err(format!("{flag} is for features on disk, and --features-on is cpu"))
+                Err(format!("{flag} is for features on disk, and --features-on is {wish}"))
             }
             (FeaturesOn::Cpu, None) if storage.memory.is_some_and(|budget| budget < all) => {
                 let all = graphmill_dataset::Size(all);
                 Err(format!(
-                    "--features-on cpu: the data set takes {all}, which is more than --memory; use disk"
+                    "--features-on {wish}: the data set takes {all}, which is more than --memory; use disk"
                 ))
             }
             (FeaturesOn::Cpu, None) => Ok(false),

@@ -10,24 +10,30 @@ use graphmill_kernels::{Block, Device};
 use graphmill_models::{Architecture, Model, Orders};
 use graphmill_sample::{BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler};
 
+use crate::backend::Resident;
 use crate::context::stop_if;
 use crate::problem::Problem;
 use crate::results::timed;
+use crate::settings::Settings;
 use crate::setup::Setup;
 use crate::{Error, Profile, Result};
 
-/// The sampler of training. On parts, all ranks use it together.
+pub(crate) fn labor(settings: &Settings) -> Option<LaborSampler> {
+    (settings.sampler == crate::Sampler::Labor).then(|| LaborSampler {
+        layer_dependency: settings.layer_dependency.unwrap_or(false),
+        batch_dependency: settings
+            .batch_dependency
+            .and_then(NonZeroU32::new)
+            .unwrap_or(NonZeroU32::MIN),
+    })
+}
+
+/// The host's sampler of training. On parts, all ranks use it together.
 pub(crate) fn sampler<'a, D: Device>(setup: &Setup<'a, D>) -> Arc<dyn Sampler + Send + 'a> {
-    let (Problem { context, dataset, .. }, settings) = (&setup.problem, setup.settings());
-    let local: Arc<dyn Sampler + Send> = match settings.sampler {
-        crate::Sampler::Neighbor => Arc::new(NeighborSampler),
-        crate::Sampler::Labor => Arc::new(LaborSampler {
-            layer_dependency: settings.layer_dependency.unwrap_or(false),
-            batch_dependency: settings
-                .batch_dependency
-                .and_then(NonZeroU32::new)
-                .unwrap_or(NonZeroU32::MIN),
-        }),
+    let Problem { context, dataset, .. } = &setup.problem;
+    let local: Arc<dyn Sampler + Send> = match labor(setup.settings()) {
+        Some(labor) => Arc::new(labor),
+        None => Arc::new(NeighborSampler),
     };
     match context.ranks().parts_ahead(dataset) {
         Some(owners) => Arc::new(RemoteSampler { owners, local }),
@@ -56,13 +62,7 @@ pub(crate) struct Loader<'a, D: Device> {
     with_degrees: bool,
     load_block: Box<BlockLoader<D>>,
     waits: Waits<'a>,
-}
-
-/// The nodes of a batch's first block, per type, and how many of them are destinations.
-#[derive(Clone, Copy)]
-pub(crate) struct Reached<'a> {
-    pub nodes: &'a [Vec<u32>],
-    pub destinations: &'a [usize],
+    resident: Option<&'a dyn Resident<D>>,
 }
 
 /// What to sample for one batch.
@@ -95,7 +95,29 @@ impl<'a, D: Device> Loader<'a, D> {
             with_degrees,
             load_block: Box::new(model.block_loader(orders)),
             waits,
+            resident: None,
         }
+    }
+
+    /// Leaves the sampling to the device, if the graph is placed for that.
+    pub fn with(self, resident: Option<&'a dyn Resident<D>>) -> Self {
+        Self { resident, ..self }
+    }
+
+    fn sample(
+        &self,
+        builder: &mut BlockBuilder<'_>,
+        request: Request<'_>,
+        times: &mut Profile,
+    ) -> Result<Vec<Block<D>>> {
+        if let Some(blocks) = timed(&mut times.sample, || self.resident?.sample(&request)) {
+            return blocks;
+        }
+        let Request { node_type, seeds, draw, fanouts, first_layer } = request;
+        let blocks = timed(&mut times.sample, || builder.sample(node_type, seeds, fanouts, draw));
+        let blocks = blocks.map_err(|error| Error::from_sampling(error, self.problem.dataset))?;
+        let load = |(layer, block)| Ok((self.load_block)(self.problem.device, layer, block)?);
+        timed(&mut times.load, || (first_layer..).zip(blocks).map(load).collect())
     }
 
     /// For batches that need no other rank, wherever the features lie.
@@ -104,49 +126,31 @@ impl<'a, D: Device> Loader<'a, D> {
     }
 
     /// For each of `items` in order, samples its `request`, and gives `consume` the blocks together
-    /// with whatever `fetch` made of their input nodes. Returns the time spent on the way.
+    /// with whatever `fetch` made of the first. Returns the time spent on the way.
     pub fn for_each<'r, T: Send>(
         &self,
         items: Range<u64>,
         request: impl Fn(u64) -> Request<'r> + Sync,
-        fetch: impl Fn(u64, Reached<'_>) -> Result<T> + Sync,
+        fetch: impl Fn(u64, &Block<D>) -> Result<T> + Sync,
         mut consume: impl FnMut(u64, Vec<Block<D>>, T) -> Result,
     ) -> Result<Profile> {
-        let Problem { context, device, dataset, graph, .. } = self.problem;
+        let Problem { context, graph, .. } = self.problem;
         let new_producer = || {
             let mut builder = BlockBuilder::new(graph, self.sampler, self.with_degrees);
             let (request, fetch) = (&request, &fetch);
             move |item| {
-                let Request { node_type, seeds, draw, fanouts, first_layer } = request(item);
                 let mut times = Profile::default();
-                let blocks =
-                    timed(&mut times.sample, || builder.sample(node_type, seeds, fanouts, draw))
-                        .map_err(|error| Error::from_sampling(error, dataset))?;
-                let loaded = timed(&mut times.load, || -> Result<_> {
-                    let (nodes, destinations) = (&blocks[0].nodes, &blocks[0].destinations);
-                    let rows = match self.waits {
-                        Waits::Disk => Fetching::Later(nodes.clone(), destinations.clone()),
-                        _ => Fetching::Done(fetch(item, Reached { nodes, destinations })?),
-                    };
-                    let blocks = (first_layer..).zip(blocks);
-                    let blocks =
-                        blocks.map(|(layer, block)| (self.load_block)(device, layer, block));
-                    Ok((blocks.collect::<Result<Vec<_>, _>>()?, rows))
-                })?;
-                Ok((loaded, times))
+                let blocks = self.sample(&mut builder, request(item), &mut times)?;
+                let is_due = !matches!(self.waits, Waits::Disk);
+                let rows = is_due.then(|| timed(&mut times.load, || fetch(item, &blocks[0])));
+                Ok((blocks, rows.transpose()?, times))
             }
         };
-        let complete =
-            |item, ((blocks, rows), mut times): ((Vec<Block<D>>, Fetching<T>), Profile)| {
-                let rows = match rows {
-                    Fetching::Done(rows) => rows,
-                    Fetching::Later(nodes, destinations) => {
-                        let reached = Reached { nodes: &nodes, destinations: &destinations };
-                        timed(&mut times.load, || context.reading(|| fetch(item, reached)))??
-                    }
-                };
-                Ok::<_, Error>((blocks, rows, times))
-            };
+        let complete = |item, (blocks, rows, mut times): (Vec<Block<D>>, Option<T>, Profile)| {
+            let late = || timed(&mut times.load, || context.reading(|| fetch(item, &blocks[0])))?;
+            let rows = rows.map_or_else(late, Ok)?;
+            Ok::<_, Error>((blocks, rows, times))
+        };
         let (mut profile, mut idle_since) = (Profile::default(), Instant::now());
         let mut take = |item, (blocks, rows, times): (_, _, Profile)| {
             profile.wait += idle_since.elapsed().as_secs_f64();
@@ -182,10 +186,4 @@ impl<'a, D: Device> Loader<'a, D> {
         }?;
         Ok(profile)
     }
-}
-
-enum Fetching<T> {
-    Done(T),
-    /// What [`Reached`] borrows.
-    Later(Vec<Vec<u32>>, Vec<usize>),
 }

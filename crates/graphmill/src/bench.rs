@@ -4,10 +4,12 @@ use std::path::Path;
 use std::time::Instant;
 
 use graphmill_features::Hits;
-use graphmill_kernels::{Cpu, Device};
+use graphmill_kernels::Device;
 use serde::Serialize;
 
+use crate::backend::Backend;
 use crate::data::Data;
+use crate::hardware::on_device;
 use crate::results::{hit_rate, peak_gib};
 use crate::setup::Setup;
 use crate::trainer::{Step, Trainer};
@@ -37,6 +39,12 @@ pub struct Benchmark {
     /// With features on disk, the share of the rows that came from the cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hit_rate: Option<f64>,
+    /// With a cache of features on a GPU, the share of all rows that came from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_feature_hit_rate: Option<f64>,
+    /// Likewise of the neighbourhoods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_graph_hit_rate: Option<f64>,
     /// With several ranks, what went between them per batch. The other figures are rank 0's.
     #[serde(flatten)]
     pub exchange: Option<Exchange>,
@@ -56,16 +64,26 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
     if context.storage().temp_dir.is_some() {
         return Err(Error::usage("--temp-dir is for exact inference, and bench does none"));
     }
-    let (data, device) = (Data::open(context, data)?, Cpu::default());
+    on_device!(context, |device| time(context, device, (data, options), batches, called))
+}
+
+fn time<D: Backend>(
+    context: &Context,
+    device: &D,
+    (data, options): (&Path, &Options),
+    batches: u32,
+    called: Instant,
+) -> Result<Benchmark> {
+    let (data, ranks) = (Data::open(context, data)?, context.ranks());
     // The cache looks ahead as far as training goes.
     let options = Options { epochs: None, max_steps: Some(i64::MAX as u64), ..options.clone() };
-    let setup = Setup::new(context, &device, &data, &options, |_| Ok(()))?;
+    let setup = Setup::new(context, device, &data, &options, |_| Ok(()))?;
     let mut trainer = Trainer::new(&setup)?;
     setup.announce_model(&trainer.model);
     context.note(format!(
         "timing    {batches} batches of {}, with {} on {} threads; no evaluation, no checkpoint",
         setup.settings().batch_size,
-        device.instruction_set(),
+        device.name(),
         context.threads()
     ));
 
@@ -76,6 +94,7 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
     let take_exchange =
         |waited| ranks.take_exchange(waited, setup.problem.inputs.take_remote_hits());
     take_exchange(0.0);
+    trainer.take_gpu_hit_rates();
     let (started, mut input_nodes, mut last_loss) = (Instant::now(), 0, 0.0);
     let mut hits = Hits::default();
     let waited = run(&mut trainer, WARM_UP_STEPS, WARM_UP_STEPS + u64::from(batches), |step| {
@@ -87,7 +106,10 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
     let [batch_s, load_s, input_nodes] =
         [started.elapsed().as_secs_f64(), waited, input_nodes as f64]
             .map(|it| it / f64::from(batches));
+    let [gpu_feature_hit_rate, gpu_graph_hit_rate] = trainer.take_gpu_hit_rates();
     Ok(Benchmark {
+        gpu_feature_hit_rate,
+        gpu_graph_hit_rate,
         threads: context.threads(),
         batch_s,
         load_s,

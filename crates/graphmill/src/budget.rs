@@ -70,8 +70,8 @@ fn fill_remote_cache<D: Device>(trainer: &Trainer<'_, D>, bytes: u64) -> Result 
     Ok(())
 }
 
-/// Refuses a batch that does not fit, and opens the caches.
-pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result {
+/// Refuses a batch that does not fit, and opens the host's caches. Returns what training needs.
+pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result<u64> {
     let (problem, settings) = (&trainer.setup.problem, trainer.setup.settings());
     let (context, storage, spare) =
         (problem.context, problem.context.storage(), problem.inputs.spare_memory(problem.context));
@@ -118,13 +118,13 @@ pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result {
             Size(spare.bytes)
         );
         let error = Error::new(ErrorKind::OutOfMemory, message);
-        return ranks.agree(if exceeds(needed) { Err(error) } else { Ok(()) });
+        return ranks.agree(if exceeds(needed) { Err(error) } else { Ok(needed) });
     }
     if let Some(bytes @ 1..) = storage.remote_cache_size {
         fill_remote_cache(trainer, bytes)?;
     }
     if !problem.inputs.is_on_disk() {
-        return Ok(());
+        return Ok(needed);
     }
     // Exact validation runs while the cache is full, and is faster the more room it has.
     let left = spare.bytes - needed - remote_size;
@@ -136,5 +136,5 @@ pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result {
     let cache =
         if size > 0 { format!("a cache of {} ({policy})", Size(size)) } else { "no cache".into() };
     context.note(format!("features  on disk, with {cache}; {method}"));
-    Ok(())
+    Ok(needed)
 }

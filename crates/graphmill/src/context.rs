@@ -12,7 +12,7 @@ use graphmill_dataset::{Monitor, Progress};
 use graphmill_sample::pipeline;
 
 use crate::ranks::Ranks;
-use crate::{Epoch, Error, ErrorKind, Outcome, Result, Storage};
+use crate::{DeviceName, Epoch, Error, ErrorKind, Outcome, Precision, Result, Storage};
 
 const MAX_THREADS: usize = 1024;
 const MAX_PRODUCERS: usize = 8;
@@ -52,7 +52,7 @@ pub enum Event<'a> {
     },
 }
 
-/// The resources of a command. None of them changes a result.
+/// The resources of a command. None of them changes a sample, and only a device its rounding.
 pub struct Context {
     pool: rayon::ThreadPool,
     /// Threads that mostly wait for the disk or the network, started when they are first needed.
@@ -60,6 +60,8 @@ pub struct Context {
     ranks: Ranks,
     cache: Option<PathBuf>,
     storage: Storage,
+    device: DeviceName,
+    precision: Precision,
     observer: Box<dyn Fn(Event<'_>) + Send + Sync>,
     stop: Arc<AtomicBool>,
 }
@@ -87,6 +89,8 @@ impl Context {
             readers: OnceLock::new(),
             ranks: Ranks::new(world),
             storage: Storage::default(),
+            device: DeviceName::default(),
+            precision: Precision::F32,
             observer: Box::new(|_| {}),
             stop: Arc::default(),
         })
@@ -108,6 +112,16 @@ impl Context {
         Self { storage, ..self }
     }
 
+    /// Computes on `device`, and not on the CPU. A GPU needs this crate's feature `gpu`.
+    pub fn with_device(self, device: DeviceName) -> Self {
+        Self { device, ..self }
+    }
+
+    /// Sets what a GPU rounds the factors of matrix products to.
+    pub fn with_precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
     /// While this flag is set, commands end with [`ErrorKind::Interrupted`]. Training first saves
     /// a checkpoint.
     pub fn stop_flag(&self) -> Arc<AtomicBool> {
@@ -117,6 +131,10 @@ impl Context {
     /// The number of threads.
     pub fn threads(&self) -> usize {
         self.pool.current_num_threads()
+    }
+
+    pub(crate) fn device(&self) -> (DeviceName, Precision) {
+        (self.device, self.precision)
     }
 
     pub(crate) fn ranks(&self) -> &Ranks {

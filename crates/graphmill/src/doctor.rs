@@ -20,7 +20,7 @@ pub struct Finding {
     pub text: String,
 }
 
-/// Looks at the processor, the memory, and how features in `folder` would be read from disk. By
+/// Looks at the processor, the GPUs, the memory, and how features in `folder` would be read from disk. By
 /// default that is the cache folder.
 pub fn doctor(context: &Context, folder: Option<&Path>) -> Result<Vec<Finding>> {
     let cache = context.cache();
@@ -42,5 +42,6 @@ pub fn doctor(context: &Context, folder: Option<&Path>) -> Result<Vec<Finding>> 
         ("mpi", graphmill_cluster::describe_library()),
         ("cache", cache.map_or_else(|error| error.to_string(), |it| it.display().to_string())),
     ];
-    Ok(findings.map(|(topic, text)| Finding { topic, text }).into())
+    let findings = findings.map(|(topic, text)| Finding { topic, text });
+    Ok(findings.into_iter().chain(crate::gpu::findings()).collect())
 }

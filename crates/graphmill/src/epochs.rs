@@ -6,6 +6,7 @@ use graphmill_dataset::Split;
 use graphmill_features::Hits;
 use graphmill_kernels::Device;
 
+use crate::backend::Backend;
 use crate::evaluate::Evaluation;
 use crate::report::{Breakdown, Report};
 use crate::results::{hit_rate, peak_gib, timed};
@@ -51,7 +52,10 @@ pub(crate) struct Training<'a, D: Device> {
 }
 
 impl<'a, D: Device> Training<'a, D> {
-    pub fn start(setup: &'a Setup<'a, D>, folder: Option<&'a RunFolder>) -> Result<Self> {
+    pub fn start(setup: &'a Setup<'a, D>, folder: Option<&'a RunFolder>) -> Result<Self>
+    where
+        D: Backend,
+    {
         let (context, settings, per_epoch) =
             (setup.problem.context, setup.settings(), setup.steps_per_epoch());
         let mut trainer = Trainer::new(setup)?;
@@ -226,7 +230,10 @@ impl<'a, D: Device> Training<'a, D> {
             .context
             .ranks()
             .take_exchange(waited, setup.problem.inputs.take_remote_hits());
+        let [gpu_feature_hit_rate, gpu_graph_hit_rate] = trainer.take_gpu_hit_rates();
         let report = Epoch {
+            gpu_feature_hit_rate,
+            gpu_graph_hit_rate,
             epoch,
             loss,
             train,

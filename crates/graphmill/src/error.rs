@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Data,
     /// The work does not fit in memory.
     OutOfMemory,
+    /// A GPU, its driver or its compiler is missing or has failed.
+    Device,
     /// Training produced NaN or infinity.
     Diverged,
     /// The stop flag was set.
@@ -42,7 +44,8 @@ impl Error {
     }
 
     /// What a process that fails of it exits with.
-    pub(crate) fn exit_status(&self) -> u8 {
+    #[doc(hidden)]
+    pub fn exit_status(&self) -> u8 {
         if self.kind == ErrorKind::Usage { 2 } else { 1 }
     }
 
@@ -111,9 +114,15 @@ impl From<graphmill_import::Error> for Error {
 #[doc(hidden)]
 impl From<graphmill_kernels::Error> for Error {
     fn from(error: graphmill_kernels::Error) -> Self {
+        use graphmill_kernels::Error::{
+            BufferTooLarge, DeviceFailed, DeviceFull, OutOfMemory, Shape,
+        };
         let kind = match error {
-            graphmill_kernels::Error::OutOfMemory { .. } => ErrorKind::OutOfMemory,
-            graphmill_kernels::Error::Shape { .. } => ErrorKind::Internal,
+            OutOfMemory { .. } | DeviceFull { .. } | BufferTooLarge { .. } => {
+                ErrorKind::OutOfMemory
+            }
+            DeviceFailed { .. } => ErrorKind::Device,
+            Shape { .. } => ErrorKind::Internal,
         };
         Self::new(kind, error.to_string())
     }

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use graphmill_dataset::{Split, Task};
-use graphmill_kernels::{Cpu, Device};
+use graphmill_kernels::Device;
 use graphmill_models::Model;
 
+use crate::hardware::{check_for_inference, on_device};
 use crate::inference::Inference;
 use crate::problem::Problem;
 use crate::run::{Record, StoredRun};
@@ -14,9 +15,19 @@ use crate::{Context, Error, Outcome, Result};
 /// Scores the model in `run` on the validation and test nodes of `data`, with every neighbour.
 /// By default that is the data it was trained on.
 pub fn evaluate(context: &Context, run: &Path, data: Option<&Path>) -> Result<Outcome> {
-    let (run, device) = (StoredRun::open(context, run)?, Cpu::default());
+    check_for_inference(context)?;
+    let run = StoredRun::open(context, run)?;
+    on_device!(context, |device| evaluate_on(context, device, &run, data))
+}
+
+fn evaluate_on<D: Device>(
+    context: &Context,
+    device: &D,
+    run: &StoredRun,
+    data: Option<&Path>,
+) -> Result<Outcome> {
     let data = run.open_data(context, data)?;
-    let problem = Problem::new(context, &device, &data.dataset, &run.record)?;
+    let problem = Problem::new(context, device, &data.dataset, &run.record)?;
     let Some(task) = data.dataset.task() else {
         return Err(Error::in_file(
             &data.origin,

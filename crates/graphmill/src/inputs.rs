@@ -15,6 +15,9 @@ use crate::encoding::{Encoding, derive_tables, stored_tables};
 use crate::settings::Settings;
 use crate::{CachePolicy, Context, Error, Featureless, Result};
 
+/// A table on the host, and the row in it of each of some nodes.
+pub(crate) type Indexed = (Table, Vec<u32>);
+
 /// A table on a device, and the row in it of each of some nodes.
 pub(crate) type Loaded<D> = (<D as Device>::Features, <D as Device>::Index);
 
@@ -233,39 +236,29 @@ impl Inputs {
         Ok(self.table(node_type, rows, read).expect("it has features"))
     }
 
-    /// Makes the features of `nodes`, a list per node type, readable on `device`. A batch of
-    /// training comes with its step.
-    pub fn load<D: Device>(
+    /// The features of `nodes`, a list per node type: a table for each type that has any, and where
+    /// each node is in it. A batch of training comes with its step.
+    pub fn fetch(
         &self,
-        device: &D,
         parts: Option<Owners<'_>>,
-        nodes: &[Vec<u32>],
+        lists: &[&[u32]],
         step: Option<(u64, Foresight<'_, Error>)>,
-    ) -> Result<Vec<Option<Loaded<D>>>> {
-        let (lists, mut disk) = (nodes.iter().map(Vec::as_slice).collect::<Vec<_>>(), self.disk());
+    ) -> Result<Vec<Option<Indexed>>> {
+        let mut disk = self.disk();
         let disk = disk.as_mut().map(|it| &mut it.features);
         let mut read = match (self.remote().zip(parts), disk, step) {
             (Some((mut remote, owners)), disk, step) => {
-                remote.fetch(owners, &lists, disk, step.map(|it| it.0))?
+                remote.fetch(owners, lists, disk, step.map(|it| it.0))?
             }
             (None, Some(disk), Some((step, foresee))) => {
-                in_order(disk.fetch_step(step, &lists, foresee)?, &lists)
+                in_order(disk.fetch_step(step, lists, foresee)?, lists)
             }
-            (None, Some(disk), None) => in_order(disk.fetch(&lists)?, &lists),
+            (None, Some(disk), None) => in_order(disk.fetch(lists)?, lists),
             (None, None, _) => Vec::new(),
         };
-        let load = |(node_type, nodes)| {
-            let fetched =
-                self.table(node_type, nodes, read.get_mut(node_type).and_then(Option::take));
-            let load = |(table, index)| {
-                Ok((
-                    device.load_features(table, self.scaling(node_type))?,
-                    device.load_index(index)?,
-                ))
-            };
-            fetched.map(load).transpose()
-        };
-        lists.into_iter().enumerate().map(load).collect()
+        read.resize_with(lists.len(), || None);
+        let types = lists.iter().zip(read).enumerate();
+        Ok(types.map(|(node_type, (nodes, read))| self.table(node_type, nodes, read)).collect())
     }
 }
 

@@ -12,6 +12,11 @@ use crate::problem::Problem;
 use crate::run::StoredRun;
 use crate::{Context, Options, Result};
 
+/// How many GPUs of that name the ranks on this machine could share out.
+pub fn count_gpus(name: crate::DeviceName) -> Result<usize> {
+    crate::gpu::count(name)
+}
+
 /// Writes `arrays` as a data set at `out`.
 pub fn import_arrays(context: &Context, arrays: Arrays, out: &Path) -> Result {
     let imported =

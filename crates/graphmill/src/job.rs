@@ -37,6 +37,11 @@ impl Job {
         }
     }
 
+    /// The number of copies, if a launcher has started several.
+    pub fn launched_copies() -> Option<usize> {
+        launched_copies().map(|it| it.1)
+    }
+
     /// Whether this rank speaks for the job.
     pub fn is_first(&self) -> bool {
         self.world.is_none_or(|it| it.rank() == 0)

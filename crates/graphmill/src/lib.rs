@@ -13,6 +13,7 @@
 //! # Ok::<(), graphmill::Error>(())
 //! ```
 
+mod backend;
 mod batches;
 mod bench;
 mod budget;
@@ -24,6 +25,9 @@ mod encoding;
 mod epochs;
 mod error;
 mod evaluate;
+#[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
+mod gpu;
+mod hardware;
 mod inference;
 mod info;
 mod inputs;
@@ -41,6 +45,7 @@ mod report;
 mod results;
 mod run;
 mod schedule;
+mod self_test;
 mod settings;
 mod setup;
 mod shards;
@@ -56,12 +61,14 @@ pub use data::{import, import_tables};
 pub use doctor::{Finding, doctor};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::evaluate;
-pub use graphmill_features::{CachePolicy, FeaturesOn, Storage};
+pub use graphmill_features::{CachePolicy, FeaturesOn, GraphOn, Storage};
 pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, UnknownNodes};
+pub use hardware::{DeviceName, Precision};
 pub use info::{Info, NodeTypeInfo, RelationInfo, info, verify};
 pub use options::Options;
 pub use partition::{PartInfo, PartitionMethod, PartitionOptions, Partitioning, partition};
 pub use predict::{PredictOptions, Prediction, predict};
 pub use results::{Epoch, Exchange, Outcome, Profile, Spread};
+pub use self_test::self_test;
 pub use statistics::{RelationStatistics, Statistics, statistics};
 pub use train::{Output, train};

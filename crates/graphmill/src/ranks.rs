@@ -54,6 +54,11 @@ impl Ranks {
         self.world.map_or(1, |it| it.machine().size)
     }
 
+    /// This rank's number among those.
+    pub fn place_on_machine(&self) -> usize {
+        self.world.map_or(0, |it| it.machine().rank)
+    }
+
     /// This rank's part of a global batch.
     pub fn share<'a, T>(&self, batch: &'a [T]) -> &'a [T] {
         &batch[share(batch.len(), self.all.rank(), self.size())]
@@ -131,7 +136,7 @@ impl Ranks {
     /// Runs `work`, which makes a file if it is missing: on rank 0, then on one rank of each other
     /// machine, whose disk may be its own, and then on the rest.
     pub fn in_turn<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
-        let is_first_here = self.world.is_none_or(|it| it.machine().rank == 0);
+        let is_first_here = self.place_on_machine() == 0;
         let (own_turn, mut result) =
             (2 - u8::from(is_first_here) - u8::from(self.is_first()), None);
         for turn in 0..3 {

@@ -28,6 +28,12 @@ pub struct Epoch {
     /// Likewise of the rows of its validation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub valid_hit_rate: Option<f64>,
+    /// With a cache of features on a GPU, the share of all rows that came from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_feature_hit_rate: Option<f64>,
+    /// Likewise of the neighbourhoods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_graph_hit_rate: Option<f64>,
     /// With several ranks, what went between them.
     #[serde(flatten)]
     pub exchange: Option<Exchange>,

@@ -26,12 +26,11 @@ pub(crate) fn sharded_type(parameter: &Parameter) -> Option<usize> {
 }
 
 impl Loans {
-    /// Gives `batch` the embeddings of its input `nodes`, as features. Unlike those they cannot be
+    /// Gives `batch` the embeddings of its input nodes, as features. Unlike those they cannot be
     /// fetched ahead, since the step before changes them.
     pub fn take<D: Device>(
         problem: &Problem<'_, D>,
         model: &Model<D>,
-        nodes: &[Vec<u32>],
         batch: &mut Batch<D>,
     ) -> Result<Self> {
         let (device, mut loans) = (problem.device, Vec::new());
@@ -39,7 +38,8 @@ impl Loans {
             let Some((node_type, owners)) = sharded_type(parameter).zip(problem.owners()) else {
                 continue;
             };
-            let request = owners.request_one(node_type, &nodes[node_type]);
+            let request = owners
+                .request_one(node_type, &device.read_index(&batch.blocks[0].nodes[node_type])?);
             let (count, width) = (request.asked.len(), parameter.width());
             let index = device.load_index(owners.rows(node_type, &request.asked))?;
             let rows = Rows { source: Source::Buffer(&model.values()[id]), index: Some(&index) };

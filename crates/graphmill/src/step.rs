@@ -10,17 +10,13 @@ use crate::shards::Loans;
 use crate::trainer::Trainer;
 use crate::{Profile, Result};
 
-/// What a batch has fetched ahead.
-pub(crate) struct Fetched<D: Device> {
-    pub features: Vec<Option<Loaded<D>>>,
-    /// Its input nodes, if it has yet to borrow their embeddings.
-    pub nodes: Vec<Vec<u32>>,
-}
+/// The features of a batch, per node type.
+type Fetched<D> = Vec<Option<Loaded<D>>>;
 
 impl<D: Device> Trainer<'_, D> {
     fn complete(&self, blocks: Vec<Block<D>>, fetched: Fetched<D>) -> Result<(Batch<D>, Loans)> {
-        let mut batch = Batch { blocks, features: fetched.features };
-        let loans = Loans::take(&self.setup.problem, &self.model, &fetched.nodes, &mut batch)?;
+        let mut batch = Batch { blocks, features: fetched };
+        let loans = Loans::take(&self.setup.problem, &self.model, &mut batch)?;
         Ok((batch, loans))
     }
 
@@ -57,16 +53,19 @@ impl<D: Device> Trainer<'_, D> {
         let (batch, loans, logits, losses) = context.compute(|| -> Result<_> {
             let (batch, loans) = self.complete(blocks, fetched)?;
             let Self { model, workspace, .. } = self;
-            let (logits, losses) = timed(&mut profile.forward, || -> Result<_> {
-                let logits =
-                    device.download(workspace.forward(device, model, &batch, Some(noise))?)?;
-                let scale = weight.recip() as f32;
-                let losses =
-                    workspace.loss(device, model, setup.objective.loss(), targets, scale)?;
-                Ok((logits, device.download(losses)?))
+            timed(&mut profile.forward, || {
+                workspace.forward(device, model, &batch, Some(noise))?;
+                workspace
+                    .loss(device, model, setup.objective.loss(), targets, weight.recip() as f32)
+                    .map(drop)
             })?;
-            timed(&mut profile.backward, || workspace.backward(device, model, &batch, noise))?;
-            Ok((batch, loans, logits, losses))
+            timed(&mut profile.backward, || -> Result<_> {
+                workspace.backward(device, model, &batch, noise)?;
+                // Only now, so that a GPU gets both passes before it is waited for.
+                let [logits, losses] =
+                    workspace.logits_and_losses(model).map(|it| device.download(it));
+                Ok((batch, loans, logits?, losses?))
+            })
         })?;
 
         // Ranks wait for each other here, off the pool, whose threads can sample meanwhile.
@@ -91,22 +90,30 @@ impl<D: Device> Trainer<'_, D> {
 
     /// If there are several ranks, adds up their gradients, and returns the embeddings' rows to update.
     fn sum_gradients(&mut self, loans: Loans) -> Result<Option<Vec<D::Index>>> {
-        let Self { setup, model, workspace, summands, .. } = self;
+        let Self { setup, model, workspace, summands, resident, .. } = self;
         let Some(owners) = setup.problem.owners() else { return Ok(None) };
         let (device, gradients) = (setup.problem.device, workspace.gradients());
-        let (mut spans, mut end) = (Vec::new(), 0);
-        for (id, it) in model.parameters().iter().enumerate().filter(|it| it.1.role == Role::Dense)
-        {
-            spans.push((id, it.width(), end..end + it.size()));
-            end += it.size();
-        }
-        summands.resize(end, 0.0);
-        for (id, _, span) in spans.clone() {
-            device.download_into(&gradients[id], &mut summands[span])?;
-        }
-        owners.ranks.sum(summands);
-        for (id, width, span) in spans {
-            device.upload(&summands[span], width, &mut gradients[id])?;
+        let dense =
+            model.parameters().iter().zip(&mut *gradients).filter(|it| it.0.role == Role::Dense);
+        let (shapes, mut dense): (Vec<_>, Vec<_>) = dense.unzip();
+        if !resident.as_ref().map_or(Ok(false), |it| it.sum(&mut dense))? {
+            summands.resize(shapes.iter().map(|it| it.size()).sum(), 0.0);
+            let mut rest = summands.as_mut_slice();
+            for (shape, gradient) in shapes.iter().zip(&dense) {
+                device.download_into(
+                    gradient,
+                    rest.split_off_mut(..shape.size()).expect("they add up"),
+                )?;
+            }
+            owners.ranks.sum(summands);
+            let mut rest = summands.as_slice();
+            for (shape, gradient) in shapes.iter().zip(dense) {
+                device.upload(
+                    rest.split_off(..shape.size()).expect("they add up"),
+                    shape.width(),
+                    gradient,
+                )?;
+            }
         }
         loans.repay(&setup.problem, owners, model, gradients).map(Some)
     }

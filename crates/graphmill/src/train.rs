@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use graphmill_kernels::Cpu;
 use serde_json::json;
 
+use crate::backend::Backend;
 use crate::data::Data;
 use crate::epochs::Training;
+use crate::hardware::on_device;
 use crate::run::{RunFolder, SeedFolders};
 use crate::setup::Setup;
 use crate::{Context, Error, Event, Options, Outcome, Result};
@@ -39,6 +40,17 @@ pub fn train(
     )?;
     options.compare(context)?;
     options.check_values()?;
+    on_device!(context, |device| train_all(context, device, data, options, output))
+}
+
+fn train_all<D: Backend>(
+    context: &Context,
+    device: &D,
+    data: &Path,
+    options: &Options,
+    output: Output<'_>,
+) -> Result<Outcome> {
+    let ranks = context.ranks();
     let (folder, resume) = match output {
         Output::Discard => (None, false),
         Output::New(folder) => (Some(folder), false),
@@ -49,7 +61,7 @@ pub fn train(
     }
     let runs = u64::from(options.runs.unwrap_or(1));
     if runs == 1 {
-        return train_one(context, data, options, folder, resume);
+        return train_one(context, device, data, options, folder, resume);
     }
 
     let claim = || folder.map(|folder| SeedFolders::claim(folder, resume)).transpose();
@@ -64,15 +76,16 @@ pub fn train(
         let mut options =
             shared.as_ref().map_or_else(|| options.clone(), |it| it.resumed_with(context, options));
         options.seed = Some(seed);
-        let outcome = train_one(context, data, &options, folder.as_deref(), resume)?;
+        let outcome = train_one(context, device, data, &options, folder.as_deref(), resume)?;
         context.emit(Event::Run { seed, outcome: &outcome });
         outcomes.push(outcome);
     }
     Ok(Outcome::over(&outcomes))
 }
 
-fn train_one(
+fn train_one<D: Backend>(
     context: &Context,
+    device: &D,
     data: &Path,
     options: &Options,
     folder: Option<&Path>,
@@ -86,7 +99,7 @@ fn train_one(
         .map_or_else(|| options.clone(), |it| it.settings.resumed_with(context, options));
     options.check()?;
 
-    let (data, device) = (Data::open(context, data)?, Cpu::default());
+    let data = Data::open(context, data)?;
     if let Some(earlier) =
         earlier.as_ref().filter(|it| it.fingerprint != data.dataset.fingerprint())
     {
@@ -101,7 +114,7 @@ fn train_one(
             ),
         ));
     }
-    let setup = Setup::new(context, &device, &data, &options, |settings| {
+    let setup = Setup::new(context, device, &data, &options, |settings| {
         match earlier.as_ref().map(|earlier| settings.changes_from(&earlier.settings)) {
             Some(changes) if !changes.is_empty() => Err(Error::usage(format!(
                 "cannot resume with other settings: {}; choose another --out for a new run",

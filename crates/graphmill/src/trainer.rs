@@ -1,21 +1,23 @@
 //! The training loop itself, which `train` and `bench` share.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use graphmill_dataset::Split;
 use graphmill_features::{Foresight, Hits};
-use graphmill_kernels::Device;
+use graphmill_kernels::{Block, Device};
 use graphmill_models::{Adam, Model, Orders, Workspace};
 use graphmill_sample::{BlockBuilder, Draw, Key, Purpose};
 
-use crate::batches::{Loader, Reached, Request, sampler};
+use crate::backend::{Backend, Resident};
+use crate::batches::{Loader, Request, sampler};
 use crate::budget::share_memory;
+use crate::inputs::Loaded;
 use crate::metrics::Scorer;
 use crate::problem::Problem;
+use crate::results::hit_rate;
 use crate::schedule::Schedule;
 use crate::setup::Setup;
-use crate::step::Fetched;
 use crate::{Error, Profile, Result};
 
 /// A model and its optimiser.
@@ -26,6 +28,7 @@ pub(crate) struct Trainer<'a, D: Device> {
     pub workspace: Workspace<D>,
     /// The gradients on their way to the other ranks.
     pub summands: Vec<f32>,
+    pub resident: Option<Arc<dyn Resident<D> + 'a>>,
     orders: Orders,
 }
 
@@ -67,35 +70,71 @@ impl<D: Device> Scout<'_, D> {
     }
 }
 
+/// The features of the nodes of a batch's first `block`, per type.
 fn fetch<D: Device>(
     problem: &Problem<'_, D>,
-    nodes: &[Vec<u32>],
+    resident: Option<&dyn Resident<D>>,
+    block: &Block<D>,
     step: Option<(u64, Foresight<'_, Error>)>,
-) -> Result<Fetched<D>> {
+) -> Result<Vec<Option<Loaded<D>>>> {
     let Problem { context, dataset, device, inputs, .. } = problem;
-    let features = inputs.load(*device, context.ranks().parts_ahead(dataset), nodes, step)?;
-    let borrows = problem.owners().is_some() && features.iter().any(Option::is_none);
-    Ok(Fetched { features, nodes: if borrows { nodes.to_vec() } else { Vec::new() } })
+    let (parts, types) = (context.ranks().parts_ahead(dataset), 0..block.nodes.len());
+    if let Some(resident) = resident.filter(|it| it.has_features()) {
+        let number = step.map(|it| it.0);
+        let fetch = |node_type: usize| {
+            let mut read = |nodes: &[u32]| {
+                let lists: Vec<_> =
+                    types.clone().map(|it| if it == node_type { nodes } else { &[] }).collect();
+                let mut unforeseen = |_| Ok(None);
+                let step = number.map(|it| (it, &mut unforeseen as _));
+                Ok(inputs
+                    .fetch(parts, &lists, step)?
+                    .swap_remove(node_type)
+                    .expect("it has features"))
+            };
+            resident.fetch(node_type, &block.nodes[node_type], &mut read).transpose()
+        };
+        return types.clone().map(fetch).collect();
+    }
+    let nodes =
+        block.nodes.iter().map(|it| device.read_index(it)).collect::<Result<Vec<_>, _>>()?;
+    let fetched =
+        inputs.fetch(parts, &nodes.iter().map(AsRef::as_ref).collect::<Vec<_>>(), step)?;
+    let load = |(node_type, rows): (usize, Option<_>)| {
+        rows.map(|(table, index)| Ok(device.load_rows(table, inputs.scaling(node_type), index)?))
+            .transpose()
+    };
+    fetched.into_iter().enumerate().map(load).collect()
 }
 
 impl<'a, D: Device> Trainer<'a, D> {
-    pub fn new(setup: &'a Setup<'a, D>) -> Result<Self> {
+    pub fn new(setup: &'a Setup<'a, D>) -> Result<Self>
+    where
+        D: Backend,
+    {
         let (problem, settings) = (&setup.problem, setup.settings());
         let mut model = problem.zeroed_model()?;
         problem.context.ranks().patiently(|| model.initialize(problem.device, settings.seed))?;
         let relations = 0..problem.graph.relations.len();
         let edge_counts: Vec<_> = relations.map(|it| problem.dataset.edge_count(it)).collect();
         let orders = Orders::for_batches(&model, settings.batch_size, &edge_counts);
-        let trainer = Self {
+        let mut trainer = Self {
             setup,
             adam: Adam::new(problem.device, &model, settings.lr, settings.weight_decay)?,
             workspace: Workspace::new(problem.device, &model, &orders)?,
             summands: Vec::new(),
+            resident: None,
             model,
             orders,
         };
-        share_memory(&trainer)?;
+        let (needed, ranks) = (share_memory(&trainer)?, problem.context.ranks());
+        trainer.resident = ranks.agree(ranks.patiently(|| D::place(setup, needed)))?;
         Ok(trainer)
+    }
+
+    /// The share that came from a GPU's caches since the last call: of rows, and of neighbourhoods.
+    pub fn take_gpu_hit_rates(&self) -> [Option<f64>; 2] {
+        self.resident.as_ref().map(|it| it.take_hits()).unwrap_or_default().map(hit_rate)
     }
 
     /// Takes the `steps`, which lie within one epoch, and calls `after` between them.
@@ -122,14 +161,16 @@ impl<'a, D: Device> Trainer<'a, D> {
                 .get_or_insert_with(|| Scout { setup, builder: builder(), epoch: None })
                 .input_nodes(step)
         };
-        let fetch = |step, reached: Reached<'_>| {
-            let fetched = fetch(problem, reached.nodes, Some((step, &mut &foresee)))?;
+        let resident = self.resident.clone();
+        let fetch = |step, block: &Block<D>| {
+            let fetched = fetch(problem, resident.as_deref(), block, Some((step, &mut &foresee)))?;
             let (seeds, mut targets) = (schedule.own(step % per_epoch), D::Buffer::default());
             let classes = problem.spec.schema.classes;
             problem.device.upload(&setup.objective.targets(seeds), classes, &mut targets)?;
             Ok((fetched, problem.inputs.take_hits(), targets))
         };
-        let loader = Loader::new(problem, &*sampler, &self.model, Some(&self.orders));
+        let loader = Loader::new(problem, &*sampler, &self.model, Some(&self.orders))
+            .with(resident.as_deref());
         let ahead = loader.for_each(
             steps,
             request,
@@ -162,10 +203,11 @@ impl<'a, D: Device> Trainer<'a, D> {
             first_layer: 0,
         };
         let (sampler, batches) = (sampler(setup), schedule.batches());
-        Loader::new(problem, &*sampler, &self.model, None).for_each(
+        let resident = self.resident.clone();
+        Loader::new(problem, &*sampler, &self.model, None).with(resident.as_deref()).for_each(
             0..batches,
             request,
-            |_, reached| fetch(problem, reached.nodes, None),
+            |_, block| fetch(problem, resident.as_deref(), block, None),
             |number, blocks, fetched| {
                 let logits = self.forward(blocks, fetched)?;
                 scorer.add(schedule.global(number), &logits, setup.task.labels());

@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use graphmill_dataset::{Scaling, Table};
 
 use crate::{
@@ -13,8 +15,8 @@ pub trait Device: Sync + Sized + 'static {
     type Buffer: Default + Send + Sync;
     /// A list of row numbers or node ids.
     type Index: Send + Sync;
-    /// A table of input features in their stored type.
-    type Features: Send + Sync;
+    /// A table of input features in their stored type. A clone shares its memory.
+    type Features: Clone + Send + Sync;
     /// The edges of one relation in one block.
     type Edges: Send + Sync;
 
@@ -35,6 +37,12 @@ pub trait Device: Sync + Sized + 'static {
 
     /// Takes over an index from the host.
     fn load_index(&self, index: Vec<u32>) -> Result<Self::Index>;
+
+    /// The entries of an index, on the host.
+    fn read_index<'a>(&self, index: &'a Self::Index) -> Result<Cow<'a, [u32]>>;
+
+    /// The bytes that are free in memory of its own; none if it reads the host's.
+    fn room(&self) -> u64;
 
     /// Makes a host table readable.
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<Self::Features>;

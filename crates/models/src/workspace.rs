@@ -138,6 +138,11 @@ impl<D: Device> Workspace<D> {
         Ok(&self.losses)
     }
 
+    /// What [`forward`](Self::forward) and [`loss`](Self::loss) last returned.
+    pub fn logits_and_losses(&self, model: &Model<D>) -> [&D::Buffer; 2] {
+        [&self.passes[model.depth() - 1].results[model.spec().schema.target], &self.losses]
+    }
+
     /// The gradient of each parameter after [`backward`](Self::backward). An embedding's has a row
     /// per input node of the batch, and an unused parameter's is empty.
     pub fn gradients(&mut self) -> &mut [D::Buffer] {

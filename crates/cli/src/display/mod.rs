@@ -44,6 +44,10 @@ fn hits(title: &str, rate: Option<f64>) -> String {
     rate.map_or(String::new(), |rate| format!("  {title} {:.0}%", 100.0 * rate))
 }
 
+fn gpu_hits([features, graph]: [Option<f64>; 2]) -> String {
+    hits("GPU feature hits", features) + &hits("GPU graph hits", graph)
+}
+
 fn exchanged(exchange: Exchange) -> String {
     let Exchange { sent_bytes, wait_seconds, remote_hit_rate, .. } = exchange;
     let hits = hits("remote cache hits", remote_hit_rate);
@@ -169,6 +173,7 @@ impl Display {
         );
         text += &(hits("cache hits: train", report.train_hit_rate)
             + &hits("valid", report.valid_hit_rate));
+        text += &gpu_hits([report.gpu_feature_hit_rate, report.gpu_graph_hit_rate]);
         text.extend(report.exchange.map(exchanged));
         if self.profile {
             let Profile { sample, load, wait, forward, backward, update, validate, save, .. } =
@@ -228,6 +233,7 @@ impl Display {
         );
         text.extend(peak_gib.map(|peak| format!(", peak memory {peak:.2} GiB")));
         text += &hits("cache hits", benchmark.hit_rate);
+        text += &gpu_hits([benchmark.gpu_feature_hit_rate, benchmark.gpu_graph_hit_rate]);
         text.extend(
             benchmark
                 .exchange

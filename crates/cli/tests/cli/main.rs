@@ -2,6 +2,8 @@
 
 mod damage;
 mod downloads;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod graphs;
 mod import;
 mod info;

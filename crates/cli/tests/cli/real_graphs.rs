@@ -8,7 +8,7 @@ use crate::sandbox::Sandbox;
 const REFERENCE: &str =
     "--hidden 64 --num-neighbors 10,10 --dropout 0.5 --lr 0.01 --weight-decay 5e-4 --epochs 30";
 
-fn with_graph(name: &str) -> Option<Sandbox> {
+pub fn with_graph(name: &str) -> Option<Sandbox> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(name);
     if !folder.is_dir() {
         eprintln!("skipped: {} is absent", folder.display());

@@ -146,3 +146,24 @@ fn each_command_has_an_example_and_is_completed() {
         assert!(script.contains(command));
     }
 }
+
+#[test]
+fn the_flags_of_a_gpu_are_refused_without_one() {
+    let sandbox = Sandbox::with(&Papers::new(50));
+    for (flags, cause) in [
+        ("--precision bf16", "needs a GPU"),
+        ("--features-on pinned", "needs a GPU"),
+        ("--graph-on gpu", "needs a GPU"),
+        ("--gpu-cache-size 1", "needs a GPU"),
+        ("--gpu-memory 1", "needs a GPU"),
+        ("--device tpu", "cuda[:N]"),
+        ("--device cpu:1", "cuda[:N]"),
+        ("--device cpu --mode cuda-cuda-cuda", "contradicts"),
+        ("--device cuda:1 --gpus 2", "a GPU of its own"),
+    ] {
+        sandbox.fails(&format!("train data {flags}"), 2, &[cause]);
+    }
+    if cfg!(not(feature = "gpu")) {
+        sandbox.fails("train data --device cuda", 2, &["built without GPUs", "--features gpu"]);
+    }
+}

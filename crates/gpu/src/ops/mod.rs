@@ -16,6 +16,8 @@ mod product;
 mod rows;
 mod tiles;
 
+use std::borrow::Cow;
+
 use graphmill_dataset::{Scaling, Table};
 use graphmill_kernels::{
     Activation, AdamStep, AttentionGradient, Combine, Device, Loss, Result, Rows, WeightGradient,
@@ -72,6 +74,17 @@ impl Device for Gpu {
 
     fn load_index(&self, index: Vec<u32>) -> Result<Index> {
         Ok(Index { words: self.send_slice(&index)?, on_host: Some(index) })
+    }
+
+    fn read_index<'a>(&self, index: &'a Index) -> Result<Cow<'a, [u32]>> {
+        index
+            .on_host
+            .as_deref()
+            .map_or_else(|| index.download(self).map(Cow::from), |it| Ok(it.into()))
+    }
+
+    fn room(&self) -> u64 {
+        self.free_memory().unwrap_or(0)
     }
 
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<Features> {

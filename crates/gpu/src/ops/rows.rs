@@ -88,6 +88,12 @@ pub struct Features {
     format: Format,
 }
 
+impl Clone for Features {
+    fn clone(&self) -> Self {
+        self.format.of(self.table.shared())
+    }
+}
+
 impl Features {
     /// The number of buffers that the table spans.
     pub fn buffers(&self) -> usize {

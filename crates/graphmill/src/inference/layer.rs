@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use graphmill_dataset::NodeSet;
-use graphmill_kernels::{Device, Rows, Source};
+use graphmill_kernels::{Block, Device, Rows, Source};
 use graphmill_models::{LayerPass, Model, Reads};
 use graphmill_sample::{Draw, Fanout, Key, Purpose};
 
@@ -14,7 +14,7 @@ use super::layer_rows::{LayerRows, RowsWriter};
 use super::operand::Operand;
 use super::sweep::{self, SweepSampler};
 use crate::Result;
-use crate::batches::{Loader, Reached, Request};
+use crate::batches::{Loader, Request};
 use crate::inputs::Loaded;
 use crate::problem::Problem;
 
@@ -50,13 +50,20 @@ impl<'a, D: Device> Layer<'a, D> {
     }
 
     /// The input of a type, unless that is a parameter of the model.
-    fn input(&self, node_type: usize, is_for_sources: bool) -> Option<Operand<'a>> {
+    fn input(&self, node_type: usize, is_for_sources: bool) -> Option<Operand<'a, D>> {
         let computed = self.previous[node_type];
         let row_bytes = match computed {
             Some(_) => self.input_width(node_type) * size_of::<f32>(),
             None => self.problem.inputs.row_bytes(node_type)?,
         };
-        Some(Operand { node_type, is_for_sources, row_bytes, computed, swept: None })
+        Some(Operand {
+            node_type,
+            is_for_sources,
+            row_bytes,
+            computed,
+            swept: None,
+            on_device: None,
+        })
     }
 
     /// Multiplies each source by the weights that come before its sum, once for all its edges.
@@ -132,7 +139,7 @@ impl<'a, D: Device> Layer<'a, D> {
             pass.prepared_shapes(self.model),
         );
         // The input of each type, and then what has been projected.
-        let operands = || -> Vec<Option<Operand<'_>>> {
+        let operands = || -> Vec<Option<Operand<'_, D>>> {
             let inputs = reads
                 .iter()
                 .enumerate()
@@ -141,7 +148,14 @@ impl<'a, D: Device> Layer<'a, D> {
                 let ((node_type, width), rows) = shape.zip(rows.as_ref())?;
                 let (row_bytes, computed) =
                     (width * size_of::<f32>(), Some((rows, &self.sources[node_type])));
-                Some(Operand { node_type, is_for_sources: true, row_bytes, computed, swept: None })
+                Some(Operand {
+                    node_type,
+                    is_for_sources: true,
+                    row_bytes,
+                    computed,
+                    swept: None,
+                    on_device: None,
+                })
             });
             inputs.chain(projected).collect()
         };
@@ -164,7 +178,7 @@ impl<'a, D: Device> Layer<'a, D> {
             operands().iter().flatten().any(|it| it.is_for_sources && it.owners(problem).is_some());
         let mut sweep = |first: usize| {
             if swept_bytes.iter().all(|&bytes| bytes == 0) {
-                let operands = (&operands()[..], SweepSampler::default());
+                let operands = (operands(), SweepSampler::default());
                 self.compute(&mut pass, &chunks, 0..chunks.len(), operands, sink)?;
                 return Ok(chunks.len());
             }
@@ -172,8 +186,7 @@ impl<'a, D: Device> Layer<'a, D> {
             let (range, sets) = next_sweep(&chunks, first, graph, &swept_bytes, self.sweep_memory);
             let mut operands = operands();
             let sampler = context.reading(|| sweep::load(problem, &mut operands, &sets))??;
-            self.compute(&mut pass, &chunks, range.clone(), (&operands, sampler), sink)?;
-            drop(operands);
+            self.compute(&mut pass, &chunks, range.clone(), (operands, sampler), sink)?;
             problem.inputs.release_buffers();
             Ok(range.end)
         };
@@ -199,10 +212,12 @@ impl<'a, D: Device> Layer<'a, D> {
         pass: &mut LayerPass<D>,
         chunks: &[Chunk<'_>],
         range: Range<usize>,
-        (operands, sampler): (&[Option<Operand<'_>>], SweepSampler<'_>),
+        (mut operands, sampler): (Vec<Option<Operand<'_, D>>>, SweepSampler<'_>),
         sink: Sink<'_, D>,
     ) -> Result {
         let Self { problem, model, .. } = *self;
+        let mut sources = operands.iter_mut().flatten().filter(|it| it.is_for_sources);
+        problem.context.compute(|| sources.try_for_each(|it| it.keep_on_device(problem)))?;
         let request = |item: u64| Request {
             node_type: chunks[item as usize].node_type,
             seeds: chunks[item as usize].nodes,
@@ -211,15 +226,15 @@ impl<'a, D: Device> Layer<'a, D> {
             fanouts: self.fanouts,
             first_layer: self.number,
         };
-        let load = |_, reached: Reached<'_>| -> Result<Vec<_>> {
-            let load = |it: &Operand<'_>| {
-                let nodes = &reached.nodes[it.node_type];
+        let load = |_, block: &Block<D>| -> Result<Vec<_>> {
+            let load = |it: &Operand<'_, D>| {
+                let nodes = &problem.device.read_index(&block.nodes[it.node_type])?;
                 it.load(
                     problem,
                     if it.is_for_sources {
                         nodes
                     } else {
-                        &nodes[..reached.destinations[it.node_type]]
+                        &nodes[..block.destinations[it.node_type]]
                     },
                 )
             };

@@ -34,7 +34,7 @@ impl Sampler for SweepSampler<'_> {
 /// Brings into memory, for those of `operands` that are swept, the rows of `sources`: a set per type.
 pub(super) fn load<'a, D: Device>(
     problem: &Problem<'_, D>,
-    operands: &mut [Option<Operand<'a>>],
+    operands: &mut [Option<Operand<'a, D>>],
     sources: &'a [NodeSet],
 ) -> Result<SweepSampler<'a>> {
     for it in operands.iter_mut().flatten().filter(|it| it.is_swept(problem)) {

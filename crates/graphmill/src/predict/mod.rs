@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 
 use graphmill_dataset::NodeSet;
 use graphmill_dataset::durable::StagedFile;
-use graphmill_kernels::{Cpu, Device};
+use graphmill_kernels::Device;
 use graphmill_models::Model;
 use serde_json::json;
 
 use self::rows::{Layout, RowWriter};
 use crate::data::Data;
+use crate::hardware::{check_for_inference, on_device};
 use crate::inference::{Inference, RowsWriter};
 use crate::problem::Problem;
 use crate::run::StoredRun;
@@ -83,10 +84,22 @@ pub fn predict(
         "the ",
         &json!({"prediction": format!("{:?}", options.prediction).to_lowercase()}),
     )?;
-    let (kind, run, device) = (FileKind::of(out)?, StoredRun::open(context, run)?, Cpu::default());
+    check_for_inference(context)?;
+    let (kind, run) = (FileKind::of(out)?, StoredRun::open(context, run)?);
+    on_device!(context, |device| predict_on(context, device, &run, (out, kind), options))
+}
+
+fn predict_on<D: Device>(
+    context: &Context,
+    device: &D,
+    run: &StoredRun,
+    (out, kind): (&Path, FileKind),
+    options: &PredictOptions,
+) -> Result<usize> {
+    let ranks = context.ranks();
     let data = run.open_data(context, options.data.as_deref())?;
     ranks.on_first(|| check_destination(out, &data, options.ids.as_deref()))?;
-    let predictor = Predictor::new(context, &device, &run, &data, options.prediction)?;
+    let predictor = Predictor::new(context, device, run, &data, options.prediction)?;
     let (layout, nodes) = (&predictor.layout, predictor.layout.nodes);
     let wanted = ranks.on_first(|| match &options.ids {
         Some(path) => ranks.patiently(|| id_list::read(path, nodes)),
@@ -123,17 +136,10 @@ pub fn predict_in_memory(
     ids: Option<&[String]>,
     prediction: Prediction,
 ) -> Result<Vec<u8>> {
-    let (run, device, mut bytes) = (StoredRun::open(context, run)?, Cpu::default(), Vec::new());
+    let run = StoredRun::open(context, run)?;
     let data = run.open_data(context, data)?;
-    let predictor = Predictor::new(context, &device, &run, &data, prediction)?;
-    let (layout, nodes) = (&predictor.layout, predictor.layout.nodes);
-    let wanted = match ids {
-        Some(ids) => id_list::find(ids, nodes, |_, problem| Error::usage(problem))?,
-        None => (0..nodes.count).collect(),
-    };
-    let writer = npy_file::Writer::new(&mut bytes, "memory".as_ref(), layout, wanted.len())?;
-    predictor.write(&wanted, Some(Box::new(writer)))?;
-    Ok(bytes)
+    on_device!(context, |device| Predictor::new(context, device, &run, &data, prediction)?
+        .into_npy(ids))
 }
 
 struct Predictor<'a, D: Device> {
@@ -163,6 +169,17 @@ impl<'a, D: Device> Predictor<'a, D> {
         let layout =
             Layout::new(&run.record, &data.dataset, target, prediction, model.width(layers - 1))?;
         Ok(Self { problem, model, layers, layout })
+    }
+
+    fn into_npy(self, ids: Option<&[String]>) -> Result<Vec<u8>> {
+        let (layout, mut bytes) = (&self.layout, Vec::new());
+        let wanted = match ids {
+            Some(ids) => id_list::find(ids, layout.nodes, |_, problem| Error::usage(problem))?,
+            None => (0..layout.nodes.count).collect(),
+        };
+        let writer = npy_file::Writer::new(&mut bytes, "memory".as_ref(), layout, wanted.len())?;
+        self.write(&wanted, Some(Box::new(writer)))?;
+        Ok(bytes)
     }
 
     /// Gives `writer` a row for each of `wanted`, in that order. Only rank 0 has one.

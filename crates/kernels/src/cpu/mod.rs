@@ -19,6 +19,8 @@ mod rows;
 mod sparse;
 mod tiles;
 
+use std::borrow::Cow;
+
 use graphmill_dataset::{Scaling, Table};
 use pulp::Arch;
 
@@ -105,6 +107,14 @@ impl Device for Cpu {
 
     fn load_index(&self, index: Vec<u32>) -> Result<Vec<u32>> {
         Ok(index)
+    }
+
+    fn read_index<'a>(&self, index: &'a Vec<u32>) -> Result<Cow<'a, [u32]>> {
+        Ok(index.into())
+    }
+
+    fn room(&self) -> u64 {
+        0
     }
 
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<rows::Features> {

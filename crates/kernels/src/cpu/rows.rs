@@ -13,7 +13,7 @@ use crate::{Result, Rows, Source};
 pub(super) const ROWS_AHEAD: usize = 32;
 
 /// Input features, left where they are.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Features {
     table: Table,
     scaling: Option<Scaling>,

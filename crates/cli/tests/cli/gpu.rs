@@ -1,0 +1,181 @@
+//! Training and inference on a GPU, against the CPU. Without a driver these tests fail.
+
+use graphmill_testing::mpi::Launcher;
+use graphmill_testing::{Features, Papers};
+
+use crate::ranks::{assert_close, with_parts};
+use crate::sandbox::{Sandbox, assert_same_cells};
+
+const SMALL: &str = "--hidden 32 --num-neighbors 4,4 --batch-size 64";
+
+fn gpu() -> &'static str {
+    match std::env::var_os("GRAPHMILL_TEST_CUDA") {
+        Some(_) => "--device cuda",
+        None if cfg!(target_os = "macos") => "--device metal",
+        None => "--device vulkan",
+    }
+}
+
+/// Asserts that the losses of two runs agree within 1e-3, and their scores but for one node in twenty.
+#[track_caller]
+fn assert_alike(sandbox: &Sandbox, [found, expected]: [&str; 2]) {
+    let [theirs, ours] = [found, expected].map(|run| sandbox.metrics(run));
+    assert_eq!(theirs.len(), ours.len());
+    for (theirs, ours) in theirs.iter().zip(&ours) {
+        for (key, tolerance) in [("loss", 1e-3), ("valid", 0.05), ("test", 0.05)] {
+            let [a, b] = [theirs, ours].map(|it| it[key].as_f64().unwrap_or(-1.0));
+            assert!((a - b).abs() <= tolerance, "{found}: {theirs}, expected {ours}");
+        }
+    }
+}
+
+fn check_recipe(recipe: &str, typed: bool) {
+    let sandbox = Sandbox::with(&Papers { typed, citations: 24, ..Papers::new(60) });
+    // An epoch is one step, so each step's loss is compared. Adam's first moment is the gradient.
+    let flags = format!("train data --recipe {recipe} --eval-every 0 --no-test --resume");
+    for epochs in [1, 20] {
+        sandbox.ok(&format!("{flags} --epochs {epochs} --out cpu"));
+        sandbox.ok(&format!("{flags} --epochs {epochs} --out gpu {}", gpu()));
+        if epochs == 1 {
+            assert_close(&sandbox, ["gpu", "cpu"], "exp_avg/", 1e-4);
+        }
+    }
+    assert_alike(&sandbox, ["gpu", "cpu"]);
+}
+
+#[test]
+fn sage_has_the_gradients_and_losses_of_the_cpu() {
+    check_recipe("sage", false);
+}
+
+#[test]
+fn so_has_sage_wide() {
+    check_recipe("sage-wide", false);
+}
+
+#[test]
+fn so_has_gcn() {
+    check_recipe("gcn", false);
+}
+
+#[test]
+fn so_has_gat() {
+    check_recipe("gat", false);
+}
+
+#[test]
+fn so_has_rgcn() {
+    check_recipe("rgcn", true);
+}
+
+#[test]
+fn placement_and_caches_change_no_bit() {
+    let sandbox =
+        Sandbox::with(&Papers { typed: true, features: Features::Raw, ..Papers::new(300) });
+    let flags = format!("train data {SMALL} --epochs 1 --eval sampled --no-test");
+    sandbox.ok(&format!("{flags} --mode cpu-cpu-cpu --out cpu"));
+    sandbox
+        .ok(&format!("{flags} {} --out auto", gpu()))
+        .says("the graph on the GPU, the features on the GPU");
+    assert_alike(&sandbox, ["auto", "cpu"]);
+    let caches = "--gpu-cache-size 8KiB --num-gpu-cached-edges 900 --gpu-graph-caching-threshold 2";
+    for (run, (placement, words)) in [
+        ("--mode cpu-cpu-cuda", "the graph on the host, the features on the host"),
+        ("--mode cpu-pinned-cuda", "the graph on the host, the features pinned"),
+        ("--mode cuda-pinned-cuda", "the graph on the GPU, the features pinned"),
+        ("--gpu-memory 64MiB", "the graph on the host, the features on the host"),
+        (&format!("--mode pinned-pinned-cuda {caches}"), "the graph pinned, the features pinned"),
+        (&format!("--cpu-cache-size 16KiB {caches}"), "the graph pinned, the features on disk"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let printed = sandbox.ok(&format!("{flags} {} {placement} --out {run}", gpu()));
+        sandbox.assert_same_run(&run.to_string(), "auto");
+        for key in ["gpu_feature_hit_rate", "gpu_graph_hit_rate"] {
+            let rate = printed.says(words).lines[0][key].as_f64();
+            assert_eq!(
+                rate.is_some_and(|it| it > 0.0 && it < 1.0),
+                placement.contains(caches),
+                "{placement}: {key} {rate:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_checkpoint_and_its_embeddings_move_between_the_cpu_and_the_gpu() {
+    let sandbox = Sandbox::with(&Papers { typed: true, ..Papers::new(200) });
+    let flags = format!("train data {SMALL} --featureless embedding --embedding-dim 12 --resume");
+    sandbox.ok(&format!("{flags} --epochs 3 --out cpu"));
+    for (epochs, device) in [(1, ""), (2, gpu()), (3, "")] {
+        sandbox.ok(&format!("{flags} --epochs {epochs} {device} --out moved"));
+    }
+    assert_alike(&sandbox, ["moved", "cpu"]);
+    sandbox.ok("predict cpu --probabilities --out cpu.csv");
+    sandbox.ok(&format!("predict cpu --probabilities --out gpu.csv {}", gpu()));
+    assert_same_cells(&sandbox.table("gpu.csv").concat(), &sandbox.table("cpu.csv").concat());
+}
+
+#[test]
+fn two_ranks_follow_one_cpu_with_the_whole_graph_or_on_parts() {
+    let Some(mpi) = Launcher::mpich() else { return };
+    let sandbox = with_parts(&Papers { typed: true, ..Papers::new(200) }, &[2]);
+    let flags = format!("{SMALL} --featureless embedding --embedding-dim 12 --epochs 2");
+    sandbox.ok(&format!("train data {flags} --out cpu"));
+    for (data, cache) in [("data", "--gpus 2"), ("parts-2", "--gpu-cache-size 4KiB")] {
+        sandbox.ok_on(&mpi, 2, &format!("train {data} {flags} {} {cache} --out run-{data}", gpu()));
+        assert_alike(&sandbox, [&format!("run-{data}"), "cpu"]);
+        assert_close(&sandbox, [&format!("run-{data}"), "cpu"], "exp_avg/", 1e-3);
+    }
+}
+
+#[test]
+fn what_a_gpu_cannot_do_is_refused_with_the_way_out() {
+    let sandbox = Sandbox::with(&Papers::new(2000));
+    for (flags, status, causes) in [
+        (":99", 1, &["no device", ":0 ("][..]),
+        (" --gpu-memory 256KiB", 1, &["out of memory", "--batch-size"]),
+        (" --gpus 1000", 2, &["--gpus", "doctor"]),
+        (" --features-on gpu --gpu-cache-size 1", 2, &["--gpu-cache-size"]),
+        (" --graph-on cpu --num-gpu-cached-edges 9", 2, &["--graph-on pinned"]),
+        (" --gpu-cache-size 1 --cache-policy lookahead", 2, &["lookahead"]),
+    ] {
+        sandbox.fails(&format!("train data {}{flags}", gpu()), status, causes);
+    }
+    let without_drivers = |words| {
+        let mut command = sandbox.command(words);
+        let command = command.env("VK_ICD_FILENAMES", "/none").env("CUDA_VISIBLE_DEVICES", "");
+        let output = command.output().unwrap();
+        (output.status.code(), String::from_utf8(output.stderr).unwrap())
+    };
+    for words in [
+        "train data --device vulkan",
+        "train data --device cuda",
+        "train data --device xpu",
+        "train data --gpus all",
+    ] {
+        let (status, message) = without_drivers(words);
+        assert!(status == Some(1) && message.contains("--device cpu"), "{words}: {message}");
+    }
+}
+
+#[test]
+fn the_self_test_passes_and_auto_takes_no_software_driver() {
+    let sandbox = Sandbox::with(&Papers::new(50));
+    let printed = sandbox.ok("doctor --self-test");
+    assert!(printed.last()["test"].as_str().unwrap().contains("agrees with the CPU"));
+    let found = printed.lines[0].to_string();
+    let has_real = ["discrete", "integrated", "virtual"].iter().any(|it| found.contains(it));
+    let notes = sandbox.ok("train data --device auto --max-steps 1").notes;
+    assert_eq!(notes.contains("device    the CPU"), !has_real, "{found}\n{notes}");
+}
+
+#[test]
+fn cora_trains_to_the_accuracy_of_the_cpu() {
+    let Some(sandbox) = crate::real_graphs::with_graph("cora") else { return };
+    let flags =
+        "train graph --model gcn --hidden 16 --num-neighbors 5,5 --epochs 15 --eval-every 0";
+    let [on_cpu, on_gpu] = ["", gpu()].map(|it| sandbox.ok(&format!("{flags} {it}")).test_score());
+    assert!(on_cpu > 0.75 && (on_gpu - on_cpu).abs() <= 0.005, "{on_gpu} against {on_cpu}");
+}

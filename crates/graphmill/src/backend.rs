@@ -1,0 +1,60 @@
+//! What training needs of a device beyond its arithmetic.
+
+use std::sync::Arc;
+
+use graphmill_dataset::Table;
+use graphmill_features::Hits;
+use graphmill_kernels::{Block, Cpu, Device};
+
+use crate::Result;
+use crate::batches::Request;
+use crate::inputs::Loaded;
+use crate::setup::Setup;
+
+/// Reads on the host the rows of some nodes: a table, and where each is in it.
+pub(crate) type HostRows<'a> = &'a mut dyn FnMut(&[u32]) -> Result<(Table, Vec<u32>)>;
+
+/// What one run keeps in a device's own memory, or has that device read from the host's.
+pub(crate) trait Resident<D: Device>: Send + Sync {
+    /// The blocks of a batch, if they are sampled on the device.
+    fn sample(&self, request: &Request<'_>) -> Option<Result<Vec<Block<D>>>>;
+
+    /// Whether batches get their features from [`fetch`](Self::fetch).
+    fn has_features(&self) -> bool;
+
+    /// The rows of `nodes`, if their type has features. What only the host can get comes from `read`.
+    fn fetch(
+        &self,
+        node_type: usize,
+        nodes: &D::Index,
+        read: HostRows<'_>,
+    ) -> Option<Result<Loaded<D>>>;
+
+    /// Those of the caches of features and of neighbourhoods, since the last call.
+    fn take_hits(&self) -> [Hits; 2];
+
+    /// Adds up all ranks' `gradients` from device to device, or returns `false` if it cannot.
+    fn sum(&self, gradients: &mut [&mut D::Buffer]) -> Result<bool>;
+}
+
+/// A device that a run can be placed on.
+pub(crate) trait Backend: Device {
+    /// What it is, for people.
+    fn name(&self) -> String;
+
+    /// Puts the graph and the features where they are to be, leaving room for `needed` bytes.
+    fn place<'a>(
+        setup: &'a Setup<'a, Self>,
+        needed: u64,
+    ) -> Result<Option<Arc<dyn Resident<Self> + 'a>>>;
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> String {
+        self.instruction_set().into()
+    }
+
+    fn place<'a>(_: &'a Setup<'a, Self>, _: u64) -> Result<Option<Arc<dyn Resident<Self> + 'a>>> {
+        Ok(None)
+    }
+}

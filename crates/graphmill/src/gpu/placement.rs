@@ -1,0 +1,207 @@
+//! Where a run on a GPU keeps its graph and its features.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use graphmill_dataset::{Size, Table};
+use graphmill_features::Hits;
+use graphmill_gpu::{
+    Gpu, GpuFeatures, GpuSampler, GraphCache, Index, Kind, Matrix, Method, Placement,
+};
+use graphmill_kernels::{Block, Weighting};
+
+use crate::backend::{Backend, HostRows, Resident};
+use crate::batches::{Request, labor};
+use crate::inputs::Loaded;
+use crate::problem::Problem;
+use crate::setup::Setup;
+use crate::{Error, FeaturesOn, GraphOn, Result};
+
+struct Placed<'a> {
+    problem: &'a Problem<'a, Gpu>,
+    sampler: Option<GpuSampler<'a>>,
+    /// Per node type; empty if the host fetches whole batches.
+    features: Vec<Option<GpuFeatures<'a>>>,
+    /// Whether the host must be asked for the rows that the cache lacks.
+    is_indirect: bool,
+}
+
+fn in_words(placement: Placement) -> &'static str {
+    match placement {
+        Placement::Cpu => "on the host",
+        Placement::Pinned => "pinned",
+        Placement::Gpu => "on the GPU",
+    }
+}
+
+/// The places of the graph and of the features. Of what is left to choose, the graph goes to the
+/// GPU first if it fits in `room`, since it is read more per byte.
+fn choose(problem: &Problem<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
+    let (storage, on_parts) = (problem.context.storage(), problem.parts().is_some());
+    let graph = match storage.graph_on.unwrap_or(GraphOn::Auto) {
+        GraphOn::Cpu if storage.num_gpu_cached_edges.is_some() => {
+            return Err(Error::usage(
+                "--num-gpu-cached-edges is for sampling on the GPU; use --graph-on pinned",
+            ));
+        }
+        GraphOn::Cpu => Some(Placement::Cpu),
+        GraphOn::Pinned => Some(Placement::Pinned),
+        GraphOn::Gpu => Some(Placement::Gpu),
+        _ if storage.num_gpu_cached_edges.is_some() => Some(Placement::Pinned),
+        _ => on_parts.then_some(Placement::Cpu),
+    };
+    let stays = on_parts || problem.inputs.is_on_disk() || storage.gpu_cache_size.is_some();
+    let features = match storage.features_on.unwrap_or(FeaturesOn::Auto) {
+        FeaturesOn::Pinned => Some(Placement::Pinned),
+        FeaturesOn::Gpu => Some(Placement::Gpu),
+        FeaturesOn::Auto if !stays => None,
+        _ => Some(Placement::Cpu),
+    };
+    if on_parts && [graph, features] != [Some(Placement::Cpu); 2] {
+        return Err(Error::usage(
+            "a part serves the other ranks from the host, so its graph and features cannot be pinned \
+             or on the GPU; --gpu-cache-size keeps rows there",
+        ));
+    }
+    let tables = problem.inputs.tables();
+    let sizes = [
+        GpuSampler::bytes_for(&problem.graph),
+        tables.iter().flatten().map(GpuFeatures::bytes_for).sum(),
+    ];
+    let wishes = [(graph, sizes[0]), (features, sizes[1])];
+    let cached = storage
+        .gpu_cache_size
+        .unwrap_or(0)
+        .saturating_add(storage.num_gpu_cached_edges.unwrap_or(0).saturating_mul(4));
+    let given: u64 = wishes.iter().filter(|it| it.0 == Some(Placement::Gpu)).map(|it| it.1).sum();
+    room = room.saturating_sub(given).saturating_sub(cached);
+    Ok(wishes.map(|(wish, size)| {
+        wish.unwrap_or_else(|| match room.checked_sub(size) {
+            Some(left) => {
+                room = left;
+                Placement::Gpu
+            }
+            None => Placement::Cpu,
+        })
+    }))
+}
+
+impl Backend for Gpu {
+    fn name(&self) -> String {
+        self.info().to_string()
+    }
+
+    fn place<'a>(
+        setup: &'a Setup<'a, Self>,
+        needed: u64,
+    ) -> Result<Option<Arc<dyn Resident<Self> + 'a>>> {
+        let (problem @ Problem { context, device: gpu, inputs, .. }, storage) =
+            (&setup.problem, setup.problem.context.storage());
+        // The driver and the gaps in the pools take some. Any GPU but a discrete one uses the host's.
+        let own = gpu.free_memory().map_or(u64::MAX, |bytes| bytes / 10 * 8);
+        let shared =
+            (gpu.info().kind != Kind::Discrete).then(|| inputs.spare_memory(context).bytes / 2);
+        let [graph, features] =
+            choose(problem, own.min(shared.unwrap_or(own)).saturating_sub(needed))?;
+
+        let threshold = storage.gpu_graph_caching_threshold.unwrap_or(NonZeroU32::MIN);
+        let cache = storage
+            .num_gpu_cached_edges
+            .filter(|&it| it > 0)
+            .map(|edges| GraphCache { edges, threshold });
+        let method = labor(setup.settings()).map_or(Method::Neighbor, Method::Labor);
+        let with_degrees = problem.spec.architecture.weighting() == Weighting::Degree;
+        let new_sampler =
+            || GpuSampler::new(gpu, &problem.graph, graph, cache, method, with_degrees);
+        let sampler = (graph != Placement::Cpu).then(|| context.compute(new_sampler)).transpose();
+
+        let (tables, cache_bytes) = (inputs.tables(), storage.gpu_cache_size.unwrap_or(0));
+        if storage.gpu_cache_size.is_some() && tables.iter().all(Option::is_none) {
+            return Err(Error::usage(
+                "--gpu-cache-size has no effect: the data set has no features",
+            ));
+        }
+        let size = |node_type: usize, table: &Table| {
+            u128::from(problem.graph.node_counts[node_type]) * table.row_bytes() as u128
+        };
+        let total: u128 = tables
+            .iter()
+            .enumerate()
+            .filter_map(|(it, table)| Some(size(it, table.as_ref()?)))
+            .sum();
+        let place = |(node_type, table): (usize, Option<Table>)| {
+            let place = |table: Table| {
+                // Each type's share of the cache is its share of the features. No rank's may be none.
+                let share =
+                    (u128::from(cache_bytes) * size(node_type, &table)).div_ceil(total.max(1));
+                GpuFeatures::new(gpu, table, inputs.scaling(node_type), features, share as u64)
+            };
+            table.map(place).transpose()
+        };
+        let is_placed = features != Placement::Cpu || cache_bytes > 0;
+        let placed = tables.into_iter().enumerate().filter(|_| is_placed);
+        let placed = Placed {
+            problem,
+            sampler: sampler.map_err(|it| explain(problem, it))?,
+            features: context.compute(|| placed.map(place).collect::<Result<_, _>>())?,
+            is_indirect: inputs.is_on_disk() || problem.parts().is_some(),
+        };
+
+        let cached = if cache_bytes > 0 {
+            format!(", with {} of them cached", Size(cache_bytes))
+        } else {
+            String::new()
+        };
+        let place = if inputs.is_on_disk() { "on disk" } else { in_words(features) };
+        context
+            .note(format!("placement the graph {}, the features {place}{cached}", in_words(graph)));
+        Ok(Some(Arc::new(placed)))
+    }
+}
+
+fn explain(problem: &Problem<'_, Gpu>, error: graphmill_gpu::Error) -> Error {
+    match error {
+        graphmill_gpu::Error::Sample(error) => Error::from_sampling(error, problem.dataset),
+        error => error.into(),
+    }
+}
+
+impl Resident<Gpu> for Placed<'_> {
+    fn sample(&self, request: &Request<'_>) -> Option<Result<Vec<Block<Gpu>>>> {
+        let Request { node_type, seeds, draw, fanouts, .. } = *request;
+        let (gpu, weighting) = (self.problem.device, self.problem.spec.architecture.weighting());
+        let blocks = self.sampler.as_ref()?.sample(node_type, seeds, fanouts, draw);
+        let blocks = blocks.map_err(|error| explain(self.problem, error));
+        Some(
+            blocks
+                .and_then(|it| it.into_iter().map(|it| Ok(it.prepare(gpu, weighting)?)).collect()),
+        )
+    }
+
+    fn has_features(&self) -> bool {
+        !self.features.is_empty()
+    }
+
+    fn fetch(
+        &self,
+        node_type: usize,
+        nodes: &Index,
+        read: HostRows<'_>,
+    ) -> Option<Result<Loaded<Gpu>>> {
+        let features = self.features[node_type].as_ref()?;
+        Some(match self.is_indirect {
+            true => features.fetch_from(nodes, read),
+            false => features.fetch(nodes).map_err(Error::from),
+        })
+    }
+
+    fn take_hits(&self) -> [Hits; 2] {
+        let mut features = Hits::default();
+        self.features.iter().flatten().for_each(|it| features += it.take_hits());
+        [features, self.sampler.as_ref().map(GpuSampler::take_hits).unwrap_or_default()]
+    }
+
+    fn sum(&self, _: &mut [&mut Matrix]) -> Result<bool> {
+        Ok(false)
+    }
+}

@@ -1,0 +1,133 @@
+//! Which device a command computes on, and opening it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use graphmill_kernels::Cpu;
+
+use crate::{Context, Error, Result, gpu};
+
+graphmill_dataset::choices! {
+    /// What the factors of a GPU's matrix products are rounded to. Sums are always `f32`.
+    Precision {
+        /// They are not rounded.
+        F32 = "f32",
+        /// To 11 significant bits.
+        Tf32 = "tf32",
+        /// To 8 significant bits.
+        Bf16 = "bf16",
+    }
+}
+
+/// A device, parsed from a name such as `cpu`, `auto`, `cuda`, `cuda:1`, `vulkan`, `xpu` or `metal`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DeviceName {
+    pub(crate) family: Family,
+    /// By default, this rank's place on its machine.
+    pub(crate) index: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Family {
+    #[default]
+    Cpu,
+    /// A real GPU if there is one, and else the CPU.
+    Auto,
+    /// A real GPU of any kind.
+    Gpu,
+    Cuda,
+    Vulkan,
+    /// An Intel GPU, through Vulkan.
+    Xpu,
+    Metal,
+}
+
+const FAMILIES: [(&str, Family); 7] = [
+    ("cpu", Family::Cpu),
+    ("auto", Family::Auto),
+    ("gpu", Family::Gpu),
+    ("cuda", Family::Cuda),
+    ("vulkan", Family::Vulkan),
+    ("xpu", Family::Xpu),
+    ("metal", Family::Metal),
+];
+
+impl FromStr for DeviceName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let expected = || {
+            format!("'{text}' is not cpu, auto, gpu, cuda[:N], vulkan[:N], xpu[:N] or metal[:N]")
+        };
+        let (name, index) = text.split_once(':').map_or((text, None), |it| (it.0, Some(it.1)));
+        let (_, family) = *FAMILIES.iter().find(|it| it.0 == name).ok_or_else(expected)?;
+        let index = index.map(str::parse).transpose().map_err(|_| expected())?;
+        match family {
+            Family::Cpu | Family::Auto | Family::Gpu if index.is_some() => Err(expected()),
+            _ => Ok(Self { family, index }),
+        }
+    }
+}
+
+impl fmt::Display for DeviceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(FAMILIES[self.family as usize].0)?;
+        self.index.map_or(Ok(()), |index| write!(f, ":{index}"))
+    }
+}
+
+pub(crate) enum Opened {
+    Cpu(Cpu),
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
+    Gpu(gpu::Gpu),
+}
+
+/// Evaluates `body`, which is generic over the device, on the one that a context names.
+macro_rules! on_device {
+    ($context:expr, |$device:ident| $body:expr) => {
+        match &$crate::hardware::open($context)? {
+            $crate::hardware::Opened::Cpu($device) => $body,
+            #[cfg(feature = "gpu")]
+            $crate::hardware::Opened::Gpu($device) => $body,
+            #[cfg(not(feature = "gpu"))]
+            $crate::hardware::Opened::Gpu(never) => match *never {},
+        }
+    };
+}
+pub(crate) use on_device;
+
+/// Opens the context's device on every rank. Only `auto` ever falls back, and it says so.
+pub(crate) fn open(context: &Context) -> Result<Opened> {
+    let (ranks, (name, precision)) = (context.ranks(), context.device());
+    let is_rounded = precision != Precision::F32;
+    let opened = (name.family != Family::Cpu).then(|| gpu::open(context)).transpose();
+    let opened = ranks.agree(opened)?.flatten();
+    // Ranks exchange in other ways on other kinds of device.
+    let kind = opened.as_ref().map_or("cpu".into(), gpu::api);
+    ranks.compare("--", &serde_json::json!({"device": kind, "precision": precision}))?;
+    if let Some(gpu) = opened {
+        return Ok(Opened::Gpu(gpu));
+    }
+    if name.family == Family::Auto {
+        context.note("device    the CPU: no GPU can be used here, and `graphmill doctor` says why");
+    }
+    let memory = context.storage().gpu_memory.map(|_| "--gpu-memory".into());
+    let flag = context
+        .storage()
+        .gpu_flag()
+        .or(memory)
+        .or(is_rounded.then(|| format!("--precision {precision}")));
+    match flag {
+        Some(flag) => Err(Error::usage(format!("{flag} needs a GPU; choose one with --device"))),
+        None => Ok(Opened::Cpu(Cpu::default())),
+    }
+}
+
+/// Refuses the flags that place training's batches, for a command that only infers.
+pub(crate) fn check_for_inference(context: &Context) -> Result {
+    context.storage().gpu_flag().map_or(Ok(()), |flag| {
+        Err(Error::usage(format!(
+            "{flag} is for training; exact inference copies what fits to the GPU by itself"
+        )))
+    })
+}
