@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from graphmill import _ingest, _native
+from graphmill import _ingest, _job, _native
 from graphmill._arrays import Array, Relation, table_array
 from graphmill._progress import Progress
 from graphmill._temporary import TemporaryFolder
@@ -24,9 +24,15 @@ class Dataset:
     Get one from `graphmill.open`, `from_arrays` or `from_pyg`. Processes that open the same folder
     share its memory, and pickling one passes only its path. Nodes are numbered from 0 within
     their type. Where a method takes a node type, the default is the labelled one, or the only one.
+
+    Of a graph in parts it is this rank's part. Counts, labels, splits and ids are then those of the
+    whole graph, and only a `Loader` gives features and edges.
     """
 
     def __init__(self, path: PathLike) -> None:
+        self._is_part = _job.is_parts(path)
+        if self._is_part:
+            _job.join()
         with Progress() as progress:
             self._native = _native.Dataset(Path(path), progress)
         self._info: dict[str, Any] = json.loads(self._native.info)
@@ -89,6 +95,8 @@ class Dataset:
         return cls.from_arrays(**_ingest.arguments_of_pyg(data) | arguments)
 
     def __reduce__(self) -> tuple[type[Dataset], tuple[Path]]:
+        if self._is_part:
+            raise TypeError("a part cannot be pickled: only its own rank can read it")
         return Dataset, (self.path,)
 
     def __deepcopy__(self, _: object) -> Dataset:
@@ -136,6 +144,7 @@ class Dataset:
 
     def features(self, node_type: str | None = None) -> Array | None:
         """The mapped, read-only features, if the type has any. bfloat16 is copied to float32."""
+        self._need_whole("features()")
         table = self._native.features(self._type_number(node_type))
         return None if table is None else table_array(table)
 
@@ -156,6 +165,7 @@ class Dataset:
 
     def edge_index(self, relation: Relation | None = None) -> NDArray[np.int64]:
         """A copy of a relation's edges as [2, edges], by destination. `e_id` is a column of it."""
+        self._need_whole("edge_index()")
         known = self.relations
         if relation not in known and not (relation is None and len(known) == 1):
             raise ValueError(f"relation must be one of {known}, not {relation!r}")
@@ -166,6 +176,13 @@ class Dataset:
     @property
     def _is_typed(self) -> bool:
         return (self.node_types, self.relations) != ([_ingest.ONLY_TYPE], [_ingest.ONLY_RELATION])
+
+    def _need_whole(self, what: str) -> None:
+        if self._is_part:
+            raise ValueError(
+                f"{what} needs the whole graph, and {self.path} is in parts; "
+                "read those with graphmill.Loader, or open the whole data set"
+            )
 
     def _place(self) -> Path:
         """Where the library can open this very graph again."""
@@ -186,7 +203,10 @@ class Dataset:
 
 
 def open(path: PathLike) -> Dataset:
-    """Open a data set, or any source or name that `graphmill import` knows, imported once."""
+    """Open a data set, or any source or name that `graphmill import` knows, imported once.
+
+    For the output of `graphmill partition`, every rank of `mpiexec` calls it and gets its own part.
+    """
     return Dataset(path)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from graphmill import _native
 from graphmill._arrays import Relation, whole_number
+from graphmill._job import Place
 
 
 def fanouts_by_hop(num_neighbors: Any, relations: Sequence[Relation]) -> list[list[int]]:
@@ -52,17 +54,28 @@ class Schedule:
 
     @classmethod
     def of(
-        cls, batch_size: int, shuffle: bool | None, drop_last: bool, distributed: bool
+        cls,
+        batch_size: int,
+        shuffle: bool | None,
+        drop_last: bool,
+        distributed: bool,
+        place: Place | None = None,
     ) -> Schedule:
         rank, ranks = 0, 1
-        if distributed:
+        if place:
+            rank, ranks = place.rank, place.ranks
+        elif distributed:
             group = sys.modules.get("torch.distributed")
             if group and group.is_available() and group.is_initialized():
                 rank, ranks = group.get_rank(), group.get_world_size()
+            elif copies := _native.launched_copies():
+                rank, ranks = copies
             elif "RANK" in os.environ and "WORLD_SIZE" in os.environ:
                 rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-            else:
-                raise ValueError("distributed=True needs torchrun, or init_process_group first")
+            elif not _ranks_on_machine():
+                raise ValueError(
+                    "distributed=True needs torchrun, mpiexec or srun, or init_process_group first"
+                )
         return cls(
             whole_number(batch_size, "batch_size", 1), bool(shuffle), bool(drop_last), rank, ranks
         )
@@ -73,19 +86,31 @@ def storage_settings(**given: object) -> dict[str, str]:
     return {key: str(value) for key, value in given.items() if value is not None}
 
 
-def thread_count(threads: int | None) -> int:
+def _ranks_on_machine() -> int | None:
+    """As the innermost launcher tells it. Slurm lists each machine's, like "4(x2),3"."""
+    counts = (re.match(r"[1-9]\d*", os.environ.get(name, "")) for name in LOCAL_SIZE_VARIABLES)
+    return next((int(count[0]) for count in counts if count), None)
+
+
+def thread_count(threads: int | None, place: Place | None = None) -> int:
     """By default, this process's share of the cores of its machine."""
     if threads is not None:
         return whole_number(threads, "threads", 1, 1024)
+    if place and place.cores:
+        return min(place.cores, MAX_DEFAULT_THREADS)
     cores = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
-    return max(
-        1, min(allowed, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), MAX_DEFAULT_THREADS)
-    )
+    return max(1, min(allowed, cores // (_ranks_on_machine() or 1), MAX_DEFAULT_THREADS))
 
 
 # Copying rows is bound by memory well before this, and the model needs cores too.
 MAX_DEFAULT_THREADS = 16
+LOCAL_SIZE_VARIABLES = (
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_STEP_TASKS_PER_NODE",
+)
 
 
 class EpochKeys:

@@ -43,6 +43,7 @@ def layerwise_inference(
             arrays.get("x") if x is None else x,
         )
     dataset = as_dataset(data)
+    dataset._need_whole("layerwise_inference")
     is_typed, first_type = dataset._is_typed, dataset.node_types[0]
     tables = x if x is None or isinstance(x, Mapping) else {first_type: x}
     tables = tables and {name: torch.as_tensor(it) for name, it in tables.items() if it is not None}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from graphmill import _native
+from graphmill import _job, _native
 from graphmill._arrays import (
     STORED_TYPES,
     Bytes,
@@ -26,6 +28,9 @@ from graphmill._epochs import (
     storage_settings,
     thread_count,
 )
+
+# By these the ranks tell whether they have begun an epoch of the same loader.
+_numbers_on_parts = itertools.count(1)
 
 
 @dataclass
@@ -84,6 +89,7 @@ class Loader(EpochLoader):
 
     Args:
         data: A `Dataset`, a path for `graphmill.open`, or a PyG object, which is copied to disk.
+            On parts, all ranks of `mpiexec` make the loader and begin each epoch together.
         num_neighbors: A fan-out per layer, from the seed nodes outwards; -1 is every neighbour.
             On a typed graph, it may be a dict with such a list per relation.
         nodes: The seed nodes: "train", "valid" or "test", a list, a mask, or None for all.
@@ -95,12 +101,17 @@ class Loader(EpochLoader):
             for "cpu", and otherwise move one batch ahead.
         seed: Fixes every epoch. By default each `iter()` draws from torch's generator, or from
             NumPy's if torch is not imported; with `distributed` the default is 0.
-        distributed: Share each batch among the ranks of torch.distributed or torchrun.
+        distributed: Share each batch among the ranks of torch.distributed, torchrun, mpiexec or
+            srun. By default, that is done on parts alone.
         threads: By default this process's share of the cores, up to 16.
         features_on: "cpu" reads rows from memory, "disk" from their files through a cache, and
             "auto" from memory if they fit there and no cache is asked for.
         cpu_cache_size: Like "512MiB"; a number is GiB. By default, a quarter of the free memory.
-        cache_policy: "lookahead" (the default), "sieve", "s3-fifo", "lru" or "clock".
+        cache_policy: "lookahead" (the default), "sieve", "s3-fifo", "lru" or "clock". On parts
+            there is no "lookahead", and the default is "s3-fifo".
+        remote_cache_size: On parts, room for the other ranks' rows that are most often sampled.
+        timeout: On parts, the seconds within which a dead or stalled rank ends the job. It holds
+            for the whole job from here on, and is 300 until it is given.
     """
 
     def __init__(
@@ -119,11 +130,13 @@ class Loader(EpochLoader):
         features: bool = True,
         device: Any = None,
         seed: int | None = None,
-        distributed: bool = False,
+        distributed: bool | None = None,
         threads: int | None = None,
         features_on: str = "auto",
         cpu_cache_size: float | str | None = None,
         cache_policy: str | None = None,
+        remote_cache_size: float | str | None = None,
+        timeout: float | None = None,
     ) -> None:
         if sampler not in ("neighbor", "labor"):
             raise ValueError(f"sampler must be 'neighbor' or 'labor', not {sampler!r}")
@@ -133,8 +146,14 @@ class Loader(EpochLoader):
         )
         if sampler != "labor" and labor != (False, 1):
             raise ValueError("layer_dependency and batch_dependency need sampler='labor'")
-        self._keys, self._threads = EpochKeys(seed, distributed), thread_count(threads)
-        schedule = Schedule.of(batch_size, shuffle, drop_last, distributed)
+        is_on_parts = data._is_part if isinstance(data, Dataset) else _job.is_parts(data)
+        if not is_on_parts and (remote_cache_size, timeout) != (None, None):
+            raise ValueError("remote_cache_size and timeout are for a graph in parts")
+        if is_on_parts and distributed is not None and not distributed:
+            raise ValueError("distributed cannot be False on parts, which all ranks read together")
+        place, distributed = _job.join(timeout) if is_on_parts else None, distributed or is_on_parts
+        self._keys, self._threads = EpochKeys(seed, distributed), thread_count(threads, place)
+        self._schedule = schedule = Schedule.of(batch_size, shuffle, drop_last, distributed, place)
         self._device = None
         if device is not None:
             import torch
@@ -144,18 +163,65 @@ class Loader(EpochLoader):
         self._dataset = dataset = as_dataset(data)
         self._type = dataset._type_number(node_type)
         self._has_labels = dataset.labelled_type == dataset.node_types[self._type]
+        tables = map(dataset._native.features, range(len(dataset.node_types) if features else 0))
+        self._tables = {number: table for number, table in enumerate(tables) if table is not None}
+        if remote_cache_size is not None and not self._tables:
+            raise ValueError("remote_cache_size has no effect: the loader reads no features")
+        seeds = seed_nodes(dataset, node_type, nodes)
+        fanouts = fanouts_by_hop(num_neighbors, dataset.relations)
+        meeting = None
+        if is_on_parts:
+            facts = _facts(
+                num_neighbors=fanouts if dataset._is_typed else [n for hop in fanouts for n in hop],
+                nodes=f"{len(seeds)} with the digest {_digest(seeds)}",
+                node_type=dataset.node_types[self._type],
+                batch_size=schedule.batch_size,
+                shuffle=schedule.shuffle,
+                drop_last=schedule.drop_last,
+                sampler=sampler,
+                layer_dependency=labor[0],
+                batch_dependency=labor[1],
+                features=bool(features),
+                seed=seed or 0,
+                remote_cache_size=remote_cache_size,
+                timeout=timeout and float(timeout),
+            )
+            meeting = facts, self._threads
         self._native = _native.Loader(
             _native.Graph.of_dataset(dataset._native),
-            (self._type, seed_nodes(dataset, node_type, nodes), None),
-            fanouts_by_hop(num_neighbors, dataset.relations),
+            (self._type, seeds, None),
+            fanouts,
             {"labor": labor if sampler == "labor" else None},
             schedule,
             storage_settings(
-                features_on=features_on, cpu_cache_size=cpu_cache_size, cache_policy=cache_policy
+                features_on=features_on,
+                cpu_cache_size=cpu_cache_size,
+                cache_policy=cache_policy,
+                remote_cache_size=remote_cache_size,
             ),
+            meeting,
         )
-        tables = map(dataset._native.features, range(len(dataset.node_types) if features else 0))
-        self._tables = {number: table for number, table in enumerate(tables) if table is not None}
+        self._number = next(_numbers_on_parts) if is_on_parts else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._number:
+            raise TypeError("a loader on parts cannot be pickled or copied; make another")
+        return super().__reduce__()
+
+    @property
+    def rank(self) -> int:
+        """This process among those that share the batches, from 0."""
+        return self._schedule.rank
+
+    @property
+    def world_size(self) -> int:
+        """The number of processes that share the batches."""
+        return self._schedule.ranks
+
+    @property
+    def remote_hit_rate(self) -> float | None:
+        """With `remote_cache_size`, the share of the latest pass's remote rows that were kept."""
+        return self._native.remote_hit_rate()
 
     def __iter__(self) -> Iterator[Batch]:
         columns = [
@@ -165,7 +231,9 @@ class Loader(EpochLoader):
         if self._has_labels:
             labels = self._dataset.labels()
             columns.append(("seeds", 0, as_bytes(labels), labels[:1].nbytes))
-        batches = map(self._batch, self._native.epoch(self._keys.next(), 0, columns, self._threads))
+        key = self._keys.next()
+        facts = _facts(loader=f"number {self._number}", epoch=key[1]) if self._number else None
+        batches = map(self._batch, self._native.epoch(key, 0, columns, self._threads, facts))
         if self._device is None:
             return batches
         from graphmill._transfer import one_ahead
@@ -210,6 +278,14 @@ class Loader(EpochLoader):
             y = raw["columns"][-1].view(stored.dtype).reshape(len(seeds), *stored.shape[1:])
             y = y.astype(np.int64 if stored.ndim == 1 else np.float32)
         return Batch(blocks, x, y, seeds, raw["loss_weight"])
+
+
+def _facts(**values: object) -> list[tuple[str, str]]:
+    return [(name, str(value)) for name, value in values.items()]
+
+
+def _digest(nodes: Any) -> str:
+    return hashlib.blake2b(np.ascontiguousarray(nodes).data, digest_size=6).hexdigest()
 
 
 def seed_nodes(dataset: Dataset, node_type: str | None, nodes: Any) -> Any:

@@ -12,9 +12,15 @@ __all__ = [
     "Graph",
     "Loader",
     "command_line",
+    "end_job",
+    "end_job_on_exit",
     "evaluate",
     "export",
+    "fail_job",
     "import_arrays",
+    "is_parts",
+    "join_job",
+    "launched_copies",
     "predict",
     "train",
 ]
@@ -28,8 +34,17 @@ _Array: TypeAlias = tuple[str, str, Sequence[int], _Bytes]
 _Observer: TypeAlias = Callable[[str], None]
 # Its folder, other data, and the threads.
 _Run: TypeAlias = tuple[Path, Path | None, int | None]
+# Names and values that must be the same on all ranks.
+_Facts: TypeAlias = Sequence[tuple[str, str]]
 
 VERSION: str
+
+def is_parts(path: Path) -> bool: ...
+def launched_copies() -> tuple[int, int] | None: ...
+def join_job(timeout: float | None) -> tuple[int, int, int | None]: ...
+def fail_job(message: str) -> None: ...
+def end_job(status: int) -> None: ...
+def end_job_on_exit() -> bool: ...
 
 @final
 class Dataset:
@@ -93,8 +108,10 @@ class Loader:
         sampling: dict[str, Any],
         schedule: object,
         storage: dict[str, str],
+        meeting: tuple[_Facts, int] | None = None,
     ) -> Loader: ...
     def hit_rate(self) -> float | None: ...
+    def remote_hit_rate(self) -> float | None: ...
     def __len__(self) -> int: ...
     def epoch(
         self,
@@ -102,6 +119,7 @@ class Loader:
         first: int,
         columns: Sequence[tuple[str, int, _Bytes, int]],
         threads: int,
+        facts: _Facts | None = None,
     ) -> Epoch: ...
 
 @type_check_only

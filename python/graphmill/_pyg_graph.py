@@ -185,6 +185,7 @@ class MappedGraph:
     """A graphmill data set, which has `x` and `y` and no other attribute."""
 
     def __init__(self, dataset: Dataset) -> None:
+        dataset._need_whole("NeighborLoader")
         self._dataset, self.is_typed = dataset, dataset._is_typed
         self.node_types, self.relations = dataset.node_types, dataset.relations
         self.counts = [dataset.num_nodes(name) for name in self.node_types]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from graphmill import _native
+from graphmill import _job, _native
 from graphmill._arrays import Array, as_array, is_tensor, whole_number
 from graphmill._dataset import Dataset, PathLike, as_dataset
 from graphmill._epochs import storage_settings
@@ -42,6 +42,14 @@ def _threads(threads: int | None) -> int | None:
     return None if threads is None else whole_number(threads, "threads", 1)
 
 
+def _refuse_parts(data: Any, command: str) -> None:
+    if data._is_part if isinstance(data, Dataset) else _job.is_parts(data):
+        raise ValueError(
+            "graphmill's own models use parts from the command line: give the whole data set as "
+            f"`data`, or run `mpiexec -n RANKS graphmill {command}`"
+        )
+
+
 def train(
     data: Any,
     out: PathLike | None = None,
@@ -61,6 +69,13 @@ def train(
         progress: Whether to show the settings, a progress bar and a line per epoch.
         **options: The flags of the command line, such as `model="gat", num_neighbors=[10, 5]`.
     """
+    if copies := _native.launched_copies():
+        raise ValueError(
+            f"graphmill.train is the work of one process, and {copies[1]} copies were started; "
+            f"to train together, run `mpiexec -n {copies[1]} graphmill train DATA --out RUN`, "
+            "and open the result with graphmill.Run"
+        )
+    _refuse_parts(data, "train")
     if recipe is not None and config is not None:
         raise ValueError("give recipe or config, not both")
     if resume and out is None:
@@ -154,6 +169,8 @@ class Run:
         return self._runs or [self]
 
     def _call(self, function: Any, data: Any, *arguments: Any) -> tuple[Any, Dataset | None]:
+        command = "evaluate" if function is _native.evaluate else "predict"
+        _refuse_parts(self._trained_on() if data is None else data, command)
         dataset = None if data is None else as_dataset(data)
         with Progress(shows_notes=False) as shown:
             return function(
@@ -162,6 +179,12 @@ class Run:
 
     def _record(self) -> dict[str, Any]:
         return json.loads((self.path / "run.json").read_text(encoding="utf-8"))
+
+    def _trained_on(self) -> Any:
+        try:
+            return self._record()["data"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return None  # The library says what is wrong with the run.
 
     def evaluate(self, data: Any = None) -> dict[str, Any]:
         """Score the validation and test nodes with every neighbour: `metric`, `valid`, `test`."""

@@ -31,10 +31,10 @@ pub fn exception(error: impl Into<graphmill::Error>) -> PyErr {
 }
 
 pub fn loader_exception(error: graphmill_loader::Error) -> PyErr {
-    use graphmill_loader::Error::{Data, Invalid, Threads, TooLarge};
+    use graphmill_loader::Error::{Data, Invalid, Ranks, Threads, TooLarge};
     match error {
         Data(error) => exception(error),
-        Invalid(_) => PyValueError::new_err(error.to_string()),
+        Invalid(_) | Ranks(_) => PyValueError::new_err(error.to_string()),
         TooLarge => PyMemoryError::new_err(error.to_string()),
         Threads(_) => PyOSError::new_err(error.to_string()),
     }

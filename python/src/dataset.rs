@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use graphmill_dataset::{Id, Labels, Split, Table};
+use graphmill_dataset::{Id, Labels, Parts, Split, Table};
 use graphmill_import::arrays::{Array, Arrays, Labelled, NodeIds, Nodes};
+use graphmill_loader::Job;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::calls::{exception, long_call};
+use crate::job::with_ranks;
 use crate::memory::{Bytes, Held, lend};
 
 #[pyclass(frozen, module = "graphmill._native")]
@@ -34,9 +36,13 @@ fn task(dataset: &graphmill_dataset::Dataset) -> PyResult<&graphmill_dataset::Ta
 impl Dataset {
     #[new]
     fn open(py: Python<'_>, path: PathBuf, observer: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let folder = Parts::is_at(&path).then(|| path.clone());
+        let part = folder.map(|it| with_ranks(py, move || Job::join(None)?.open_part(&it)));
+        let part = part.transpose()?;
         long_call(py, None, Some(observer), |context| {
             let info = graphmill::info(context, &path).map_err(exception)?;
-            let inner = Arc::new(graphmill_dataset::Dataset::open(&info.path).map_err(exception)?);
+            let inner = part.map_or_else(|| graphmill_dataset::Dataset::open(&info.path), Ok);
+            let inner = Arc::new(inner.map_err(exception)?);
             Ok(Self { inner, info: serde_json::json!(info).to_string() })
         })
     }

@@ -3,6 +3,7 @@
 
 mod calls;
 mod dataset;
+mod job;
 mod loader;
 mod memory;
 mod runs;
@@ -14,6 +15,8 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, import_arrays};
+    #[pymodule_export]
+    use crate::job::{end_job, end_job_on_exit, fail_job, is_parts, join_job, launched_copies};
     #[pymodule_export]
     use crate::loader::{Epoch, Graph, Loader};
     #[pymodule_export]

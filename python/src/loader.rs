@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError, TryLockError};
 use std::task::Poll;
 
 use graphmill_loader::{
-    Buffer, Column, EdgeList, Indices, RowsOf, Sampling, Schedule, Seeds, SubgraphOptions, Topology,
+    Buffer, Column, EdgeList, Facts, Indices, Job, RowsOf, Sampling, Schedule, Seeds,
+    SubgraphOptions, Topology,
 };
 use graphmill_sample::{LaborSampler, NeighborSampler};
 use numpy::PyReadonlyArray1;
@@ -14,6 +15,7 @@ use pyo3::prelude::*;
 
 use crate::calls::{SIGNAL_INTERVAL, loader_exception, long_call};
 use crate::dataset::Dataset;
+use crate::job::with_ranks;
 use crate::memory::{Bytes, Held, give};
 use crate::storage::StorageArgument;
 
@@ -99,7 +101,9 @@ pub struct Loader(Arc<graphmill_loader::Loader>);
 
 #[pymethods]
 impl Loader {
+    /// On parts, `meeting` has what all ranks must agree on, and the threads to prepare with.
     #[new]
+    #[pyo3(signature = (graph, seeds, fanouts, sampling, schedule, storage, meeting=None))]
     fn new(
         graph: &Graph,
         seeds: (usize, PyReadonlyArray1<'_, i64>, Option<PyReadonlyArray1<'_, i64>>),
@@ -107,16 +111,18 @@ impl Loader {
         sampling: SamplingArgument,
         schedule: ScheduleArgument,
         storage: StorageArgument,
+        meeting: Option<(Facts, usize)>,
     ) -> PyResult<Self> {
+        let (py, storage) = (seeds.1.py(), storage.parsed()?);
         let times = seeds.2.as_ref().map(|it| it.as_slice()).transpose()?;
         let seeds = Seeds { node_type: seeds.0, nodes: seeds.1.as_slice()?, times };
         let sampling = match sampling {
             SamplingArgument::Subgraph { replace, disjoint, latest, induced } => {
                 Sampling::Subgraph(SubgraphOptions { replace, disjoint, latest, induced })
             }
-            SamplingArgument::Blocks { labor: None } => Sampling::Blocks(Box::new(NeighborSampler)),
+            SamplingArgument::Blocks { labor: None } => Sampling::Blocks(Arc::new(NeighborSampler)),
             SamplingArgument::Blocks { labor: Some((layer_dependency, batch_dependency)) } => {
-                Sampling::Blocks(Box::new(LaborSampler { layer_dependency, batch_dependency }))
+                Sampling::Blocks(Arc::new(LaborSampler { layer_dependency, batch_dependency }))
             }
         };
         let ScheduleArgument { batch_size, shuffle, drop_last, rank, ranks } = schedule;
@@ -127,9 +133,15 @@ impl Loader {
             &fanouts,
             sampling,
             schedule,
-            &storage.parsed()?,
+            &storage,
         );
-        Ok(Self(Arc::new(loader.map_err(loader_exception)?)))
+        let mut loader = loader.map_err(loader_exception)?;
+        let Some((facts, threads)) = meeting else { return Ok(Self(Arc::new(loader))) };
+        with_ranks(py, move || {
+            let cache_bytes = storage.remote_cache_size.unwrap_or(0);
+            loader.meet(Job::join(None)?, facts, cache_bytes, threads)?;
+            Ok(Self(Arc::new(loader)))
+        })
     }
 
     fn __len__(&self) -> usize {
@@ -140,13 +152,21 @@ impl Loader {
         self.0.hit_rate()
     }
 
+    fn remote_hit_rate(&self) -> Option<f64> {
+        self.0.remote_hit_rate()
+    }
+
     /// A column is what its rows belong to, the number of that type, its bytes and a row's size.
+    /// On parts, all ranks must come with the same `facts`.
+    #[pyo3(signature = (key, first, columns, threads, facts=None))]
     fn epoch(
         &self,
+        py: Python<'_>,
         key: [u64; 2],
         first: usize,
         columns: Vec<(String, usize, Bytes<'_>, usize)>,
         threads: usize,
+        facts: Option<Facts>,
     ) -> PyResult<Epoch> {
         let columns = columns.into_iter().map(|(kind, number, bytes, row_bytes)| {
             let rows_of = match kind.as_str() {
@@ -157,13 +177,10 @@ impl Loader {
             };
             Ok(Column { rows_of, bytes: Held::new(&bytes)?, row_bytes })
         });
-        let epoch = graphmill_loader::Epoch::start(
-            Arc::clone(&self.0),
-            key,
-            first,
-            columns.collect::<PyResult<_>>()?,
-            threads,
-        );
+        let columns = columns.collect::<PyResult<_>>()?;
+        let meet = |facts| with_ranks(py, move || Job::join(None)?.meet("a new epoch", facts));
+        let (loader, seat) = (Arc::clone(&self.0), facts.map(meet).transpose()?);
+        let epoch = graphmill_loader::Epoch::start(loader, key, first, columns, threads, seat);
         Ok(Epoch(Mutex::new(epoch.map_err(loader_exception)?)))
     }
 }

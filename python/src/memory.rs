@@ -1,4 +1,4 @@
-//! Memory that crosses the boundary without a copy, always as plain bytes. All `unsafe` is here.
+//! Memory that crosses the boundary without a copy, always as plain bytes.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;

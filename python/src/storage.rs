@@ -22,6 +22,7 @@ impl StorageArgument {
         storage.memory = self.get::<Size>("memory")?.map(|it| it.0);
         storage.features_on = self.get("features_on")?;
         storage.cpu_cache_size = self.get::<Size>("cpu_cache_size")?.map(|it| it.0);
+        storage.remote_cache_size = self.get::<Size>("remote_cache_size")?.map(|it| it.0);
         storage.cache_policy = self.get("cache_policy")?;
         storage.temp_dir = self.0.get("temp_dir").map(Into::into);
         Ok(storage)

@@ -99,6 +99,11 @@ impl RemoteFeatures {
         Ok(chosen.iter().map(Vec::len).sum())
     }
 
+    /// Another with the same cached rows, for fetching beside this one.
+    pub fn twin(&self) -> Self {
+        Self { cached: self.cached.clone(), ..Self::new(self.tables.clone()) }
+    }
+
     /// Frees the cache.
     pub fn drop_cache(&mut self) {
         self.cached.clear();

@@ -4,20 +4,41 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use graphmill_dataset::{Dataset, Table};
-use graphmill_features::{CachePolicy, DiskFeatures, Footprint, Foresight, Storage, spare_memory};
+use graphmill_features::{
+    CachePolicy, DiskFeatures, Footprint, Foresight, Hits, Storage, spare_memory,
+};
 
-use crate::{Batch, Column, Error, Result, RowsOf};
+use crate::{Batch, Column, Error, Job, Result, RowsOf};
 
 /// The user's model and other loaders need memory too.
 const DEFAULT_CACHE_SHARE: u64 = 4;
+
+/// A cache's hits and misses in the latest epoch.
+#[derive(Default)]
+pub(crate) struct HitCount([AtomicU64; 2]);
+
+impl HitCount {
+    pub fn reset(&self) {
+        self.0.iter().for_each(|count| count.store(0, Relaxed));
+    }
+
+    pub fn add(&self, Hits { hits, misses }: Hits) {
+        self.0[0].fetch_add(hits, Relaxed);
+        self.0[1].fetch_add(misses, Relaxed);
+    }
+
+    pub fn rate(&self) -> Option<f64> {
+        let [hits, misses] = self.0.each_ref().map(|count| count.load(Relaxed));
+        (hits + misses > 0).then(|| hits as f64 / (hits + misses) as f64)
+    }
+}
 
 pub(crate) struct DiskStage {
     tables: Vec<Option<Table>>,
     cache: (u64, CachePolicy),
     /// Between epochs. Only ever tried, never waited for: after a fork, its holder may not exist.
     idle: Mutex<Option<DiskFeatures>>,
-    /// Hits and misses of the latest epoch.
-    counts: [AtomicU64; 2],
+    pub hits: HitCount,
 }
 
 /// The features, while one epoch has them.
@@ -30,7 +51,8 @@ impl DiskStage {
     /// `None` if the features are read from memory.
     pub fn of(dataset: Option<&Dataset>, storage: &Storage) -> Result<Option<Self>> {
         let as_keywords = |text: String| Error::Invalid(text.replace("--", "").replace('-', "_"));
-        let footprint = dataset.map_or(Footprint::NONE, |it| Footprint::of(it, false, 1));
+        let ranks = Job::joined().map_or(1, Job::ranks_on_machine);
+        let footprint = dataset.map_or(Footprint::NONE, |it| Footprint::of(it, false, ranks));
         let is_on_disk = footprint.is_on_disk(storage).map_err(as_keywords)?;
         let Some(dataset) = dataset.filter(|_| is_on_disk) else { return Ok(None) };
         let share = || {
@@ -42,7 +64,7 @@ impl DiskStage {
             storage.policy_for(dataset).map_err(as_keywords)?,
         );
         let tables = dataset.node_types().iter().map(|it| it.features.clone()).collect();
-        Ok(Some(Self { tables, cache, idle: Mutex::default(), counts: Default::default() }))
+        Ok(Some(Self { tables, cache, idle: Mutex::default(), hits: HitCount::default() }))
     }
 
     /// An epoch that runs beside another gets a cache of its own.
@@ -53,17 +75,20 @@ impl DiskStage {
             Ok,
         )?;
         features.restart();
-        self.counts.iter().for_each(|count| count.store(0, Relaxed));
+        self.hits.reset();
         Ok(Lease { stage: self, features: Some(features) })
-    }
-
-    pub fn hit_rate(&self) -> Option<f64> {
-        let [hits, misses] = self.counts.each_ref().map(|count| count.load(Relaxed));
-        (hits + misses > 0).then(|| hits as f64 / (hits + misses) as f64)
     }
 }
 
 impl Lease<'_> {
+    pub fn features(&mut self) -> &mut DiskFeatures {
+        self.features.as_mut().expect("it is there until the drop")
+    }
+
+    pub fn count_hits(&mut self) {
+        self.stage.hits.add(self.features().take_hits());
+    }
+
     /// Reads the columns of `batch` that are features.
     pub fn fill(
         &mut self,
@@ -72,9 +97,8 @@ impl Lease<'_> {
         columns: &[Column],
         foresee: Foresight<'_, Error>,
     ) -> Result<()> {
-        let (features, nodes) =
-            (self.features.as_mut().expect("it is there until the drop"), batch.input_nodes());
-        let mut rows = features.fetch_step(
+        let nodes = batch.input_nodes();
+        let mut rows = self.features().fetch_step(
             step,
             &nodes.iter().map(Vec::as_slice).collect::<Vec<_>>(),
             foresee,
@@ -86,9 +110,7 @@ impl Lease<'_> {
                 *out = rows;
             }
         }
-        let counts = features.take_hits();
-        self.stage.counts[0].fetch_add(counts.hits, Relaxed);
-        self.stage.counts[1].fetch_add(counts.misses, Relaxed);
+        self.count_hits();
         Ok(())
     }
 }

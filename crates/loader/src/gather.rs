@@ -33,6 +33,10 @@ pub struct Column {
 }
 
 impl Column {
+    pub(crate) fn is_features(&self) -> bool {
+        matches!(self.rows_of, RowsOf::Features(_))
+    }
+
     pub(crate) fn gather(&self, rows: &[i64], pool: &Pool) -> Result<Buffer> {
         let mut out = pool.take(rows.len(), self.row_bytes)?;
         copy_rows((*self.bytes).as_ref(), self.row_bytes, rows, &mut out);

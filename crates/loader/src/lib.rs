@@ -3,21 +3,27 @@
 //! A [`Loader`] yields either the engine's blocks or one subgraph in PyG's manner. A batch is a
 //! function of the seed and its number, so threads never change it.
 
+mod batch;
 mod blocks;
 mod buffer;
 mod disk;
 mod epoch;
 mod gather;
+mod job;
 mod loader;
+mod parts;
 mod picks;
 mod schedule;
 mod subgraph;
 mod topology;
 
+pub use batch::{Batch, Part};
 pub use epoch::Epoch;
 pub use gather::{Column, RowsOf};
+pub use graphmill_cluster::launched_copies;
 pub use graphmill_dataset::Buffer;
-pub use loader::{Batch, Loader, Part, Sampling, Seeds};
+pub use job::{Facts, Job, Seat};
+pub use loader::{Loader, Sampling, Seeds};
 pub use schedule::Schedule;
 pub use subgraph::SubgraphOptions;
 pub use topology::{EdgeList, Indices, Topology};
@@ -34,6 +40,9 @@ pub enum Error {
     /// The data set is damaged, or the work was interrupted.
     #[error(transparent)]
     Data(#[from] graphmill_dataset::Error),
+    /// The ranks do not form one job, or were given different work.
+    #[error(transparent)]
+    Ranks(#[from] graphmill_cluster::Error),
     /// The system would not start a thread.
     #[error("cannot run the loader's threads: {0}")]
     Threads(#[from] std::io::Error),

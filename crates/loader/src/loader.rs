@@ -7,11 +7,11 @@ use graphmill_features::Storage;
 use graphmill_sample::{BlockBuilder, Draw, Fanout, Key, Purpose, Sampler, check_seed, pipeline};
 use rayon::ThreadPool;
 
-use crate::Buffer;
 use crate::buffer::Pool;
 use crate::disk::DiskStage;
+use crate::parts::Remote;
 use crate::subgraph::SubgraphBuilder;
-use crate::{Column, Error, Result, RowsOf, Schedule, SubgraphOptions, Topology, blocks};
+use crate::{Batch, Column, Error, Result, RowsOf, Schedule, SubgraphOptions, Topology, blocks};
 
 /// Batches here hold their features, so fewer are kept under way than in the engine.
 const MAX_PRODUCERS: usize = 3;
@@ -19,7 +19,7 @@ const MAX_PRODUCERS: usize = 3;
 /// The shape of a sample.
 pub enum Sampling {
     /// A block per layer, exactly as `graphmill train` draws them. It needs a data set.
-    Blocks(Box<dyn Sampler + Send>),
+    Blocks(Arc<dyn Sampler + Send>),
     /// One subgraph, as PyG draws it.
     Subgraph(SubgraphOptions),
 }
@@ -34,56 +34,20 @@ pub struct Seeds<'a> {
     pub times: Option<&'a [i64]>,
 }
 
-/// A block or a subgraph. Each buffer is an array of `i64`.
-#[derive(Default)]
-pub struct Part {
-    /// Per node type, the ids, in the order in which they were reached.
-    pub nodes: Vec<Buffer>,
-    /// Per node type, how many came as seed nodes (in a block, as destinations) and at each hop.
-    pub nodes_per_hop: Vec<Vec<usize>>,
-    /// Per node type of a disjoint subgraph, the seed node that each node belongs to.
-    pub owners: Vec<Buffer>,
-    /// Per relation, the positions of all sources and then those of all destinations.
-    pub edge_index: Vec<Buffer>,
-    /// Per relation of a subgraph, each edge's place in the user's list.
-    pub edge_ids: Vec<Buffer>,
-    /// Per relation of a subgraph, the edges drawn at each hop.
-    pub edges_per_hop: Vec<Vec<usize>>,
-}
-
-/// One batch.
-pub struct Batch {
-    /// As `i64`, the places of its seed nodes among the loader's.
-    pub places: Buffer,
-    /// What its summed loss is multiplied by, so that the mean over ranks is the mean over nodes.
-    pub loss_weight: f64,
-    /// A block per layer, the input layer's first; or the one subgraph.
-    pub parts: Vec<Part>,
-    /// The rows of each column.
-    pub columns: Vec<Buffer>,
-}
-
-impl Batch {
-    pub(crate) fn input_nodes(&self) -> Vec<Vec<u32>> {
-        let narrowed = |ids: &Buffer| {
-            bytemuck::cast_slice::<u8, i64>(ids).iter().map(|&id| id as u32).collect()
-        };
-        self.parts[0].nodes.iter().map(narrowed).collect()
-    }
-}
-
 /// Makes batches from one graph and one set of seed nodes.
 pub struct Loader {
-    topology: Arc<Topology>,
-    seed_type: usize,
+    pub(crate) topology: Arc<Topology>,
+    pub(crate) seed_type: usize,
     seeds: Vec<u32>,
     seed_times: Vec<i64>,
     /// `[hop][relation]`.
-    fanouts: Vec<Vec<Fanout>>,
-    sampling: Sampling,
-    schedule: Schedule,
-    buffers: Pool,
-    disk: Option<DiskStage>,
+    pub(crate) fanouts: Vec<Vec<Fanout>>,
+    pub(crate) sampling: Sampling,
+    pub(crate) schedule: Schedule,
+    pub(crate) buffers: Pool,
+    pub(crate) disk: Option<DiskStage>,
+    /// On parts, once the ranks have [met](Self::meet).
+    pub(crate) remote: Option<Remote>,
 }
 
 impl Loader {
@@ -141,6 +105,7 @@ impl Loader {
             sampling,
             schedule,
             buffers: Pool::default(),
+            remote: None,
         })
     }
 
@@ -151,6 +116,8 @@ impl Loader {
 
     pub(crate) fn check_column(&self, column: &Column) -> Result<()> {
         let rows = match (column.rows_of, &self.sampling) {
+            // The rows come from their owners.
+            (RowsOf::Features(_), _) if self.remote.is_some() => return Ok(()),
             (RowsOf::Seeds, _) => self.topology.node_counts[self.seed_type] as usize,
             (RowsOf::Nodes(node_type) | RowsOf::Features(node_type), _) => {
                 self.topology.node_counts[node_type] as usize
@@ -168,19 +135,29 @@ impl Loader {
         }
     }
 
-    /// Gives `consume` the batches at `steps` of one epoch, in order.
-    pub(crate) fn produce(
-        &self,
-        threads: &ThreadPool,
-        [seed, epoch]: [u64; 2],
-        steps: Range<usize>,
-        columns: &[Column],
-        mut consume: impl FnMut(Batch) -> Result<()>,
-    ) -> Result<()> {
+    /// The places of the seed nodes, in the order of one epoch.
+    pub(crate) fn order(&self, [seed, epoch]: [u64; 2]) -> Vec<i64> {
         let mut order: Vec<i64> = (0..self.seeds.len() as i64).collect();
         if self.schedule.shuffle {
             Key::new(Purpose::Shuffle, seed).with(epoch).shuffle(&mut order);
         }
+        order
+    }
+
+    pub(crate) fn seeds_at(&self, places: &[i64]) -> Vec<u32> {
+        places.iter().map(|&at| self.seeds[at as usize]).collect()
+    }
+
+    /// Gives `consume` the batches at `steps` of one epoch, in order.
+    pub(crate) fn produce(
+        &self,
+        threads: &ThreadPool,
+        key: [u64; 2],
+        steps: Range<usize>,
+        columns: &[Column],
+        mut consume: impl FnMut(Batch) -> Result<()>,
+    ) -> Result<()> {
+        let order = self.order(key);
         let graph = self.topology.dataset().map(|dataset| dataset.graph());
         let new_producer = |columns| {
             let mut builder = match (&self.sampling, &graph) {
@@ -196,14 +173,13 @@ impl Loader {
             };
             let order = &order;
             move |step: u64| {
-                let (share, loss_weight) = self.schedule.share(order.len(), step as usize);
-                let step = epoch.wrapping_mul(self.steps() as u64).wrapping_add(step);
-                let draw = Draw { key: Key::new(Purpose::Sample, seed), step };
-                self.batch(&mut builder, &order[share], loss_weight, draw, columns)
+                let places = &order[self.schedule.share(order.len(), step as usize).0];
+                let seeds = self.seeds_at(places);
+                self.batch(&mut builder, (&seeds, places), key, step as usize, columns)
             }
         };
         let steps = steps.start as u64..steps.end as u64;
-        let reads_disk = columns.iter().any(|it| matches!(it.rows_of, RowsOf::Features(_)));
+        let reads_disk = columns.iter().any(Column::is_features);
         let (mut disk, end) = (
             self.disk.as_ref().filter(|_| reads_disk).map(DiskStage::begin).transpose()?,
             steps.end,
@@ -231,21 +207,23 @@ impl Loader {
 
     /// The share of the latest epoch's rows that came from the cache, if features are on disk.
     pub fn hit_rate(&self) -> Option<f64> {
-        self.disk.as_ref()?.hit_rate()
+        self.disk.as_ref()?.hits.rate()
     }
 
-    fn batch(
+    pub(crate) fn batch(
         &self,
         builder: &mut Builder<'_>,
-        places: &[i64],
-        loss_weight: f64,
-        draw: Draw,
+        (seeds, places): (&[u32], &[i64]),
+        [seed, epoch]: [u64; 2],
+        step: usize,
         columns: &[Column],
     ) -> Result<Batch> {
-        let seeds: Vec<u32> = places.iter().map(|&at| self.seeds[at as usize]).collect();
+        let (_, loss_weight) = self.schedule.share(self.seeds.len(), step);
+        let step = epoch.wrapping_mul(self.steps() as u64).wrapping_add(step as u64);
+        let draw = Draw { key: Key::new(Purpose::Sample, seed), step };
         let parts = match builder {
             Builder::Blocks(builder) => {
-                let blocks = builder.sample(self.seed_type, &seeds, &self.fanouts, draw);
+                let blocks = builder.sample(self.seed_type, seeds, &self.fanouts, draw);
                 let blocks = blocks.map_err(|error| self.topology.explain(error))?;
                 blocks
                     .iter()
@@ -259,7 +237,7 @@ impl Loader {
                     .collect();
                 let key = draw.key.with(draw.step).with(self.schedule.rank as u64);
                 vec![builder.sample(
-                    (self.seed_type, &seeds, &times),
+                    (self.seed_type, seeds, &times),
                     &self.fanouts,
                     key,
                     &self.buffers,
@@ -269,8 +247,10 @@ impl Loader {
         let gather = |column: &Column| {
             let rows = match column.rows_of {
                 RowsOf::Seeds => &parts[0].nodes[self.seed_type][..seeds.len() * size_of::<i64>()],
-                // The stage that reads the disk fills it in.
-                RowsOf::Features(_) if self.disk.is_some() => return self.buffers.take(0, 0),
+                // The stage that reads the disk, or asks the other ranks, fills it in.
+                RowsOf::Features(_) if self.disk.is_some() || self.remote.is_some() => {
+                    return self.buffers.take(0, 0);
+                }
                 RowsOf::Nodes(node_type) | RowsOf::Features(node_type) => {
                     &parts[0].nodes[node_type]
                 }
@@ -288,7 +268,7 @@ impl Loader {
     }
 }
 
-enum Builder<'a> {
+pub(crate) enum Builder<'a> {
     Blocks(BlockBuilder<'a>),
     Subgraph(SubgraphBuilder<'a>),
 }

@@ -40,13 +40,18 @@ impl Schedule {
         if self.drop_last { seeds / self.global_size() } else { seeds.div_ceil(self.global_size()) }
     }
 
+    /// The places of all ranks in the epoch's order at `step`.
+    pub(crate) fn global(&self, seeds: usize, step: usize) -> Range<usize> {
+        let first = step * self.global_size();
+        first..first + self.global_size().min(seeds - first)
+    }
+
     /// This rank's places in the epoch's order at `step`, and the weight for its summed loss: the
     /// mean of the ranks' weighted sums is the mean loss of the global batch.
     pub(crate) fn share(&self, seeds: usize, step: usize) -> (Range<usize>, f64) {
-        let first = step * self.global_size();
-        let size = self.global_size().min(seeds - first);
-        let start = |rank: usize| first + (size * rank).div_ceil(self.ranks);
-        (start(self.rank)..start(self.rank + 1), self.ranks as f64 / size as f64)
+        let global = self.global(seeds, step);
+        let own = graphmill_cluster::share(global.len(), self.rank, self.ranks);
+        (global.start + own.start..global.start + own.end, self.ranks as f64 / global.len() as f64)
     }
 }
 

@@ -1,0 +1,41 @@
+//! What a loader yields.
+
+use crate::Buffer;
+
+/// A block or a subgraph. Each buffer is an array of `i64`.
+#[derive(Default)]
+pub struct Part {
+    /// Per node type, the ids, in the order in which they were reached.
+    pub nodes: Vec<Buffer>,
+    /// Per node type, how many came as seed nodes (in a block, as destinations) and at each hop.
+    pub nodes_per_hop: Vec<Vec<usize>>,
+    /// Per node type of a disjoint subgraph, the seed node that each node belongs to.
+    pub owners: Vec<Buffer>,
+    /// Per relation, the positions of all sources and then those of all destinations.
+    pub edge_index: Vec<Buffer>,
+    /// Per relation of a subgraph, each edge's place in the user's list.
+    pub edge_ids: Vec<Buffer>,
+    /// Per relation of a subgraph, the edges drawn at each hop.
+    pub edges_per_hop: Vec<Vec<usize>>,
+}
+
+/// One batch.
+pub struct Batch {
+    /// As `i64`, the places of its seed nodes among the loader's; on parts, nothing.
+    pub places: Buffer,
+    /// What its summed loss is multiplied by, so that the mean over ranks is the mean over nodes.
+    pub loss_weight: f64,
+    /// A block per layer, the input layer's first; or the one subgraph.
+    pub parts: Vec<Part>,
+    /// The rows of each column.
+    pub columns: Vec<Buffer>,
+}
+
+impl Batch {
+    pub(crate) fn input_nodes(&self) -> Vec<Vec<u32>> {
+        let narrowed = |ids: &Buffer| {
+            bytemuck::cast_slice::<u8, i64>(ids).iter().map(|&id| id as u32).collect()
+        };
+        self.parts[0].nodes.iter().map(narrowed).collect()
+    }
+}
