@@ -66,6 +66,7 @@ impl Epoch {
         let (loader, columns, key) = (Arc::clone(&self.loader), self.columns.clone(), self.key);
         let steps = self.next..loader.steps();
         let (sender, batches) = sync_channel(seat.is_some().into());
+        let running = self.job.map(Job::running_epoch);
         let driver = thread::Builder::new().spawn(move || {
             let abandoned = |_| graphmill_dataset::Error::Interrupted.into();
             let result = match seat {
@@ -79,6 +80,7 @@ impl Epoch {
                     // The other ranks are in the middle of an exchange that this one has left.
                     .inspect_err(|error| seat.job.fail(&error.to_string(), 1)),
             };
+            drop(running);
             if let Err(error) = result {
                 let _ = sender.send(Err(error));
             }

@@ -26,15 +26,18 @@ pub struct Job {
     process: u32,
     /// Keeps the meetings of two threads apart.
     turn: Mutex<()>,
-    seats: AtomicUsize,
+    running_epochs: AtomicUsize,
     is_ending: AtomicBool,
 }
 
-/// This rank's place in one sequence of exchanges. The job does not end in order while one is held.
+/// This rank's place in one sequence of exchanges.
 pub struct Seat {
     pub(crate) job: &'static Job,
-    ranks: Option<Box<dyn Collective>>,
+    pub(crate) ranks: Box<dyn Collective>,
 }
+
+/// Held by the thread of an epoch. MPI is not finalised while there is one.
+pub(crate) struct RunningEpoch(&'static AtomicUsize);
 
 impl Job {
     /// Joins the other ranks, unless that is done. A `timeout` replaces the job's.
@@ -55,7 +58,7 @@ impl Job {
             world,
             process: std::process::id(),
             turn: Mutex::default(),
-            seats: 0.into(),
+            running_epochs: 0.into(),
             is_ending: false.into(),
         }))
     }
@@ -117,8 +120,12 @@ impl Job {
             world.compare(&facts)?;
         }
         let ranks = self.world.map_or(Box::new(Alone) as _, World::collective);
-        self.seats.fetch_add(1, SeqCst);
-        Ok(Seat { job: self, ranks: Some(ranks) })
+        Ok(Seat { job: self, ranks })
+    }
+
+    pub(crate) fn running_epoch(&'static self) -> RunningEpoch {
+        self.running_epochs.fetch_add(1, SeqCst);
+        RunningEpoch(&self.running_epochs)
     }
 
     /// Has the whole job end within seconds, whatever the program does meanwhile.
@@ -138,8 +145,8 @@ impl Job {
         if status != 0 {
             self.fail(&format!("the program exited with status {status}"), status);
         }
-        // Those that are still held are waiting for other ranks, so the timeout bounds this.
-        while self.seats.load(SeqCst) > 0 {
+        // Those that go on are serving or awaiting other ranks, so the timeout bounds this.
+        while self.running_epochs.load(SeqCst) > 0 {
             std::thread::sleep(ENDING_INTERVAL / 4);
         }
         if status == 0 && self.meet("its end", Vec::new()).is_err() {
@@ -149,17 +156,9 @@ impl Job {
     }
 }
 
-impl Seat {
-    pub(crate) fn ranks(&self) -> &dyn Collective {
-        self.ranks.as_deref().expect("it is there until the drop")
-    }
-}
-
-impl Drop for Seat {
+impl Drop for RunningEpoch {
     fn drop(&mut self) {
-        // The communicator goes first, since MPI may be finalised as soon as no seat is held.
-        self.ranks = None;
-        self.job.seats.fetch_sub(1, SeqCst);
+        self.0.fetch_sub(1, SeqCst);
     }
 }
 

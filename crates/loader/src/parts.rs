@@ -58,7 +58,7 @@ impl Loader {
         let Sampling::Blocks(local) = &self.sampling else {
             return Err(Error::Invalid("parts give blocks, and no subgraphs".into()));
         };
-        let owners = Owners { ranks: seat.ranks(), part: self.part()?.part() };
+        let owners = Owners { ranks: &*seat.ranks, part: self.part()?.part() };
         Ok(RemoteSampler { owners, local: Arc::clone(local) })
     }
 
@@ -106,7 +106,7 @@ impl Loader {
         let mut fetcher = remote.map(|it| Fetcher::new(self, it, sampler.owners)).transpose()?;
         let (order, mut is_wanted) = (self.order(key), true);
         for step in steps {
-            if !seat.ranks().any(is_wanted) {
+            if !seat.ranks.any(is_wanted) {
                 break;
             }
             let mut seeds = self.own_seeds(sampler.owners, &order, step);
