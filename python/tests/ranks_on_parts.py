@@ -99,6 +99,7 @@ def unruly():
 def fault():
     """Rank 1 has the fault in `sys.argv[3]`, while rank 0 waits for it."""
     made, kind = loader(timeout=3 if sys.argv[3] == "stall" else 60), sys.argv[3]
+    _unread = iter(made)
     if RANK == 0 and kind == "interrupt":
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     elif RANK == 0 and kind in ("raise", "exit"):

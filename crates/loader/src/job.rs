@@ -144,13 +144,12 @@ impl Job {
         };
         if status != 0 {
             self.fail(&format!("the program exited with status {status}"), status);
+        } else if self.meet("its end", Vec::new()).is_err() {
+            self.fail("the program ended while other ranks still needed its part", 1);
         }
         // Those that go on are serving or awaiting other ranks, so the timeout bounds this.
         while self.running_epochs.load(SeqCst) > 0 {
             std::thread::sleep(ENDING_INTERVAL / 4);
-        }
-        if status == 0 && self.meet("its end", Vec::new()).is_err() {
-            self.fail("the program ended while other ranks still needed its part", 1);
         }
         world.end(None).messages
     }
