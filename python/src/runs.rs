@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use graphmill::{Context, Options, Output, Prediction, internal};
+use graphmill::{Context, Options, Output, Precision, Prediction, internal};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -15,8 +15,8 @@ use crate::storage::StorageArgument;
 
 /// The `graphmill` command; returns its exit status.
 #[pyfunction]
-pub fn command_line(py: Python<'_>, words: Vec<OsString>) -> u8 {
-    py.detach(|| graphmill_cli::run(&[], words))
+pub fn command_line(py: Python<'_>, program: Vec<OsString>, words: Vec<OsString>) -> u8 {
+    py.detach(|| graphmill_cli::run(&program, words))
 }
 
 #[derive(FromPyObject)]
@@ -65,6 +65,9 @@ pub fn train(
     };
     let context =
         Context::new(threads).map_err(exception)?.with_storage(settings.storage.parsed()?);
+    let context = context
+        .with_device(settings.storage.get("device")?.unwrap_or_default())
+        .with_precision(settings.storage.get("precision")?.unwrap_or(Precision::F32));
     let outcome =
         long_call_in(py, context, Some(observer), |context| train(context).map_err(exception))?;
     Ok(serde_json::json!(outcome).to_string())

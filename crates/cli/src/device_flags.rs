@@ -57,7 +57,7 @@ pub struct GpuPlacementFlags {
     #[arg(long, help_heading = DEVICE, value_name = "N")]
     num_gpu_cached_edges: Option<u64>,
     /// How often a node's neighbours are fetched before that cache keeps them [default: 1]
-    #[arg(long, help_heading = DEVICE, value_name = "N", requires = "num_gpu_cached_edges")]
+    #[arg(long, help_heading = DEVICE, value_name = "N")]
     gpu_graph_caching_threshold: Option<NonZeroU32>,
 }
 

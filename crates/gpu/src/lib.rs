@@ -21,5 +21,5 @@ pub use features::GpuFeatures;
 pub use matrix::Matrix;
 pub use ops::{Edges, Features, Index};
 pub use runtime::cuda::find_compiler as find_cuda_compiler;
-pub use runtime::{CudaSource, Gpu};
+pub use runtime::{CudaSource, Gpu, Nccl};
 pub use sample::{GpuSampler, GraphCache, Method, SampledBlock};

@@ -128,7 +128,7 @@ impl<'a, D: Device> Trainer<'a, D> {
             orders,
         };
         let (needed, ranks) = (share_memory(&trainer)?, problem.context.ranks());
-        trainer.resident = ranks.agree(ranks.patiently(|| D::place(setup, needed)))?;
+        trainer.resident = ranks.agree(D::place(setup, needed))?;
         Ok(trainer)
     }
 

@@ -4,6 +4,7 @@ pub(crate) mod cuda;
 mod fault;
 mod launch;
 mod memory;
+mod nccl;
 mod offline;
 pub(crate) mod pinned;
 pub(crate) mod portable;
@@ -22,6 +23,7 @@ pub(crate) use self::launch::{
 };
 use self::launch::{Kernel, Variant};
 pub(crate) use self::memory::Words;
+pub use self::nccl::Nccl;
 pub use self::offline::CudaSource;
 use self::queue::Queue;
 use crate::{Api, DeviceInfo, Precision, Settings};

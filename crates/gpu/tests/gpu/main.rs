@@ -1,7 +1,7 @@
 //! The CPU's tests on a GPU, and the GPU against the CPU. Without a driver they fail.
 //!
 //! They run on the first Vulkan or Metal device, or with `GRAPHMILL_TEST_CUDA=1` on the first CUDA
-//! device. `test.sh` installs a software driver and NVRTC.
+//! device. The workspace's `test.sh` installs a software driver and NVRTC.
 
 #[path = "../../../kernels/tests/kernels/cases.rs"]
 mod cases;

@@ -5,7 +5,7 @@ mod placement;
 use graphmill_dataset::Size;
 pub(crate) use graphmill_gpu::Gpu;
 use graphmill_gpu::{
-    Api, DeviceInfo, Kind, Settings, Vendor, devices, find_cuda_compiler, find_device,
+    Api, DeviceInfo, Kind, Nccl, Settings, Vendor, devices, find_cuda_compiler, find_device,
 };
 
 use crate::hardware::Family;
@@ -128,8 +128,9 @@ pub(crate) fn findings() -> Vec<Finding> {
     };
     let compiler = find_cuda_compiler()
         .map_or_else(|it| it.to_string(), |()| "found, with its headers".into());
+    let nccl = if Nccl::is_installed() { "found" } else { "libnccl.so.2 was not found; several CUDA devices would add up gradients through MPI" };
     let portable = if Api::PORTABLE == Api::Metal { "metal" } else { "vulkan" };
     let findings =
-        [("cuda", list(Api::Cuda)), ("nvrtc", compiler), (portable, list(Api::PORTABLE))];
+        [("cuda", list(Api::Cuda)), ("nvrtc", compiler), ("nccl", nccl.into()), (portable, list(Api::PORTABLE))];
     findings.map(|(topic, text)| Finding { topic, text }).into()
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use graphmill_dataset::{Size, Table};
 use graphmill_features::Hits;
-use graphmill_gpu::{
-    Gpu, GpuFeatures, GpuSampler, GraphCache, Index, Kind, Matrix, Method, Placement,
+use graphmill_gpu::{Api, 
+    Gpu, GpuFeatures, GpuSampler, GraphCache, Index, Kind, Matrix, Method, Nccl, Placement,
 };
 use graphmill_kernels::{Block, Weighting};
 
@@ -24,6 +24,7 @@ struct Placed<'a> {
     features: Vec<Option<GpuFeatures<'a>>>,
     /// Whether the host must be asked for the rows that the cache lacks.
     is_indirect: bool,
+    nccl: Option<Nccl<'a>>,
 }
 
 fn in_words(placement: Placement) -> &'static str {
@@ -97,6 +98,7 @@ impl Backend for Gpu {
     ) -> Result<Option<Arc<dyn Resident<Self> + 'a>>> {
         let (problem @ Problem { context, device: gpu, inputs, .. }, storage) =
             (&setup.problem, setup.problem.context.storage());
+        let nccl = join_nccl(problem)?;
         // The driver and the gaps in the pools take some. Any GPU but a discrete one uses the host's.
         let own = gpu.free_memory().map_or(u64::MAX, |bytes| bytes / 10 * 8);
         let shared =
@@ -104,6 +106,9 @@ impl Backend for Gpu {
         let [graph, features] =
             choose(problem, own.min(shared.unwrap_or(own)).saturating_sub(needed))?;
 
+        if storage.gpu_graph_caching_threshold.is_some() && storage.num_gpu_cached_edges.is_none() {
+            return Err(Error::usage("--gpu-graph-caching-threshold needs --num-gpu-cached-edges"));
+        }
         let threshold = storage.gpu_graph_caching_threshold.unwrap_or(NonZeroU32::MIN);
         let cache = storage
             .num_gpu_cached_edges
@@ -142,6 +147,7 @@ impl Backend for Gpu {
         let placed = tables.into_iter().enumerate().filter(|_| is_placed);
         let placed = Placed {
             problem,
+            nccl,
             sampler: sampler.map_err(|it| explain(problem, it))?,
             features: context.compute(|| placed.map(place).collect::<Result<_, _>>())?,
             is_indirect: inputs.is_on_disk() || problem.parts().is_some(),
@@ -157,6 +163,15 @@ impl Backend for Gpu {
             .note(format!("placement the graph {}, the features {place}{cached}", in_words(graph)));
         Ok(Some(Arc::new(placed)))
     }
+}
+
+fn join_nccl<'a>(problem: &Problem<'a, Gpu>) -> Result<Option<Nccl<'a>>> {
+    let Some(owners) = problem.owners().filter(|_| problem.device.info().api == Api::Cuda) else {
+        return Ok(None);
+    };
+    let joined = Nccl::join(problem.device, owners.ranks)?;
+    let warn = |why: &&str| problem.context.warn(format!("{why}, so gradients go through the host and MPI"));
+    Ok(joined.inspect_err(warn).ok())
 }
 
 fn explain(problem: &Problem<'_, Gpu>, error: graphmill_gpu::Error) -> Error {
@@ -201,7 +216,7 @@ impl Resident<Gpu> for Placed<'_> {
         [features, self.sampler.as_ref().map(GpuSampler::take_hits).unwrap_or_default()]
     }
 
-    fn sum(&self, _: &mut [&mut Matrix]) -> Result<bool> {
-        Ok(false)
+    fn sum(&self, gradients: &mut [&mut Matrix]) -> Result<bool> {
+        Ok(self.nccl.as_ref().map(|it| it.sum(gradients)).transpose()?.is_some())
     }
 }
