@@ -11,6 +11,7 @@ import shutil
 import sys
 from pathlib import Path
 from statistics import mean, median
+from typing import Any
 
 import graphmill
 import numpy as np
@@ -43,7 +44,7 @@ def bench(args: argparse.Namespace, ranks: int, data: Path, *flags: object) -> F
 
 def speed(args: argparse.Namespace) -> float:
     """Print the medians over the rounds, and return the seconds per batch on parts."""
-    jobs = {
+    jobs: dict[str, tuple[Any, ...]] = {
         "One rank": (1, args.data),
         "Two, replicated": (2, args.data),
         "Two, on parts": (2, parts_of(args, 2)),
