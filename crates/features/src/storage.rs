@@ -77,7 +77,10 @@ impl Storage {
         let caches = [
             ("--gpu-cache-size", self.gpu_cache_size),
             ("--num-gpu-cached-edges", self.num_gpu_cached_edges),
-("--gpu-graph-caching-threshold", self.gpu_graph_caching_threshold.map(|it| it.get().into())),
+            (
+                "--gpu-graph-caching-threshold",
+                self.gpu_graph_caching_threshold.map(|it| it.get().into()),
+            ),
         ];
         (features.map(|it| format!("--features-on {it}")))
             .or(graph.map(|it| format!("--graph-on {it}")))

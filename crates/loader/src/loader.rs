@@ -62,7 +62,10 @@ impl Loader {
     ) -> Result<Self> {
         schedule.check()?;
         if storage.gpu_flag().is_some() {
-            return Err(Error::Invalid("a loader's features_on is 'auto', 'cpu' or 'disk'; device= moves its batches".into()));
+            return Err(Error::Invalid(
+                "a loader's features_on is 'auto', 'cpu' or 'disk'; device= moves its batches"
+                    .into(),
+            ));
         }
         let invalid = |problem: &str| Err(Error::Invalid(problem.into()));
         let is_temporal = topology.relations().iter().any(|it| it.times.is_some());

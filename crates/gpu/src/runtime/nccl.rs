@@ -18,7 +18,15 @@ use crate::matrix::Matrix;
 
 /// An `ncclComm_t`, as a number so that it can move between threads.
 type Communicator = usize;
-type AllReduce = unsafe extern "C" fn(u64, u64, usize, ncclDataType_t, ncclRedOp_t, Communicator, CUstream) -> c_int;
+type AllReduce = unsafe extern "C" fn(
+    u64,
+    u64,
+    usize,
+    ncclDataType_t,
+    ncclRedOp_t,
+    Communicator,
+    CUstream,
+) -> c_int;
 
 struct Functions {
     get_unique_id: unsafe extern "C" fn(*mut ncclUniqueId) -> c_int,
@@ -79,7 +87,8 @@ impl<'a> Nccl<'a> {
     /// All ranks call this together, and either all join or all get the reason why they cannot.
     pub fn join(gpu: &'a Gpu, ranks: &dyn Collective) -> Result<Result<Self, &'static str>> {
         let Some(cuda) = &gpu.link.cuda else { return Ok(Err("NCCL is for CUDA")) };
-        let (functions, uuid) = (Functions::get(), cuda.driver.uuid().map(|it| it.bytes).unwrap_or_default());
+        let (functions, uuid) =
+            (Functions::get(), cuda.driver.uuid().map(|it| it.bytes).unwrap_or_default());
         let is_missing = ranks.any(functions.is_none());
         let Some(functions) = functions.filter(|_| !is_missing) else {
             return Ok(Err("libnccl.so.2 was not found"));
@@ -89,8 +98,8 @@ impl<'a> Nccl<'a> {
         }
         let mut id = ncclUniqueId { internal: [0; _] };
         // SAFETY: `id` is writable.
-        let status = if ranks.rank() == 0 { unsafe { (functions.get_unique_id)(&raw mut id) } } else { 0 };
-        if ranks.any(status != 0) {
+        let status = (ranks.rank() == 0).then(|| unsafe { (functions.get_unique_id)(&raw mut id) });
+        if ranks.any(status.is_some_and(|it| it != 0)) {
             return Ok(Err("NCCL could not start"));
         }
         let shared = ranks.broadcast(&id.internal);
@@ -98,9 +107,11 @@ impl<'a> Nccl<'a> {
         gpu.wait(|_| {
             // This also makes the device current on this thread, as NCCL needs.
             let stream = cuda.driver.new_stream().map_err(|error| format!("{error:?}"))?;
-            let (mut communicator, [size, rank]) = (0, [ranks.size(), ranks.rank()].map(|it| it as c_int));
+            let (mut communicator, [size, rank]) =
+                (0, [ranks.size(), ranks.rank()].map(|it| it as c_int));
             // SAFETY: `communicator` is writable, and every rank makes this call with the same id.
-            functions.check(unsafe { (functions.init_rank)(&raw mut communicator, size, id, rank) })?;
+            let status = unsafe { (functions.init_rank)(&raw mut communicator, size, id, rank) };
+            functions.check(status)?;
             Ok(Ok(Self { gpu, functions, communicator: communicator.into(), stream }))
         })
     }
@@ -117,13 +128,22 @@ impl<'a> Nccl<'a> {
             }
             queue.finish()?;
             cuda.driver.bind_to_thread().map_err(|error| format!("{error:?}"))?;
-            let (kind, sum, stream) = (ncclDataType_t::ncclFloat32, ncclRedOp_t::ncclSum, self.stream.cu_stream());
+            let (kind, sum, stream) =
+                (ncclDataType_t::ncclFloat32, ncclRedOp_t::ncclSum, self.stream.cu_stream());
             // SAFETY: Each address is that of so many `f32`, borrowed until the stream has ended,
             // and all earlier work on them has finished.
             let statuses = unsafe {
                 let mut statuses = vec![(functions.group_start)()];
                 for (at, count) in arrays {
-                    statuses.push((functions.all_reduce)(at, at, count, kind, sum, *communicator, stream));
+                    statuses.push((functions.all_reduce)(
+                        at,
+                        at,
+                        count,
+                        kind,
+                        sum,
+                        *communicator,
+                        stream,
+                    ));
                 }
                 statuses.push((functions.group_end)());
                 statuses

@@ -128,9 +128,17 @@ pub(crate) fn findings() -> Vec<Finding> {
     };
     let compiler = find_cuda_compiler()
         .map_or_else(|it| it.to_string(), |()| "found, with its headers".into());
-    let nccl = if Nccl::is_installed() { "found" } else { "libnccl.so.2 was not found; several CUDA devices would add up gradients through MPI" };
+    let nccl = if Nccl::is_installed() {
+        "found"
+    } else {
+        "libnccl.so.2 was not found; several CUDA devices would add up gradients through MPI"
+    };
     let portable = if Api::PORTABLE == Api::Metal { "metal" } else { "vulkan" };
-    let findings =
-        [("cuda", list(Api::Cuda)), ("nvrtc", compiler), ("nccl", nccl.into()), (portable, list(Api::PORTABLE))];
+    let findings = [
+        ("cuda", list(Api::Cuda)),
+        ("nvrtc", compiler),
+        ("nccl", nccl.into()),
+        (portable, list(Api::PORTABLE)),
+    ];
     findings.map(|(topic, text)| Finding { topic, text }).into()
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use graphmill_dataset::{Size, Table};
 use graphmill_features::Hits;
-use graphmill_gpu::{Api, 
-    Gpu, GpuFeatures, GpuSampler, GraphCache, Index, Kind, Matrix, Method, Nccl, Placement,
+use graphmill_gpu::{
+    Api, Gpu, GpuFeatures, GpuSampler, GraphCache, Index, Kind, Matrix, Method, Nccl, Placement,
 };
 use graphmill_kernels::{Block, Weighting};
 
@@ -170,7 +170,9 @@ fn join_nccl<'a>(problem: &Problem<'a, Gpu>) -> Result<Option<Nccl<'a>>> {
         return Ok(None);
     };
     let joined = Nccl::join(problem.device, owners.ranks)?;
-    let warn = |why: &&str| problem.context.warn(format!("{why}, so gradients go through the host and MPI"));
+    let warn = |why: &&str| {
+        problem.context.warn(format!("{why}, so gradients go through the host and MPI"))
+    };
     Ok(joined.inspect_err(warn).ok())
 }
 
