@@ -49,7 +49,7 @@ def played(ranks, role, folder):
 
 def partition(data, parts, out, *flags):
     words = ["graphmill", "partition", data, "--parts", parts, "--out", out, *flags]
-    assert _native.command_line(list(map(str, words))) == 0
+    assert _native.command_line([], list(map(str, words))) == 0
 
 
 @pytest.fixture(scope="module")
