@@ -40,8 +40,8 @@ def row(recipe: str, args: argparse.Namespace) -> list[str]:
     graph, batches = GRAPH_OF[recipe], ("--batches", args.batches)
     source, data = args.folder / "data" / graph, args.folder / graph
     if not data.exists():
-        make = [sys.executable, HERE / "make_graph.py", graph, source, "--scale", str(args.scale)]
-        subprocess.run(make, check=True, stdout=sys.stderr)
+        make = [sys.executable, HERE / "make_graph.py", graph, source, "--scale", args.scale]
+        subprocess.run(list(map(str, make)), check=True, stdout=sys.stderr)
         last_line(args.graphmill, "import", source, "--out", data, "--json")
     bench = (args.graphmill, "bench", data, "--recipe", recipe, "--device", args.device, "--json")
     ours = [seconds(*bench, *batches, *flags) for flags in PLACEMENTS.values()]

@@ -20,7 +20,7 @@ def train(data, out=None, **options):
     return graphmill.train(data, out, **{"epochs": 3, "hidden": 8, "progress": False} | options)
 
 
-def test_it_gives_the_run_of_the_command_line([], tmp_path, python):
+def test_it_gives_the_run_of_the_command_line(tmp_path, python):
     run = train("demo", tmp_path / "ours", recipe="gat", fanout=np.array([2, 3]), weight_decay=0)
     flags = "train demo --out theirs --recipe gat --num-neighbors 3,2 --epochs 3 --hidden 8 --json"
     *epochs, done = map(json.loads, python("-m", "graphmill", *flags.split()).splitlines())

@@ -27,6 +27,18 @@ pub enum Error {
         /// What was looked for.
         missing: &'static str,
     },
+    /// The driver could not load what NVRTC compiles.
+    #[error(
+        "NVRTC is of CUDA {}.{}, and the driver of the older {}.{}; update the driver, or install an NVRTC \
+         no newer than it (pip install 'nvidia-cuda-nvrtc-cu12=={}.{}.*')",
+        nvrtc.0, nvrtc.1, driver.0, driver.1, driver.0, driver.1
+    )]
+    OldDriver {
+        /// Its major and minor version.
+        nvrtc: (i32, i32),
+        /// Likewise.
+        driver: (i32, i32),
+    },
     /// The device is there, and cannot run the kernels.
     #[error("{device} cannot be used: {reason}; update its driver, or choose another --device")]
     Unusable {

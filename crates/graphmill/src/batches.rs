@@ -46,10 +46,17 @@ pub(crate) fn sampler<'a, D: Device>(setup: &Setup<'a, D>) -> Arc<dyn Sampler + 
 enum Waits<'a> {
     /// Nothing: fetching is part of sampling, and several batches are under way at once.
     Nothing,
-    /// Fetching is a stage of its own after sampling, and takes the batches in order, as a cache needs.
-    Disk,
+    /// The disk, or a copy to a GPU. Fetching is a stage of its own after sampling, and takes one
+    /// batch at a time in order, as a cache needs.
+    Copy,
     /// One thread samples and fetches, in step with the other ranks.
     Ranks(&'a dyn Collective),
+}
+
+impl Waits<'_> {
+    fn alone(device: &impl Device, reads_disk: bool) -> Self {
+        if reads_disk || device.room().is_some() { Self::Copy } else { Self::Nothing }
+    }
 }
 
 type BlockLoader<D> =
@@ -86,8 +93,7 @@ impl<'a, D: Device> Loader<'a, D> {
         let with_degrees = model.spec().architecture == Architecture::Gcn;
         let waits = match problem.context.ranks().parts_ahead(problem.dataset) {
             Some(owners) => Waits::Ranks(owners.ranks),
-            None if problem.inputs.is_on_disk() => Waits::Disk,
-            None => Waits::Nothing,
+            None => Waits::alone(problem.device, problem.inputs.is_on_disk()),
         };
         Self {
             problem,
@@ -122,7 +128,7 @@ impl<'a, D: Device> Loader<'a, D> {
 
     /// For batches that need no other rank, wherever the features lie.
     pub fn locally(self, reads_disk: bool) -> Self {
-        Self { waits: if reads_disk { Waits::Disk } else { Waits::Nothing }, ..self }
+        Self { waits: Waits::alone(self.problem.device, reads_disk), ..self }
     }
 
     /// For each of `items` in order, samples its `request`, and gives `consume` the blocks together
@@ -141,7 +147,7 @@ impl<'a, D: Device> Loader<'a, D> {
             move |item| {
                 let mut times = Profile::default();
                 let blocks = self.sample(&mut builder, request(item), &mut times)?;
-                let is_due = !matches!(self.waits, Waits::Disk);
+                let is_due = !matches!(self.waits, Waits::Copy);
                 let rows = is_due.then(|| timed(&mut times.load, || fetch(item, &blocks[0])));
                 Ok((blocks, rows.transpose()?, times))
             }
@@ -164,7 +170,7 @@ impl<'a, D: Device> Loader<'a, D> {
             Waits::Nothing => {
                 context.pipeline(items, new_producer, |item, it| take(item, complete(item, it)?))
             }
-            Waits::Disk => context.ahead(
+            Waits::Copy => context.ahead(
                 |send| {
                     context
                         .pipeline(items, new_producer, |item, it| send(item, complete(item, it)?))

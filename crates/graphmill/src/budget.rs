@@ -70,7 +70,8 @@ fn fill_remote_cache<D: Device>(trainer: &Trainer<'_, D>, bytes: u64) -> Result 
     Ok(())
 }
 
-/// Refuses a batch that does not fit, and opens the host's caches. Returns what training needs.
+/// Refuses a batch that does not fit, and opens the host's caches. Returns what a GPU would need for
+/// training, its copies of the batches' rows included.
 pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result<u64> {
     let (problem, settings) = (&trainer.setup.problem, trainer.setup.settings());
     let (context, storage, spare) =
@@ -123,8 +124,12 @@ pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result<u64> {
     if let Some(bytes @ 1..) = storage.remote_cache_size {
         fill_remote_cache(trainer, bytes)?;
     }
+    let types = blocks[0].nodes.iter().enumerate();
+    let copied: usize =
+        types.filter_map(|(it, nodes)| Some(nodes.len() * problem.inputs.row_bytes(it)?)).sum();
+    let on_gpu = needed + (ROWS_UNDER_WAY + 1) * copied as u64;
     if !problem.inputs.is_on_disk() {
-        return Ok(needed);
+        return Ok(on_gpu);
     }
     // Exact validation runs while the cache is full, and is faster the more room it has.
     let left = spare.bytes - needed - remote_size;
@@ -136,5 +141,5 @@ pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result<u64> {
     let cache =
         if size > 0 { format!("a cache of {} ({policy})", Size(size)) } else { "no cache".into() };
     context.note(format!("features  on disk, with {cache}; {method}"));
-    Ok(needed)
+    Ok(on_gpu)
 }

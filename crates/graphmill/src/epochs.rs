@@ -135,6 +135,10 @@ impl<'a, D: Device> Training<'a, D> {
         let mut hits = Hits::default();
         let mut profile = trainer.take_steps(progress.position.step..end, |trainer, step| {
             progress.add(&step, setup.task.labels());
+            hits += step.hits;
+            if !step.is_latest {
+                return Ok(());
+            }
             let done = step.number + 1;
             let is_due = match settings.checkpoint_every {
                 Some(every) => done.is_multiple_of(every),
@@ -145,7 +149,6 @@ impl<'a, D: Device> Training<'a, D> {
             if is_due && done < end {
                 saver.save(trainer, progress)?;
             }
-            hits += step.hits;
             let (loss, hit_rate) = (Some(progress.mean_loss()), hit_rate(hits));
             context.report(Event::Progress {
                 stage: &stage,

@@ -78,7 +78,6 @@ impl fmt::Display for DeviceName {
 
 pub(crate) enum Opened {
     Cpu(Cpu),
-    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     Gpu(gpu::Gpu),
 }
 
@@ -102,9 +101,13 @@ pub(crate) fn open(context: &Context) -> Result<Opened> {
     let is_rounded = precision != Precision::F32;
     let opened = (name.family != Family::Cpu).then(|| gpu::open(context)).transpose();
     let opened = ranks.agree(opened)?.flatten();
-    // Ranks exchange in other ways on other kinds of device.
+    // Ranks exchange in other ways on other kinds of device, and behind a cache.
     let kind = opened.as_ref().map_or("cpu".into(), gpu::api);
-    ranks.compare("--", &serde_json::json!({"device": kind, "precision": precision}))?;
+    let cache = context.storage().gpu_cache_size.filter(|&it| it > 0).map(|_| "given");
+    ranks.compare(
+        "--",
+        &serde_json::json!({"device": kind, "precision": precision, "gpu-cache-size": cache}),
+    )?;
     if let Some(gpu) = opened {
         return Ok(Opened::Gpu(gpu));
     }

@@ -7,7 +7,7 @@ use graphmill_sample::{Key, Purpose};
 use crate::inputs::Loaded;
 use crate::results::timed;
 use crate::shards::Loans;
-use crate::trainer::Trainer;
+use crate::trainer::{Step, Trainer};
 use crate::{Profile, Result};
 
 /// The features of a batch, per node type.
@@ -37,46 +37,31 @@ impl<D: Device> Trainer<'_, D> {
         Ok(self.gathered(&logits))
     }
 
-    /// Returns the [`gathered`](Self::gathered) logits and the summed loss of all ranks. The weights
-    /// stay as they were if that is not finite. `weight` is that of the global batch.
+    /// Returns the logits and the losses, on the device. `weight` is that of the global batch.
     pub fn step(
         &mut self,
         number: u64,
         (blocks, fetched): (Vec<Block<D>>, Fetched<D>),
         (targets, weight): (&D::Buffer, f64),
         profile: &mut Profile,
-    ) -> Result<(Vec<f32>, f64)> {
+    ) -> Result<[D::Buffer; 2]> {
         let (setup, problem) = (self.setup, &self.setup.problem);
         let (context, device, settings) = (problem.context, problem.device, setup.settings());
         let key = Key::new(Purpose::Dropout, settings.seed).with(number);
-        let noise = Noise { dropout: settings.dropout as f32, key };
-        let (batch, loans, logits, losses) = context.compute(|| -> Result<_> {
+        let (noise, scale) =
+            (Noise { dropout: settings.dropout as f32, key }, weight.recip() as f32);
+        let (batch, loans) = context.compute(|| -> Result<_> {
             let (batch, loans) = self.complete(blocks, fetched)?;
             let Self { model, workspace, .. } = self;
             timed(&mut profile.forward, || {
                 workspace.forward(device, model, &batch, Some(noise))?;
-                workspace
-                    .loss(device, model, setup.objective.loss(), targets, weight.recip() as f32)
-                    .map(drop)
+                workspace.loss(device, model, setup.objective.loss(), targets, scale).map(drop)
             })?;
-            timed(&mut profile.backward, || -> Result<_> {
-                workspace.backward(device, model, &batch, noise)?;
-                // Only now, so that a GPU gets both passes before it is waited for.
-                let [logits, losses] =
-                    workspace.logits_and_losses(model).map(|it| device.download(it));
-                Ok((batch, loans, logits?, losses?))
-            })
+            timed(&mut profile.backward, || workspace.backward(device, model, &batch, noise))?;
+            Ok((batch, loans))
         })?;
-
         // Ranks wait for each other here, off the pool, whose threads can sample meanwhile.
-        let loss = context.ranks().total(losses.into_iter().map(f64::from).sum());
-        if !loss.is_finite() {
-            let (step, epoch) = (number + 1, number / setup.steps_per_epoch() + 1);
-            let what = if loss.is_nan() { "NaN" } else { "infinite" };
-            return Err(problem
-                .diverged(&format!("the loss turned {what} at step {step}, in epoch {epoch}")));
-        }
-        let logits = self.gathered(&logits);
+        context.ranks().all().any(false);
         context.compute(|| {
             let own_rows = self.sum_gradients(loans)?;
             let (rows, gradients) =
@@ -84,8 +69,23 @@ impl<D: Device> Trainer<'_, D> {
             timed(&mut profile.update, || {
                 self.adam.step(device, &mut self.model, rows, gradients, number)
             })?;
-            Ok((logits, loss))
+            Ok(self.workspace.take_logits_and_losses(&self.model))
         })
+    }
+
+    /// Fills in `step` with the logits and the summed loss of all ranks, and refuses one that is not finite.
+    pub fn read(&self, step: &mut Step<'_>, [logits, losses]: [D::Buffer; 2]) -> Result {
+        let problem = &self.setup.problem;
+        let own = problem.device.download(&losses)?.into_iter().map(f64::from).sum();
+        step.loss = problem.context.ranks().total(own);
+        if !step.loss.is_finite() {
+            let (number, epoch) = (step.number + 1, step.number / self.setup.steps_per_epoch() + 1);
+            let what = if step.loss.is_nan() { "NaN" } else { "infinite" };
+            return Err(problem
+                .diverged(&format!("the loss turned {what} at step {number}, in epoch {epoch}")));
+        }
+        step.logits = self.gathered(&problem.device.download(&logits)?);
+        Ok(())
     }
 
     /// If there are several ranks, adds up their gradients, and returns the embeddings' rows to update.

@@ -18,7 +18,10 @@ use crate::problem::Problem;
 use crate::results::hit_rate;
 use crate::schedule::Schedule;
 use crate::setup::Setup;
-use crate::{Error, Profile, Result};
+use crate::{Error, ErrorKind, Profile, Result};
+
+/// A GPU runs ahead of the host for this many steps, whose results are then read together.
+const STEPS_PER_READ: usize = 8;
 
 /// A model and its optimiser.
 pub(crate) struct Trainer<'a, D: Device> {
@@ -33,7 +36,10 @@ pub(crate) struct Trainer<'a, D: Device> {
 }
 
 /// A step that has been taken.
+#[derive(Default)]
 pub(crate) struct Step<'a> {
+    /// Whether the model has taken no later one, and so can be saved.
+    pub is_latest: bool,
     /// From 0 at the start of the run.
     pub number: u64,
     /// Those of all ranks.
@@ -137,7 +143,7 @@ impl<'a, D: Device> Trainer<'a, D> {
         self.resident.as_ref().map(|it| it.take_hits()).unwrap_or_default().map(hit_rate)
     }
 
-    /// Takes the `steps`, which lie within one epoch, and calls `after` between them.
+    /// Takes the `steps`, which lie within one epoch, and shows each to `after`.
     pub fn take_steps(
         &mut self,
         steps: Range<u64>,
@@ -171,21 +177,42 @@ impl<'a, D: Device> Trainer<'a, D> {
         };
         let loader = Loader::new(problem, &*sampler, &self.model, Some(&self.orders))
             .with(resident.as_deref());
-        let ahead = loader.for_each(
-            steps,
-            request,
-            fetch,
-            |number, blocks, (fetched, hits, targets)| {
+        let (mut unread, end) = (Vec::new(), steps.end);
+        let most_unread = if resident.is_some() { STEPS_PER_READ } else { 1 };
+        let mut read = |this: &Self, unread: Vec<(Step<'_>, _)>| -> Result {
+            let count = unread.len();
+            for (at, (mut step, results)) in (1..).zip(unread) {
+                this.read(&mut step, results)?;
+                after(this, Step { is_latest: at == count, ..step })?;
+            }
+            Ok(())
+        };
+        let ahead =
+            loader.for_each(steps, request, fetch, |number, blocks, (fetched, hits, targets)| {
                 let (seeds, waited) = (schedule.global(number % per_epoch), ranks.seconds());
                 let (weight, input_nodes) =
                     (setup.objective.weight(seeds), blocks[0].sources.iter().sum());
-                let (logits, loss) =
-                    self.step(number, (blocks, fetched), (&targets, weight), &mut own)?;
+                let results = self.step(number, (blocks, fetched), (&targets, weight), &mut own)?;
                 own.exchange += ranks.seconds() - waited;
-                after(self, Step { number, seeds, logits, loss, weight, input_nodes, hits })?;
+                unread.push((
+                    Step { number, seeds, weight, input_nodes, hits, ..Step::default() },
+                    results,
+                ));
+                let is_saved = setup
+                    .settings()
+                    .checkpoint_every
+                    .is_some_and(|it| (number + 1).is_multiple_of(it));
+                if unread.len() < most_unread && number + 1 < end && !is_saved {
+                    return Ok(());
+                }
+                read(self, std::mem::take(&mut unread))?;
                 problem.context.check_stop_together()
-            },
-        )?;
+            });
+        // Preparing a batch can be interrupted too, and what is then saved must count every step.
+        if ahead.as_ref().is_err_and(|it| it.kind() == ErrorKind::Interrupted) {
+            read(self, unread)?;
+        }
+        let ahead = ahead?;
         Ok(Profile { sample: ahead.sample, load: ahead.load, wait: ahead.wait, ..own })
     }
 

@@ -41,8 +41,8 @@ pub trait Device: Sync + Sized + 'static {
     /// The entries of an index, on the host.
     fn read_index<'a>(&self, index: &'a Self::Index) -> Result<Cow<'a, [u32]>>;
 
-    /// The bytes that are free in memory of its own; none if it reads the host's.
-    fn room(&self) -> u64;
+    /// The bytes that are free in memory of its own, as far as is known; `None` if it reads the host's.
+    fn room(&self) -> Option<u64>;
 
     /// Makes a host table readable.
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<Self::Features>;

@@ -138,9 +138,11 @@ impl<D: Device> Workspace<D> {
         Ok(&self.losses)
     }
 
-    /// What [`forward`](Self::forward) and [`loss`](Self::loss) last returned.
-    pub fn logits_and_losses(&self, model: &Model<D>) -> [&D::Buffer; 2] {
-        [&self.passes[model.depth() - 1].results[model.spec().schema.target], &self.losses]
+    /// Takes over what [`forward`](Self::forward) and [`loss`](Self::loss) last returned, so that
+    /// they can be read after later batches.
+    pub fn take_logits_and_losses(&mut self, model: &Model<D>) -> [D::Buffer; 2] {
+        let logits = &mut self.passes[model.depth() - 1].results[model.spec().schema.target];
+        [logits, &mut self.losses].map(std::mem::take)
     }
 
     /// The gradient of each parameter after [`backward`](Self::backward). An embedding's has a row

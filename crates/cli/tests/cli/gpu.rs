@@ -118,6 +118,25 @@ fn a_checkpoint_and_its_embeddings_move_between_the_cpu_and_the_gpu() {
 }
 
 #[test]
+fn an_interrupted_run_counts_the_steps_that_the_gpu_was_ahead() {
+    let sandbox = Sandbox::with(&Papers::new(200));
+    let flags = format!(
+        "train data {SMALL} --batch-size 5 --eval-every 0 --no-test --features-on disk {}",
+        gpu()
+    );
+    let (mut child, notes) =
+        crate::runs::start(&sandbox, &format!("{flags} --epochs 999 --out run"), "metric");
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    sandbox.program("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    assert!(notes.last().unwrap().contains("which is saved"));
+    child.wait().unwrap();
+    let steps = sandbox.position("run")["step"].as_u64().unwrap() + 11;
+    sandbox.ok(&format!("{flags} --max-steps {steps} --out run --resume --checkpoint-every 3"));
+    sandbox.ok(&format!("{flags} --max-steps {steps} --out unbroken"));
+    sandbox.assert_same_run("run", "unbroken");
+}
+
+#[test]
 fn two_ranks_follow_one_cpu_with_the_whole_graph_or_on_parts() {
     let Some(mpi) = Launcher::mpich() else { return };
     let sandbox = with_parts(&Papers { typed: true, ..Papers::new(200) }, &[2]);
@@ -128,6 +147,59 @@ fn two_ranks_follow_one_cpu_with_the_whole_graph_or_on_parts() {
         assert_alike(&sandbox, [&format!("run-{data}"), "cpu"]);
         assert_close(&sandbox, [&format!("run-{data}"), "cpu"], "exp_avg/", 1e-3);
     }
+}
+
+#[test]
+fn a_rank_whose_cache_lacks_nothing_still_serves_its_part() {
+    let Some(mpi) = Launcher::mpich() else { return };
+    let sandbox = with_parts(&Papers::new(200), &[2]);
+    // Rank 1 has no share of an epoch's last batch, and soon each cache holds every row.
+    let size = sandbox.ok("info data").last()["train"].as_u64().unwrap() - 1;
+    let flags =
+        format!("--num-neighbors 2 --batch-size {size} --epochs 12 --eval-every 0 --no-test");
+    sandbox.ok(&format!("train data {flags} --out cpu"));
+    let printed = sandbox.ok_on(
+        &mpi,
+        2,
+        &format!("train parts-2 {flags} {} --gpu-cache-size 1 --out gpu", gpu()),
+    );
+    assert_alike(&sandbox, ["gpu", "cpu"]);
+    assert!(printed.epochs()[11]["gpu_feature_hit_rate"].as_f64().unwrap() > 0.8);
+}
+
+#[test]
+fn many_threads_share_one_cache() {
+    // A batch misses enough rows for the host to gather them in parallel.
+    let sandbox = Sandbox::with(&Papers { features: Features::OneHot, ..Papers::new(20_000) });
+    let flags = "bench data --num-neighbors 5 --batch-size 2000 --batches 30";
+    let cached = format!("{flags} {} --graph-on cpu --gpu-cache-size 64KiB --threads 16", gpu());
+    let losses = [flags, &cached].map(|it| sandbox.ok(it).last()["last_loss"].as_f64().unwrap());
+    assert!((losses[0] - losses[1]).abs() < 1e-3, "{losses:?}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn gpus_all_starts_a_rank_on_each() {
+    let Some(mpi) = Launcher::mpich() else { return };
+    let (sandbox, manifest) =
+        (Sandbox::with(&Papers::new(100)), std::env::var("VK_ICD_FILENAMES").unwrap());
+    // A second copy of the driver is a second device.
+    let mut copy: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(&manifest).unwrap()).unwrap();
+    let driver = std::path::PathBuf::from(copy["ICD"]["library_path"].as_str().unwrap());
+    std::fs::copy(&driver, sandbox.path("driver.so")).unwrap();
+    copy["ICD"]["library_path"] = sandbox.path("driver.so").to_str().into();
+    sandbox.write("driver.json", copy.to_string());
+
+    let mut command =
+        sandbox.command("train data --device vulkan --gpus all --num-neighbors 2 --max-steps 1");
+    command
+        .env("VK_ICD_FILENAMES", format!("{manifest}:{}", sandbox.path("driver.json").display()));
+    command.env("LD_LIBRARY_PATH", driver.parent().unwrap()).env("HYDRA_IFACE", "lo");
+    command.env("PATH", format!("{}:/usr/bin:/bin", mpi.mpiexec.parent().unwrap().display()));
+    // The one outer rank only lends the job a network of its own.
+    let outcome = mpi.start(1, &command).finish();
+    assert!(outcome.status == Some(0) && outcome.stderr.contains("ranks     2,"), "{outcome:?}");
 }
 
 #[test]
@@ -175,7 +247,7 @@ fn the_self_test_passes_and_auto_takes_no_software_driver() {
 fn cora_trains_to_the_accuracy_of_the_cpu() {
     let Some(sandbox) = crate::real_graphs::with_graph("cora") else { return };
     let flags =
-        "train graph --model gcn --hidden 16 --num-neighbors 5,5 --epochs 15 --eval-every 0";
+        "train graph --model gcn --hidden 64 --num-neighbors 10,10 --epochs 30 --eval-every 0";
     let [on_cpu, on_gpu] = ["", gpu()].map(|it| sandbox.ok(&format!("{flags} {it}")).test_score());
     assert!(on_cpu > 0.75 && (on_gpu - on_cpu).abs() <= 0.005, "{on_gpu} against {on_cpu}");
 }

@@ -17,7 +17,7 @@ fn sandbox() -> Sandbox {
 }
 
 /// Starts the program, and returns once it has printed a note that holds `words`.
-fn start(
+pub fn start(
     sandbox: &Sandbox,
     command: &str,
     words: &str,

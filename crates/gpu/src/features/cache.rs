@@ -116,10 +116,10 @@ pub struct RowCache {
 }
 
 impl RowCache {
-    /// As many whole sets as fit in `bytes`, which may be none.
-    pub fn new(gpu: &Gpu, table: &Table, bytes: u64) -> Result<Self> {
+    /// As many whole sets as fit in `bytes`, which may be none, for `nodes` rows like `table`'s.
+    pub fn new(gpu: &Gpu, table: &Table, nodes: usize, bytes: u64) -> Result<Self> {
         let width = table.row_bytes().div_ceil(4);
-        let useful = table.rows().next_multiple_of(WAYS).min(gpu.buffer_words());
+        let useful = nodes.next_multiple_of(WAYS).min(gpu.buffer_words());
         let slots = (bytes / (4 * width as u64 + DIRECTORY_BYTES)).min(useful as u64) as usize;
         let slots = slots / WAYS * WAYS;
         let (nodes, times) = (gpu.filled(slots, NONE)?, gpu.filled(slots, 0)?);

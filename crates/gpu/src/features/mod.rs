@@ -53,8 +53,24 @@ impl<'a> GpuFeatures<'a> {
             }
             Placement::Cpu => Store::Host,
         };
-        let cache = (cache_bytes > 0).then(|| RowCache::new(gpu, &table, cache_bytes));
-        Ok(Self { gpu, format, store, cache: cache.transpose()?.map(Mutex::new), table })
+        let nodes = table.rows();
+        Self { gpu, format, store, cache: None, table }.with_cache(nodes, cache_bytes)
+    }
+
+    /// For the rows of a part, which are only some of the `nodes` that the cache is asked for.
+    pub fn of_part(
+        gpu: &'a Gpu,
+        table: Table,
+        scaling: Option<&Scaling>,
+        nodes: usize,
+        cache_bytes: u64,
+    ) -> Result<Self, Error> {
+        Self::new(gpu, table, scaling, Placement::Cpu, 0)?.with_cache(nodes, cache_bytes)
+    }
+
+    fn with_cache(self, nodes: usize, bytes: u64) -> Result<Self, Error> {
+        let cache = (bytes > 0).then(|| RowCache::new(self.gpu, &self.table, nodes, bytes));
+        Ok(Self { cache: cache.transpose()?.map(Mutex::new), ..self })
     }
 
     /// The device memory that `table` takes under [`Placement::Gpu`].

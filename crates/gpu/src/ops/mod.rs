@@ -83,8 +83,8 @@ impl Device for Gpu {
             .map_or_else(|| index.download(self).map(Cow::from), |it| Ok(it.into()))
     }
 
-    fn room(&self) -> u64 {
-        self.free_memory().unwrap_or(0)
+    fn room(&self) -> Option<u64> {
+        Some(self.free_memory().unwrap_or(0))
     }
 
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<Features> {

@@ -6,10 +6,12 @@ use cubecl::Runtime;
 use cubecl::cuda::install::cuda_path;
 use cubecl::cuda::{CudaDevice, CudaRuntime};
 use cubecl::prelude::ComputeClient;
+use cubecl::server::Handle;
 use cudarc::driver::sys::{CUdevice_attribute, CUresult};
 use cudarc::driver::{CudaContext, DriverError, result};
 use cudarc::nvrtc::{CompileError, CompileOptions, Ptx, compile_ptx_with_opts};
 
+use super::queue::Queue;
 use super::{Fault, Limits, Link, queue};
 use crate::{Api, DeviceInfo, Error, Kind, Vendor};
 
@@ -23,6 +25,26 @@ pub(super) struct Context {
     pub client: ComputeClient<CudaRuntime>,
     /// As in `sm_80`.
     pub architecture: u32,
+}
+
+impl Context {
+    /// Copies `words` on a stream of its own, and waits for that. Kernels that other threads queue
+    /// meanwhile run beside it. CubeCL's own streams would not do: they may reuse an upload's memory
+    /// while another stream still reads it.
+    #[allow(unsafe_code)]
+    pub fn copy_aside(&self, queue: &dyn Queue, words: &[u32]) -> Result<Handle, String> {
+        let handle = queue.allocate(size_of_val(words));
+        let found = self.client.get_resource(handle.clone()).map_err(|error| error.to_string())?;
+        queue.finish()?;
+        let copy = || {
+            let stream = self.driver.new_stream()?;
+            // SAFETY: The allocation is as long as `words`, and all earlier work on its memory has
+            // finished. Both outlive the copy, which is waited for here.
+            unsafe { result::memcpy_htod_async(found.resource().ptr, words, stream.cu_stream()) }?;
+            stream.synchronize()
+        };
+        copy().map(|()| handle).map_err(|error| format!("{error:?}"))
+    }
 }
 
 #[allow(unsafe_code)]
@@ -66,6 +88,19 @@ pub fn find_compiler() -> Result<(), Error> {
     // SAFETY: This loads NVIDIA's own library, whose initialisers ask nothing of the process.
     if !unsafe { cudarc::nvrtc::sys::is_culib_present() } {
         return Err(Error::NoCudaCompiler { missing: "the library libnvrtc.so.12" });
+    }
+    let (mut nvrtc, mut version) = ((0, 0), 0);
+    // SAFETY: Each library is present when it is asked, and only writes to these numbers.
+    unsafe {
+        let _ = cudarc::nvrtc::sys::nvrtcVersion(&raw mut nvrtc.0, &raw mut nvrtc.1);
+        if cudarc::driver::sys::is_culib_present() {
+            let _ = cudarc::driver::sys::cuDriverGetVersion(&raw mut version);
+        }
+    }
+    // Kernels reach the driver as PTX, of which it knows no newer version than its own.
+    let driver = (version / 1000, version % 1000 / 10);
+    if version > 0 && driver < nvrtc {
+        return Err(Error::OldDriver { nvrtc, driver });
     }
     match cuda_path() {
         Some(path) if path.join("include/cuda_runtime.h").exists() => Ok(()),

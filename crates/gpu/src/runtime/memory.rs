@@ -10,6 +10,9 @@ use graphmill_kernels::{Error, Result};
 
 use super::{Bound, Gpu};
 
+/// From this size on, a copy is worth the wait that it takes to run it beside kernels.
+const COPY_ASIDE_BYTES: usize = 8 << 20;
+
 /// From this many words on, a table gets an allocation of its own.
 const LARGE_TABLE: usize = 4 << 20;
 
@@ -115,7 +118,10 @@ impl Gpu {
     pub(crate) fn send(&self, mut words: Vec<u32>) -> Result<Words> {
         self.lease(words.len(), |bytes| {
             words.resize(bytes / 4, 0);
-            Ok(self.link.queue.upload(words))
+            match self.link.cuda.as_ref().filter(|_| bytes >= COPY_ASIDE_BYTES) {
+                Some(cuda) => self.wait(|queue| cuda.copy_aside(queue, &words)),
+                None => Ok(self.link.queue.upload(words)),
+            }
         })
     }
 

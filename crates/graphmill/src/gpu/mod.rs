@@ -109,11 +109,13 @@ pub(crate) fn api(gpu: &Gpu) -> String {
     gpu.info().api.to_string()
 }
 
-/// Every device that could be opened, software drivers included.
+/// Every device that could be opened; software drivers only if there is no other.
 pub(crate) fn all_devices() -> Vec<DeviceName> {
     let apis = [find_cuda_compiler().ok().map(|()| Api::Cuda), Some(Api::PORTABLE)];
     let found = apis.into_iter().flatten().filter_map(|api| devices(api).ok()).flatten();
-    found.filter_map(|it| format!("{}:{}", it.api, it.index).parse().ok()).collect()
+    let (real, software): (Vec<_>, _) = found.partition(|it| it.kind != Kind::Software);
+    let found = if real.is_empty() { software } else { real };
+    found.iter().filter_map(|it| format!("{}:{}", it.api, it.index).parse().ok()).collect()
 }
 
 pub(crate) fn findings() -> Vec<Finding> {

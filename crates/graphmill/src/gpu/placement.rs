@@ -35,6 +35,17 @@ fn in_words(placement: Placement) -> &'static str {
     }
 }
 
+/// The size of each type's features in the whole graph.
+fn table_sizes<'a>(problem: &'a Problem<'_, Gpu>) -> impl Iterator<Item = u64> + 'a {
+    let types = problem.graph.node_counts.iter().enumerate();
+    types.map(|(it, &count)| u64::from(count) * problem.inputs.row_bytes(it).unwrap_or(0) as u64)
+}
+
+/// What the cache of features may take. Twice their size leaves ample room for its directory.
+fn cache_bytes(problem: &Problem<'_, Gpu>) -> u64 {
+    problem.context.storage().gpu_cache_size.unwrap_or(0).min(2 * table_sizes(problem).sum::<u64>())
+}
+
 /// The places of the graph and of the features. Of what is left to choose, the graph goes to the
 /// GPU first if it fits in `room`, since it is read more per byte.
 fn choose(problem: &Problem<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
@@ -70,10 +81,8 @@ fn choose(problem: &Problem<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
         tables.iter().flatten().map(GpuFeatures::bytes_for).sum(),
     ];
     let wishes = [(graph, sizes[0]), (features, sizes[1])];
-    let cached = storage
-        .gpu_cache_size
-        .unwrap_or(0)
-        .saturating_add(storage.num_gpu_cached_edges.unwrap_or(0).saturating_mul(4));
+    let cached = cache_bytes(problem)
+        + storage.num_gpu_cached_edges.unwrap_or(0).saturating_mul(4).min(sizes[0]);
     let given: u64 = wishes.iter().filter(|it| it.0 == Some(Placement::Gpu)).map(|it| it.1).sum();
     room = room.saturating_sub(given).saturating_sub(cached);
     Ok(wishes.map(|(wish, size)| {
@@ -99,8 +108,9 @@ impl Backend for Gpu {
         let (problem @ Problem { context, device: gpu, inputs, .. }, storage) =
             (&setup.problem, setup.problem.context.storage());
         let nccl = join_nccl(problem)?;
-        // The driver and the gaps in the pools take some. Any GPU but a discrete one uses the host's.
-        let own = gpu.free_memory().map_or(u64::MAX, |bytes| bytes / 10 * 8);
+        // On CUDA, one large buffer can make CubeCL reserve a quarter of the memory. Any GPU but a
+        // discrete one uses the host's.
+        let own = gpu.free_memory().map_or(u64::MAX, |bytes| bytes / 3 * 2);
         let shared =
             (gpu.info().kind != Kind::Discrete).then(|| inputs.spare_memory(context).bytes / 2);
         let [graph, features] =
@@ -120,26 +130,22 @@ impl Backend for Gpu {
             || GpuSampler::new(gpu, &problem.graph, graph, cache, method, with_degrees);
         let sampler = (graph != Placement::Cpu).then(|| context.compute(new_sampler)).transpose();
 
-        let (tables, cache_bytes) = (inputs.tables(), storage.gpu_cache_size.unwrap_or(0));
+        let (tables, cache_bytes) = (inputs.tables(), cache_bytes(problem));
         if storage.gpu_cache_size.is_some() && tables.iter().all(Option::is_none) {
             return Err(Error::usage(
                 "--gpu-cache-size has no effect: the data set has no features",
             ));
         }
-        let size = |node_type: usize, table: &Table| {
-            u128::from(problem.graph.node_counts[node_type]) * table.row_bytes() as u128
-        };
-        let total: u128 = tables
-            .iter()
-            .enumerate()
-            .filter_map(|(it, table)| Some(size(it, table.as_ref()?)))
-            .sum();
+        let sizes: Vec<_> = table_sizes(problem).map(u128::from).collect();
         let place = |(node_type, table): (usize, Option<Table>)| {
-            let place = |table: Table| {
-                // Each type's share of the cache is its share of the features. No rank's may be none.
-                let share =
-                    (u128::from(cache_bytes) * size(node_type, &table)).div_ceil(total.max(1));
-                GpuFeatures::new(gpu, table, inputs.scaling(node_type), features, share as u64)
+            // Each type's share of the cache is its share of the features.
+            let share = (u128::from(cache_bytes) * sizes[node_type])
+                .div_ceil(sizes.iter().sum::<u128>().max(1)) as u64;
+            let (scaling, nodes) =
+                (inputs.scaling(node_type), problem.graph.node_counts[node_type]);
+            let place = |table| match problem.parts() {
+                Some(_) => GpuFeatures::of_part(gpu, table, scaling, nodes as usize, share),
+                None => GpuFeatures::new(gpu, table, scaling, features, share),
             };
             table.map(place).transpose()
         };
@@ -154,7 +160,7 @@ impl Backend for Gpu {
         };
 
         let cached = if cache_bytes > 0 {
-            format!(", with {} of them cached", Size(cache_bytes))
+            format!(", behind a cache of {}", Size(cache_bytes))
         } else {
             String::new()
         };
@@ -206,10 +212,16 @@ impl Resident<Gpu> for Placed<'_> {
         read: HostRows<'_>,
     ) -> Option<Result<Loaded<Gpu>>> {
         let features = self.features[node_type].as_ref()?;
-        Some(match self.is_indirect {
-            true => features.fetch_from(nodes, read),
-            false => features.fetch(nodes).map_err(Error::from),
-        })
+        if !self.is_indirect {
+            return Some(features.fetch(nodes).map_err(Error::from));
+        }
+        let mut has_read = false;
+        let fetched = features.fetch_from(nodes, |missing| {
+            has_read = true;
+            read(missing)
+        });
+        // On parts, the other ranks wait for this one's rows even when it lacks none of theirs.
+        Some(fetched.and_then(|it| if has_read { Ok(it) } else { read(&[]).map(|_| it) }))
     }
 
     fn take_hits(&self) -> [Hits; 2] {

@@ -61,7 +61,7 @@ impl<D: Device> Operand<'_, D> {
     /// Otherwise each chunk copies its own rows, and so most rows many times.
     pub fn keep_on_device(&mut self, problem: &Problem<'_, D>) -> Result {
         let (table, _) = self.fetch(problem, &[])?;
-        if (table.bytes().len() as u64) < problem.device.room() / 2 {
+        if problem.device.room().is_some_and(|room| (table.bytes().len() as u64) < room / 2) {
             self.on_device = Some(problem.device.load_features(table, self.scaling(problem))?);
         }
         Ok(())

@@ -113,8 +113,8 @@ impl Device for Cpu {
         Ok(index.into())
     }
 
-    fn room(&self) -> u64 {
-        0
+    fn room(&self) -> Option<u64> {
+        None
     }
 
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<rows::Features> {
