@@ -20,7 +20,6 @@ from compare import GRAPHMILL, Figures, last_line
 SEEDS_PER_RANK = 1024
 FANOUTS = [5, 10, 15]
 HIDDEN = 256
-GIGABITS = [10, 100]
 # A round trip, generously; a step has about twenty.
 LATENCY_SECONDS, ROUND_TRIPS = 2e-4, 20
 MEGABYTE = 1e6
@@ -51,6 +50,8 @@ def speed(args: argparse.Namespace) -> float:
         "Two, on parts, 128 MiB cached": (2, parts_of(args, 2), "--remote-cache-size", "128MiB"),
     }
     rounds = [{it: bench(args, *job) for it, job in jobs.items()} for _ in range(args.rounds)]
+    for figures in rounds:
+        print("seconds per batch:", *(f"{it['batch_s']:.3f}" for it in figures.values()))
 
     def middle(name: str, key: str) -> float:
         return float(median(figures[name].get(key, 0) for figures in rounds))
@@ -58,7 +59,8 @@ def speed(args: argparse.Namespace) -> float:
     print("| Ranks | Seed nodes a second | Against one | MB sent per rank and batch | Waiting |")
     for name, (ranks, *_) in jobs.items():
         seconds = middle(name, "batch_s")
-        ratio = ranks * middle("One rank", "batch_s") / seconds
+        # Within each round, since a machine's speed can drift from one to the next.
+        ratio = median(ranks * it["One rank"]["batch_s"] / it[name]["batch_s"] for it in rounds)
         sent, waited = middle(name, "sent_bytes") / ranks, middle(name, "wait_seconds") / seconds
         rate = ranks * SEEDS_PER_RANK / seconds
         print(f"| {name} | {rate:,.0f} | {ratio:.2f} | {sent / MEGABYTE:.1f} | {waited:.0%} |")
@@ -90,16 +92,16 @@ def model(args: argparse.Namespace, batch_seconds: float) -> None:
     dataset = graphmill.open(args.data)
     widths = [dataset.num_features(), HIDDEN, HIDDEN, dataset.num_classes]
     parameters = sum((2 * widths[it] + 1) * widths[it + 1] for it in range(len(FANOUTS)))
-    print(f"| Machines | MB fetched | Steps | {' | '.join(f'{it} Gbit/s' for it in GIGABITS)} |")
+    print("| Machines | MB fetched | Steps | One core each | Floor at 10 Gbit/s | At 100 |")
     for count in (2, 16, 64):
         fetched = fetched_bytes(dataset, parts_of(args, count), count)
         summed = 2 * (count - 1) / count * 4 * parameters
         steps = math.ceil(len(dataset.split("train")) / (count * SEEDS_PER_RANK))
         seconds = [
-            max(batch_seconds, fetched / speed) + summed / speed + ROUND_TRIPS * LATENCY_SECONDS
-            for speed in (it * 1e9 / 8 for it in GIGABITS)
+            max(work, fetched / speed) + summed / speed + ROUND_TRIPS * LATENCY_SECONDS
+            for work, speed in ((batch_seconds, 10e9 / 8), (0, 10e9 / 8), (0, 100e9 / 8))
         ]
-        cells = [count, f"{fetched / MEGABYTE:.0f}", steps, *(f"{steps * s:.1f}" for s in seconds)]
+        cells = [count, f"{fetched / MEGABYTE:.0f}", steps, *(f"{steps * s:.2f}" for s in seconds)]
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
@@ -107,8 +109,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("--batches", type=int, default=20)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--batches", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     model(args, speed(args))
