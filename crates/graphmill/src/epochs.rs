@@ -1,7 +1,5 @@
 //! One run from its first step, or its checkpoint, to its final scores.
 
-use std::time::{Duration, Instant};
-
 use graphmill_dataset::Split;
 use graphmill_features::Hits;
 use graphmill_kernels::Device;
@@ -11,38 +9,10 @@ use crate::evaluate::Evaluation;
 use crate::report::{Breakdown, Report};
 use crate::results::{hit_rate, peak_gib, timed};
 use crate::run::{Best, Progress, RunFolder};
+use crate::saver::Saver;
 use crate::setup::Setup;
 use crate::trainer::Trainer;
 use crate::{CachePolicy, Epoch, Error, ErrorKind, Eval, Event, Outcome, Profile, Result};
-
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
-
-/// Writes checkpoints, if there is a folder, and keeps the clocks that go with them.
-struct Saver<'a> {
-    folder: Option<&'a RunFolder>,
-    last_saved: Instant,
-    /// Up to here, the epoch's time has been added to its [`Progress`].
-    counted_until: Instant,
-    seconds: f64,
-}
-
-impl Saver<'_> {
-    fn count_time(&mut self, progress: &mut Progress) {
-        let since = std::mem::replace(&mut self.counted_until, Instant::now());
-        progress.position.seconds += (self.counted_until - since).as_secs_f64();
-    }
-
-    fn save<D: Device>(&mut self, trainer: &Trainer<'_, D>, progress: &mut Progress) -> Result {
-        let Some(folder) = self.folder else { return Ok(()) };
-        self.count_time(progress);
-        folder.save(trainer, progress)?;
-        self.last_saved = Instant::now();
-        let seconds = (self.last_saved - self.counted_until).as_secs_f64();
-        self.seconds += seconds;
-        progress.position.times.save += seconds;
-        Ok(())
-    }
-}
 
 pub(crate) struct Training<'a, D: Device> {
     trainer: Trainer<'a, D>,
@@ -79,11 +49,10 @@ impl<'a, D: Device> Training<'a, D> {
             .then(|| Evaluation::new(&setup.problem, &setup.record, setup.task, &[Split::Valid]));
         // What it took to start is no part of the first epoch.
         context.ranks().take_exchange(0.0, Hits::default());
-        let now = Instant::now();
         Ok(Self {
             trainer,
             progress: resumed.unwrap_or_else(|| Progress::new(setup.record.scorer())),
-            saver: Saver { folder, last_saved: now, counted_until: now, seconds: 0.0 },
+            saver: Saver::new(folder),
             exact_validation: exact.transpose()?,
         })
     }
@@ -140,13 +109,7 @@ impl<'a, D: Device> Training<'a, D> {
                 return Ok(());
             }
             let done = step.number + 1;
-            let is_due = match settings.checkpoint_every {
-                Some(every) => done.is_multiple_of(every),
-                None => {
-                    context.ranks().all().any(saver.last_saved.elapsed() >= CHECKPOINT_INTERVAL)
-                }
-            };
-            if is_due && done < end {
+            if saver.is_due(context.ranks(), done, settings.checkpoint_every) && done < end {
                 saver.save(trainer, progress)?;
             }
             let (loss, hit_rate) = (Some(progress.mean_loss()), hit_rate(hits));

@@ -25,6 +25,7 @@ mod encoding;
 mod epochs;
 mod error;
 mod evaluate;
+mod fetch;
 #[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 mod gpu;
 mod hardware;
@@ -44,6 +45,7 @@ mod ranks;
 mod report;
 mod results;
 mod run;
+mod saver;
 mod schedule;
 mod self_test;
 mod settings;

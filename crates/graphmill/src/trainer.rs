@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use graphmill_dataset::Split;
-use graphmill_features::{Foresight, Hits};
+use graphmill_features::Hits;
 use graphmill_kernels::{Block, Device};
 use graphmill_models::{Adam, Model, Orders, Workspace};
 use graphmill_sample::{BlockBuilder, Draw, Key, Purpose};
@@ -12,13 +12,12 @@ use graphmill_sample::{BlockBuilder, Draw, Key, Purpose};
 use crate::backend::{Backend, Resident};
 use crate::batches::{Loader, Request, sampler};
 use crate::budget::share_memory;
-use crate::inputs::Loaded;
+use crate::fetch::fetch;
 use crate::metrics::Scorer;
-use crate::problem::Problem;
 use crate::results::hit_rate;
 use crate::schedule::Schedule;
 use crate::setup::Setup;
-use crate::{Error, ErrorKind, Profile, Result};
+use crate::{ErrorKind, Profile, Result};
 
 /// A GPU runs ahead of the host for this many steps, whose results are then read together.
 const STEPS_PER_READ: usize = 8;
@@ -74,43 +73,6 @@ impl<D: Device> Scout<'_, D> {
         let mut blocks = schedule.sample(&mut self.builder, step % per_epoch, setup.draw(step))?;
         Ok(Some(blocks.swap_remove(0).nodes))
     }
-}
-
-/// The features of the nodes of a batch's first `block`, per type.
-fn fetch<D: Device>(
-    problem: &Problem<'_, D>,
-    resident: Option<&dyn Resident<D>>,
-    block: &Block<D>,
-    step: Option<(u64, Foresight<'_, Error>)>,
-) -> Result<Vec<Option<Loaded<D>>>> {
-    let Problem { context, dataset, device, inputs, .. } = problem;
-    let (parts, types) = (context.ranks().parts_ahead(dataset), 0..block.nodes.len());
-    if let Some(resident) = resident.filter(|it| it.has_features()) {
-        let number = step.map(|it| it.0);
-        let fetch = |node_type: usize| {
-            let mut read = |nodes: &[u32]| {
-                let lists: Vec<_> =
-                    types.clone().map(|it| if it == node_type { nodes } else { &[] }).collect();
-                let mut unforeseen = |_| Ok(None);
-                let step = number.map(|it| (it, &mut unforeseen as _));
-                Ok(inputs
-                    .fetch(parts, &lists, step)?
-                    .swap_remove(node_type)
-                    .expect("it has features"))
-            };
-            resident.fetch(node_type, &block.nodes[node_type], &mut read).transpose()
-        };
-        return types.clone().map(fetch).collect();
-    }
-    let nodes =
-        block.nodes.iter().map(|it| device.read_index(it)).collect::<Result<Vec<_>, _>>()?;
-    let fetched =
-        inputs.fetch(parts, &nodes.iter().map(AsRef::as_ref).collect::<Vec<_>>(), step)?;
-    let load = |(node_type, rows): (usize, Option<_>)| {
-        rows.map(|(table, index)| Ok(device.load_rows(table, inputs.scaling(node_type), index)?))
-            .transpose()
-    };
-    fetched.into_iter().enumerate().map(load).collect()
 }
 
 impl<'a, D: Device> Trainer<'a, D> {
