@@ -69,7 +69,7 @@ impl<D: Device> Trainer<'_, D> {
             timed(&mut profile.update, || {
                 self.adam.step(device, &mut self.model, rows, gradients, number)
             })?;
-            Ok(self.workspace.take_logits_and_losses(&self.model))
+            Ok(self.workspace.take_logits_and_losses())
         })
     }
 

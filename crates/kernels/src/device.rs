@@ -83,6 +83,24 @@ pub trait Device: Sync + Sized + 'static {
         bias: Option<&mut Self::Buffer>,
     ) -> Result;
 
+    /// [`combine_backward`](Self::combine_backward), where the gradient of `result` is a plain sum
+    /// that has yet to be taken. `result` becomes the gradient of the sum before the activation.
+    ///
+    /// A device that does it all in one pass never stores the first gradient, and needs no `spare`.
+    fn chain_backward(
+        &self,
+        gradient: Combine<'_, Self>,
+        activation: Activation<'_, Self>,
+        [result, spare]: [&mut Self::Buffer; 2],
+        weights: Vec<WeightGradient<'_, Self>>,
+        bias: Option<&mut Self::Buffer>,
+    ) -> Result {
+        self.combine(gradient, spare)?;
+        self.combine_backward(spare, Some((activation, result)), weights, bias)?;
+        std::mem::swap(result, spare);
+        Ok(())
+    }
+
     /// Folds GAT's source and destination vectors, `[H, C]` each, into its `[H * C, in]` weight.
     /// The `[2 * H, in]` result maps an input row straight to its scores.
     fn fold_attention(

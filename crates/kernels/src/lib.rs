@@ -7,7 +7,7 @@ mod cpu;
 mod device;
 mod operands;
 
-pub use cpu::Cpu;
+pub use cpu::{Cpu, ParallelTime};
 pub use device::Device;
 pub use operands::{
     Activation, AdamStep, AttentionGradient, Block, Combine, Dropout, Function, Gather, Loss,

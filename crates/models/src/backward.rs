@@ -1,223 +1,194 @@
 //! The backward pass of a layer: its parameters' gradients, then its input's.
+//!
+//! A gradient takes the place of the value that it belongs to, once nothing reads that any more.
 
 use graphmill_kernels::{
     AttentionGradient, Block, Combine, Device, Gather, Result, Route, Rows, Term, WeightGradient,
 };
 
-use crate::forward::{Inputs, LayerPass, input};
-use crate::layer::Layer;
+use crate::forward::{Inputs, LayerPass, PathBuffers, input};
+use crate::layer::Path;
 use crate::{Model, Noise, Order};
-
-/// The gradients that one relation computes on the way.
-#[derive(Default)]
-pub(crate) struct PathGradients<B> {
-    /// Of the summed rows or of the projected rows, whichever came first.
-    intermediate: B,
-    scores: B,
-    folded_attention: B,
-}
 
 /// A layer's forward pass, about to be differentiated.
 pub(crate) struct Backward<'a, D: Device> {
     pub device: &'a D,
     pub model: &'a Model<D>,
-    pub pass: &'a LayerPass<D>,
+    pub pass: &'a mut LayerPass<D>,
     pub block: &'a Block<D>,
     pub inputs: &'a Inputs<'a, D>,
     pub noise: Noise,
 }
 
+/// A layer whose parameters have their gradients, and which can now give that of its input.
+pub(crate) struct Differentiated<'a, D: Device> {
+    pub model: &'a Model<D>,
+    pub pass: &'a LayerPass<D>,
+    pub block: &'a Block<D>,
+}
+
+fn reversed<'a, D: Device>(
+    block: &'a Block<D>,
+    path: &Path,
+    attention: &'a D::Buffer,
+) -> Gather<'a, D> {
+    let attention = path.attention.map(|_| attention);
+    Gather::Destinations(Route { edges: &block.edges[path.relation], attention })
+}
+
 impl<D: Device> Backward<'_, D> {
-    fn layer(&self) -> &Layer {
-        &self.model.layers[self.pass.layer]
-    }
-
-    fn route(&self, path: usize) -> Route<'_, D> {
-        let (buffers, path) = (&self.pass.paths[path], &self.layer().paths[path]);
-        Route {
-            edges: &self.block.edges[path.relation],
-            attention: path.attention.map(|_| &buffers.attention),
-        }
-    }
-
-    /// Fills in the `gradients` of the layer's parameters. `results` holds the gradient of each
-    /// node type's output, and is left as that of the sum before normalisation and activation.
+    /// Fills in the `gradients` of the layer's parameters, and turns its results into the gradients
+    /// of the sums before normalisation and activation.
+    ///
+    /// The gradients of the results come from the `later` layer. The last one has them in place.
     pub fn parameters(
-        &self,
-        results: &mut [D::Buffer],
-        paths: &mut [PathGradients<D::Buffer>],
+        mut self,
+        later: Option<&Differentiated<'_, D>>,
         gradients: &mut [D::Buffer],
     ) -> Result {
-        for (number, output) in self.layer().outputs.iter().enumerate() {
-            self.output(number, &mut results[output.node_type], gradients)?;
+        let layer = &self.model.layers[self.pass.layer];
+        for (number, output) in layer.outputs.iter().enumerate() {
+            self.output(number, later.map(|it| it.input(output.node_type)), gradients)?;
         }
-        for (number, (path, own)) in self.layer().paths.iter().zip(paths).enumerate() {
-            self.path(number, &results[path.destination], own, gradients)?;
-        }
-        Ok(())
+        (0..layer.paths.len()).try_for_each(|number| self.path(number, gradients))
     }
 
     /// Everything that multiplied the output's own rows, in one pass over its gradient.
-    fn output(&self, number: usize, result: &mut D::Buffer, gradients: &mut [D::Buffer]) -> Result {
-        let (layer, output) = (self.layer(), &self.layer().outputs[number]);
+    fn output(
+        &mut self,
+        number: usize,
+        incoming: Option<Combine<'_, D>>,
+        gradients: &mut [D::Buffer],
+    ) -> Result {
+        let (device, layer) = (self.device, &self.model.layers[self.pass.layer]);
+        let (output, LayerPass { orders, paths, outputs, results, .. }) =
+            (&layer.outputs[number], &mut *self.pass);
+        let (result, own) = (&mut results[output.node_type], &mut outputs[number]);
         let mut slots: Vec<_> = gradients.iter_mut().map(Some).collect();
         let mut slot = |id: usize| slots[id].take().expect("a parameter belongs to one term");
 
         let activation = layer.activation(self.block, output.node_type, Some(self.noise));
-        let mut activation = activation.map(|it| (it, &self.pass.results[output.node_type]));
+        let mut chained = incoming.zip(activation);
         if let Some(affine) = output.norm
-            && let Some(activation) = activation.take()
+            && let Some((incoming, activation)) = chained.take()
         {
-            let (input, weight) =
-                (&self.pass.outputs[number].before_norm, &self.model.values[affine[0]]);
-            self.device.layer_norm_backward(
-                result,
-                activation,
-                input,
-                weight,
+            device.combine(incoming, &mut own.spare)?;
+            device.layer_norm_backward(
+                &mut own.spare,
+                (activation, result),
+                &own.before_norm,
+                &self.model.values[affine[0]],
                 affine.map(&mut slot),
             )?;
+            std::mem::swap(result, &mut own.spare);
         }
 
         let mut weights = Vec::new();
         if let Some(&root) = output.roots.first() {
-            weights.push(WeightGradient {
-                input: input(self.inputs, output.node_type),
-                heads: 1,
-                out: slot(root),
-            });
+            let input = input(self.inputs, output.node_type);
+            weights.push(WeightGradient { input, heads: 1, out: slot(root) });
         }
-        for ((path, buffers), &order) in
-            layer.paths.iter().zip(&self.pass.paths).zip(&self.pass.orders)
-        {
+        for ((path, buffers), &order) in layer.paths.iter().zip(&*paths).zip(&*orders) {
             if path.destination == output.node_type && order == Order::AggregateFirst {
-                weights.push(WeightGradient {
-                    input: Rows::of(&buffers.gathered),
-                    heads: path.heads(),
-                    out: slot(path.weight),
-                });
+                let input = Rows::of(&buffers.gathered);
+                weights.push(WeightGradient { input, heads: path.heads(), out: slot(path.weight) });
             }
         }
-        self.device.combine_backward(
-            result,
-            activation,
-            weights,
-            output.biases.first().map(|&id| slot(id)),
-        )?;
+        let bias = output.biases.first().map(|&id| slot(id));
+        match chained {
+            Some((incoming, activation)) => {
+                let buffers = [result, &mut own.spare];
+                device.chain_backward(incoming, activation, buffers, weights, bias)?;
+            }
+            None => device.combine_backward(result, None, weights, bias)?,
+        }
 
         // Parameters that were added up before use all have the gradient of their sum.
         for ids in [&output.roots, &output.biases] {
             for &id in ids.iter().skip(1) {
                 let [first, other] =
                     gradients.get_disjoint_mut([ids[0], id]).expect("distinct parameters");
-                self.device.copy_rows(first, other, 0)?;
+                device.copy_rows(first, other, 0)?;
             }
         }
         Ok(())
     }
 
-    fn path(
-        &self,
-        number: usize,
-        result: &D::Buffer,
-        own: &mut PathGradients<D::Buffer>,
-        gradients: &mut [D::Buffer],
-    ) -> Result {
-        let (device, layer, values) = (self.device, self.layer(), &self.model.values);
-        let (path, buffers, order) =
-            (&layer.paths[number], &self.pass.paths[number], self.pass.orders[number]);
+    fn path(&mut self, number: usize, gradients: &mut [D::Buffer]) -> Result {
+        let Self { device, model, block, .. } = *self;
+        let (layer, values) = (&model.layers[self.pass.layer], &model.values);
+        let (path, order) = (&layer.paths[number], self.pass.orders[number]);
+        let (result, own) = (&self.pass.results[path.destination], &mut self.pass.paths[number]);
         let sources = input(self.inputs, path.source);
         let weight_gradient = |of: &mut D::Buffer, out: &mut D::Buffer| {
-            device.combine_backward(
-                of,
-                None,
-                vec![WeightGradient { input: sources, heads: 1, out }],
-                None,
-            )
+            let weights = vec![WeightGradient { input: sources, heads: 1, out }];
+            device.combine_backward(of, None, weights, None)
         };
 
         if order == Order::TransformFirst {
-            let term = Term::new(Rows::of(result), Gather::Destinations(self.route(number)));
-            device.combine(
-                Combine::sum(self.block.sources[path.source], path.projected_width, vec![term]),
-                &mut own.intermediate,
-            )?;
-            weight_gradient(&mut own.intermediate, &mut gradients[path.weight])?;
+            let term = Term::new(Rows::of(result), reversed(block, path, &own.attention));
+            let sum = Combine::sum(block.sources[path.source], path.projected_width, vec![term]);
+            device.combine(sum, &mut own.gathered)?;
+            weight_gradient(&mut own.gathered, &mut gradients[path.weight])?;
         } else if layer.passes_gradient[path.source] || path.attention.is_some() {
             let term = Term::new(Rows::of(result), Gather::Own)
                 .back_through(&values[path.weight], path.heads());
             let width = path.heads() * layer.input_widths[path.source];
-            device.combine(
-                Combine::sum(self.block.destinations[path.destination], width, vec![term]),
-                &mut own.intermediate,
-            )?;
+            let sum = Combine::sum(block.destinations[path.destination], width, vec![term]);
+            device.combine(sum, &mut own.gathered)?;
         }
 
         let Some(attention) = path.attention else { return Ok(()) };
         let (summed, gradient) = match order {
-            Order::TransformFirst => (Rows::of(&buffers.projected), result),
-            Order::AggregateFirst => (sources, &own.intermediate),
+            Order::TransformFirst => (Rows::of(&own.projected), result),
+            Order::AggregateFirst => (sources, &own.gathered),
         };
         let operands = AttentionGradient {
-            edges: &self.block.edges[path.relation],
-            scores: &buffers.scores,
+            edges: &block.edges[path.relation],
+            scores: &own.scores,
             scale: attention.scale,
-            attention: &buffers.attention,
+            attention: &own.attention,
             values: summed,
             gradient,
         };
-        device.edge_softmax_backward(operands, &mut own.scores)?;
-        own.folded_attention =
-            device.zeros(2 * attention.heads, layer.input_widths[path.source])?;
-        weight_gradient(&mut own.scores, &mut own.folded_attention)?;
+        device.edge_softmax_backward(operands, &mut own.score_gradients)?;
+        let mut folded = device.zeros(2 * attention.heads, layer.input_widths[path.source])?;
+        weight_gradient(&mut own.score_gradients, &mut folded)?;
         let [a, b] = attention.vectors;
         let [weight, a_gradient, b_gradient] =
             gradients.get_disjoint_mut([path.weight, a, b]).expect("distinct parameters");
         let vectors = [(&values[a], a_gradient), (&values[b], b_gradient)];
-        device.fold_attention_backward(
-            &own.folded_attention,
-            (&values[path.weight], weight),
-            vectors,
-        )
+        device.fold_attention_backward(&folded, (&values[path.weight], weight), vectors)
     }
+}
 
-    /// The gradient of one node type's input rows, after [`parameters`](Self::parameters).
-    pub fn input(
-        &self,
-        node_type: usize,
-        results: &[D::Buffer],
-        paths: &[PathGradients<D::Buffer>],
-        out: &mut D::Buffer,
-    ) -> Result {
-        let (layer, values) = (self.layer(), &self.model.values);
+impl<'a, D: Device> Differentiated<'a, D> {
+    /// The sum that is the gradient of one node type's input rows.
+    pub fn input(&self, node_type: usize) -> Combine<'a, D> {
+        let Self { model, pass, block } = *self;
+        let (layer, values) = (&model.layers[pass.layer], &model.values);
         let back =
             |gradient, weight| Term::new(Rows::of(gradient), Gather::Own).back_through(weight, 1);
         let mut terms = Vec::new();
-        for (output, buffers) in layer.outputs.iter().zip(&self.pass.outputs) {
+        for (output, buffers) in layer.outputs.iter().zip(&pass.outputs) {
             if output.node_type == node_type {
-                terms.extend(
-                    buffers.root(output, values).map(|root| back(&results[node_type], root)),
-                );
+                let root = buffers.root(output, values);
+                terms.extend(root.map(|root| back(&pass.results[node_type], root)));
             }
         }
-        for (number, (path, own)) in layer.paths.iter().zip(paths).enumerate() {
+        for ((path, own), order) in layer.paths.iter().zip(&pass.paths).zip(&pass.orders) {
             if path.source != node_type {
                 continue;
             }
-            terms.push(match self.pass.orders[number] {
-                Order::TransformFirst => back(&own.intermediate, &values[path.weight]),
+            let PathBuffers { gathered, attention, score_gradients, folded_attention, .. } = own;
+            terms.push(match order {
+                Order::TransformFirst => back(gathered, &values[path.weight]),
                 Order::AggregateFirst => {
-                    Term::new(Rows::of(&own.intermediate), Gather::Destinations(self.route(number)))
+                    Term::new(Rows::of(gathered), reversed(block, path, attention))
                 }
             });
-            terms.extend(
-                path.attention
-                    .map(|_| back(&own.scores, &self.pass.paths[number].folded_attention)),
-            );
+            terms.extend(path.attention.map(|_| back(score_gradients, folded_attention)));
         }
-        self.device.combine(
-            Combine::sum(self.block.sources[node_type], layer.input_widths[node_type], terms),
-            out,
-        )
+        Combine::sum(block.sources[node_type], layer.input_widths[node_type], terms)
     }
 }

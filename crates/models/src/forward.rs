@@ -20,10 +20,12 @@ pub(crate) fn input<'a, D: Device>(inputs: &Inputs<'a, D>, node_type: usize) -> 
 pub(crate) struct PathBuffers<B> {
     /// Source rows times the weight, if that comes first.
     pub projected: B,
-    /// Summed source rows, if that comes first.
+    /// Summed source rows, if that comes first. The backward pass leaves here the gradient of
+    /// whichever did.
     pub gathered: B,
     pub folded_attention: B,
     pub scores: B,
+    pub score_gradients: B,
     pub attention: B,
 }
 
@@ -32,6 +34,8 @@ pub(crate) struct OutputBuffers<B> {
     root_sum: B,
     bias_sum: B,
     pub before_norm: B,
+    /// Room for the result's gradient, where that cannot be computed in its place.
+    pub spare: B,
 }
 
 /// Whose input rows a layer reads once its sources are prepared.
@@ -53,7 +57,7 @@ pub struct LayerPass<D: Device> {
     pub(crate) results: Vec<D::Buffer>,
 }
 
-pub(crate) fn defaults<T: Default>(count: usize) -> Vec<T> {
+fn defaults<T: Default>(count: usize) -> Vec<T> {
     std::iter::repeat_with(T::default).take(count).collect()
 }
 

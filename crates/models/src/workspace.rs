@@ -3,8 +3,8 @@
 use graphmill_kernels::{Block, Device, Loss, Result, Rows};
 use graphmill_sample::Key;
 
-use crate::backward::{Backward, PathGradients};
-use crate::forward::{LayerPass, defaults};
+use crate::backward::{Backward, Differentiated};
+use crate::forward::LayerPass;
 use crate::layer::Output;
 use crate::{Model, Order, Orders, Role};
 
@@ -35,9 +35,8 @@ pub struct Noise {
 /// The activations and gradients of a model.
 pub struct Workspace<D: Device> {
     passes: Vec<LayerPass<D>>,
-    /// Per layer and node type, the gradient of the output.
-    result_gradients: Vec<Vec<D::Buffer>>,
-    path_gradients: Vec<Vec<PathGradients<D::Buffer>>>,
+    /// The logits of a training step. Their gradient takes their place in the last pass.
+    logits: D::Buffer,
     gradients: Vec<D::Buffer>,
     losses: D::Buffer,
 }
@@ -66,19 +65,26 @@ impl<D: Device> Workspace<D> {
                 .zip(&orders.0)
                 .map(|(layer, it)| LayerPass::new(layer, it.clone()))
                 .collect(),
-            result_gradients: layers().map(|layer| defaults(layer.input_widths.len())).collect(),
-            path_gradients: layers().map(|layer| defaults(layer.paths.len())).collect(),
+            logits: D::Buffer::default(),
             gradients: gradients.collect::<Result<_>>()?,
             losses: D::Buffer::default(),
         })
     }
 
     /// About what its buffers hold in a training step on `blocks`.
-    pub fn bytes_for(&self, model: &Model<D>, blocks: &[graphmill_sample::Block]) -> u64 {
+    pub fn bytes_for(
+        &self,
+        device: &D,
+        model: &Model<D>,
+        blocks: &[graphmill_sample::Block],
+    ) -> u64 {
         let mut values = 0;
         for ((layer, pass), block) in model.layers.iter().zip(&self.passes).zip(blocks) {
-            // The result, its gradient, and the sum before a normalisation.
-            let copies = |output: &Output| 2 + usize::from(output.norm.is_some());
+            // The result; the sum before a normalisation; and a gradient that cannot take its place.
+            let copies = |output: &Output| match output.norm {
+                Some(_) => 3,
+                None => 1 + usize::from(device.room().is_some()),
+            };
             values += layer
                 .outputs
                 .iter()
@@ -87,14 +93,10 @@ impl<D: Device> Workspace<D> {
             for (path, &order) in layer.paths.iter().zip(&pass.orders) {
                 let (sources, inputs) =
                     (block.nodes[path.source].len(), layer.input_widths[path.source]);
-                let has_gradient = layer.passes_gradient[path.source] || path.attention.is_some();
                 values += match order {
                     Order::TransformFirst => 2 * sources * path.projected_width,
                     Order::AggregateFirst => {
-                        (1 + usize::from(has_gradient))
-                            * block.destinations[path.destination]
-                            * path.heads()
-                            * inputs
+                        block.destinations[path.destination] * path.heads() * inputs
                     }
                 };
                 values += path.attention.map_or(0, |it| {
@@ -132,17 +134,16 @@ impl<D: Device> Workspace<D> {
         scale: f32,
     ) -> Result<&D::Buffer> {
         let (last, target) = (model.depth() - 1, model.spec().schema.target);
-        let (logits, gradient) =
-            (&self.passes[last].results[target], &mut self.result_gradients[last][target]);
-        device.loss(loss, [logits, targets], scale, &mut self.losses, gradient)?;
+        let gradient = &mut self.passes[last].results[target];
+        std::mem::swap(&mut self.logits, gradient);
+        device.loss(loss, [&self.logits, targets], scale, &mut self.losses, gradient)?;
         Ok(&self.losses)
     }
 
-    /// Takes over what [`forward`](Self::forward) and [`loss`](Self::loss) last returned, so that
-    /// they can be read after later batches.
-    pub fn take_logits_and_losses(&mut self, model: &Model<D>) -> [D::Buffer; 2] {
-        let logits = &mut self.passes[model.depth() - 1].results[model.spec().schema.target];
-        [logits, &mut self.losses].map(std::mem::take)
+    /// Takes over the logits and the losses after [`loss`](Self::loss), so that they can be read
+    /// after later batches.
+    pub fn take_logits_and_losses(&mut self) -> [D::Buffer; 2] {
+        [&mut self.logits, &mut self.losses].map(std::mem::take)
     }
 
     /// The gradient of each parameter after [`backward`](Self::backward). An embedding's has a row
@@ -159,28 +160,20 @@ impl<D: Device> Workspace<D> {
         batch: &Batch<D>,
         noise: Noise,
     ) -> Result<&[D::Buffer]> {
-        for (number, layer) in model.layers.iter().enumerate().rev() {
-            let inputs = layer_inputs(model, batch, &self.passes[..number]);
-            let (pass, block) = (&self.passes[number], &batch.blocks[number]);
-            let backward = Backward { device, model, pass, block, inputs: &inputs, noise };
-            let (earlier, later) = self.result_gradients.split_at_mut(number);
-            let (results, paths) = (&mut later[0], &mut self.path_gradients[number]);
-            backward.parameters(results, paths, &mut self.gradients)?;
-
-            if let Some(previous) = earlier.last_mut() {
-                for (node_type, out) in
-                    previous.iter_mut().enumerate().filter(|(it, _)| layer.passes_gradient[*it])
-                {
-                    backward.input(node_type, results, paths, out)?;
-                }
-                continue;
-            }
-            for (parameter, out) in model.parameters.iter().zip(&mut self.gradients) {
-                if let Role::Embedding(node_type) = parameter.role {
-                    backward.input(node_type, results, paths, out)?;
-                }
+        let Self { passes, gradients, .. } = self;
+        let (mut earlier, mut later) = (&mut passes[..], None);
+        for block in batch.blocks.iter().rev() {
+            let pass = earlier.split_off_last_mut().expect("there is a pass per block");
+            let inputs = &layer_inputs(model, batch, earlier);
+            Backward { device, model, pass, block, inputs, noise }
+                .parameters(later.as_ref(), gradients)?;
+            later = Some(Differentiated { model, pass, block });
+        }
+        for (parameter, out) in model.parameters.iter().zip(&mut *gradients) {
+            if let (Role::Embedding(node_type), Some(first)) = (parameter.role, &later) {
+                device.combine(first.input(node_type), out)?;
             }
         }
-        Ok(&self.gradients)
+        Ok(gradients)
     }
 }

@@ -20,7 +20,7 @@ pub use expand::{Draw, Fanout, Hop, MAX_EDGES, Sampler};
 pub use id_map::IdMap;
 pub use labor::LaborSampler;
 pub use neighbor::{NeighborSampler, choose_uniformly};
-pub use prefetch::{prefetch, prefetch_all};
+pub use prefetch::{CacheLines, prefetch, prefetch_all};
 pub use random::{Key, Purpose};
 pub use reach::with_neighbors;
 

@@ -12,13 +12,48 @@ pub fn prefetch<T>(items: &[T], at: usize) {
     }
 }
 
-/// Asks for the cache lines of `items`. They go to the second level, which can await more at once.
+/// Asks for the cache lines of `items`.
 #[inline(always)]
 pub fn prefetch_all<T>(items: &[T]) {
-    let start = items.as_ptr().cast::<i8>();
-    let lead = start.addr() % CACHE_LINE;
-    for offset in (0..(lead + size_of_val(items)).min(MAX_LINES * CACHE_LINE)).step_by(CACHE_LINE) {
-        request::<false>(start.wrapping_sub(lead).wrapping_add(offset));
+    CacheLines::of(items).request();
+}
+
+/// The cache lines of a slice, to be asked for later. Only hints use it, so it borrows nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct CacheLines {
+    first: usize,
+    count: usize,
+}
+
+impl CacheLines {
+    /// Those of `items`, or of their beginning if they are many.
+    #[inline(always)]
+    pub fn of<T>(items: &[T]) -> Self {
+        let (start, lead) = (items.as_ptr().addr(), items.as_ptr().addr() % CACHE_LINE);
+        let count = (lead + size_of_val(items)).div_ceil(CACHE_LINE).min(MAX_LINES);
+        Self { first: start - lead, count }
+    }
+
+    /// How many there are.
+    #[inline(always)]
+    pub fn count(self) -> usize {
+        self.count
+    }
+
+    /// Asks for the first and the last, and so for the addresses of their pages.
+    #[inline(always)]
+    pub fn request_ends(self) {
+        for line in [0, self.count.saturating_sub(1)] {
+            request::<false>(std::ptr::without_provenance(self.first + line * CACHE_LINE));
+        }
+    }
+
+    /// Asks for them. They go to the second level, which can await more at once.
+    #[inline(always)]
+    pub fn request(self) {
+        for line in 0..self.count {
+            request::<false>(std::ptr::without_provenance(self.first + line * CACHE_LINE));
+        }
     }
 }
 

@@ -24,33 +24,41 @@ impl Mask {
         })
     }
 
+    /// What a column is multiplied by.
     #[inline(always)]
-    fn apply(self, values: &mut [f32]) {
-        for (column, value) in values.iter_mut().enumerate() {
-            *value *=
-                if self.key.column(column as u32) >= self.threshold { self.scale } else { 0.0 };
-        }
+    fn factor(self, column: usize) -> f32 {
+        if self.key.column(column as u32) >= self.threshold { self.scale } else { 0.0 }
     }
 }
 
-/// Activates row number `row`, in place.
+/// Writes `function(values)`, with dropout if there is a `mask`.
 #[inline(always)]
-pub(super) fn forward(activation: Activation<'_, Cpu>, row: usize, values: &mut [f32]) {
-    match activation.function {
-        Function::Relu => {
-            for value in values.iter_mut() {
-                *value = if *value < 0.0 { 0.0 } else { *value };
-            }
+fn map(values: &[f32], out: &mut [f32], mask: Option<Mask>, function: impl Fn(f32) -> f32) {
+    let pairs = out.iter_mut().zip(values).enumerate();
+    match mask {
+        Some(mask) => {
+            pairs.for_each(|(at, (out, &value))| *out = function(value) * mask.factor(at))
         }
-        Function::Elu => {
-            for value in values.iter_mut() {
-                let below = exp_negative(*value) - 1.0;
-                *value = if *value < 0.0 { below } else { *value };
-            }
-        }
+        None => pairs.for_each(|(_, (out, &value))| *out = function(value)),
     }
-    if let Some(mask) = Mask::of(activation, row) {
-        mask.apply(values);
+}
+
+/// Activates row number `row`.
+#[inline(always)]
+pub(super) fn forward(activation: Activation<'_, Cpu>, row: usize, sums: &[f32], out: &mut [f32]) {
+    let mask = Mask::of(activation, row);
+    match activation.function {
+        Function::Relu => map(sums, out, mask, |sum| if sum < 0.0 { 0.0 } else { sum }),
+        Function::Elu => map(
+            sums,
+            out,
+            mask,
+            #[inline(always)]
+            |sum| {
+                let below = exp_negative(sum) - 1.0;
+                if sum < 0.0 { below } else { sum }
+            },
+        ),
     }
 }
 
@@ -65,19 +73,18 @@ pub(super) fn backward(
 ) {
     let mask = Mask::of(activation, row);
     let scale = mask.map_or(1.0, |mask| mask.scale);
-    match activation.function {
-        Function::Relu => {
-            for (gradient, &output) in gradient.iter_mut().zip(output) {
-                *gradient *= if output > 0.0 { scale } else { 0.0 };
-            }
+    let pairs = gradient.iter_mut().zip(output);
+    let unscale = 1.0 / scale;
+    let elu_slope = |output: f32| if output > 0.0 { 1.0 } else { output * unscale + 1.0 };
+    match (activation.function, mask) {
+        (Function::Relu, _) => pairs
+            .for_each(|(gradient, &output)| *gradient *= if output > 0.0 { scale } else { 0.0 }),
+        (Function::Elu, None) => {
+            pairs.for_each(|(gradient, &output)| *gradient *= elu_slope(output))
         }
-        Function::Elu => {
-            let unscale = 1.0 / scale;
-            for (gradient, &output) in gradient.iter_mut().zip(output) {
-                *gradient *= if output > 0.0 { 1.0 } else { output * unscale + 1.0 };
-            }
-            if let Some(mask) = mask {
-                mask.apply(gradient);
+        (Function::Elu, Some(mask)) => {
+            for (at, (gradient, &output)) in pairs.enumerate() {
+                *gradient *= elu_slope(output) * mask.factor(at);
             }
         }
     }

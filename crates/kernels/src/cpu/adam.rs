@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::buffer::Buffer;
-use super::tiles::task_rows;
+use super::tasks::task_rows;
 use super::{Cpu, expect};
 use crate::{AdamStep, Result};
 
@@ -31,7 +31,7 @@ pub(super) fn update(
     let part = task_rows(width).max(table_rows / SPARSE_TASKS);
     let [values, means, squares] =
         state.map(|buffer| buffer.values_mut().par_chunks_mut(part * width));
-    values.zip(means).zip(squares).enumerate().for_each(|(number, ((values, means), squares))| {
+    cpu.for_each(values.zip(means).zip(squares), |number, ((values, means), squares)| {
         let own = number * part..number * part + values.len() / width;
         cpu.vectorized(
             #[inline(always)]

@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
+use pulp::{Simd, WithSimd};
+
 use super::edges::Lists;
-use super::math::{add, add_weighted};
-use super::matmul::head_columns;
-use super::rows::{ROWS_AHEAD, Reader};
-use super::tiles::ReadScratch;
+use super::matrix::{Tile, head_columns};
+use super::rows::Reader;
+use super::tasks::{ReadScratch, pieces};
+use super::vectors::RowSums;
 use super::{Cpu, expect};
 use crate::{Result, Route};
 
-/// Rows that are added in one pass over the sums.
-const GROUP: usize = 4;
+/// Longer lists are summed in pieces of this many rows: one running sum would drift for a hub.
+const PIECE: usize = 128;
 
 /// A sum over lists of input rows.
 pub(super) struct Aggregation<'a> {
@@ -44,88 +46,89 @@ impl<'a> Aggregation<'a> {
         Ok(Self { lists, coefficients: Some(attention.values()), heads: attention.width() })
     }
 
-    /// Adds the sums of output `rows` to `tile`.
+    /// The input rows that output `rows` sum.
+    pub fn inputs(&self, rows: Range<usize>) -> &'a [u32] {
+        &self.lists.inputs[self.lists.entries(rows)]
+    }
+
+    /// Adds the sums of output `rows` to `tile`. Their [`inputs`](Self::inputs) are next in `scratch`.
     pub fn add_to(
         &self,
         cpu: &Cpu,
         input: &Reader<'_>,
         rows: Range<usize>,
-        tile: &mut [f32],
+        tile: &mut Tile<'_>,
         scratch: &mut ReadScratch,
     ) {
-        let width = tile.len() / rows.len();
-        scratch.decoded.resize(GROUP * input.width + width, 0.0);
-        let (mean, decoded) = scratch.decoded.split_at_mut(width);
-        let entries = self.lists.entries(rows.clone());
-        let table_rows =
-            input.resolve(&self.lists.inputs[entries.clone()], &mut scratch.table_rows);
-        let mut walk =
-            Walk { aggregation: self, input, table_rows, first_entry: entries.start, decoded };
-        cpu.vectorized(
-            #[inline(always)]
-            || {
-                (0..ROWS_AHEAD).for_each(|at| input.prefetch(table_rows.get(at)));
-                for (row, sums) in rows.zip(tile.chunks_exact_mut(width)) {
-                    let entries = self.lists.entries(row..row + 1);
-                    if self.coefficients.is_some() {
-                        walk.add_entries(entries, sums);
-                    } else if !entries.is_empty() {
-                        // Divided at the end: adding 1/n n times would drift for a hub.
-                        let count = entries.len() as f32;
-                        mean.fill(0.0);
-                        walk.add_entries(entries, mean);
-                        mean.iter_mut().for_each(|sum| *sum /= count);
-                        add(sums, mean);
-                    }
-                }
-            },
-        );
+        cpu.run(Walk { aggregation: self, input, rows, tile, scratch });
     }
 }
 
 /// A pass over the entries of one tile.
-struct Walk<'a> {
+struct Walk<'a, 'b> {
     aggregation: &'a Aggregation<'a>,
     input: &'a Reader<'a>,
-    /// The table row of each entry from `first_entry` on.
-    table_rows: &'a [u32],
-    first_entry: usize,
-    decoded: &'a mut [f32],
+    rows: Range<usize>,
+    tile: &'a mut Tile<'b>,
+    scratch: &'a mut ReadScratch,
 }
 
-impl Walk<'_> {
-    #[inline(always)]
-    fn add_entries(&mut self, mut entries: Range<usize>, sums: &mut [f32]) {
-        while entries.len() >= GROUP {
-            self.add_group::<GROUP>(entries.start, sums);
-            entries.start += GROUP;
-        }
-        for entry in entries {
-            self.add_group::<1>(entry, sums);
-        }
-    }
+impl WithSimd for Walk<'_, '_> {
+    type Output = ();
 
     #[inline(always)]
-    fn add_group<const N: usize>(&mut self, first: usize, sums: &mut [f32]) {
-        let Aggregation { lists, coefficients, heads } = *self.aggregation;
-        let (at, input_width) = (first - self.first_entry, self.input.width);
-        let mut rows: [&[f32]; N] = [&[]; N];
-        for (n, decoded) in (0..N).zip(self.decoded.chunks_exact_mut(input_width)) {
-            self.input.prefetch(self.table_rows.get(at + n + ROWS_AHEAD));
-            rows[n] = self.input.read(self.table_rows[at + n], decoded);
-        }
-        let Some(coefficients) = coefficients else { return add_weighted(sums, rows, [1.0; N]) };
-
-        let each = input_width.max(sums.len()) / heads;
-        for head in 0..heads {
-            let (mut slices, mut weights) = (rows, [0.0; N]);
-            for n in 0..N {
-                let edge = lists.edge_ids.as_ref().map_or(first + n, |ids| ids[first + n] as usize);
-                weights[n] = coefficients[edge * heads + head];
-                slices[n] = &rows[n][head_columns(input_width, each, head)];
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { aggregation: &Aggregation { lists, coefficients, heads }, input, .. } = self;
+        let (width, scratch) = (self.tile.width, self.scratch);
+        let each = input.width.max(width) / heads;
+        let row_sums = RowSums::new(each, S::F32_LANES);
+        let (mut factors, mut starts) = ([0.0; PIECE], [0; PIECE]);
+        let (mut of_piece, mut of_hub) = (Vec::new(), Vec::new());
+        for (row, out) in self.rows.zip(self.tile.rows()) {
+            let all = lists.entries(row..row + 1);
+            let is_hub = all.len() > PIECE;
+            if is_hub {
+                of_hub.clear();
+                of_hub.resize(width, 0.0);
             }
-            let columns = head_columns(sums.len(), each, head);
-            add_weighted(&mut sums[columns], slices, weights);
+            // A hub's mean is divided at the end, so that the mean of equal values is that value.
+            let share = if is_hub { 1.0 } else { 1.0 / all.len() as f32 };
+            for entries in pieces(all.clone(), PIECE) {
+                let (factors, starts) =
+                    (&mut factors[..entries.len()], &mut starts[..entries.len()]);
+                let table = input.next_rows(scratch, starts);
+                if is_hub {
+                    of_piece.clear();
+                    of_piece.resize(width, 0.0);
+                }
+                let sums = if is_hub { &mut of_piece[..] } else { &mut *out };
+                for head in 0..heads {
+                    match (coefficients, &lists.edge_ids) {
+                        (None, _) => factors.fill(share),
+                        (Some(all), None) => {
+                            let edges = factors.iter_mut().zip(entries.clone());
+                            edges.for_each(|(factor, edge)| *factor = all[edge * heads + head]);
+                        }
+                        (Some(all), Some(ids)) => {
+                            let edges = factors.iter_mut().zip(&ids[entries.clone()]);
+                            edges.for_each(|(it, &edge)| *it = all[edge as usize * heads + head]);
+                        }
+                    }
+                    row_sums.add(
+                        simd,
+                        &mut sums[head_columns(width, each, head)],
+                        &table[head_columns(input.width, each, head).start..],
+                        factors.iter().copied().zip(starts.iter().copied()),
+                    );
+                }
+                if is_hub {
+                    super::math::add(&mut of_hub, &of_piece);
+                }
+            }
+            if is_hub {
+                let count = if coefficients.is_some() { 1.0 } else { all.len() as f32 };
+                out.iter_mut().zip(&of_hub).for_each(|(out, sum)| *out += sum / count);
+            }
         }
     }
 }

@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 
+use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::buffer::Buffer;
 use super::edges::{Edges, Lists};
-use super::math::{add, add_weighted, dot, exp_negative};
-use super::matmul::head_columns;
+use super::math::{add, add_scaled, dot, exp_negative};
+use super::matrix::head_columns;
 use super::rows::{ROWS_AHEAD, Reader};
-use super::tiles::{ReadScratch, task_rows, with_scratch};
-use super::{Cpu, expect};
+use super::tasks::{ReadScratch, task_rows, with_scratch};
+use super::{Cpu, expect, vectors};
 use crate::{AttentionGradient, Result, Rows};
 
 const NEGATIVE_SLOPE: f32 = 0.2;
@@ -23,7 +24,7 @@ pub(super) fn fold(weight: &Buffer, vectors: [&Buffer; 2], out: &mut Buffer) -> 
         let (vector, head) = (vectors[row / heads], row % heads);
         sums.fill(0.0);
         for (column, &value) in vector.row(head).iter().enumerate() {
-            add_weighted(sums, [weight.row(head * each + column)], [value]);
+            add_scaled(sums, value, weight.row(head * each + column));
         }
     }
     Ok(())
@@ -41,7 +42,7 @@ pub(super) fn fold_backward(
         for (row, (sums, out)) in weight_rows.zip(vector_gradient.reshape(heads, each)?).enumerate()
         {
             let gradient = gradient.row(side * heads + row / each);
-            add_weighted(sums, [gradient], [vector.values()[row]]);
+            add_scaled(sums, vector.values()[row], gradient);
             *out = dot(weight.row(row), gradient);
         }
     }
@@ -50,6 +51,7 @@ pub(super) fn fold_backward(
 
 /// Runs `work` in parallel on ranges of destinations and the `heads` values of each of their edges.
 fn for_each_range(
+    cpu: &Cpu,
     lists: &Lists,
     heads: usize,
     mut per_edge: &mut [f32],
@@ -62,8 +64,7 @@ fn for_each_range(
         tasks.push((rows, values));
         per_edge = later;
     }
-    let tasks = tasks.into_par_iter().with_max_len(1);
-    tasks.for_each(|(rows, values)| {
+    cpu.for_each(tasks.into_par_iter(), |_, (rows, values)| {
         with_scratch(|scratch| work(rows, values, &mut scratch.reading))
     });
 }
@@ -79,6 +80,7 @@ pub(super) fn softmax(
     let heads = scores.width / 2;
     expect("edge_softmax", "rows of scores", scores.rows, edges.sources)?;
     for_each_range(
+        cpu,
         lists,
         heads,
         out.reshape(lists.inputs.len(), heads)?,
@@ -135,82 +137,83 @@ pub(super) fn softmax_backward(
     expect("edge_softmax_backward", "rows of values", values.rows, edges.sources)?;
     expect("edge_softmax_backward", "gradient rows", operands.gradient.rows(), lists.rows())?;
 
-    cpu.scratch.with(|per_edge| {
-        for_each_range(
-            lists,
-            heads,
-            per_edge.reshape(attention.rows(), heads)?,
-            |rows, out, scratch| {
-                cpu.vectorized(
-                    #[inline(always)]
-                    || logit_gradients(&operands, &values, rows, out, scratch),
-                );
-            },
-        );
-        let (per_edge, edge_ids) =
-            (per_edge.values(), by_source.edge_ids.as_deref().unwrap_or_default());
-        let step = task_rows(2 * heads);
-        let tiles = out.reshape(edges.sources, 2 * heads)?.par_chunks_mut(step * 2 * heads);
-        tiles.enumerate().for_each(|(number, tile)| {
-            tile.fill(0.0);
-            for (node, row) in (number * step..).zip(tile.chunks_exact_mut(2 * heads)) {
-                let (as_source, as_destination) = row.split_at_mut(heads);
-                for &edge in &edge_ids[by_source.entries(node..node + 1)] {
-                    add(as_source, &per_edge[edge as usize * heads..]);
-                }
-                if node < lists.rows() {
-                    lists
-                        .entries(node..node + 1)
-                        .for_each(|edge| add(as_destination, &per_edge[edge * heads..]));
-                }
+    let mut per_edge = cpu.pool.lend(attention.rows(), heads)?;
+    for_each_range(cpu, lists, heads, per_edge.values_mut(), |rows, out, scratch| {
+        cpu.run(LogitGradients { operands: &operands, values: &values, rows, out, scratch })
+    });
+    let (per_edge, edge_ids) =
+        (per_edge.values(), by_source.edge_ids.as_deref().unwrap_or_default());
+    let step = task_rows(2 * heads);
+    let tiles = out.reshape(edges.sources, 2 * heads)?.par_chunks_mut(step * 2 * heads);
+    cpu.for_each(tiles, |number, tile| {
+        tile.fill(0.0);
+        for (node, row) in (number * step..).zip(tile.chunks_exact_mut(2 * heads)) {
+            let (as_source, as_destination) = row.split_at_mut(heads);
+            for &edge in &edge_ids[by_source.entries(node..node + 1)] {
+                add(as_source, &per_edge[edge as usize * heads..]);
             }
-        });
-        Ok(())
-    })
+            if node < lists.rows() {
+                lists
+                    .entries(node..node + 1)
+                    .for_each(|edge| add(as_destination, &per_edge[edge * heads..]));
+            }
+        }
+    });
+    Ok(())
 }
 
 /// For the edges into `rows`, the gradient of each head's sum of two scores.
-#[inline(always)]
-fn logit_gradients(
-    operands: &AttentionGradient<'_, Cpu>,
-    values: &Reader<'_>,
+struct LogitGradients<'a> {
+    operands: &'a AttentionGradient<'a, Cpu>,
+    values: &'a Reader<'a>,
     rows: Range<usize>,
-    out: &mut [f32],
-    scratch: &mut ReadScratch,
-) {
-    let &AttentionGradient { edges, scores, scale, attention, gradient, .. } = operands;
-    let (lists, heads) = (&edges.by_destination, attention.width());
-    let each = values.width.max(gradient.width()) / heads;
-    let all = lists.entries(rows.clone());
-    let table_rows = values.resolve(&lists.inputs[all.clone()], &mut scratch.table_rows);
-    scratch.decoded.resize(values.width + heads, 0.0);
-    let (means, decoded) = scratch.decoded.split_at_mut(heads);
-    let (scores, attention) = (scores.values(), attention.values());
+    out: &'a mut [f32],
+    scratch: &'a mut ReadScratch,
+}
 
-    for row in rows {
-        let (entries, gradient) = (lists.entries(row..row + 1), gradient.row(row));
-        means.fill(0.0);
-        for edge in entries.clone() {
-            let at = edge - all.start;
-            values.prefetch(table_rows.get(at + ROWS_AHEAD));
-            graphmill_sample::prefetch(scores, lists.inputs[edge] as usize * 2 * heads);
-            let value = values.read(table_rows[at], decoded);
-            for head in 0..heads {
-                let slope = dot(
-                    &value[head_columns(value.len(), each, head)],
-                    &gradient[head_columns(gradient.len(), each, head)],
-                );
-                out[at * heads + head] = slope;
-                means[head] += attention[edge * heads + head] * slope;
-            }
+impl WithSimd for LogitGradients<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { operands, values, rows, out, scratch } = self;
+        let &AttentionGradient { edges, scores, scale, attention, gradient, .. } = operands;
+        let (lists, heads) = (&edges.by_destination, attention.width());
+        let each = values.width.max(gradient.width()) / heads;
+        let (all, mut means) = (lists.entries(rows.clone()), vec![0.0; heads]);
+        let (scores, attention) = (scores.values(), attention.values());
+        scratch.clear();
+        for row in rows.clone() {
+            scratch.ahead.expect_rows(gradient.row(row), gradient.width());
+            values.expect(lists.inputs[lists.entries(row..row + 1)].iter().copied(), scratch);
         }
-        let own = &scores[(2 * row + 1) * heads..][..heads];
-        for edge in entries {
-            let source = &scores[lists.inputs[edge] as usize * 2 * heads..][..heads];
-            for head in 0..heads {
-                let leak = if source[head] + own[head] > 0.0 { 1.0 } else { NEGATIVE_SLOPE };
-                let slope = &mut out[(edge - all.start) * heads + head];
-                *slope = leak * attention[edge * heads + head] * (*slope - means[head] / scale);
+
+        for row in rows {
+            let (entries, gradient) = (lists.entries(row..row + 1), gradient.row(row));
+            means.fill(0.0);
+            scratch.ahead.touch(1);
+            for edge in entries.clone() {
+                graphmill_sample::prefetch(scores, lists.inputs[edge] as usize * 2 * heads);
+                let mut start = [0];
+                let value = &values.next_rows(scratch, &mut start)[start[0]..][..values.width];
+                for head in 0..heads {
+                    let slope = vectors::dot(
+                        simd,
+                        &value[head_columns(value.len(), each, head)],
+                        &gradient[head_columns(gradient.len(), each, head)],
+                    );
+                    out[(edge - all.start) * heads + head] = slope;
+                    means[head] += attention[edge * heads + head] * slope;
+                }
+            }
+            let own = &scores[(2 * row + 1) * heads..][..heads];
+            for edge in entries {
+                let source = &scores[lists.inputs[edge] as usize * 2 * heads..][..heads];
+                for head in 0..heads {
+                    let leak = if source[head] + own[head] > 0.0 { 1.0 } else { NEGATIVE_SLOPE };
+                    let slope = &mut out[(edge - all.start) * heads + head];
+                    *slope = leak * attention[edge * heads + head] * (*slope - means[head] / scale);
+                }
             }
         }
     }

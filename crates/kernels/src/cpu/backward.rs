@@ -1,14 +1,32 @@
 //! The fused backward kernel: one pass over the gradient undoes the activation and yields the
-//! gradients of the bias and of every weight.
+//! gradients of the bias and of every weight. The gradient itself can be summed in the same pass.
+
+use std::ops::Range;
 
 use super::buffer::Buffer;
 use super::math::add;
-use super::matmul::{View, add_product, head_columns, transpose};
+use super::matrix::{Tile, head_columns};
+use super::product::{Layout, add_product, density, pack};
+use super::reduce::{Total, reduce_rows};
 use super::rows::Reader;
-use super::tiles::{reduce_rows, tile_rows, with_scratch};
+use super::sum::Sum;
+use super::tasks::{ReadScratch, Scratch, pieces, with_scratch};
 use super::{Cpu, activation, expect, sparse};
 use crate::{Activation, Result, WeightGradient};
 
+const TILE_ROWS: usize = 120;
+/// The rows of a tile from which its share of zeros is judged.
+const SAMPLE_ROWS: usize = 4;
+
+/// What comes with the matrix that is turned into the gradient before the activation.
+pub(super) enum Given<'a> {
+    /// It holds the gradient after the activation. This is the activation, with its result.
+    Gradient(Option<(Activation<'a, Cpu>, &'a Buffer)>),
+    /// It holds the result of this activation, and the sum is the gradient after it.
+    Result(Activation<'a, Cpu>, Sum<'a>),
+}
+
+/// One weight, whose gradient is that of the sum, transposed, times its input.
 struct Plan<'a> {
     input: Reader<'a>,
     heads: usize,
@@ -19,72 +37,114 @@ struct Plan<'a> {
 
 pub(super) fn parameter_gradients(
     cpu: &Cpu,
-    gradient: &mut Buffer,
-    activation: Option<(Activation<'_, Cpu>, &Buffer)>,
+    matrix: &mut Buffer,
+    given: Given<'_>,
     weights: Vec<WeightGradient<'_, Cpu>>,
     bias: Option<&mut Buffer>,
 ) -> Result {
-    let (rows, width) = (gradient.rows(), gradient.width());
-    let bias_width = if bias.is_some() { width } else { 0 };
-    let (mut plans, mut outputs) = (Vec::new(), Vec::new());
-    outputs.extend(bias.map(|bias| bias.reshape(1, width)).transpose()?);
+    let (rows, width) = (matrix.rows(), matrix.width());
+    let (mut plans, mut totals) = (Vec::new(), Vec::new());
     for WeightGradient { input, heads, out } in weights {
         let mut input = Reader::new(input);
         input.sparse = input.sparse.filter(|_| heads == 1);
         expect("combine_backward", "input rows", input.rows.min(rows), rows)?;
         plans.push(Plan { input, heads, outputs: out.rows() / heads, inputs: out.width() });
-        outputs.push(out.values_mut());
+        // A sparse input adds to a line per input column.
+        totals.push(Total { out, is_transposed: input.sparse.is_some() });
     }
-    let most =
-        tile_rows(usize::MAX, plans.iter().map(|plan| plan.input.width).fold(width, usize::max));
+    if let Some(out) = bias {
+        out.reshape(1, width)?;
+        totals.push(Total { out, is_transposed: false });
+    }
 
-    reduce_rows(cpu, gradient, &mut outputs, |chunk, gradient, partial| {
-        let (bias, partial) = partial.split_at_mut(bias_width);
-        let step = chunk.len().div_ceil(chunk.len().div_ceil(most));
-        for (first, tile) in chunk.step_by(step).zip(gradient.chunks_mut(step * width)) {
-            let rows = first..first + tile.len() / width;
-            cpu.vectorized(
-                #[inline(always)]
-                || {
-                    for (row, gradient) in rows.clone().zip(tile.chunks_exact_mut(width)) {
-                        if let Some((activation, output)) = activation {
-                            activation::backward(activation, row, output.row(row), gradient);
-                        }
-                        add(bias, gradient);
-                    }
-                },
-            );
-            let mut rest = &mut *partial;
-            for &Plan { ref input, heads, outputs, inputs } in &plans {
-                let (sums, later) = rest.split_at_mut(heads * outputs * inputs);
-                rest = later;
-                if let Some(values) = input.sparse {
-                    sparse::add_gradient(cpu, (input, values), rows.clone(), (tile, width), sums);
-                    continue;
+    reduce_rows(cpu, matrix, totals, |chunk, values, sums| {
+        let (weight_sums, bias_sums) = sums.split_at_mut(plans.len());
+        let bias_sums = bias_sums.first_mut().map(|it| &mut it.values[..width]).unwrap_or_default();
+        with_scratch(|Scratch { result, packed, reading }| {
+            reading.clear();
+            for (rows, values) in
+                pieces(chunk.clone(), TILE_ROWS).zip(values.chunks(TILE_ROWS * width))
+            {
+                if let Given::Result(_, sum) = &given {
+                    sum.expect(rows.clone(), &[], reading);
                 }
-                with_scratch(|scratch| {
-                    let values = input.span(cpu, rows.clone(), &mut scratch.tile)?;
-                    for (head, sums) in sums.chunks_mut(outputs * inputs).enumerate() {
-                        let left = View::columns(tile, width, head_columns(width, outputs, head));
-                        let right = View::columns(
-                            values,
-                            input.width,
-                            head_columns(input.width, inputs, head),
-                        );
-                        add_product(sums, inputs, 0, left.transposed(), right);
-                    }
-                    Ok(())
-                })?;
+                reading.ahead.expect_rows(values, width);
+                plans.iter().for_each(|plan| plan.input.expect_span(rows.clone(), reading));
+            }
+            reading.ahead.lead_by_one_of(chunk.len().div_ceil(TILE_ROWS));
+            for (rows, values) in pieces(chunk, TILE_ROWS).zip(values.chunks_mut(TILE_ROWS * width))
+            {
+                let mut gradient = Tile::new(result, rows.len(), width)?;
+                if let Given::Result(_, sum) = &given {
+                    sum.compute(cpu, rows.clone(), &mut gradient, &mut [], reading)?;
+                }
+                let density = cpu.vectorized(
+                    #[inline(always)]
+                    || {
+                        let both = gradient.rows().zip(values.chunks_exact_mut(width));
+                        for (row, (gradient, stored)) in rows.clone().zip(both) {
+                            reading.ahead.touch(1);
+                            given.undo_activation(row, gradient, stored);
+                            add(bias_sums, gradient);
+                        }
+                        density(gradient.rows().take(SAMPLE_ROWS).map(|row| &*row))
+                    },
+                );
+                for (plan, sums) in plans.iter().zip(&mut *weight_sums) {
+                    plan.add_to(cpu, rows.clone(), (&gradient, density), sums, (packed, reading))?;
+                }
+            }
+            Ok(())
+        })
+    })
+}
+
+impl Given<'_> {
+    /// Leaves the gradient before the activation in both `gradient` and `stored`.
+    #[inline(always)]
+    fn undo_activation(&self, row: usize, gradient: &mut [f32], stored: &mut [f32]) {
+        match *self {
+            Self::Gradient(activation) => {
+                if let Some((activation, result)) = activation {
+                    activation::backward(activation, row, result.row(row), stored);
+                }
+                gradient.copy_from_slice(stored);
+            }
+            Self::Result(activation, _) => {
+                activation::backward(activation, row, stored, gradient);
+                stored.copy_from_slice(gradient);
             }
         }
-        Ok(())
-    })?;
-    // A sparse input adds to a line per input column, which is the weight's transpose.
-    for (plan, out) in plans.iter().rev().zip(outputs.into_iter().rev()) {
-        if plan.input.sparse.is_some() {
-            let by_input = out.to_vec();
-            transpose(&by_input, plan.outputs, out);
-        }
     }
-    Ok(())
+}
+
+impl Plan<'_> {
+    fn add_to(
+        &self,
+        cpu: &Cpu,
+        rows: Range<usize>,
+        (gradient, density): (&Tile<'_>, f32),
+        sums: &mut Tile<'_>,
+        (packed, scratch): (&mut Buffer, &mut ReadScratch),
+    ) -> Result {
+        let &Self { ref input, heads, outputs, inputs } = self;
+        if let Some(values) = input.sparse {
+            sparse::add_gradient(cpu, (input, values), rows, gradient, sums);
+            return Ok(());
+        }
+        let mut buffer = std::mem::take(&mut scratch.gathered);
+        let mut gathered = Tile::new(&mut buffer, rows.len(), input.width)?;
+        input.copy_next(cpu, &mut gathered, scratch);
+        let layout = Layout::new(cpu, density, rows.len(), inputs);
+        let packed = packed.reshape(1, layout.size())?;
+        for head in 0..heads {
+            let right = gathered.view().narrowed(head_columns(input.width, inputs, head));
+            layout.split(packed).for_each(|(columns, to)| pack(cpu, right.narrowed(columns), to));
+            let left = gradient.view().narrowed(head_columns(gradient.width, outputs, head));
+            let out = sums.part(head * outputs..(head + 1) * outputs, 0..inputs);
+            add_product(cpu, out, left.transposed(), (layout, packed), &mut scratch.ahead);
+        }
+        scratch.gathered = buffer;
+        Ok(())
+    }
 }

@@ -1,7 +1,7 @@
 //! Matrices in anonymous mappings: page-aligned, on huge pages, and reused from batch to batch.
 
-use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use memmap2::MmapMut;
 
@@ -28,7 +28,7 @@ impl Buffer {
     pub(super) fn reshape(&mut self, rows: usize, width: usize) -> Result<&mut [f32]> {
         let out_of_memory = || Error::OutOfMemory { rows, width };
         let bytes = rows.checked_mul(width * size_of::<f32>()).ok_or_else(out_of_memory)?;
-        if bytes > self.memory.as_ref().map_or(0, |memory| memory.len()) {
+        if bytes > self.capacity() {
             *self = Self::default();
             // Batches vary in size. Pages of the margin cost nothing until they are touched.
             let mut capacity = bytes.saturating_add(bytes / 8);
@@ -43,6 +43,10 @@ impl Buffer {
         }
         (self.rows, self.width) = (rows, width);
         Ok(self.values_mut())
+    }
+
+    fn capacity(&self) -> usize {
+        self.memory.as_ref().map_or(0, |memory| memory.len())
     }
 
     #[inline]
@@ -84,13 +88,48 @@ impl Buffer {
 #[derive(Debug, Default)]
 pub(super) struct Pool(Mutex<Vec<Buffer>>);
 
+/// A buffer that goes back to its [`Pool`].
+pub(super) struct Lent<'a> {
+    buffer: Buffer,
+    pool: &'a Pool,
+}
+
 impl Pool {
-    /// The lock is not held during `work`, which may run other jobs while it waits for its own.
-    pub fn with<T>(&self, work: impl FnOnce(&mut Buffer) -> T) -> T {
-        let free = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut buffer = free().pop().unwrap_or_default();
-        let result = work(&mut buffer);
-        free().push(buffer);
-        result
+    fn free(&self) -> MutexGuard<'_, Vec<Buffer>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The smallest buffer that is large enough, and of those the last to be used; or else the
+    /// largest, grown. Its values are left over from that use.
+    pub fn lend(&self, rows: usize, width: usize) -> Result<Lent<'_>> {
+        let (bytes, mut free) = (rows * width * size_of::<f32>(), self.free());
+        let misfit =
+            |&at: &usize| (free[at].capacity() < bytes, free[at].capacity().abs_diff(bytes));
+        let best = (0..free.len()).rev().min_by_key(misfit);
+        let mut lent =
+            Lent { buffer: best.map(|at| free.remove(at)).unwrap_or_default(), pool: self };
+        drop(free);
+        lent.reshape(rows, width)?;
+        Ok(lent)
+    }
+}
+
+impl Drop for Lent<'_> {
+    fn drop(&mut self) {
+        self.pool.free().push(std::mem::take(&mut self.buffer));
+    }
+}
+
+impl Deref for Lent<'_> {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
+impl DerefMut for Lent<'_> {
+    fn deref_mut(&mut self) -> &mut Buffer {
+        &mut self.buffer
     }
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::buffer::Buffer;
 use super::math::{exp_negative, sum_pairs};
-use super::tiles::task_rows;
+use super::tasks::task_rows;
 use super::{Cpu, expect};
 use crate::{Loss, Result};
 
@@ -19,8 +19,9 @@ pub(super) fn compute(
     let (rows, width, step) = (logits.rows(), logits.width(), task_rows(logits.width()));
     expect("loss", "targets", targets.values().len(), rows * width)?;
     let gradients = gradient.reshape(rows, width)?.par_chunks_mut(step * width);
-    gradients.zip(losses.reshape(rows, 1)?.par_chunks_mut(step)).enumerate().for_each(
-        |(number, (tile, losses))| {
+    cpu.for_each(
+        gradients.zip(losses.reshape(rows, 1)?.par_chunks_mut(step)),
+        |number, (tile, losses)| {
             cpu.vectorized(
                 #[inline(always)]
                 || {

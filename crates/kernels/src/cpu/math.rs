@@ -9,38 +9,12 @@ pub(super) fn add(sums: &mut [f32], values: &[f32]) {
     }
 }
 
-/// `sums += weights[0] * rows[0] + weights[1] * rows[1] + ...`, from left to right.
+/// `sums += factor * values`, over the length of `sums`.
 #[inline(always)]
-pub(super) fn add_weighted<const N: usize>(sums: &mut [f32], rows: [&[f32]; N], weights: [f32; N]) {
-    #[inline(always)]
-    fn lanes<const L: usize, const N: usize>(
-        sums: &mut [f32],
-        rows: [&[f32]; N],
-        weights: [f32; N],
-        at: &mut usize,
-    ) {
-        while *at + L <= sums.len() {
-            let sums = &mut sums[*at..*at + L];
-            let mut lanes = [0.0; L];
-            lanes.copy_from_slice(sums);
-            for n in 0..N {
-                let row = &rows[n][*at..*at + L];
-                for lane in 0..L {
-                    lanes[lane] += weights[n] * row[lane];
-                }
-            }
-            sums.copy_from_slice(&lanes);
-            *at += L;
-        }
+pub(super) fn add_scaled(sums: &mut [f32], factor: f32, values: &[f32]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum += factor * value;
     }
-    let mut rows = rows;
-    for row in &mut rows {
-        *row = &row[..sums.len()];
-    }
-    let mut at = 0;
-    lanes::<16, N>(sums, rows, weights, &mut at);
-    lanes::<4, N>(sums, rows, weights, &mut at);
-    lanes::<1, N>(sums, rows, weights, &mut at);
 }
 
 /// The sum of `term(a[i], b[i])`, in sixteen interleaved lanes.

@@ -1,11 +1,13 @@
-//! The CPU device. Work is cut into tiles by shape alone and runs on the current rayon pool.
+//! The CPU device. It runs on the current rayon pool.
 //!
-//! Inner loops are plain Rust, compiled once per instruction set and chosen at run time: whatever
-//! is `#[inline(always)]` inside [`Cpu::vectorized`] gets the widest vectors that the CPU has.
+//! Inner loops are compiled once per instruction set and chosen at run time. Products and gathers
+//! keep their sums in explicit vectors. The rest is plain Rust: whatever is `#[inline(always)]`
+//! inside [`Cpu::vectorized`] gets the widest vectors that the CPU has.
 
 mod activation;
 mod adam;
 mod aggregate;
+mod ahead;
 mod attention;
 mod backward;
 mod buffer;
@@ -13,18 +15,25 @@ mod combine;
 mod edges;
 mod loss;
 mod math;
-mod matmul;
+mod matrix;
 mod norm;
+mod product;
+mod reduce;
 mod rows;
 mod sparse;
-mod tiles;
+mod sum;
+mod tasks;
+mod vectors;
 
 use std::borrow::Cow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use graphmill_dataset::{Scaling, Table};
-use pulp::Arch;
+use pulp::{Arch, Scalar128b, Simd, WithSimd};
 
+use self::backward::Given;
 use self::buffer::{Buffer, Pool};
+pub use self::tasks::ParallelTime;
 use crate::{
     Activation, AdamStep, AttentionGradient, Combine, Device, Error, Loss, Result, Rows,
     WeightGradient, Weighting,
@@ -34,7 +43,8 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Cpu {
     arch: Arch,
-    scratch: Pool,
+    pool: Pool,
+    parallel_time: Mutex<ParallelTime>,
 }
 
 impl Cpu {
@@ -46,7 +56,7 @@ impl Cpu {
             sets.extend(pulp::x86::V3::try_new().map(Arch::V3));
         }
         sets.push(Arch::Scalar);
-        sets.into_iter().map(|arch| Self { arch, scratch: Pool::default() }).collect()
+        sets.into_iter().map(|arch| Self { arch, ..Self::default() }).collect()
     }
 
     /// The name of the instruction set in use.
@@ -62,10 +72,47 @@ impl Cpu {
         }
     }
 
-    /// Runs `body`, which must be `#[inline(always)]`, compiled for this device's instruction set.
+    /// The time that parallel work has taken since the last call.
+    pub fn take_parallel_time(&self) -> ParallelTime {
+        std::mem::take(&mut self.parallel_time())
+    }
+
+    fn parallel_time(&self) -> MutexGuard<'_, ParallelTime> {
+        self.parallel_time.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `kernel`, compiled for this device's instruction set.
+    #[inline(always)]
+    fn run<K: WithSimd>(&self, kernel: K) -> K::Output {
+        match self.arch {
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(simd) => Simd::vectorize(simd, kernel),
+            #[cfg(target_arch = "x86_64")]
+            Arch::V3(simd) => Simd::vectorize(simd, kernel),
+            #[cfg(target_arch = "aarch64")]
+            Arch::Neon(simd) => Simd::vectorize(simd, kernel),
+            _ => Scalar128b.vectorize(kernel),
+        }
+    }
+
+    /// The same for a closure, which must be `#[inline(always)]`.
     #[inline(always)]
     fn vectorized<T>(&self, body: impl FnOnce() -> T) -> T {
-        self.arch.dispatch(body)
+        self.run(body)
+    }
+
+    /// The lanes of a vector, and the number of vector registers.
+    fn vectors(&self) -> (usize, usize) {
+        struct Query;
+
+        impl WithSimd for Query {
+            type Output = (usize, usize);
+
+            fn with_simd<S: Simd>(self, _: S) -> Self::Output {
+                (S::F32_LANES, S::REGISTER_COUNT)
+            }
+        }
+        self.run(Query)
     }
 }
 
@@ -91,7 +138,7 @@ impl Device for Cpu {
 
     fn download_into(&self, buffer: &Buffer, out: &mut [f32]) -> Result {
         expect("download_into", "values", out.len(), buffer.values().len())?;
-        tiles::copy(buffer.values(), out);
+        self.copy(buffer.values(), out);
         Ok(())
     }
 
@@ -101,7 +148,7 @@ impl Device for Cpu {
 
     fn copy_rows(&self, rows: &Buffer, table: &mut Buffer, first_row: usize) -> Result {
         expect("copy_rows", "columns", rows.width(), table.width())?;
-        tiles::copy(rows.values(), &mut table.values_mut()[first_row * rows.width()..]);
+        self.copy(rows.values(), &mut table.values_mut()[first_row * rows.width()..]);
         Ok(())
     }
 
@@ -142,7 +189,21 @@ impl Device for Cpu {
         weights: Vec<WeightGradient<'_, Self>>,
         bias: Option<&mut Buffer>,
     ) -> Result {
-        backward::parameter_gradients(self, gradient, activation, weights, bias)
+        backward::parameter_gradients(self, gradient, Given::Gradient(activation), weights, bias)
+    }
+
+    fn chain_backward(
+        &self,
+        gradient: Combine<'_, Self>,
+        activation: Activation<'_, Self>,
+        [result, _]: [&mut Buffer; 2],
+        weights: Vec<WeightGradient<'_, Self>>,
+        bias: Option<&mut Buffer>,
+    ) -> Result {
+        expect("chain_backward", "gradient rows", gradient.rows, result.rows())?;
+        expect("chain_backward", "gradient columns", gradient.width, result.width())?;
+        let given = Given::Result(activation, sum::Sum::new(self, &gradient)?);
+        backward::parameter_gradients(self, result, given, weights, bias)
     }
 
     fn fold_attention(&self, weight: &Buffer, vectors: [&Buffer; 2], out: &mut Buffer) -> Result {

@@ -4,7 +4,8 @@ use rayon::prelude::*;
 
 use super::buffer::Buffer;
 use super::math::{dot, sum_pairs};
-use super::tiles::{reduce_rows, task_rows};
+use super::reduce::{Total, reduce_rows};
+use super::tasks::task_rows;
 use super::{Cpu, activation, expect};
 use crate::{Activation, Result};
 
@@ -27,25 +28,24 @@ pub(super) fn forward(
 ) -> Result {
     let (width, step) = (input.width(), task_rows(input.width()));
     expect("layer_norm", "weight columns", weight.width(), width)?;
-    out.reshape(input.rows(), width)?.par_chunks_mut(step * width).enumerate().for_each(
-        |(number, tile)| {
-            cpu.vectorized(
-                #[inline(always)]
-                || {
-                    for (row, out) in (number * step..).zip(tile.chunks_exact_mut(width)) {
-                        let (mean, inverse) = moments(input.row(row));
-                        let affine = weight.values().iter().zip(bias.values());
-                        for ((out, value), (weight, bias)) in
-                            out.iter_mut().zip(input.row(row)).zip(affine)
-                        {
-                            *out = (value - mean) * inverse * weight + bias;
-                        }
-                        activation::forward(activation, row, out);
+    cpu.for_each(out.reshape(input.rows(), width)?.par_chunks_mut(step * width), |number, tile| {
+        cpu.vectorized(
+            #[inline(always)]
+            || {
+                let mut normalized = vec![0.0; width];
+                for (row, out) in (number * step..).zip(tile.chunks_exact_mut(width)) {
+                    let (mean, inverse) = moments(input.row(row));
+                    let affine = weight.values().iter().zip(bias.values());
+                    for ((out, value), (weight, bias)) in
+                        normalized.iter_mut().zip(input.row(row)).zip(affine)
+                    {
+                        *out = (value - mean) * inverse * weight + bias;
                     }
-                },
-            );
-        },
-    );
+                    activation::forward(activation, row, &normalized, out);
+                }
+            },
+        );
+    });
     Ok(())
 }
 
@@ -55,13 +55,19 @@ pub(super) fn backward(
     (activation, output): (Activation<'_, Cpu>, &Buffer),
     input: &Buffer,
     weight: &Buffer,
-    [weight_gradient, bias_gradient]: [&mut Buffer; 2],
+    affine_gradients: [&mut Buffer; 2],
 ) -> Result {
     let width = gradient.width();
     expect("layer_norm_backward", "input rows", input.rows(), gradient.rows())?;
-    let mut outputs = vec![weight_gradient.reshape(1, width)?, bias_gradient.reshape(1, width)?];
-    reduce_rows(cpu, gradient, &mut outputs, |rows, gradient, partial| {
-        let (weight_sums, bias_sums) = partial[..2 * width].split_at_mut(width);
+    let mut totals = Vec::new();
+    for out in affine_gradients {
+        out.reshape(1, width)?;
+        totals.push(Total { out, is_transposed: false });
+    }
+    reduce_rows(cpu, gradient, totals, |rows, gradient, sums| {
+        let [weight_sums, bias_sums] = sums else { unreachable!("there are two totals") };
+        let (weight_sums, bias_sums) =
+            (&mut weight_sums.values[..width], &mut bias_sums.values[..width]);
         let (weight, mut normalized) = (&weight.values()[..width], vec![0.0; width]);
         cpu.vectorized(
             #[inline(always)]

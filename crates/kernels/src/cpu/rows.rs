@@ -3,14 +3,16 @@
 use std::ops::Range;
 
 use graphmill_dataset::{Scaling, SparseRows, Table, Values};
-use graphmill_sample::prefetch_all;
+use graphmill_sample::CacheLines;
 
-use super::buffer::Buffer;
+use super::matrix::Tile;
+use super::tasks::ReadScratch;
 use super::{Cpu, expect};
 use crate::{Result, Rows, Source};
 
 /// How many rows are requested before the one that is being read.
 pub(super) const ROWS_AHEAD: usize = 32;
+const SAMPLE_ROWS: usize = 16;
 
 /// Input features, left where they are.
 #[derive(Clone, Debug)]
@@ -97,8 +99,13 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn prefetch(&self, table_row: Option<&u32>) {
         if let Some(&row) = table_row {
-            prefetch_all(&self.bytes[row as usize * self.row_bytes..][..self.row_bytes]);
+            self.lines(row).request();
         }
+    }
+
+    #[inline(always)]
+    fn lines(&self, table_row: u32) -> CacheLines {
+        CacheLines::of(&self.bytes[table_row as usize * self.row_bytes..][..self.row_bytes])
     }
 
     /// One row of the table: in place if it can be, or else converted into `decoded`.
@@ -119,26 +126,69 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Consecutive rows as one matrix: in place if they can be, or else copied into `tile`.
-    pub fn span<'b>(
-        &'b self,
-        cpu: &Cpu,
-        rows: Range<usize>,
-        tile: &'b mut Buffer,
-    ) -> Result<&'b [f32]> {
-        if let (Some(values), None) = (self.plain(), self.index) {
-            return Ok(&values[rows.start * self.width..rows.end * self.width]);
+    /// A few of the first `rows` rows, if they are plain `f32`.
+    pub fn sample(&self, rows: usize) -> impl Iterator<Item = &'a [f32]> {
+        let (rows, table) = (rows.min(self.rows), self.plain());
+        let row =
+            move |row| Some(&table?[self.table_row(row) as usize * self.width..][..self.width]);
+        (0..rows).step_by(rows / SAMPLE_ROWS + 1).filter_map(row)
+    }
+
+    /// Lists `rows` as the next that a task will read.
+    pub fn expect(&self, rows: impl Iterator<Item = u32>, scratch: &mut ReadScratch) {
+        let first = scratch.table_rows.len();
+        match self.index {
+            Some(index) => scratch.table_rows.extend(rows.map(|row| index[row as usize])),
+            None => scratch.table_rows.extend(rows),
         }
-        let tile = tile.reshape(rows.len(), self.width)?;
+        scratch.ahead.expect(scratch.table_rows[first..].iter().map(|&row| self.lines(row)));
+    }
+
+    /// The same for consecutive rows, unless the sparse copy will be read in their place.
+    pub fn expect_span(&self, rows: Range<usize>, scratch: &mut ReadScratch) {
+        if self.sparse.is_none() {
+            self.expect(rows.start as u32..rows.end as u32, scratch);
+        }
+    }
+
+    /// Takes as many of the expected rows as there are `starts`, and says where each begins in the
+    /// table that is returned.
+    #[inline(always)]
+    pub fn next_rows<'b>(
+        &'b self,
+        scratch: &'b mut ReadScratch,
+        starts: &mut [usize],
+    ) -> &'b [f32] {
+        let ReadScratch { ahead, decoded, table_rows, read, .. } = scratch;
+        let rows = &table_rows[*read..][..starts.len()];
+        *read += rows.len();
+        ahead.touch(rows.len());
+        if let Some(table) = self.plain() {
+            starts
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(start, &row)| *start = row as usize * self.width);
+            return table;
+        }
+        decoded.resize(decoded.len().max(rows.len() * self.width), 0.0);
+        for (at, (start, &row)) in starts.iter_mut().zip(rows).enumerate() {
+            *start = at * self.width;
+            self.decode(row, &mut decoded[*start..][..self.width]);
+        }
+        decoded
+    }
+
+    /// Fills `tile` with the next of the expected rows.
+    pub fn copy_next(&self, cpu: &Cpu, tile: &mut Tile<'_>, scratch: &mut ReadScratch) {
         cpu.vectorized(
             #[inline(always)]
             || {
-                for (row, out) in rows.zip(tile.chunks_exact_mut(self.width)) {
-                    self.prefetch(self.index.and_then(|index| index.get(row + ROWS_AHEAD)));
-                    self.decode(self.table_row(row), out);
+                for out in tile.rows() {
+                    scratch.ahead.touch(1);
+                    self.decode(scratch.table_rows[scratch.read], out);
+                    scratch.read += 1;
                 }
             },
         );
-        Ok(tile)
     }
 }

@@ -3,56 +3,58 @@
 use std::ops::Range;
 
 use graphmill_dataset::SparseRows;
+use pulp::{Simd, WithSimd};
 
 use super::Cpu;
-use super::math::add_weighted;
+use super::math::add_scaled;
+use super::matrix::Tile;
 use super::rows::Reader;
+use super::vectors::RowSums;
 
-const GROUP: usize = 4;
+type Input<'a> = (&'a Reader<'a>, &'a SparseRows);
 
-/// Adds `rows` of `input` times a row-major `[input columns, width]` matrix to `out`.
+/// Adds `rows` of `input` times a row-major `matrix` to `out`.
 pub(super) fn add_product(
     cpu: &Cpu,
-    (input, sparse): (&Reader<'_>, &SparseRows),
+    input: Input<'_>,
     rows: Range<usize>,
-    (matrix, width): (&[f32], usize),
-    out: &mut [f32],
+    matrix: &[f32],
+    out: &mut Tile<'_>,
 ) {
-    let line = |column: u32| &matrix[column as usize * width..][..width];
-    cpu.vectorized(
+    struct Product<'a, 'b>(Input<'a>, Range<usize>, &'a [f32], &'a mut Tile<'b>);
+
+    impl WithSimd for Product<'_, '_> {
+        type Output = ();
+
         #[inline(always)]
-        || {
-            for (row, sums) in rows.zip(out.chunks_exact_mut(width)) {
-                let (groups, rest) = sparse.row(input.table_row(row)).as_chunks::<GROUP>();
-                for group in groups {
-                    add_weighted(sums, group.map(|it| line(it.0)), group.map(|it| it.1));
-                }
-                for &(column, value) in rest {
-                    add_weighted(sums, [line(column)], [value]);
-                }
+        fn with_simd<S: Simd>(self, simd: S) {
+            let Self((input, sparse), rows, matrix, out) = self;
+            let (width, row_sums) = (out.width, RowSums::new(out.width, S::F32_LANES));
+            for (row, sums) in rows.zip(out.rows()) {
+                let values = sparse.row(input.table_row(row)).iter();
+                let lines = values.map(|&(column, value)| (value, column as usize * width));
+                row_sums.add(simd, sums, matrix, lines);
             }
-        },
-    );
+        }
+    }
+    cpu.run(Product(input, rows, matrix, out));
 }
 
 /// Adds the gradient of that matrix to `sums`, given the `gradient` of those rows of the product.
 pub(super) fn add_gradient(
     cpu: &Cpu,
-    (input, sparse): (&Reader<'_>, &SparseRows),
+    (input, sparse): Input<'_>,
     rows: Range<usize>,
-    (gradient, width): (&[f32], usize),
-    sums: &mut [f32],
+    gradient: &Tile<'_>,
+    sums: &mut Tile<'_>,
 ) {
     cpu.vectorized(
         #[inline(always)]
         || {
-            for (row, gradient) in rows.zip(gradient.chunks_exact(width)) {
+            for (row, gradient) in rows.zip(gradient.values.chunks_exact(gradient.stride)) {
                 for &(column, value) in sparse.row(input.table_row(row)) {
-                    add_weighted(
-                        &mut sums[column as usize * width..][..width],
-                        [gradient],
-                        [value],
-                    );
+                    let line = &mut sums.values[column as usize * sums.stride..][..sums.width];
+                    add_scaled(line, value, gradient);
                 }
             }
         },

@@ -1,0 +1,126 @@
+//! Sums over all rows of a matrix. The chunks, and the tree in which their sums are added up, follow
+//! from the shape alone.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Cpu;
+use super::buffer::{Buffer, Lent};
+use super::math::add;
+use super::matrix::{LINE, Tile};
+use super::tasks::{Tasks, task_rows};
+use crate::Result;
+
+/// Fewer rows would not repay clearing and adding up a chunk's sums.
+const MIN_CHUNK_ROWS: usize = 256;
+const MAX_CHUNKS: usize = 64;
+/// The most values that the sums of all chunks may take together.
+const MAX_PARTIAL_VALUES: usize = 16 << 20;
+
+/// A matrix that receives a sum.
+pub(super) struct Total<'a> {
+    pub out: &'a mut Buffer,
+    /// Whether the chunks add up its transpose.
+    pub is_transposed: bool,
+}
+
+/// Where a [`Total`] lies in a chunk's sums.
+#[derive(Clone, Copy)]
+struct Place {
+    start: usize,
+    rows: usize,
+    width: usize,
+    stride: usize,
+}
+
+struct Reduction<'a, W> {
+    cpu: &'a Cpu,
+    places: &'a [Place],
+    size: usize,
+    chunk_rows: usize,
+    width: usize,
+    work: W,
+}
+
+/// Overwrites `totals` with a sum over the rows of `matrix`, which `work` may also change.
+///
+/// `work(rows, values, sums)` adds one chunk's share to `sums`: a tile of zeros for each total.
+pub(super) fn reduce_rows(
+    cpu: &Cpu,
+    matrix: &mut Buffer,
+    totals: Vec<Total<'_>>,
+    work: impl Fn(Range<usize>, &mut [f32], &mut [Tile<'_>]) -> Result + Sync,
+) -> Result {
+    let (mut places, mut size) = (Vec::new(), 0);
+    for Total { out, is_transposed } in &totals {
+        let (rows, width) = (out.rows(), out.width());
+        let (rows, width) = if *is_transposed { (width, rows) } else { (rows, width) };
+        let stride = width.next_multiple_of(LINE);
+        places.push(Place { start: size, rows, width, stride });
+        size += rows * stride;
+    }
+    let (rows, width) = (matrix.rows(), matrix.width());
+    let wanted = (rows / MIN_CHUNK_ROWS).min(MAX_PARTIAL_VALUES / size.max(1)).clamp(2, MAX_CHUNKS);
+    let chunk_rows = rows.div_ceil(1 << wanted.ilog2()).max(64);
+    let reduction = Reduction { cpu, places: &places, size, chunk_rows, width, work };
+    let sums = cpu.in_parallel(|tasks| reduction.sum(tasks, 0..rows, matrix.values_mut()))?;
+
+    let mut pieces = Vec::new();
+    for (Total { out, is_transposed }, &place) in totals.into_iter().zip(&places) {
+        let (width, step) = (out.width(), task_rows(out.width()));
+        let values = (0..).step_by(step).zip(out.values_mut().chunks_mut(step * width));
+        pieces.extend(values.map(|piece| (place, is_transposed, width, piece)));
+    }
+    cpu.for_each(pieces.into_par_iter(), |_, (place, is_transposed, width, (first, out))| {
+        let sums = &sums.values()[place.start..];
+        for (row, out) in (first..).zip(out.chunks_exact_mut(width)) {
+            if is_transposed {
+                let column = sums[row..].iter().step_by(place.stride);
+                out.iter_mut().zip(column).for_each(|(out, sum)| *out = *sum);
+            } else {
+                out.copy_from_slice(&sums[row * place.stride..][..width]);
+            }
+        }
+    });
+    Ok(())
+}
+
+impl<'a, W: Fn(Range<usize>, &mut [f32], &mut [Tile<'_>]) -> Result + Sync> Reduction<'a, W> {
+    /// Depth first, so that a thread keeps to a few buffers, which stay in its cache.
+    fn sum(&self, tasks: &Tasks, rows: Range<usize>, values: &mut [f32]) -> Result<Lent<'a>> {
+        if rows.len() <= self.chunk_rows {
+            return tasks.run(|| self.sum_chunk(rows, values));
+        }
+        let half = rows.len().div_ceil(self.chunk_rows) / 2 * self.chunk_rows;
+        let (early, late) = values.split_at_mut(half * self.width);
+        let (early, late) = rayon::join(
+            || self.sum(tasks, rows.start..rows.start + half, early),
+            || self.sum(tasks, rows.start + half..rows.end, late),
+        );
+        let (mut sums, late, step) = (early?, late?, 4 * task_rows(1));
+        let pieces = sums.values_mut().par_chunks_mut(step).zip(late.values().par_chunks(step));
+        pieces.for_each(|(sums, late)| {
+            tasks.run(|| {
+                self.cpu.vectorized(
+                    #[inline(always)]
+                    || add(sums, late),
+                )
+            })
+        });
+        Ok(sums)
+    }
+
+    fn sum_chunk(&self, rows: Range<usize>, values: &mut [f32]) -> Result<Lent<'a>> {
+        let mut sums = self.cpu.pool.lend(1, self.size)?;
+        let mut rest = sums.values_mut();
+        rest.fill(0.0);
+        let tile = |&Place { rows, width, stride, .. }: &Place| Tile {
+            values: rest.split_off_mut(..rows * stride).expect("they add up"),
+            width,
+            stride,
+        };
+        (self.work)(rows, values, &mut self.places.iter().map(tile).collect::<Vec<_>>())?;
+        Ok(sums)
+    }
+}
