@@ -53,14 +53,14 @@ impl Array {
         if !link.path.exists() {
             return Err(fail("is missing; put it back, or import again"));
         }
-        let (file, size) = (durable::open_file(&link.path)?, entry.dtype.size() as u64);
-        let bytes = entry.shape.iter().try_fold(size, |bytes, &extent| bytes.checked_mul(extent));
+        let file = durable::open_file(&link.path)?;
+        let bytes = entry.dtype.array_bytes(&entry.shape);
         let end = bytes.and_then(|bytes| bytes.checked_add(link.offset));
         let metadata = file.metadata().cannot("read", &link.path)?;
         // A small array is compared with its checksum instead, and so survives being copied.
         let is_small = bytes.is_some_and(|bytes| bytes <= VERIFY_ON_OPEN_BYTES as u64);
-        let is_same =
-            link.offset.is_multiple_of(size) && (is_small || metadata.mtime() == link.modified);
+        let is_aligned = link.offset.is_multiple_of(entry.dtype.size() as u64);
+        let is_same = is_aligned && (is_small || metadata.mtime() == link.modified);
         match end.filter(|&end| is_same && end <= metadata.len()) {
             Some(end) => Ok((link.path.clone(), file, link.offset as usize..end as usize)),
             None => Err(fail("has changed since; import again")),
@@ -84,8 +84,7 @@ impl Array {
             fortran_order: false,
             data_offset: DATA_OFFSET as u64,
         };
-        let data_bytes = || header.shape.iter().product::<u64>() * header.dtype.size() as u64;
-        if header != expected || file_bytes != header.data_offset + data_bytes() {
+        if header != expected || file_bytes != entry.file_bytes() {
             let problem = format!(
                 "the manifest expects {} {:?} after a {DATA_OFFSET}-byte header, but the file has \
                  {} {:?} in {file_bytes} bytes",

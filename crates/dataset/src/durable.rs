@@ -97,15 +97,11 @@ pub fn is_partial(name: &std::ffi::OsStr) -> bool {
 
 /// Makes a rename in `folder` durable.
 fn sync_folder(folder: &Path) -> Result<()> {
-    if cfg!(unix) {
-        File::open(folder).and_then(|f| f.sync_all()).cannot("sync", folder)
-    } else {
-        Ok(())
-    }
+    File::open(folder).and_then(|it| it.sync_all()).cannot("sync", folder)
 }
 
 /// Removes what killed writers left in `folder`. A live writer holds a lock on its own.
-pub fn remove_leftovers(folder: &Path) {
+fn remove_leftovers(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let abandoned = || -> io::Result<bool> {
             let age = entry.metadata()?.modified()?.elapsed().unwrap_or_default();
@@ -187,7 +183,7 @@ impl StagedFolder {
     }
 
     /// Where the folder will appear.
-    pub fn final_path(&self) -> &Path {
+    pub(crate) fn final_path(&self) -> &Path {
         &self.path
     }
 

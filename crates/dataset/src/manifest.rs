@@ -10,10 +10,8 @@ use crate::{Error, NodeColumns, Parts, Result, TaskKind, durable, parts};
 
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";
-/// The version of the data set format that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
 pub(crate) const FORMAT: durable::Format =
-    durable::Format { name: "graphmill-dataset", version: FORMAT_VERSION };
+    durable::Format { name: "graphmill-dataset", version: 1 };
 
 /// One array of a data set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +104,7 @@ pub(crate) fn relation_file(relation: usize, part: &str) -> String {
 impl ArrayEntry {
     /// The size of its file.
     pub(crate) fn file_bytes(&self) -> u64 {
-        let data = self.shape.iter().copied().fold(self.dtype.size() as u64, u64::saturating_mul);
+        let data = self.dtype.array_bytes(&self.shape).unwrap_or(u64::MAX);
         data.saturating_add(DATA_OFFSET as u64)
     }
 }

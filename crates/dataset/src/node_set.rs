@@ -44,7 +44,7 @@ impl NodeSet {
     }
 
     /// The nodes below `node_count` that are members by `is_member`.
-    pub fn filtered(node_count: u32, is_member: impl Fn(u32) -> bool) -> Self {
+    pub(crate) fn filtered(node_count: u32, is_member: impl Fn(u32) -> bool) -> Self {
         Self::from_bits((0..node_count).step_by(64).map(|first| {
             let nodes = first..node_count.min(first.saturating_add(64));
             nodes.fold(0, |bits, node| bits | u64::from(is_member(node)) << (node - first))

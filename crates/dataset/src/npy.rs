@@ -59,8 +59,13 @@ impl Dtype {
         }
     }
 
+    /// Bytes in an array of `shape`, unless that overflows.
+    pub fn array_bytes(self, shape: &[u64]) -> Option<u64> {
+        shape.iter().try_fold(self.size() as u64, |bytes, &extent| bytes.checked_mul(extent))
+    }
+
     /// The type that a header names: NumPy has no bfloat16, so its bits go as `u16`.
-    pub fn in_header(self) -> Self {
+    pub(crate) fn in_header(self) -> Self {
         if self == Self::Bf16 { Self::U16 } else { self }
     }
 
@@ -162,8 +167,7 @@ impl Header {
         let text = String::from_utf8_lossy(&take(length)?).into_owned();
         let header = Self::parse(&text, (start.len() + length_bytes + length) as u64)?;
 
-        let size = header.dtype.size() as u64;
-        let data_bytes = header.shape.iter().try_fold(size, |n, &extent| n.checked_mul(extent));
+        let data_bytes = header.dtype.array_bytes(&header.shape);
         match data_bytes.and_then(|bytes| bytes.checked_add(header.data_offset)) {
             Some(needed) if needed <= file_bytes => Ok(header),
             Some(needed) => Err(format!(

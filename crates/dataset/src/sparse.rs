@@ -15,7 +15,7 @@ pub struct SparseRows {
 
 impl SparseRows {
     /// Reads all of `table`.
-    pub fn of(table: &Table) -> Self {
+    pub(crate) fn of(table: &Table) -> Self {
         let read = |first: usize| {
             let (mut row, mut ends, mut entries) = (vec![0.0; table.width()], vec![], vec![]);
             for number in first..table.rows().min(first + ROWS_PER_TASK) {

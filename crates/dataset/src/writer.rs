@@ -1,6 +1,6 @@
 //! Writing a data set: arrays stream into a staging folder, which is renamed into place at the end.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, RelationEntry, 
 use crate::manifest::{features_file, relation_file};
 use crate::npy::{DATA_OFFSET, Element};
 use crate::{ArrayEntry, ArrayWriter, Csc, Dataset, Error, IoContext, Labels, Result};
-use crate::{MANIFEST_FILE, NodeColumns, Split, TaskKind};
+use crate::{MANIFEST_FILE, NodeColumns, Split, TaskKind, replace};
 
 /// The labels and splits of a data set being written.
 #[derive(Clone, Debug)]
@@ -36,7 +36,9 @@ pub struct DatasetWriter {
 pub struct CscWriter {
     /// The columns of the table that the edges came from.
     pub columns: Option<[String; 2]>,
-    ends: (usize, String, usize),
+    source_type: usize,
+    name: String,
+    destination_type: usize,
     offsets: ArrayWriter<u64>,
     sources: ArrayWriter<u32>,
     destinations: u32,
@@ -48,7 +50,7 @@ impl CscWriter {
     /// Adds the next destinations. `part.offsets` starts at 0, and each list is ascending.
     pub fn append(&mut self, part: Csc<'_>) -> Result<()> {
         let ends: Vec<u64> = part.offsets[1..].iter().map(|end| self.edges + end).collect();
-        if self.ends.0 == self.ends.2 {
+        if self.source_type == self.destination_type {
             for (node, bounds) in (self.destinations..).zip(part.offsets.windows(2)) {
                 let list = &part.sources[bounds[0] as usize..bounds[1] as usize];
                 self.self_loops += list.iter().filter(|&&source| source == node).count() as u64;
@@ -62,7 +64,7 @@ impl CscWriter {
 
     /// Adds sources to the next destination's list, which a later call goes on with and ends.
     pub fn extend(&mut self, sources: &[u32]) -> Result<()> {
-        if self.ends.0 == self.ends.2 {
+        if self.source_type == self.destination_type {
             self.self_loops += sources.iter().filter(|&&it| it == self.destinations).count() as u64;
         }
         self.edges += sources.len() as u64;
@@ -185,7 +187,9 @@ impl DatasetWriter {
         offsets.append(&[0])?;
         Ok(CscWriter {
             columns: None,
-            ends: (source, name.into(), destination),
+            source_type: source,
+            name: name.into(),
+            destination_type: destination,
             offsets,
             sources: self.array(relation_file(number, "sources"))?,
             destinations: 0,
@@ -196,11 +200,10 @@ impl DatasetWriter {
 
     /// Completes a relation and returns its number.
     pub fn add_relation(&mut self, edges: CscWriter) -> Result<usize> {
-        let (source, name, destination) = edges.ends;
         self.manifest.relations.push(RelationEntry {
-            source: self.manifest.node_types[source].name.clone(),
-            name,
-            destination: self.manifest.node_types[destination].name.clone(),
+            source: self.manifest.node_types[edges.source_type].name.clone(),
+            name: edges.name,
+            destination: self.manifest.node_types[edges.destination_type].name.clone(),
             self_loops: edges.self_loops,
             offsets: edges.offsets.finish(None)?,
             sources: edges.sources.finish(None)?,
@@ -275,24 +278,14 @@ impl DatasetWriter {
 
 /// Refuses a place that holds anything but the files of a data set.
 fn check_replaceable(path: &Path) -> Result<()> {
-    if !path.exists() {
-        return Ok(());
-    }
-    let refuse =
-        |what: String| Error::invalid(path, format!("{what}; choose a new or empty folder"));
-    if !path.is_dir() {
-        return Err(refuse("this is a file".into()));
-    }
+    let names = replace::names_at(path)?;
     let manifest = Manifest::read(path).ok();
     let is_ours = |name: &str| {
         let listed = |it: &Manifest| it.arrays().iter().any(|array| array.file == name);
         manifest.as_ref().is_some_and(|it| name == MANIFEST_FILE || listed(it))
     };
-    for entry in fs::read_dir(path).cannot("read", path)? {
-        let name = entry.cannot("read", path)?.file_name().to_string_lossy().into_owned();
-        if !is_ours(&name) {
-            return Err(refuse(format!("the folder holds '{name}', which import will not delete")));
-        }
+    match names.iter().find(|name| !is_ours(name)) {
+        Some(name) => Err(replace::foreign(path, name, "import")),
+        None => Ok(()),
     }
-    Ok(())
 }

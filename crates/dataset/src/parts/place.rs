@@ -1,18 +1,22 @@
 //! Where parts may be written.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use super::PartsWriter;
 use super::manifest::{COMMON_FOLDER, COMMON_FORMAT, CommonManifest, PartManifest};
-use crate::{ArrayEntry, Error, IoContext, MANIFEST_FILE, Result};
+use crate::replace::{self, names_at};
+use crate::{ArrayEntry, Error, MANIFEST_FILE, Result};
 
-/// Refuses `out` if it is the folder `input`, or lies within it.
-pub(super) fn check_outside(out: &Path, input: &Path) -> Result<()> {
-    if resolved(out).starts_with(resolved(input)) {
-        let problem = format!("this would write into {}; choose a folder outside", input.display());
-        return Err(Error::invalid(out, problem));
+impl PartsWriter<'_> {
+    /// Refuses `out` if it is the folder `input`, or lies within it.
+    pub fn check_outside(out: &Path, input: &Path) -> Result<()> {
+        if resolved(out).starts_with(resolved(input)) {
+            let problem =
+                format!("this would write into {}; choose a folder outside", input.display());
+            return Err(Error::invalid(out, problem));
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// `path` without links or dots, although its end may not exist yet.
@@ -30,18 +34,10 @@ fn resolved(path: &Path) -> PathBuf {
 
 /// Refuses a place that holds anything but parts.
 pub(super) fn check_replaceable(out: &Path) -> Result<()> {
-    if !out.exists() {
-        return Ok(());
-    }
-    let refuse = |what: &str| Error::invalid(out, format!("{what}; choose a new or empty folder"));
-    if !out.is_dir() {
-        return Err(refuse("this is a file"));
-    }
-    let foreign =
-        |name: &str| refuse(&format!("the folder holds '{name}', which partition will not delete"));
-    for member in names_in(out)? {
+    let foreign = |name: &str| replace::foreign(out, name, "partition");
+    for member in names_at(out)? {
         let ours = listed_files(&out.join(&member), &member).ok_or_else(|| foreign(&member))?;
-        if let Some(name) = names_in(&out.join(&member))?.iter().find(|it| !ours.contains(it)) {
+        if let Some(name) = names_at(&out.join(&member))?.iter().find(|it| !ours.contains(it)) {
             return Err(foreign(&format!("{member}/{name}")));
         }
     }
@@ -59,10 +55,4 @@ fn listed_files(folder: &Path, name: &str) -> Option<Vec<String>> {
     }
     name.strip_prefix("part-")?.parse::<usize>().ok()?;
     Some(files(PartManifest::read(folder).ok()?.arrays()))
-}
-
-fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-    let entries = fs::read_dir(folder).cannot("read", folder)?;
-    entries.map(|entry| entry.map(name).cannot("read", folder)).collect()
 }

@@ -47,7 +47,7 @@ impl<'a> PartsWriter<'a> {
         if !(1..=MAX_PARTS).contains(&count) {
             return Err(Error::invalid(out, format!("{count} parts; expected 1 to {MAX_PARTS}")));
         }
-        place::check_outside(out, dataset.path())?;
+        Self::check_outside(out, dataset.path())?;
         place::check_replaceable(out)?;
         let folder = StagedFolder::create(out)?;
         let nodes: u64 = dataset.node_types().iter().map(|it| u64::from(it.count)).sum();
@@ -56,11 +56,6 @@ impl<'a> PartsWriter<'a> {
         let bytes = dataset.bytes() + nodes * size_of::<u16>() as u64 + overhead as u64;
         require_disk(folder.staging_path(), bytes, "partitioning")?;
         Ok(Self { dataset, folder, count, parts_per_pass: MAX_PARTS_PER_PASS })
-    }
-
-    /// Refuses `out` if it is `input`, or lies within it.
-    pub fn check_outside(out: &Path, input: &Path) -> Result<()> {
-        place::check_outside(out, input)
     }
 
     /// A place for temporary files, on the same disk. It must be left empty.
