@@ -62,8 +62,7 @@ pub struct Arrays {
 }
 
 fn opened(Array { name, dtype, shape, bytes }: Array) -> Result<ArrayFile> {
-    let size = shape.iter().try_fold(dtype.size() as u64, |size, &extent| size.checked_mul(extent));
-    if size != Some((*bytes).as_ref().len() as u64) {
+    if dtype.array_bytes(&shape) != Some((*bytes).as_ref().len() as u64) {
         return Err(invalid(name, format!("the array's size does not fit its shape, {shape:?}")));
     }
     let header = Header { dtype, shape, fortran_order: false, data_offset: 0 };
@@ -109,10 +108,8 @@ impl Arrays {
             }
         }
         if let Some(Labelled { node_type, labels, class_names, splits }) = self.labelled {
-            let origin = labels.name.clone();
-            let node_type = builder.node_type(&node_type, origin.as_ref())?;
-            let rows = LabelRows::read(table(labels)?, &builder)?;
-            builder.expect_rows(node_type, rows.rows() as u64, origin.as_ref())?;
+            let node_type = builder.node_type(&node_type, labels.name.as_ref())?;
+            let rows = LabelRows::read_per_node(table(labels)?, node_type, &builder)?;
             let [train, valid, test] =
                 splits.map(|it| SplitNodes::read(table(it)?, node_type, &builder));
             let declared =

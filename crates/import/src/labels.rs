@@ -53,6 +53,14 @@ impl LabelRows {
         Ok(rows)
     }
 
+    /// The same, of a table that must have a row for each node of a type.
+    pub fn read_per_node(table: Numbers, node_type: usize, builder: &Builder<'_>) -> Result<Self> {
+        let path = table.path().to_owned();
+        let rows = Self::read(table, builder)?;
+        builder.expect_rows(node_type, rows.rows() as u64, &path)?;
+        Ok(rows)
+    }
+
     pub fn unknown(rows: usize, width: usize) -> Self {
         let (classes, flags) = if width == 1 { (rows, 0) } else { (0, rows * width) };
         Self { classes: vec![UNKNOWN; classes], flags: vec![UNKNOWN as i8; flags], width }

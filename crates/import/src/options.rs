@@ -72,14 +72,14 @@ impl ImportOptions {
                  such as 0.6,0.2,0.2; not {train},{valid},{test}"
             )));
         }
-        let drawn = [
-            ("--split-ratio", self.split_ratio.is_some()),
-            ("--split-by", self.split_by.is_some()),
-        ];
         let ways = [
             ("--split-name", self.split_name.is_some()),
             ("--split-column", self.split_column.is_some()),
-            if drawn[0].1 { drawn[0] } else { drawn[1] },
+            // These two go together.
+            (
+                if self.split_ratio.is_some() { "--split-ratio" } else { "--split-by" },
+                self.makes_split(),
+            ),
         ];
         match ways.iter().filter(|(_, is_given)| *is_given).collect::<Vec<_>>()[..] {
             [(a, _), (b, _), ..] => {

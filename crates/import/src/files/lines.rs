@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -37,6 +38,23 @@ pub(crate) fn inflated(file: File) -> io::Result<(Box<dyn BufRead + Send>, bool)
         true => (Box::new(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(raw))), true),
         false => (Box::new(raw), false),
     })
+}
+
+pub(crate) fn count_lines(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}
+
+/// Cuts `text` between lines, into pieces of a little over `piece_bytes` that are parsed at once.
+pub(crate) fn pieces_of(text: &[u8], piece_bytes: usize) -> Vec<Range<usize>> {
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    while start < text.len() {
+        let least = start + piece_bytes;
+        let newline = text.get(least..).and_then(|rest| memchr::memchr(b'\n', rest));
+        let end = newline.map_or(text.len(), |at| least + at + 1);
+        pieces.push(start..end);
+        start = end;
+    }
+    pieces
 }
 
 impl Lines {
@@ -114,5 +132,17 @@ impl Lines {
     /// What is left, as a stream.
     pub fn into_reader(self) -> impl BufRead {
         self.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::pieces_of;
+
+    #[test]
+    fn pieces_are_whole_lines_and_leave_nothing_out() {
+        assert_eq!(pieces_of(b"a\nbb\ncccc\nd", 2), [0..5, 5..10, 10..11]);
+        assert_eq!(pieces_of(b"aa\nbb\n", 2), [0..3, 3..6]);
+        assert!(pieces_of(b"", 2).is_empty());
     }
 }

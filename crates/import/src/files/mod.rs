@@ -9,7 +9,7 @@ mod torch;
 mod zip_members;
 
 pub(crate) use array_file::{ArrayFile, Bytes};
-pub(crate) use lines::{Lines, MAX_LINE_BYTES, inflated};
+pub(crate) use lines::{Lines, MAX_LINE_BYTES, count_lines, inflated, pieces_of};
 pub(crate) use number_lines::NumberLines;
 pub(crate) use numbers::{Number, Numbers};
 pub(crate) use pickle::Object;

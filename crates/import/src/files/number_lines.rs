@@ -1,14 +1,15 @@
 //! Comma-separated numbers with no header, as OGB keeps them. One thread inflates while the
 //! others parse.
 
+use std::ops::Range;
 use std::path::Path;
 
 use graphmill_dataset::MAX_WIDTH;
 use rayon::prelude::*;
 
-use super::Lines;
 use super::numbers::{Advance, Chunk, Number, Take};
-use crate::{Result, invalid};
+use super::{Lines, count_lines, pieces_of};
+use crate::{Result, invalid, shown};
 
 const PIECE_BYTES: usize = 256 << 10;
 const MAX_NAMES_BYTES: usize = 1 << 20;
@@ -129,22 +130,16 @@ fn clean(cell: &[u8]) -> std::borrow::Cow<'_, str> {
     }
 }
 
-fn parse<T: Number>(mut block: &[u8], width: usize) -> Vec<Piece<'_, T>> {
-    let mut texts = Vec::new();
-    while !block.is_empty() {
-        let newline = block.get(PIECE_BYTES..).and_then(|rest| memchr::memchr(b'\n', rest));
-        let (text, rest) = block.split_at(newline.map_or(block.len(), |at| PIECE_BYTES + at + 1));
-        texts.push(text);
-        block = rest;
-    }
-    let parse_piece = |text| {
+fn parse<T: Number>(block: &[u8], width: usize) -> Vec<Piece<'_, T>> {
+    let parse_piece = |range: Range<usize>| {
+        let text = &block[range];
         let mut values = Vec::new();
         let failure = rows(text).enumerate().find_map(|(row, (_, line))| {
             parse_line(line, width, &mut values).err().map(|problem| (row, problem))
         });
-        Piece { text, values, newlines: memchr::memchr_iter(b'\n', text).count() as u64, failure }
+        Piece { text, values, newlines: count_lines(text), failure }
     };
-    texts.into_par_iter().map(parse_piece).collect()
+    pieces_of(block, PIECE_BYTES).into_par_iter().map(parse_piece).collect()
 }
 
 fn parse_line<T: Number>(line: &[u8], width: usize, values: &mut Vec<T>) -> Result<(), String> {
@@ -158,9 +153,8 @@ fn parse_line<T: Number>(line: &[u8], width: usize, values: &mut Vec<T>) -> Resu
         }
         let text = clean(cell);
         let Some(value) = T::from_text(&text) else {
-            let (column, shown) =
-                (values.len() - before + 1, text.chars().take(40).collect::<String>());
-            return Err(format!("{shown:?} in column {column} is not {}", T::EXPECTED));
+            let column = values.len() - before + 1;
+            return Err(format!("{} in column {column} is not {}", shown(&text), T::EXPECTED));
         };
         values.push(value);
     }

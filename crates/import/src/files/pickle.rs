@@ -55,6 +55,10 @@ fn malformed() -> String {
     "the pickle in it is damaged or cut short".into()
 }
 
+pub(super) fn too_large() -> String {
+    format!("the pickle in it is over the limit of {} MiB", MAX_BYTES >> 20)
+}
+
 impl Pickle {
     /// Reads one pickle, and leaves `input` just after it.
     pub fn read(input: impl BufRead) -> Outcome<Self> {
@@ -82,7 +86,7 @@ impl Pickle {
 impl<R: BufRead> Machine<R> {
     fn bytes(&mut self, count: u64) -> Outcome<Vec<u8>> {
         if count > MAX_BYTES {
-            return Err(format!("the pickle in it is over the limit of {} MiB", MAX_BYTES >> 20));
+            return Err(too_large());
         }
         let mut bytes = Vec::new();
         let read = self.input.by_ref().take(count).read_to_end(&mut bytes);

@@ -28,12 +28,14 @@ const STORAGES: [(&str, Dtype); 10] = [
 ];
 const MAX_AXES: usize = 32;
 
+/// By key: the first byte, and the number of bytes.
+type Storages = HashMap<String, (u64, u64)>;
+
 pub(crate) struct TorchFile {
     pub path: PathBuf,
     pickle: Pickle,
     file: Arc<File>,
-    /// By key: the first byte, and the number of bytes.
-    storages: HashMap<String, (u64, u64)>,
+    storages: Storages,
 }
 
 /// The type and the key of the storage that `object` points to.
@@ -65,18 +67,15 @@ impl TorchFile {
         Ok(Self { path: path.into(), pickle, file, storages })
     }
 
-    #[allow(clippy::type_complexity)]
-    fn read_zip(zip: &ZipMembers) -> Result<(Pickle, HashMap<String, (u64, u64)>), String> {
+    fn read_zip(zip: &ZipMembers) -> Result<(Pickle, Storages), String> {
         let top = zip.names().find_map(|name| name.strip_suffix("/data.pkl"));
         let top = top.ok_or("not a file of torch.save: it has no data.pkl")?;
         let read = |name: &str| zip.get(&format!("{top}/{name}"));
         if read("byteorder").is_some_and(|order| order.size == "big".len() as u64) {
             return Err("it was saved on a big-endian machine".into());
         }
-        let member =
-            read("data.pkl").filter(|it| it.size <= pickle::MAX_BYTES).ok_or_else(|| {
-                format!("the pickle in it is over the limit of {} MiB", pickle::MAX_BYTES >> 20)
-            })?;
+        let member = read("data.pkl").filter(|it| it.size <= pickle::MAX_BYTES);
+        let member = member.ok_or_else(pickle::too_large)?;
         let (prefix, mut storages) = (format!("{top}/data/"), HashMap::new());
         for key in zip.names().filter_map(|name| name.strip_prefix(&prefix)) {
             match read(&format!("data/{key}")) {
@@ -88,11 +87,7 @@ impl TorchFile {
     }
 
     /// Before torch 1.6: three pickles of preamble, the object, its storages' keys, and their bytes.
-    #[allow(clippy::type_complexity)]
-    fn read_legacy(
-        mut input: BufReader<&File>,
-        file: &File,
-    ) -> Result<(Pickle, HashMap<String, (u64, u64)>), String> {
+    fn read_legacy(mut input: BufReader<&File>, file: &File) -> Result<(Pickle, Storages), String> {
         let mut next = || Pickle::read(&mut input);
         next()?;
         if next().ok().and_then(|version| version.root().integer()) != Some(1001) {
@@ -225,7 +220,7 @@ impl TorchFile {
         };
         let (code, order) = (dtype.call()?.1.item(0)?.text()?, dtype.state()?.item(1)?.text()?);
         let (dtype, bytes) = (Dtype::from_descr(&format!("{order}{code}")).ok()?, bytes.bytes()?);
-        let is_whole = product(&shape)?.checked_mul(dtype.size() as u64)? == bytes.len() as u64;
+        let is_whole = dtype.array_bytes(&shape)? == bytes.len() as u64;
         let header = Header { dtype, shape, fortran_order, data_offset: 0 };
         is_whole.then(|| ArrayFile::new(self.path.clone(), header, Bytes::Memory(Arc::new(bytes))))
     }

@@ -22,9 +22,8 @@ pub(super) fn read(root: &Path, builder: &mut Builder<'_>) -> Result<()> {
     let paper = builder.node_type("paper", &meta.path)?;
     builder.add_features(paper, Numbers::npy(&papers.join("node_feat.npy"))?)?;
 
-    let path = papers.join("node_label.npy");
-    let labels = LabelRows::read(Numbers::npy(&path)?, builder)?;
-    builder.expect_rows(paper, labels.rows() as u64, &path)?;
+    let labels = Numbers::npy(&papers.join("node_label.npy"))?;
+    let labels = LabelRows::read_per_node(labels, paper, builder)?;
     let file = TorchFile::open(&root.join("split_dict.pt"))?;
     let test = if file.root().get("test-whole").is_some() { "test-whole" } else { "test" };
     let [train, valid, test] = ["train", "valid", test]

@@ -7,7 +7,7 @@ use graphmill_dataset::IoContext;
 use graphmill_dataset::npy::Dtype;
 
 use super::ogb_facts::Facts;
-use super::ogb_task::{TaskReader, text_column};
+use super::ogb_task::TaskReader;
 use super::relation_folders;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};
 use crate::features::FeatureWriter;
@@ -244,7 +244,7 @@ fn average_edge_features(
 }
 
 /// OGB gzips every table; people unpack them to have a look.
-pub(super) fn find(folder: &Path, stem: &str) -> Option<PathBuf> {
+fn find(folder: &Path, stem: &str) -> Option<PathBuf> {
     let mut candidates =
         ["csv.gz", "csv"].into_iter().map(|it| folder.join(format!("{stem}.{it}")));
     candidates.find(|path| path.symlink_metadata().is_ok())
@@ -253,6 +253,11 @@ pub(super) fn find(folder: &Path, stem: &str) -> Option<PathBuf> {
 pub(super) fn require(folder: &Path, stem: &str) -> Result<PathBuf> {
     let problem = "the file is missing, and OGB's layout needs it";
     find(folder, stem).ok_or_else(|| invalid(folder.join(format!("{stem}.csv.gz")), problem))
+}
+
+/// Opens `<name>.csv.gz` in `folder`, if it is there.
+fn text_column(folder: &Path, name: &str) -> Result<Option<Numbers>> {
+    find(folder, name).map(|path| Numbers::text(&path)).transpose()
 }
 
 fn read_count(path: &Path) -> Result<u64> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use graphmill_dataset::Split;
 
-use super::ogb::{find, require};
+use super::ogb::require;
 use super::ogb_facts::Facts;
 use super::subfolders;
 use crate::builder::Builder;
@@ -57,8 +57,7 @@ impl<'a> TaskReader<'a> {
         builder: &mut Builder<'_>,
     ) -> Result<()> {
         let path = labels.path().to_owned();
-        let labels = LabelRows::read(labels, builder)?;
-        builder.expect_rows(node_type, labels.rows() as u64, &path)?;
+        let labels = LabelRows::read_per_node(labels, node_type, builder)?;
         if labels.ends_in_an_empty_column() {
             let problem =
                 "the last column has no label at all; remove it, or the comma that ends each line";
@@ -95,9 +94,4 @@ fn open_split(folder: &Path, split: Split, node_type: Option<&str>) -> Result<Nu
     let file = TorchFile::open(&pickled)?;
     let nodes = file.get(file.root(), split.name())?;
     Ok(file.array(node_type.and_then(|name| nodes.get(name)).unwrap_or(nodes))?.into())
-}
-
-/// Opens `<name>.csv.gz` in `folder`, if it is there.
-pub(super) fn text_column(folder: &Path, name: &str) -> Result<Option<Numbers>> {
-    find(folder, name).map(|path| Numbers::text(&path)).transpose()
 }

@@ -2,19 +2,19 @@
 //! distributed example keeps beside it.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use graphmill_dataset::{MAX_NODES, durable};
 use serde::Deserialize;
 
 use super::subfolders;
-use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS, check_name};
+use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS, Triplet, check_name};
 use crate::features::FeatureWriter;
-use crate::files::{ArrayFile, Numbers, TorchFile};
+use crate::files::{ArrayFile, Numbers, Object, TorchFile};
 use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
 use crate::{Result, invalid};
 
 const META: &str = "META.json";
+const SPLIT_FOLDERS: [&str; 3] = ["train-partitions", "val-partitions", "test-partitions"];
 const CHUNK: u64 = 1 << 20;
 
 #[derive(Deserialize)]
@@ -36,8 +36,6 @@ fn beside(partitions: &Path, suffix: &str) -> PathBuf {
     let name = partitions.file_name().unwrap_or_default().to_string_lossy();
     partitions.with_file_name(format!("{}-{suffix}", name.trim_end_matches("-partitions")))
 }
-
-const SPLIT_FOLDERS: [&str; 3] = ["train-partitions", "val-partitions", "test-partitions"];
 
 pub(super) fn is_at(folder: &Path) -> bool {
     partitions(folder).is_some()
@@ -68,48 +66,56 @@ pub(super) fn read(folder: &Path, builder: &mut Builder<'_>) -> Result<()> {
         .as_ref()
         .map_or(vec![None], |all| all.iter().map(|it| Some(it.as_str())).collect());
     for name in types {
-        check_name(name.unwrap_or(DEFAULT_NODE_TYPE), &path)?;
+        let type_name = name.unwrap_or(DEFAULT_NODE_TYPE);
+        check_name(type_name, &path)?;
         let owners = root.join(name.map_or("node_map.pt".into(), |it| format!("node_map/{it}.pt")));
-        let (count, type_name) =
-            (TorchFile::open(&owners)?.root_array()?.size()?.0, name.unwrap_or(DEFAULT_NODE_TYPE));
+        let count = TorchFile::open(&owners)?.root_array()?.size()?.0;
         let node_type = builder.add_node_type(type_name, count, &owners)?;
         read_features(&features, name, node_type, builder)?;
         counts.push((type_name, count));
     }
     read_task(&root, meta.num_parts, &counts, builder)?;
 
-    let graphs = Rc::new(open_all("graph")?);
+    let graphs = open_all("graph")?;
     for key in meta.edge_types.map_or(vec![None], |all| all.into_iter().map(Some).collect()) {
         let names = key.as_ref().map_or(HOMOGENEOUS, |it| it.each_ref().map(String::as_str));
-        let (triplet, mut parts, mut edges) = (builder.triplet(names, &path)?, Vec::new(), 0);
-        for file in graphs.iter() {
-            let is_key =
-                |it: &crate::files::Object<'_>| it.items().map(|it| it.text()).eq(names.map(Some));
-            let own =
-                file.root().entries().find(|(it, _)| is_key(it)).map_or(file.root(), |it| it.1);
-            parts.push([file.array_at(own, "row")?, file.array_at(own, "col")?]);
-            edges += parts[parts.len() - 1][0].size()?.0;
-        }
-        let counts = builder.ends(&triplet);
-        builder.add_relation(triplet, edges, move |sorter, monitor| {
-            let mut done = 0;
-            for [mut sources, mut destinations] in parts {
-                for first in
-                    (0..sources.size()?.0.max(destinations.size()?.0)).step_by(CHUNK as usize)
-                {
-                    monitor.advance("reading edges", done, edges)?;
-                    let a = nodes(&mut sources, first, counts[0])?;
-                    let b = nodes(&mut destinations, first, counts[1])?;
-                    if a.len() != b.len() {
-                        return Err(invalid(sources.path, "'row' and 'col' differ in length"));
-                    }
-                    done += a.len() as u64;
-                    a.into_iter().zip(b).try_for_each(|(a, b)| sorter.push(a, b))?;
-                }
-            }
-            Ok(())
-        });
+        read_relation(&graphs, names, builder.triplet(names, &path)?, builder)?;
     }
+    Ok(())
+}
+
+fn read_relation(
+    graphs: &[TorchFile],
+    names: [&str; 3],
+    triplet: Triplet,
+    builder: &mut Builder<'_>,
+) -> Result<()> {
+    let (mut parts, mut edges) = (Vec::new(), 0);
+    for file in graphs {
+        let is_key = |it: &Object<'_>| it.items().map(Object::text).eq(names.map(Some));
+        let own = file.root().entries().find(|(it, _)| is_key(it)).map_or(file.root(), |it| it.1);
+        let (sources, destinations) = (file.array_at(own, "row")?, file.array_at(own, "col")?);
+        edges += sources.size()?.0;
+        parts.push((sources, destinations));
+    }
+    let counts = builder.ends(&triplet);
+    builder.add_relation(triplet, edges, move |sorter, monitor| {
+        let mut done = 0;
+        for (mut sources, mut destinations) in parts {
+            let length = sources.size()?.0.max(destinations.size()?.0);
+            for first in (0..length).step_by(CHUNK as usize) {
+                monitor.advance("reading edges", done, edges)?;
+                let a = nodes(&mut sources, first, counts[0])?;
+                let b = nodes(&mut destinations, first, counts[1])?;
+                if a.len() != b.len() {
+                    return Err(invalid(sources.path, "'row' and 'col' differ in length"));
+                }
+                done += a.len() as u64;
+                a.into_iter().zip(b).try_for_each(|(a, b)| sorter.push(a, b))?;
+            }
+        }
+        Ok(())
+    });
     Ok(())
 }
 

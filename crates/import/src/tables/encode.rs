@@ -86,25 +86,17 @@ impl Encoder<'_> {
             let (mut counts, mut list) = (vec![Counts::default(); features.len()], Vec::new());
             for (&(batch, row), mut rest) in rows.iter().zip(values.chunks_mut(width)) {
                 for (feature, counts) in features.iter().zip(&mut counts) {
-                    let (cell, out);
-                    (cell, (out, rest)) = (
-                        batch.cell(row, feature.column),
-                        rest.split_at_mut(feature.stored.encoding.width()),
-                    );
+                    let cell = batch.cell(row, feature.column);
+                    let out;
+                    (out, rest) = rest.split_at_mut(feature.stored.encoding.width());
                     let problem = encode(feature, cell, out, counts, &mut list).err();
                     // An infinite cell spoils the mean too, and is the one to name.
                     let is_empty = matches!(cell, Cell::Text(text) if is_missing(text));
-                    if let Some(problem) = problem.or_else(|| {
-                        Some(FeatureWriter::find_unfit(dtype, out).filter(|_| !is_empty)?.1)
-                    }) {
-                        return Err(batch.error(
-                            row,
-                            format!(
-                                "{} in {} {problem}",
-                                shown(&cell.text()),
-                                table.title(feature.column)
-                            ),
-                        ));
+                    let unfit =
+                        || Some(FeatureWriter::find_unfit(dtype, out).filter(|_| !is_empty)?.1);
+                    if let Some(problem) = problem.or_else(unfit) {
+                        let (cell, title) = (shown(&cell.text()), table.title(feature.column));
+                        return Err(batch.error(row, format!("{cell} in {title} {problem}")));
                     }
                 }
             }
@@ -193,10 +185,8 @@ impl Nodes<'_> {
             (self.width(), self.listed.as_ref(), builder.stored_dtype(self.dtype()));
         let own_width = width - self.side.as_ref().map_or(0, |it| it.1.width());
         let counts = vec![Counts::default(); listed.map_or(0, |it| it.features.len()) + 1];
-        let (writer, side) = (
-            FeatureWriter::new(builder, node_type, dtype)?,
-            self.side.as_mut().map(|it| &mut it.0),
-        );
+        let writer = FeatureWriter::new(builder, node_type, dtype)?;
+        let side = self.side.as_mut().map(|it| &mut it.0);
         let mut encoder = Encoder {
             listed,
             side,
@@ -260,10 +250,8 @@ impl Nodes<'_> {
             };
         let mut columns = NodeColumns::default();
         if let Some(Listed { table, mut roles, features, .. }) = self.listed {
-            (columns.id, columns.label) = (
-                Some(table.names[roles.id].clone()),
-                roles.label.map(|it| table.names[it].clone()),
-            );
+            columns.id = Some(table.names[roles.id].clone());
+            columns.label = roles.label.map(|it| table.names[it].clone());
             for (Feature { column, stored, .. }, &counts) in features.into_iter().zip(&counts) {
                 roles.fates[column] = describe(&stored.encoding, counts);
                 columns.features.push(Column { imputed: counts.empty, ..stored });

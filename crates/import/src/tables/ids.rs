@@ -56,6 +56,7 @@ impl Slots {
             slots[Self::place(slots, Digest([slot[0], slot[1], slot[2]]))] = slot
         };
         if 3 * (self.used + 1) > 2 * self.all().len() {
+            // A new pool has nothing to reuse, so this is zeros.
             let grown = Pool::default().take(2 * self.all().len().max(8), size_of::<Slot>());
             let mut grown = grown.map_err(|_| "there is no memory for more ids")?;
             self.all()
@@ -99,7 +100,7 @@ impl IdTable {
     }
 
     #[inline]
-    pub fn find(&self, digest: Digest) -> Option<u32> {
+    fn find(&self, digest: Digest) -> Option<u32> {
         let slots = self.nodes.all();
         slots[Slots::place(slots, digest)][3].checked_sub(1)
     }

@@ -2,6 +2,8 @@
 
 use graphmill_dataset::Split;
 
+use super::values::has_digit;
+
 const SOURCES: [&str; 5] = ["src", "source", "from", "head", "sender"];
 const DESTINATIONS: [&str; 7] = ["dst", "dest", "destination", "target", "to", "tail", "receiver"];
 const OTHER_USUAL: [&str; 9] =
@@ -56,8 +58,7 @@ fn stem(name: &str) -> String {
 pub(super) fn is_id(name: &str, node_type: &str) -> bool {
     let joined = words(name).concat();
     let is_plain = !joined.is_empty() && stem(name).is_empty();
-    (is_plain || joined == words(node_type).concat() + "id")
-        && !name.contains(|it: char| it.is_ascii_digit())
+    (is_plain || joined == words(node_type).concat() + "id") && !has_digit(name)
 }
 
 /// Whether it names an edge's source (0) or its destination (1).
@@ -74,7 +75,7 @@ pub(super) fn hinted_end(name: &str) -> Option<usize> {
 pub(super) fn is_usual(name: &str) -> bool {
     let words = words(name);
     let is_numbered_id = words.len() == 1 && words[0] == "id" && !name.starts_with("id0");
-    let is_plain = !name.contains(|it: char| it.is_ascii_digit());
+    let is_plain = !has_digit(name);
     let is_known = edge_end(name).is_some() || OTHER_USUAL.contains(&&*words.concat());
     is_numbered_id || (is_plain && (is_known || words.last().is_some_and(|it| it == "id")))
 }
@@ -102,8 +103,7 @@ pub(super) fn is_form_of(name: &str, label: &str) -> bool {
         words.pop_if(|last| ["id", "idx", "code", "name", "text"].contains(&&**last));
         words
     };
-    let has_digits = |name: &str| name.contains(|it: char| it.is_ascii_digit());
-    same(name, label) || (!has_digits(name) && !bare(label).is_empty() && bare(name) == bare(label))
+    same(name, label) || (!has_digit(name) && !bare(label).is_empty() && bare(name) == bare(label))
 }
 
 /// The split that a value stands for.

@@ -1,6 +1,6 @@
-//! The nodes of one type: the first pass over their table, and the summary of what was made of it.
+//! The nodes of one type: the first pass over their table, which decides the features.
 
-use graphmill_dataset::{Column, ColumnEncoding, MAX_WIDTH};
+use graphmill_dataset::{Column, ColumnEncoding, MAX_WIDTH, Split};
 use rayon::prelude::*;
 
 use super::choose::{Choice, Chooser, MAX_CATEGORIES, Wish};
@@ -47,10 +47,9 @@ impl<'a> Nodes<'a> {
         let mut nodes =
             Self { request, ids: IdTable::default(), rows: 0, listed: None, side: None };
         if let Some(path) = &spec.file {
-            let (schema, format) = (
-                nodes.request.schema,
-                Format::new(spec.header, spec.delimiter.as_deref(), spec.encoding.as_deref())?,
-            );
+            let schema = nodes.request.schema;
+            let format =
+                Format::new(spec.header, spec.delimiter.as_deref(), spec.encoding.as_deref())?;
             let clues = Clues {
                 columns: nodes.request.names(),
                 is_id: &|_| Some(false),
@@ -233,9 +232,7 @@ impl<'a> Nodes<'a> {
 
 /// Whether the values of a column are the names of splits.
 fn holds_a_split(profile: &Profile) -> bool {
-    let splits = profile.categories.iter().flatten().filter_map(|it| names::split(it));
-    let others = profile.categories.as_ref().map_or(0, |all| all.len()) - splits.clone().count();
-    splits.clone().count() >= 2
-        && others <= 1
-        && splits.clone().any(|it| it == graphmill_dataset::Split::Train)
+    let Some(values) = &profile.categories else { return false };
+    let splits: Vec<_> = values.iter().filter_map(|it| names::split(it)).collect();
+    splits.len() >= 2 && values.len() - splits.len() <= 1 && splits.contains(&Split::Train)
 }

@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::batch::{Batch, Cell};
-use super::values::{Reading, is_missing, is_null, read_list, without_zero_fraction};
+use super::values::{Reading, has_digit, is_missing, is_null, read_list, without_zero_fraction};
 use crate::shown;
 
 /// Distinct values are counted exactly up to here, and estimated to about 2% beyond.
@@ -151,7 +151,7 @@ impl Profile {
             Some(value) if digits.len() < 5 || digits[digits.len() - 4] != b'.' => {
                 [Some(value), None, None, None]
             }
-            _ if !text.bytes().any(|it| it.is_ascii_digit()) => {
+            _ if !has_digit(text) => {
                 let value = Reading::Point.parse(text);
                 [value, value, None, None]
             }

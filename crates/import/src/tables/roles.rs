@@ -107,8 +107,8 @@ impl<'a> Request<'a> {
             (roles.split_column, "the split"),
         ];
         for (column, role) in taken.into_iter().filter_map(|(column, role)| Some((column?, role))) {
-            if let earlier @ [_, ..] = roles.fates[column].as_bytes() {
-                let earlier = String::from_utf8_lossy(earlier);
+            let earlier = &roles.fates[column];
+            if !earlier.is_empty() {
                 return Err(Error::Usage(format!(
                     "{} cannot be both {earlier} and {role}",
                     table.title(column)
@@ -120,16 +120,16 @@ impl<'a> Request<'a> {
         Ok(roles)
     }
 
-    fn find_candidates(&self, table: &Table, roles: &mut Roles<'a>) -> Result<()> {
+    /// What the user has said of each column, and the columns in the order that they were named.
+    fn wishes(
+        &self,
+        table: &Table,
+        only: Option<&[ColumnName]>,
+        fates: &[String],
+    ) -> Result<(Vec<Option<Wish<'a>>>, Vec<usize>)> {
         let spec = self.spec;
-        let feat = spec
-            .dgl_graph_column
-            .as_ref()
-            .and(table.named("feat"))
-            .map(|_| vec![ColumnName("feat".into())]);
-        let only = spec.features.clone().or(feat);
         let lists = [
-            ("features", only.as_deref().unwrap_or_default(), Wish::Feature),
+            ("features", only.unwrap_or_default(), Wish::Feature),
             ("numbers", &spec.numbers, Wish::Number),
             ("categories", &spec.categories, Wish::Category),
             ("ignore", &spec.ignore, Wish::None),
@@ -145,7 +145,7 @@ impl<'a> Request<'a> {
             for name in names.iter().filter(|_| self.like.is_none()) {
                 let unreadable = table.named(&name.0).filter(|_| wish == Wish::None);
                 let column = unreadable.map_or_else(|| table.column(&name.0, &flag), Ok)?;
-                let (title, role) = (table.title(column), &roles.fates[column]);
+                let (title, role) = (table.title(column), &fates[column]);
                 match wishes[column].replace(wish) {
                     _ if !role.is_empty() && wish != Wish::None => {
                         return Err(Error::Usage(format!(
@@ -163,31 +163,22 @@ impl<'a> Request<'a> {
                 }
             }
         }
+        Ok((wishes, order))
+    }
+
+    fn find_candidates(&self, table: &Table, roles: &mut Roles<'a>) -> Result<()> {
+        let spec = self.spec;
+        let has_dgl_features = spec.dgl_graph_column.is_some() && table.named("feat").is_some();
+        let feat = [ColumnName("feat".into())];
+        let only = spec.features.as_deref().or(has_dgl_features.then_some(&feat[..]));
+        let (wishes, mut order) = self.wishes(table, only, &roles.fates)?;
         let mut used = vec![false; table.names.len()];
         if let Some(like) = self.like {
             for column in like.features.iter().filter(|it| !it.encoding.is_side_file()) {
-                let is_free = |&it: &usize| roles.fates[it].is_empty() && !used[it];
-                let again = || {
-                    (0..table.names.len())
-                        .filter(is_free)
-                        .find(|&it| names::same(&table.names[it], &column.name))
-                };
-                let found = table.named(&column.name).filter(is_free).or_else(again);
-                found.iter().for_each(|&it| used[it] = true);
-                let missing = || {
-                    invalid(
-                        &table.path,
-                        format!(
-                            "the earlier data set has the feature '{}', and {}",
-                            column.name,
-                            table.listing()
-                        ),
-                    )
-                };
-                roles.candidates.push((
-                    table.readable(found.ok_or_else(missing)?)?,
-                    Wish::Like(&column.encoding),
-                ));
+                let is_free = |it: usize| roles.fates[it].is_empty() && !used[it];
+                let found = find_again(table, &column.name, is_free)?;
+                used[found] = true;
+                roles.candidates.push((found, Wish::Like(&column.encoding)));
             }
         } else if only.is_none() {
             order = (0..table.names.len()).collect();
@@ -198,10 +189,7 @@ impl<'a> Request<'a> {
             let unreadable = table.unreadable.iter().find(|it| it.0 == column);
             let is_asked = wish.is_some_and(|it| it != Wish::None);
             roles.fates[column] = match unreadable {
-                _ if !roles.fates[column].is_empty() || is_asked => continue,
-                _ if used[column] => {
-                    continue;
-                }
+                _ if !roles.fates[column].is_empty() || is_asked || used[column] => continue,
                 _ if roles.split_by == Some(column) => "the order of the split".into(),
                 _ if roles.masks.iter().any(|it| it.0 == column) => {
                     "unused: it marks a split".into()
@@ -220,9 +208,20 @@ impl<'a> Request<'a> {
             };
         }
         let open = order.into_iter().filter(|&it| roles.fates[it].is_empty());
-        roles
-            .candidates
-            .extend(open.map(|it| (it, wishes[it].unwrap_or(Wish::None))).collect::<Vec<_>>());
+        roles.candidates.extend(open.map(|it| (it, wishes[it].unwrap_or(Wish::None))));
         Ok(())
+    }
+}
+
+/// The column of an earlier data set's feature, among those that are free: several may share a name.
+fn find_again(table: &Table, name: &str, is_free: impl Fn(usize) -> bool) -> Result<usize> {
+    let other =
+        || (0..table.names.len()).find(|&it| is_free(it) && names::same(&table.names[it], name));
+    match table.named(name).filter(|&it| is_free(it)).or_else(other) {
+        Some(column) => table.readable(column),
+        None => Err(invalid(
+            &table.path,
+            format!("the earlier data set has the feature '{name}', and {}", table.listing()),
+        )),
     }
 }

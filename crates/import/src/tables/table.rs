@@ -228,15 +228,9 @@ impl Table {
             self.flags.iter().find(|it| it.0 == key).map_or(String::new(), |it| it.1.clone())
         };
         let columns = self.given.iter().map(String::as_str).collect();
-        let (clues, own) = (
-            Clues {
-                columns,
-                is_id: &|_| self.knows_ids.then_some(false),
-                header_key: "",
-                flag: &flag,
-            },
-            &self.names[..self.width],
-        );
+        let is_id = &|_: &str| self.knows_ids.then_some(false);
+        let clues = Clues { columns, is_id, header_key: "", flag: &flag };
+        let own = &self.names[..self.width];
         self.comments_like_rows.store(0, Relaxed);
         for (number, part) in (0_u64..).zip(&self.parts) {
             let Some(mut reader) = self.reader(part, &clues)? else { continue };

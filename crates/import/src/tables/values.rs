@@ -23,6 +23,10 @@ pub(super) fn is_missing(text: &str) -> bool {
     text.len() <= 4 && (is_null(text) || markers.iter().any(|it| it.eq_ignore_ascii_case(text)))
 }
 
+pub(super) fn has_digit(text: &str) -> bool {
+    text.bytes().any(|it| it.is_ascii_digit())
+}
+
 /// `3` for `3.0`, which is how pandas writes whole numbers in a column with a gap.
 pub(super) fn without_zero_fraction(text: &str) -> &str {
     let is_whole = |it: &&str| it.parse::<i64>().is_ok();

@@ -2,7 +2,7 @@
 
 use super::dialect::Record;
 use crate::tables::names;
-use crate::tables::values::{Reading, is_missing};
+use crate::tables::values::{Reading, has_digit, is_missing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -30,10 +30,6 @@ pub(super) fn is_number(text: &str) -> bool {
 /// Whether `cells` are what pandas writes above columns that have no names.
 pub(super) fn is_unnamed(cells: &[String]) -> bool {
     cells.len() > 1 && cells.iter().enumerate().all(|(at, cell)| *cell == at.to_string())
-}
-
-fn has_digit(text: &str) -> bool {
-    text.contains(|it: char| it.is_ascii_digit())
 }
 
 fn letters(text: &str) -> impl Iterator<Item = char> {

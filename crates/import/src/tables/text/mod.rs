@@ -4,6 +4,7 @@ mod dialect;
 mod header;
 mod records;
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use self::dialect::Dialect;
 pub(super) use self::header::Clues;
 use self::records::Piece;
 use super::batch::{Batch, Part};
-use crate::files::{Lines, MAX_LINE_BYTES};
+use crate::files::{Lines, MAX_LINE_BYTES, count_lines, pieces_of};
 use crate::{Error, Result, invalid, shown};
 
 const PIECE_BYTES: usize = 128 << 10;
@@ -66,10 +67,6 @@ pub(super) struct TextReader {
     encoding_flag: String,
 }
 
-fn count_lines(text: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', text).count() as u64
-}
-
 /// `text`, which starts at line `line` of `path`, if it is UTF-8.
 fn checked<'a>(text: &'a [u8], path: &Path, line: u64, flag: &str) -> Result<&'a str> {
     str::from_utf8(text).map_err(|error| {
@@ -112,20 +109,14 @@ impl TextReader {
             return Ok(None);
         }
         let text = checked(&block, path, self.line, &self.encoding_flag)?;
-        let mut cuts = vec![0];
-        while let Some(&cut) = cuts.last().filter(|&&cut| cut < text.len()) {
-            let newline =
-                block.get(cut + PIECE_BYTES..).and_then(|rest| memchr::memchr(b'\n', rest));
-            cuts.push(newline.map_or(text.len(), |at| cut + PIECE_BYTES + at + 1));
-        }
-        let parse =
-            |start: usize, end: usize| (start, Piece::parse(&text[start..end], &self.dialect));
-        let mut pieces: Vec<_> = cuts.par_windows(2).map(|cut| parse(cut[0], cut[1])).collect();
+        let parse = |range: Range<usize>| (range.start, Piece::parse(&text[range], &self.dialect));
+        let mut pieces: Vec<_> =
+            pieces_of(&block, PIECE_BYTES).into_par_iter().map(parse).collect();
         // A cut inside a quoted cell spoils the pieces after it, which are parsed again as one.
         if let Some(at) = pieces[..pieces.len() - 1].iter().position(|it| it.1.open_at.is_some()) {
             pieces.truncate(at + 1);
             let start = pieces[at].0 + pieces[at].1.open_at.take().unwrap_or(0);
-            pieces.push(parse(start, text.len()));
+            pieces.push(parse(start..text.len()));
         }
 
         let mut batches = Vec::new();

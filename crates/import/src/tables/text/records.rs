@@ -4,6 +4,7 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 use graphmill_dataset::MAX_WIDTH;
 
 use super::dialect::Dialect;
+use crate::files::count_lines;
 use crate::tables::batch::{Batch, Slot};
 
 pub(super) const BLANKS: u8 = b' ';
@@ -182,8 +183,7 @@ impl Piece {
                 break;
             }
             let is_quoted = batch.text.len() > unquoted;
-            let lines =
-                if is_quoted { super::count_lines(&text.as_bytes()[at..end]) as u32 } else { 1 };
+            let lines = if is_quoted { count_lines(&text.as_bytes()[at..end]) as u32 } else { 1 };
             if lines > 1 && text[at..end].lines().all(|line| dialect.looks_like_a_row(line)) {
                 piece.failure = Some(format!(
                     "a quote joins {lines} lines that each look like a row; remove it"
