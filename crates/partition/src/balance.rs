@@ -12,6 +12,9 @@ const EDGE_TOLERANCE: f64 = 0.05;
 /// Every further quantity to balance costs cut, so only the largest types are one of their own.
 const MAX_TYPES: usize = 6;
 const MIN_TYPE_NODES_PER_PART: u64 = 16;
+/// Bulk is reckoned as if a part had at least this many training nodes. A few would each outweigh a
+/// cluster, and keep their neighbours out of it.
+const MIN_TRAIN_PER_PART: u64 = 1024;
 
 /// Where the quantities are in a [`Load`]. The groups of node types follow.
 pub(crate) const EDGES: usize = 0;
@@ -67,14 +70,13 @@ impl<'a> Balance<'a> {
             let mean = totals[quantity] as f64 / parts as f64;
             (mean * (1.0 + tolerance)).max(mean.ceil()) as u64
         });
-        // A few training nodes would each outweigh a cluster, and keep their neighbours out of it.
         let bulk_of_unit = std::array::from_fn(|quantity| {
             let total = match quantity {
-                EDGES | TRAIN => totals[quantity],
+                EDGES => totals[EDGES],
+                TRAIN => totals[TRAIN].max(MIN_TRAIN_PER_PART * parts as u64),
                 _ => links.nodes().into(),
             };
-            parts as f64
-                / total.max(1024 * parts as u64 * u64::from(quantity == TRAIN)).max(1) as f64
+            parts as f64 / total.max(1) as f64
         });
         Ok(Self { links, types, train, parts, totals, limits, bulk_of_unit })
     }

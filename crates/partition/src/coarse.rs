@@ -30,12 +30,7 @@ impl Coarse {
     ) -> Result<Self> {
         let (of_node, count) = (&clusters.of_node, clusters.count as usize);
         let mut strides = vec![0_u64; count];
-        let count_leaving = |_: &_, (): &mut (), node: u32| {
-            let (own, mut leaving) = (of_node[node as usize], 0);
-            graph
-                .for_each_neighbor(node, |it, _| leaving += u64::from(of_node[it as usize] != own));
-            Some(leaving)
-        };
+        let count_leaving = |_: &_, (): &mut (), node| Some(graph.leaving(node, of_node));
         let add = |sums: &mut Vec<u64>, node: u32, leaving| {
             sums[of_node[node as usize] as usize] += leaving
         };

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 /// The nodes of a block decide at once, so a block is a small share of them all.
 const MIN_BLOCKS: u32 = 256;
 const MAX_BLOCK_NODES: u32 = 1 << 15;
-const MIN_NODES_PER_TASK: usize = 256;
+pub(crate) const MIN_NODES_PER_TASK: usize = 256;
 /// This many entries of a list show which cluster most of it lies in.
 const ENOUGH_NEIGHBORS: usize = 32;
 
@@ -23,6 +23,14 @@ pub(crate) trait Undirected: Sync {
     /// The same, but a long list may be stood for by a sample that `key` picks, with larger weights.
     fn for_enough_neighbors(&self, node: u32, _key: Key, visit: impl FnMut(u32, u32)) {
         self.for_each_neighbor(node, visit);
+    }
+
+    /// How many entries of the list of `node` lead out of its group, given each node's group.
+    #[inline]
+    fn leaving<T: PartialEq>(&self, node: u32, groups: &[T]) -> u64 {
+        let (own, mut count) = (&groups[node as usize], 0);
+        self.for_each_neighbor(node, |it, _| count += u64::from(groups[it as usize] != *own));
+        count
     }
 }
 

@@ -116,12 +116,7 @@ impl<'a> Assignment<'a> {
     }
 
     fn cut(&self, monitor: Monitor<'_>) -> Result<u64> {
-        let count = |_: &u64, (): &mut (), node: u32| {
-            let (own, mut cut) = (self.owners[node as usize], 0);
-            self.links
-                .for_each_neighbor(node, |it, _| cut += u64::from(self.owners[it as usize] != own));
-            Some(cut)
-        };
+        let count = |_: &u64, (): &mut (), node| Some(self.links.leaving(node, &self.owners));
         let (pass, mut cut) = (Pass { stage: "counting the cut", monitor }, 0);
         pass.vote(self.links.nodes(), &mut cut, count, |sum, _, cut| *sum += cut)?;
         Ok(cut)

@@ -8,7 +8,7 @@ use graphmill_dataset::{Result, require_disk};
 use graphmill_sample::{Key, Purpose};
 use rayon::prelude::*;
 
-use crate::links::Pass;
+use crate::links::{MIN_NODES_PER_TASK, Pass};
 
 /// Checks every edge, and returns the relations whose edges are not all stored in reverse too.
 pub(crate) fn one_way_relations(dataset: &Dataset, monitor: Monitor<'_>) -> Result<Vec<usize>> {
@@ -35,7 +35,7 @@ pub(crate) fn one_way_relations(dataset: &Dataset, monitor: Monitor<'_>) -> Resu
         let total = sums.entry(pair(relation)).or_default();
         let pass = Pass { stage: "reading edges", monitor };
         pass.blocks(graph.node_counts[relation.destination], |block| {
-            let terms = block.into_par_iter().with_min_len(256).map(of_list);
+            let terms = block.into_par_iter().with_min_len(MIN_NODES_PER_TASK).map(of_list);
             let sum = terms.try_reduce(|| 0, |a, b| Some(a.wrapping_add(b)));
             *total = total.wrapping_add(sum.ok_or_else(|| dataset.damaged_relation(number))?);
             Ok(())
