@@ -1,6 +1,7 @@
 //! Matrices on the device, cut between rows wherever they outgrow a buffer.
 
 use cubecl::prelude::*;
+use graphmill_dataset::Table;
 use graphmill_kernels::Result;
 
 use crate::error::expect;
@@ -8,7 +9,7 @@ use crate::parallel::{unit, unit_count};
 use crate::runtime::{Bits, Gpu, Grid, Words, operand, vector_size};
 
 /// The most words of a table that travel at once, which bounds the copies on the host.
-pub const PIECE_WORDS: usize = 16 << 20;
+const PIECE_WORDS: usize = 16 << 20;
 
 /// A row-major matrix of 32-bit words on a GPU.
 ///
@@ -112,6 +113,17 @@ fn copy_rows(
     }
 }
 
+/// Moves `rows` rows of `row_bytes`, which lie end to end, apart so that each starts at a word.
+fn pad_rows(bytes: &mut [u8], rows: usize, row_bytes: usize) {
+    let padded = row_bytes.next_multiple_of(4);
+    if padded > row_bytes {
+        for row in (0..rows).rev() {
+            bytes.copy_within(row * row_bytes..(row + 1) * row_bytes, row * padded);
+            bytes[row * padded + row_bytes..(row + 1) * padded].fill(0);
+        }
+    }
+}
+
 impl Gpu {
     /// Gives `matrix` a shape in one buffer, and returns that. Its values are left over from
     /// earlier use.
@@ -197,20 +209,41 @@ impl Gpu {
         Ok(rows)
     }
 
-    /// Copies host rows of `row_bytes` each, padding each to whole words.
+    /// Sends the `rows` rows that `fill` lays end to end, in one buffer and padded to whole words.
+    fn send_packed(
+        &self,
+        rows: usize,
+        row_bytes: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<Matrix> {
+        let width = row_bytes.div_ceil(4);
+        let len = rows * width;
+        if len > self.buffer_words() {
+            return Err(self.too_large(len));
+        }
+        // With room for the whole vectors that `send` makes of them.
+        let mut words = vec![0_u32; len.next_multiple_of(4)];
+        words.truncate(len);
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+        fill(&mut bytes[..rows * row_bytes]);
+        pad_rows(bytes, rows, row_bytes);
+        Ok(Matrix::over(self.send(words)?, rows, width))
+    }
+
+    /// Copies the rows at `index` of a host table.
+    pub(crate) fn send_rows(&self, table: &Table, index: &[u32]) -> Result<Matrix> {
+        let reach = index.iter().max().map_or(0, |&last| last as usize + 1);
+        expect("load_rows", "rows in the table", table.rows().min(reach), reach)?;
+        self.send_packed(index.len(), table.row_bytes(), |out| {
+            graphmill_sample::copy_rows(table.bytes(), table.row_bytes(), index, out);
+        })
+    }
+
+    /// Copies host rows of `row_bytes` each, into as many buffers as they take.
     pub(crate) fn send_table(&self, bytes: &[u8], row_bytes: usize) -> Result<Matrix> {
         let (rows, width) = (bytes.len() / row_bytes, row_bytes.div_ceil(4));
-        let send = |bytes: &[u8]| {
-            let rows = bytes.len() / row_bytes;
-            let mut words = vec![0; rows * width];
-            let padded: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
-            if padded.len() == bytes.len() {
-                padded.copy_from_slice(bytes);
-            } else {
-                let rows = padded.chunks_exact_mut(4 * width).zip(bytes.chunks_exact(row_bytes));
-                rows.for_each(|(padded, row)| padded[..row_bytes].copy_from_slice(row));
-            }
-            self.send(words).map(|words| Matrix::over(words, rows, width))
+        let send = |piece: &[u8]| {
+            self.send_packed(piece.len() / row_bytes, row_bytes, |out| out.copy_from_slice(piece))
         };
         let piece_rows = (PIECE_WORDS.min(self.buffer_words()) / width).max(1);
         if rows <= piece_rows {
@@ -245,5 +278,20 @@ impl Gpu {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::pad_rows;
+
+    #[test]
+    fn rows_of_an_odd_number_of_halves_are_padded_with_zeros() {
+        let mut bytes = [1, 2, 3, 4, 5, 6, 9, 9, 9, 9, 9, 9];
+        pad_rows(&mut bytes, 3, 2);
+        assert_eq!(bytes, [1, 2, 0, 0, 3, 4, 0, 0, 5, 6, 0, 0]);
+        let mut bytes = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 0, 0, 0, 0];
+        pad_rows(&mut bytes, 2, 6);
+        assert_eq!(bytes, [1, 2, 3, 4, 5, 6, 0, 0, 7, 8, 9, 10, 11, 12, 0, 0]);
     }
 }

@@ -4,7 +4,6 @@ use cubecl::prelude::*;
 use graphmill_dataset::npy::Dtype;
 use graphmill_dataset::{Scaling, Table};
 use graphmill_kernels::{Result, Rows, Source};
-use rayon::prelude::*;
 
 use super::activation::{Sink, SinkTo};
 use crate::error::expect;
@@ -15,8 +14,6 @@ use crate::runtime::{Bits, Floats, Gpu, Grid, Wide, Words, operand, vector_size}
 const STORED_F32: u32 = 0;
 const STORED_F16: u32 = 1;
 const STORED_BF16: u32 = 2;
-/// The fewest bytes that are worth a task on the host.
-const BYTES_PER_TASK: usize = 1 << 18;
 
 /// Row numbers or node ids on a GPU.
 #[derive(Debug)]
@@ -236,26 +233,5 @@ impl Input {
         let dense = gpu.words(rows.saturating_mul(self.width))?;
         self.gather(gpu, rows, |vector| SinkTo::plain(gpu, &dense, self.width / vector));
         Ok(dense)
-    }
-}
-
-impl Gpu {
-    /// Copies the rows at `index` of a host table to the device.
-    pub(crate) fn send_rows(&self, table: &Table, index: &[u32]) -> Result<Matrix> {
-        let reach = index.iter().max().map_or(0, |&last| last as usize + 1);
-        expect("load_rows", "rows in the table", table.rows().min(reach), reach)?;
-        let (bytes, size, width) =
-            (table.bytes(), table.row_bytes(), table.row_bytes().div_ceil(4));
-        let len = index.len() * width;
-        if len > self.buffer_words() {
-            return Err(self.too_large(len));
-        }
-        let mut words = vec![0; len.next_multiple_of(4)];
-        let rows = bytemuck::cast_slice_mut::<u32, u8>(&mut words).par_chunks_mut(4 * width);
-        rows.zip(index).with_min_len(BYTES_PER_TASK.div_ceil(size)).for_each(|(out, &row)| {
-            out[..size].copy_from_slice(&bytes[row as usize * size..][..size]);
-        });
-        words.truncate(len);
-        Ok(Matrix::over(self.send(words)?, index.len(), width))
     }
 }

@@ -108,7 +108,7 @@ impl Gpu {
     }
 
     /// What the factors of matrix products are rounded to.
-    pub fn precision(&self) -> Precision {
+    pub(crate) fn precision(&self) -> Precision {
         self.precision
     }
 

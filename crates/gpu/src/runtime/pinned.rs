@@ -23,18 +23,23 @@ pub(super) const SOURCE: &str = include_str!("zero_copy.cu");
 /// Enough reads in flight to fill the bus, with most of the device left for training.
 const MOST_BLOCKS: usize = 128;
 
-/// Bytes that neither move nor change while their owner lives, even if it moves.
-pub trait Steady {
+/// An owner of bytes that can be locked.
+///
+/// # Safety
+/// They must neither move nor change while it lives, even if it moves.
+pub unsafe trait Steady {
     fn bytes(&self) -> &[u8];
 }
 
-impl Steady for Table {
+// SAFETY: A table shares its memory through an `Arc`, and never writes to it.
+unsafe impl Steady for Table {
     fn bytes(&self) -> &[u8] {
         Table::bytes(self)
     }
 }
 
-impl Steady for &[u32] {
+// SAFETY: They are borrowed.
+unsafe impl Steady for &[u32] {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self)
     }
@@ -50,8 +55,11 @@ struct Locked {
 
 impl Locked {
     /// Registers `bytes` where they are, or copies them where the driver will not, as it may not
-    /// for a mapped file. The result must be dropped before they are.
-    fn new(context: &Arc<CudaContext>, bytes: &[u8]) -> Result<Self, DriverError> {
+    /// for a mapped file.
+    ///
+    /// # Safety
+    /// `bytes` must stay in place until the result is dropped.
+    unsafe fn new(context: &Arc<CudaContext>, bytes: &[u8]) -> Result<Self, DriverError> {
         context.bind_to_thread()?;
         let locked = |address: *mut c_void, is_copy| Self {
             context: context.clone(),
@@ -60,7 +68,7 @@ impl Locked {
         };
         let address = bytes.as_ptr().cast_mut().cast();
         let flags = sys::CU_MEMHOSTREGISTER_DEVICEMAP | sys::CU_MEMHOSTREGISTER_READ_ONLY;
-        // SAFETY: The range is that of a live slice, and the device may only read it.
+        // SAFETY: The caller keeps the range alive, and the device may only read it.
         if unsafe { sys::cuMemHostRegister_v2(address, bytes.len(), flags) }.result().is_ok() {
             return Ok(locked(address, false));
         }
@@ -129,7 +137,8 @@ impl<T: Steady> Pinned<T> {
             let (module, stream) = (cuda.driver.load_module(ptx)?, cuda.driver.new_stream()?);
             let gather_rows = module.load_function("gather_rows")?;
             let gather_spans = module.load_function("gather_spans")?;
-            let locked = Locked::new(&cuda.driver, owner.bytes())?;
+            // SAFETY: `owner` is `Steady`, and is dropped after the lock, here and in `Self`.
+            let locked = unsafe { Locked::new(&cuda.driver, owner.bytes()) }?;
             let address = locked.on_device()?;
             Ok(Some(Self { _locked: locked, owner, address, stream, gather_rows, gather_spans }))
         };

@@ -65,7 +65,7 @@ pub(crate) fn devices(api: Api) -> Result<Vec<DeviceInfo>, Error> {
 }
 
 /// The size of the largest heap on the device, which wgpu does not pass on.
-#[cfg(any(target_os = "linux", windows))]
+#[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 fn own_memory(adapter: &Adapter) -> Option<u64> {
     const DEVICE_LOCAL: u32 = 1;
@@ -79,7 +79,7 @@ fn own_memory(adapter: &Adapter) -> Option<u64> {
     heaps.filter(|heap| heap.flags.as_raw() & DEVICE_LOCAL != 0).map(|heap| heap.size).max()
 }
 
-#[cfg(not(any(target_os = "linux", windows)))]
+#[cfg(not(target_os = "linux"))]
 fn own_memory(_: &Adapter) -> Option<u64> {
     None
 }

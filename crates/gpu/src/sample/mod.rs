@@ -16,7 +16,7 @@ mod resident;
 
 use graphmill_dataset::Graph;
 use graphmill_features::Hits;
-use graphmill_sample::{Draw, Fanout, Hop, LaborSampler, check_seed};
+use graphmill_sample::{Draw, Fanout, Hop, LaborSampler, MAX_EDGES, check_seed};
 
 pub use self::block::SampledBlock;
 pub use self::hosted::GraphCache;
@@ -29,9 +29,6 @@ use crate::error::expect;
 use crate::ops::Picks;
 use crate::runtime::{Gpu, Words};
 use crate::{Error, Index, Placement};
-
-/// Positions within a block are 32 bits.
-const MOST_EDGES: usize = 1 << 31;
 
 /// A way of choosing neighbours.
 #[derive(Clone, Copy, Debug)]
@@ -154,7 +151,7 @@ impl<'a> GpuSampler<'a> {
         };
         let counted = hops.iter().map(count).collect::<Result<Vec<_>, Error>>()?;
         let totals = gpu.receive_last(counted.iter().map(|it| &it.offsets))?;
-        if totals.iter().any(|&total| total > MOST_EDGES) {
+        if totals.iter().any(|&total| total as u64 > MAX_EDGES) {
             return Err(graphmill_sample::Error::TooManyEdges.into());
         }
 
