@@ -4,6 +4,7 @@
 //! order of work. A [`Sampler`] expands one frontier; a [`BlockBuilder`] strings the hops together.
 
 mod block;
+mod communities;
 mod copy_rows;
 mod expand;
 mod id_map;
@@ -15,6 +16,7 @@ mod random;
 mod reach;
 
 pub use block::{Block, BlockBuilder, Degrees, Edges};
+pub use communities::communities;
 pub use copy_rows::copy_rows;
 pub use expand::{Draw, Fanout, Hop, MAX_EDGES, Sampler};
 pub use id_map::IdMap;

@@ -12,6 +12,7 @@ pub enum Purpose {
     Generate = 6,
     Split = 7,
     Foresee = 9,
+    Cluster = 10,
 }
 
 /// A path of integers (purpose, seed, step, node, ...) hashed into 64 random bits.
