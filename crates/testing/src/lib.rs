@@ -1,5 +1,6 @@
 //! Small generated data sets for graphmill's tests.
 
+pub mod covering;
 pub mod mpi;
 
 use std::path::Path;

@@ -4,17 +4,9 @@ use graphmill_testing::mpi::Launcher;
 use graphmill_testing::{Features, Papers};
 
 use crate::ranks::{assert_close, with_parts};
-use crate::sandbox::{Sandbox, assert_same_cells};
+use crate::sandbox::{Sandbox, assert_same_cells, gpu};
 
 const SMALL: &str = "--hidden 32 --num-neighbors 4,4 --batch-size 64";
-
-fn gpu() -> &'static str {
-    match std::env::var_os("GRAPHMILL_TEST_CUDA") {
-        Some(_) => "--device cuda",
-        None if cfg!(target_os = "macos") => "--device metal",
-        None => "--device vulkan",
-    }
-}
 
 /// Asserts that the losses of two runs agree within 1e-3, and their scores but for one node in twenty.
 #[track_caller]

@@ -10,6 +10,7 @@ mod info;
 mod layouts;
 mod mangled;
 mod one_result;
+mod pairwise;
 mod partition;
 mod predict;
 mod rank_faults;

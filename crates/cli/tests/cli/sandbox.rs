@@ -195,6 +195,15 @@ impl Sandbox {
     }
 }
 
+/// The flag for the GPU that is under test.
+pub fn gpu() -> &'static str {
+    match std::env::var_os("GRAPHMILL_TEST_CUDA") {
+        Some(_) => "--device cuda",
+        None if cfg!(target_os = "macos") => "--device metal",
+        None => "--device vulkan",
+    }
+}
+
 fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
