@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use graphmill_dataset::Table;
 use graphmill_features::Hits;
-use graphmill_kernels::{Block, Cpu, Device};
+use graphmill_kernels::{Block, Cpu, Device, ParallelTime};
 
 use crate::Result;
 use crate::batches::Request;
@@ -42,6 +42,11 @@ pub(crate) trait Backend: Device {
     /// What it is, for people.
     fn name(&self) -> String;
 
+    /// How its operations have run since the last call, if that is on the host's threads.
+    fn take_parallel_time(&self) -> Option<ParallelTime> {
+        None
+    }
+
     /// Puts the graph and the features where they are to be, leaving room for `needed` bytes.
     fn place<'a>(
         setup: &'a Setup<'a, Self>,
@@ -52,6 +57,10 @@ pub(crate) trait Backend: Device {
 impl Backend for Cpu {
     fn name(&self) -> String {
         self.instruction_set().into()
+    }
+
+    fn take_parallel_time(&self) -> Option<ParallelTime> {
+        Some(self.take_times())
     }
 
     fn place<'a>(_: &'a Setup<'a, Self>, _: u64) -> Result<Option<Arc<dyn Resident<Self> + 'a>>> {

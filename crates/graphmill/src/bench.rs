@@ -1,7 +1,7 @@
 //! Timing the loop that `train` runs.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use graphmill_features::Hits;
 use graphmill_kernels::Device;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::backend::Backend;
 use crate::data::Data;
 use crate::hardware::on_device;
-use crate::results::{hit_rate, peak_gib};
+use crate::results::{StageTimes, hit_rate, peak_gib};
 use crate::setup::Setup;
 use crate::trainer::{Step, Trainer};
 use crate::{Context, Error, Exchange, Options, Result};
@@ -30,6 +30,10 @@ pub struct Benchmark {
     pub load_s: f64,
     /// The rest: forward, backward and the optimiser, sharing the threads with sampling.
     pub step_s: f64,
+    /// On the CPU, the share of the work of forward, backward and the optimiser that more threads
+    /// cannot shorten: what is serial, and the longest task of each parallel part.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serial_share: Option<f64>,
     /// Distinct nodes whose input a batch reads.
     pub input_nodes: u64,
     /// From the call until the first batch was ready, with any import.
@@ -88,23 +92,24 @@ fn time<D: Backend>(
     ));
 
     let before_first = called.elapsed().as_secs_f64();
-    let first_batch_s = before_first + run(&mut trainer, 0, 1, |_| Ok(()))?;
+    let first_batch_s = before_first + run(&mut trainer, 0, 1, |_| Ok(()))?.wait;
     run(&mut trainer, 1, WARM_UP_STEPS, |_| Ok(()))?;
 
     let take_exchange =
         |waited| ranks.take_exchange(waited, setup.problem.inputs.take_remote_hits());
     take_exchange(0.0);
     trainer.take_gpu_hit_rates();
+    device.take_parallel_time();
     let (started, mut input_nodes, mut last_loss) = (Instant::now(), 0, 0.0);
     let mut hits = Hits::default();
-    let waited = run(&mut trainer, WARM_UP_STEPS, WARM_UP_STEPS + u64::from(batches), |step| {
+    let times = run(&mut trainer, WARM_UP_STEPS, WARM_UP_STEPS + u64::from(batches), |step| {
         hits += step.hits;
         input_nodes += step.input_nodes;
         last_loss = step.loss / step.weight;
         context.advance("timing", step.number + 1 - WARM_UP_STEPS, batches.into(), Some(last_loss))
     })?;
     let [batch_s, load_s, input_nodes] =
-        [started.elapsed().as_secs_f64(), waited, input_nodes as f64]
+        [started.elapsed().as_secs_f64(), times.wait, input_nodes as f64]
             .map(|it| it / f64::from(batches));
     let [gpu_feature_hit_rate, gpu_graph_hit_rate] = trainer.take_gpu_hit_rates();
     Ok(Benchmark {
@@ -114,11 +119,14 @@ fn time<D: Backend>(
         batch_s,
         load_s,
         step_s: batch_s - load_s,
+        serial_share: device.take_parallel_time().map(|it| {
+            it.serial_share(Duration::from_secs_f64(times.forward + times.backward + times.update))
+        }),
         input_nodes: input_nodes.round() as u64,
         first_batch_s,
         last_loss,
         hit_rate: hit_rate(hits),
-        exchange: take_exchange(waited).map(|it| Exchange {
+        exchange: take_exchange(times.wait).map(|it| Exchange {
             sent_bytes: it.sent_bytes / u64::from(batches),
             wait_seconds: it.wait_seconds / f64::from(batches),
             ..it
@@ -127,18 +135,18 @@ fn time<D: Backend>(
     })
 }
 
-/// Takes steps through as many epochs as it needs, and returns the time spent waiting for batches.
+/// Takes steps through as many epochs as it needs.
 fn run<D: Device>(
     trainer: &mut Trainer<'_, D>,
     mut next: u64,
     end: u64,
     mut after: impl FnMut(Step<'_>) -> Result,
-) -> Result<f64> {
-    let mut waited = 0.0;
+) -> Result<StageTimes> {
+    let mut times = StageTimes::default();
     while next < end {
         let stop = end.min((next + 1).next_multiple_of(trainer.setup.steps_per_epoch()));
-        waited += trainer.take_steps(next..stop, |_, step| after(step))?.wait;
+        times.add_steps(&trainer.take_steps(next..stop, |_, step| after(step))?);
         next = stop;
     }
-    Ok(waited)
+    Ok(times)
 }

@@ -78,6 +78,7 @@ fn most_common(voters: &[&AtomicU32]) -> Option<u32> {
     for &vote in &votes[..voters.len()] {
         counts.iter_mut().zip(votes).for_each(|(count, other)| *count += u32::from(vote == other));
     }
-    let ranked = counts.into_iter().zip(votes).map(|(count, vote)| u64::from(count) << 32 | u64::from(vote));
+    let ranked =
+        counts.into_iter().zip(votes).map(|(count, vote)| u64::from(count) << 32 | u64::from(vote));
     ranked.take(voters.len()).max().map(|best| best as u32)
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use graphmill_dataset::{Graph, NodeSet};
 use graphmill_sample::Fanout;
 
+use super::row_order::RowOrder;
+
 /// A chunk ends at this many edges, or when its destinations or its sources could hold this many values.
 const CHUNK_EDGES: usize = 1 << 20;
 pub(super) const CHUNK_VALUES: usize = 4 << 20;
@@ -32,7 +34,7 @@ fn neighbors<'a>(
 
 /// Chunks follow from the graph and the widths alone, so memory cannot change the arithmetic.
 pub(super) fn chunks<'a>(
-    sets: &'a [NodeSet],
+    sets: &'a [RowOrder<'_>],
     graph: &Graph<'_>,
     fanouts: &[Fanout],
     [own_width, source_width]: [usize; 2],

@@ -4,7 +4,6 @@
 use std::ops::Range;
 use std::path::Path;
 
-use graphmill_dataset::NodeSet;
 use graphmill_kernels::{Block, Device, Rows, Source};
 use graphmill_models::{LayerPass, Model, Reads};
 use graphmill_sample::{Draw, Fanout, Key, Purpose};
@@ -12,6 +11,7 @@ use graphmill_sample::{Draw, Fanout, Key, Purpose};
 use super::chunks::{CHUNK_VALUES, Chunk, chunks, next_sweep};
 use super::layer_rows::{LayerRows, RowsWriter};
 use super::operand::Operand;
+use super::row_order::RowOrder;
 use super::sweep::{self, SweepSampler};
 use crate::Result;
 use crate::batches::{Loader, Request};
@@ -24,12 +24,12 @@ pub(super) struct Layer<'a, D: Device> {
     pub problem: &'a Problem<'a, D>,
     pub model: &'a Model<D>,
     pub number: usize,
-    pub sources: &'a [NodeSet],
-    pub destinations: &'a [NodeSet],
+    pub sources: &'a [RowOrder<'a>],
+    pub destinations: &'a [RowOrder<'a>],
     /// One hop: all of a relation's edges, or none.
     pub fanouts: &'a [Vec<Fanout>],
     /// Per type, the earlier layer's rows, or this rank's share of an embedding; and their nodes.
-    pub previous: Vec<Option<(&'a LayerRows, &'a NodeSet)>>,
+    pub previous: Vec<Option<(&'a LayerRows, &'a RowOrder<'a>)>>,
     /// Where rows are spilled, if they are.
     pub folder: Option<&'a Path>,
     /// What the rows of one sweep may take.

@@ -8,20 +8,22 @@ mod chunks;
 mod layer;
 mod layer_rows;
 mod operand;
+mod row_order;
 mod sweep;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
 
 use graphmill_cluster::Owners;
 use graphmill_dataset::{NodeSet, Size, Table};
 use graphmill_kernels::Device;
 use graphmill_models::{LayerPass, Model};
-use graphmill_sample::{Fanout, with_neighbors};
+use graphmill_sample::{Fanout, communities, with_neighbors};
 
 use self::layer::Layer;
 pub(crate) use self::layer_rows::RowsWriter;
 use self::layer_rows::{LayerRows, prepare_folder};
+use self::row_order::RowOrder;
 use crate::problem::Problem;
 use crate::shards::sharded_type;
 use crate::{Error, Result};
@@ -40,6 +42,8 @@ pub(crate) struct Inference<'a, D: Device> {
     needed: Vec<Vec<NodeSet>>,
     /// Per layer, all of a relation's edges or none.
     fanouts: Vec<Vec<Fanout>>,
+    /// Per node type and node, a label of its community, if those are worth finding.
+    communities: OnceCell<Option<Vec<Vec<u32>>>>,
     /// Whether the user has been told of the temporary files.
     has_spilled: Cell<bool>,
     /// Memory that the caller has yet to fill.
@@ -74,7 +78,15 @@ impl<'a, D: Device> Inference<'a, D> {
             let wider = wider.map_err(|error| Error::from_sampling(error, dataset))?;
             needed.insert(0, problem.owners().map(|it| owned(it, &wider, counts)).unwrap_or(wider));
         }
-        Ok(Self { problem, answer, needed, fanouts, has_spilled: Cell::new(false), reserved: 0 })
+        Ok(Self {
+            problem,
+            answer,
+            needed,
+            fanouts,
+            communities: OnceCell::new(),
+            has_spilled: Cell::new(false),
+            reserved: 0,
+        })
     }
 
     /// Whether a layer's output is kept, and does not go straight to the sink.
@@ -115,6 +127,28 @@ impl<'a, D: Device> Inference<'a, D> {
         prepare_folder(&folder, bytes).map(|()| Some(folder))
     }
 
+    /// Like `needed`, the order of each layer's rows. Files and other ranks take them ascending,
+    /// and so does the sink; a GPU's sums would change with the order.
+    fn row_orders(&self, bytes: u64, is_spilled: bool) -> Vec<Vec<RowOrder<'_>>> {
+        let (Problem { context, device, graph, inputs, .. }, needed) = (self.problem, &self.needed);
+        let (layers, is_alone) = (self.fanouts.len(), self.problem.owners().is_none());
+        let find = || {
+            let repays = layers > 1 && row_order::repays(graph, [&needed[0], &needed[1]], bytes);
+            repays.then(|| context.compute(|| communities(&needed[1], graph)))
+        };
+        let is_free = is_alone && !is_spilled && !inputs.is_on_disk() && device.room().is_none();
+        let labels = is_free.then(|| self.communities.get_or_init(find).as_ref()).flatten();
+        context.compute(|| {
+            let layers = needed.iter().enumerate().map(|(layer, sets)| {
+                let labels = labels.filter(|_| (1..layers).contains(&layer));
+                let order =
+                    |(at, set): (usize, _)| RowOrder::new(set, labels.map(|it| &it[at][..]));
+                sets.iter().enumerate().map(order).collect()
+            });
+            layers.collect()
+        })
+    }
+
     /// Gives `sink` the nodes in ascending order, each once, with a row of output each. Of several
     /// ranks, only rank 0's is called.
     pub fn run(
@@ -144,17 +178,20 @@ impl<'a, D: Device> Inference<'a, D> {
         let held = self.reserved + WORKING_BYTES + if folder.is_some() { 0 } else { bytes };
         let sweep_memory = inputs.spare_memory(context).bytes.saturating_sub(held);
         let (shards, mut previous) = (self.shards(model)?, Vec::new());
+        let held: Vec<_> =
+            shards.iter().map(|it| Some(RowOrder::new(&it.as_ref()?.1, None))).collect();
+        let orders = self.row_orders(bytes, folder.is_some());
         for number in 0..layers {
             let input = |node_type: usize| match number {
-                0 => shards[node_type].as_ref().map(|(rows, nodes)| (rows, nodes)),
-                _ => Some((&previous[node_type], &self.needed[number][node_type])),
+                0 => shards[node_type].as_ref().map(|it| &it.0).zip(held[node_type].as_ref()),
+                _ => Some((&previous[node_type], &orders[number][node_type])),
             };
             let layer = Layer {
                 problem: self.problem,
                 model,
                 number,
-                sources: &self.needed[number],
-                destinations: &self.needed[number + 1],
+                sources: &orders[number],
+                destinations: &orders[number + 1],
                 fanouts: &self.fanouts[number..=number],
                 previous: (0..shards.len()).map(input).collect(),
                 folder: folder.as_deref(),
@@ -169,7 +206,7 @@ impl<'a, D: Device> Inference<'a, D> {
                 })?;
                 break;
             }
-            let start = |set: &NodeSet| {
+            let start = |set: &RowOrder<'_>| {
                 RowsWriter::new(set.nodes().len(), model.width(number), layer.folder)
             };
             let mut writers = layer.destinations.iter().map(start).collect::<Result<Vec<_>>>()?;

@@ -6,6 +6,7 @@ use graphmill_dataset::{Scaling, Table};
 use graphmill_kernels::Device;
 
 use super::layer_rows::LayerRows;
+use super::row_order::RowOrder;
 use crate::Result;
 use crate::inputs::Loaded;
 use crate::problem::Problem;
@@ -16,7 +17,7 @@ pub(super) struct Operand<'a, D: Device> {
     pub is_for_sources: bool,
     pub row_bytes: usize,
     /// A row for each of a set of nodes; or else the type's features.
-    pub computed: Option<(&'a LayerRows, &'a NodeSet)>,
+    pub computed: Option<(&'a LayerRows, &'a RowOrder<'a>)>,
     /// The rows of the current sweep, of a table that is not in this rank's memory.
     pub swept: Option<(Table, &'a NodeSet)>,
     /// A GPU's copy of the table that [`fetch`](Self::fetch) gives.
@@ -42,10 +43,11 @@ impl<D: Device> Operand<'_, D> {
 
     /// A table with the rows of `nodes`, and where each is in it. They are this rank's, or the sweep's.
     pub fn fetch(&self, problem: &Problem<'_, D>, nodes: &[u32]) -> Result<(Table, Vec<u32>)> {
-        let ranks = |set: &NodeSet| nodes.iter().map(|&node| set.rank(node)).collect();
         match (&self.swept, self.computed) {
-            (Some((table, set)), _) => Ok((table.clone(), ranks(set))),
-            (None, Some((rows, set))) => rows.fetch(ranks(set)),
+            (Some((table, set)), _) => {
+                Ok((table.clone(), nodes.iter().map(|&it| set.rank(it)).collect()))
+            }
+            (None, Some((rows, order))) => rows.fetch(order.rows(nodes)),
             (None, None) => {
                 let rows = problem.parts().map(|it| it.rows(self.node_type, nodes));
                 problem.inputs.fetch_one(self.node_type, rows.as_deref().unwrap_or(nodes))

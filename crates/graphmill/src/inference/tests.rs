@@ -2,6 +2,7 @@ use std::collections::HashMap;
 
 use graphmill_dataset::Split;
 use graphmill_kernels::Cpu;
+use graphmill_sample::communities;
 use graphmill_testing::{Features, Papers};
 
 use super::Inference;
@@ -11,7 +12,8 @@ use crate::setup::Setup;
 use crate::trainer::Trainer;
 use crate::{Context, Featureless, Norm, Options};
 
-/// Compares the logits of an epoch that learns nothing with those of layer-wise inference.
+/// Compares the logits of an epoch that learns nothing with those of layer-wise inference, in
+/// both its orders.
 fn compare(papers: &Papers, options: Options) {
     let (folder, cpu) = (tempfile::tempdir().unwrap(), Cpu::default());
     let context = Context::new(Some(2)).unwrap().with_cache(folder.path().join("cache"));
@@ -43,6 +45,20 @@ fn compare(papers: &Papers, options: Options) {
     });
     result.unwrap();
     assert!(sampled.is_empty());
+
+    let bits = |inference: &Inference<'_, Cpu>| {
+        let mut bits = Vec::new();
+        let result = inference.run(&trainer.model, "test", |nodes, logits| {
+            bits.extend(nodes.iter().copied().chain(logits.iter().map(|it| it.to_bits())));
+            Ok(())
+        });
+        result.map(|()| bits).unwrap()
+    };
+    let (ascending, graph) = (bits(&inference), &setup.problem.graph);
+    let labels = communities(&inference.needed[1], graph);
+    assert!(!labels[0].is_sorted());
+    let ordered = Inference { communities: Some(labels).into(), ..inference };
+    assert!(bits(&ordered) == ascending, "{options:?}: the order of the nodes changes the result");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The fused forward kernel. Each tile of output rows is gathered, multiplied and activated in one
 //! go, so only its final values travel to memory.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::buffer::Buffer;
@@ -17,6 +19,9 @@ const CACHED_WEIGHTS: usize = 64 << 10;
 /// Only a task's first tile cannot be read ahead, so tasks are as long as leaves each thread a few.
 const TASKS_PER_THREAD: usize = 16;
 const MAX_ROWS_PER_TASK: usize = 1536;
+
+/// The rows of a tile, and their place in the result and in each term's `keep`.
+type Destination<'a> = (Range<usize>, &'a mut [f32], Vec<Option<&'a mut [f32]>>);
 
 /// No row's result depends on how the rows are cut.
 pub(super) fn forward(cpu: &Cpu, operation: Combine<'_, Cpu>, out: &mut Buffer) -> Result {
@@ -35,7 +40,7 @@ pub(super) fn forward(cpu: &Cpu, operation: Combine<'_, Cpu>, out: &mut Buffer) 
 
     let tasks = TASKS_PER_THREAD * rayon::current_num_threads();
     let per_task = (tiles.len() / tasks).clamp(1, MAX_ROWS_PER_TASK / step);
-    cpu.try_for_each(tiles.par_chunks_mut(per_task), |_, tiles| {
+    let compute = |tiles: &mut [Destination<'_>]| {
         with_scratch(|Scratch { result, reading, .. }| {
             reading.clear();
             for (rows, out, kept) in &*tiles {
@@ -62,5 +67,9 @@ pub(super) fn forward(cpu: &Cpu, operation: Combine<'_, Cpu>, out: &mut Buffer) 
             }
             Ok(())
         })
+    };
+    cpu.in_parallel(|tasks| {
+        let joined = tiles.par_chunks_mut(per_task).with_max_len(1);
+        joined.try_for_each(|tiles| tasks.run_joined(tiles.len(), || compute(tiles)))
     })
 }

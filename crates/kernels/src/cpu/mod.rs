@@ -73,7 +73,7 @@ impl Cpu {
     }
 
     /// The time that parallel work has taken since the last call.
-    pub fn take_parallel_time(&self) -> ParallelTime {
+    pub fn take_times(&self) -> ParallelTime {
         std::mem::take(&mut self.parallel_time())
     }
 

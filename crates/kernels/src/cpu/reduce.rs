@@ -13,7 +13,7 @@ use super::tasks::{Tasks, task_rows};
 use crate::Result;
 
 /// Fewer rows would not repay clearing and adding up a chunk's sums.
-const MIN_CHUNK_ROWS: usize = 256;
+const MIN_CHUNK_ROWS: usize = 128;
 const MAX_CHUNKS: usize = 64;
 /// The most values that the sums of all chunks may take together.
 const MAX_PARTIAL_VALUES: usize = 16 << 20;

@@ -10,7 +10,6 @@ use rayon::prelude::*;
 use super::Cpu;
 use super::ahead::Ahead;
 use super::buffer::Buffer;
-use crate::Result;
 
 const VALUES_PER_TASK: usize = 16 << 10;
 
@@ -23,11 +22,19 @@ pub(super) fn task_rows(width: usize) -> usize {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ParallelTime {
     /// On the clock.
-    pub elapsed: Duration,
+    elapsed: Duration,
     /// In all their tasks together.
-    pub work: Duration,
+    work: Duration,
     /// In the longest task of each, which no number of threads can shorten.
-    pub longest_tasks: Duration,
+    longest_tasks: Duration,
+}
+
+impl ParallelTime {
+    /// The critical path as a share of all work, if that was `elapsed` in all, on the clock.
+    pub fn serial_share(self, elapsed: Duration) -> f64 {
+        let serial = elapsed.saturating_sub(self.elapsed);
+        (serial + self.longest_tasks).div_duration_f64(serial + self.work)
+    }
 }
 
 /// The tasks of one parallel part, in nanoseconds.
@@ -39,10 +46,15 @@ pub(super) struct Tasks {
 
 impl Tasks {
     pub fn run<T>(&self, task: impl FnOnce() -> T) -> T {
+        self.run_joined(1, task)
+    }
+
+    /// Runs as one `task` what more threads would have run as `count`.
+    pub fn run_joined<T>(&self, count: usize, task: impl FnOnce() -> T) -> T {
         let (started, result) = (Instant::now(), task());
         let taken = started.elapsed().as_nanos() as u64;
         self.work.fetch_add(taken, Relaxed);
-        self.longest.fetch_max(taken, Relaxed);
+        self.longest.fetch_max(taken / count as u64, Relaxed);
         result
     }
 }
@@ -60,18 +72,6 @@ impl Cpu {
     }
 
     /// Runs `task` on each of `items` and its number.
-    pub(super) fn try_for_each<I: IndexedParallelIterator>(
-        &self,
-        items: I,
-        task: impl Fn(usize, I::Item) -> Result + Sync,
-    ) -> Result {
-        self.in_parallel(|tasks| {
-            let items = items.enumerate().with_max_len(1);
-            items.try_for_each(|(number, item)| tasks.run(|| task(number, item)))
-        })
-    }
-
-    /// The same for a task that cannot fail.
     pub(super) fn for_each<I: IndexedParallelIterator>(
         &self,
         items: I,

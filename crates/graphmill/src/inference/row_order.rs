@@ -1,0 +1,59 @@
+//! The order in which a layer computes its nodes, which is also that of their rows.
+//!
+//! No node's result depends on it. But nodes of one community read mostly the same rows, so if
+//! they come together, those rows are in cache.
+
+use graphmill_dataset::{Graph, NodeSet};
+use rayon::prelude::*;
+
+/// Fewer rows than these mostly stay in cache in any order.
+const MIN_BYTES: u64 = 256 << 20;
+/// With fewer edges to a node, finding communities costs more than it saves.
+const MIN_DEGREE: u64 = 16;
+
+pub(super) struct RowOrder<'a> {
+    set: &'a NodeSet,
+    /// Unless they ascend: the nodes, and the row of each by its rank in the set.
+    sorted: Option<(Vec<u32>, Vec<u32>)>,
+}
+
+impl<'a> RowOrder<'a> {
+    /// By each node's label, if there are `labels`, and then ascending.
+    pub fn new(set: &'a NodeSet, labels: Option<&[u32]>) -> Self {
+        let sort = |labels: &[u32]| {
+            let mut keyed: Vec<_> =
+                set.nodes().iter().map(|&it| (labels[it as usize], it)).collect();
+            keyed.par_sort_unstable();
+            let mut rows = vec![0; keyed.len()];
+            (0..).zip(&keyed).for_each(|(row, it)| rows[set.rank(it.1) as usize] = row);
+            (keyed.into_iter().map(|it| it.1).collect(), rows)
+        };
+        Self { set, sorted: labels.map(sort) }
+    }
+
+    pub fn nodes(&self) -> &[u32] {
+        self.sorted.as_ref().map_or(self.set.nodes(), |it| &it.0)
+    }
+
+    /// The row of each of `nodes`, which are members.
+    pub fn rows(&self, nodes: &[u32]) -> Vec<u32> {
+        let ranks = nodes.iter().map(|&node| self.set.rank(node));
+        match &self.sorted {
+            Some((_, rows)) => ranks.map(|rank| rows[rank as usize]).collect(),
+            None => ranks.collect(),
+        }
+    }
+}
+
+/// Whether to look for communities, for layers of `bytes` whose first reads `sources` to compute
+/// `destinations`. Only if it computes most of what it reads is each row read often.
+pub(super) fn repays(
+    graph: &Graph<'_>,
+    [sources, destinations]: [&[NodeSet]; 2],
+    bytes: u64,
+) -> bool {
+    let count = |sets: &[NodeSet]| sets.iter().map(|it| it.nodes().len()).sum::<usize>();
+    let nodes: u64 = graph.node_counts.iter().copied().map(u64::from).sum();
+    let edges: u64 = graph.relations.iter().map(|it| it.csc.sources.len() as u64).sum();
+    bytes >= MIN_BYTES && edges >= MIN_DEGREE * nodes && 2 * count(destinations) >= count(sources)
+}
