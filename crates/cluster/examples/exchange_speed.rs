@@ -44,7 +44,7 @@ fn time_operations(ranks: &dyn Collective) -> String {
 }
 
 fn main() -> Result<(), Error> {
-    let Some(world) = World::join(Duration::from_secs(60))? else {
+    let Some(world) = World::join(None)? else {
         println!("start this with mpiexec; MPI: {}", describe_library());
         return Ok(());
     };

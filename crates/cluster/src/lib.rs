@@ -2,15 +2,15 @@
 //! whose nodes they share out.
 
 mod collective;
+mod data;
 mod mpi;
 mod owners;
 mod remote_rows;
 mod remote_sampler;
 
 pub use collective::{Alone, Collective, Traffic};
-pub use mpi::{
-    Ending, Error, LongWork, Machine, World, describe_library, is_launched, launched_copies,
-};
+pub use data::{check_part_count, facts_of};
+pub use mpi::{Ending, Error, Facts, LongWork, Machine, World, describe_library, launched_copies};
 pub use owners::{Owners, share};
 pub use remote_rows::Request;
 pub use remote_sampler::RemoteSampler;

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use graphmill_cluster::{check_part_count, facts_of};
 use graphmill_dataset::{Dataset, Parts};
 use graphmill_features::{Footprint, spare_memory};
 use graphmill_import::{IMPORT_VERSION, Imported, Job, Source};
-use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{Context, Error, ImportOptions, Info, Result, Tables};
@@ -50,18 +50,11 @@ fn convert(
 ) -> Result<Dataset> {
     let earlier = options.like.as_ref().map(|path| Data::open(context, path)).transpose()?;
     let downloads = context.cache().ok().map(|cache| cache.join("downloads"));
+    let spare = spare_memory(None, Footprint::NONE).bytes;
+    let memory = Some(context.storage().memory.map_or(spare, |budget| budget.min(spare)));
     let Imported { dataset, notes, direction } = context.monitored(|monitor| {
         let (downloads, like) = (downloads.as_deref(), earlier.as_ref().map(|it| &it.dataset));
-        let (memory, announce) = (
-            Some(
-                context
-                    .storage()
-                    .memory
-                    .unwrap_or(u64::MAX)
-                    .min(spare_memory(None, Footprint::NONE).bytes),
-            ),
-            &|text: &str| context.note(text),
-        );
+        let announce = &|text: &str| context.note(text);
         source
             .import(options, Job { out, keep_existing, downloads, like, memory, monitor, announce })
     })?;
@@ -92,10 +85,7 @@ impl Data {
     ) -> Result<Self> {
         let ranks = context.ranks();
         let data = ranks.in_turn(|| Self::open_alone(context, path, undirected, deduplicate))?;
-        let part = data.dataset.part().map(|it| it.digest());
-        let facts =
-            json!({"data set's fingerprint": data.dataset.fingerprint(), "partitioning": part});
-        ranks.compare("the ", &facts).map(|()| data)
+        ranks.compare_facts(&facts_of(&data.dataset)).map(|()| data)
     }
 
     fn open_alone(
@@ -140,18 +130,9 @@ impl Data {
 }
 
 fn open_part(context: &Context, path: &Path) -> Result<Dataset> {
-    let (parts, ranks) = (Parts::count(path)?, context.ranks().all());
-    if parts != ranks.size() {
-        let found = match ranks.size() {
-            1 => "this process is alone".into(),
-            size => format!("the job has {size}"),
-        };
-        return Err(Error::usage(format!(
-            "{}: each of the {parts} parts needs a rank, and {found}; start with mpiexec -n {parts}, \
-             or give the whole data set (for a run, as --data), which any number of ranks can use",
-            path.display()
-        )));
-    }
+    let ranks = context.ranks().all();
+    check_part_count(path, Parts::count(path)?, ranks.size())
+        .map_err(|problem| Error::usage(problem + " (for a run, as --data)"))?;
     Ok(Dataset::open_part(path, ranks.rank())?)
 }
 

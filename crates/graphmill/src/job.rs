@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use graphmill_cluster::{Ending, World, is_launched, launched_copies};
+use graphmill_cluster::{Ending, World, launched_copies};
 
 use crate::{Context, Error, ErrorKind, Result};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// This process's part in a job; by default, it is alone.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,13 +16,11 @@ pub struct Job {
 impl Job {
     /// Joins the other ranks, if there are any, which must all run `command`.
     pub fn join(command: &'static str, timeout: Option<Duration>) -> Result<Self> {
-        if timeout.is_some() && !is_launched() {
-            return Err(Error::usage(
-                "--timeout is for the ranks of mpiexec or srun, and this process is alone",
-            ));
-        }
-        let world = World::join(timeout.unwrap_or(DEFAULT_TIMEOUT));
-        Ok(Self { world: world.map_err(|it| Error::new(ErrorKind::Io, it.to_string()))?, command })
+        let world = World::join(timeout).map_err(|error| match error {
+            graphmill_cluster::Error::NeedlessTimeout => Error::usage(format!("--{error}")),
+            _ => Error::new(ErrorKind::Io, error.to_string()),
+        })?;
+        Ok(Self { world, command })
     }
 
     /// For a `command` whose copies would all write the same files.

@@ -249,6 +249,11 @@ impl Options {
     }
 }
 
+/// An option's value as it is typed on the command line.
+pub(crate) fn as_typed(value: &serde_json::Value) -> String {
+    value.to_string().replace(['"', '[', ']'], "")
+}
+
 fn within<T: PartialOrd + Display>(
     flag: &str,
     value: Option<T>,

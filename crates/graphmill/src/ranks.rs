@@ -8,6 +8,7 @@ use graphmill_features::Hits;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::options::as_typed;
 use crate::results::hit_rate;
 use crate::{Error, ErrorKind, Exchange, Result};
 
@@ -99,12 +100,16 @@ impl Ranks {
 
     /// Refuses to go on unless all ranks have the same `facts`, an object.
     pub fn compare(&self, prefix: &str, facts: &impl Serialize) -> Result {
-        let Some(world) = self.world else { return Ok(()) };
         let facts: serde_json::Map<_, _> = from_bytes(&to_bytes(facts));
-        let given = facts.into_iter().filter(|(_, value)| !value.is_null());
-        let text = |value: serde_json::Value| value.to_string().replace(['"', '[', ']'], "");
-        let facts: Vec<_> = given.map(|(key, it)| (format!("{prefix}{key}"), text(it))).collect();
-        world.compare(&facts).map_err(|error| Error::usage(error.to_string()))
+        let given = facts.iter().filter(|(_, value)| !value.is_null());
+        let facts = given.map(|(key, value)| (format!("{prefix}{key}"), as_typed(value)));
+        self.compare_facts(&facts.collect::<Vec<_>>())
+    }
+
+    /// The same for names and values as the user is to read them.
+    pub fn compare_facts(&self, facts: &[(String, String)]) -> Result {
+        let Some(world) = self.world else { return Ok(()) };
+        world.compare(facts).map_err(|error| Error::usage(error.to_string()))
     }
 
     /// `result`, unless any rank's is an error: then the first of those, on every rank.

@@ -8,6 +8,7 @@ use graphmill_sample::Fanout;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::options::as_typed;
 use crate::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
 use crate::{Context, Error, Options, Result};
 
@@ -237,7 +238,7 @@ impl Settings {
         let (now, earlier) = (now.to_value(), earlier.to_value());
         let show = |value: &Value| match value {
             Value::Null => "not set".into(),
-            value => value.to_string().replace(['"', '[', ']'], ""),
+            value => as_typed(value),
         };
         let fields = now.as_object().into_iter().flatten();
         let changed = fields.filter(|(key, value)| earlier[key] != **value);

@@ -6,19 +6,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use graphmill_cluster::{Alone, Collective, World, is_launched};
+use graphmill_cluster::{Alone, Collective, Facts, World, check_part_count, facts_of};
 use graphmill_dataset::{Dataset, Parts};
 
 use crate::{Error, Result};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// How often a thread that waits for this rank's own program looks whether that has ended.
 pub(crate) const ENDING_INTERVAL: Duration = Duration::from_millis(20);
 
 static JOB: OnceLock<Job> = OnceLock::new();
-
-/// Names and values that must be the same on all ranks.
-pub type Facts = Vec<(String, String)>;
 
 /// The ranks that read parts together. A single part needs no launcher.
 pub struct Job {
@@ -42,18 +38,13 @@ pub(crate) struct RunningEpoch(&'static AtomicUsize);
 impl Job {
     /// Joins the other ranks, unless that is done. A `timeout` replaces the job's.
     pub fn join(timeout: Option<Duration>) -> Result<&'static Self> {
-        if timeout.is_some() && !is_launched() {
-            return Err(Error::Invalid(
-                "timeout is for the ranks of mpiexec or srun, and this process is alone".into(),
-            ));
-        }
         if let Some(job) = JOB.get() {
             job.check_process()?;
             if timeout.is_none() {
                 return Ok(job);
             }
         }
-        let world = World::join(timeout.unwrap_or(DEFAULT_TIMEOUT))?;
+        let world = World::join(timeout)?;
         Ok(JOB.get_or_init(|| Self {
             world,
             process: std::process::id(),
@@ -93,18 +84,8 @@ impl Job {
 
     /// Opens this rank's part, once all ranks are known to have parts of one partitioning.
     pub fn open_part(&'static self, folder: &Path) -> Result<Dataset> {
-        let (parts, (rank, ranks)) = (Parts::count(folder)?, self.place());
-        if parts != ranks {
-            let found = match ranks {
-                1 => "this process is alone".into(),
-                _ => format!("the job has {ranks}"),
-            };
-            return Err(Error::Invalid(format!(
-                "{}: each of the {parts} parts needs a rank, and {found}; start with mpiexec -n \
-                 {parts}, or give the whole data set, which any number of ranks can use",
-                folder.display()
-            )));
-        }
+        let (rank, ranks) = self.place();
+        check_part_count(folder, Parts::count(folder)?, ranks).map_err(Error::Invalid)?;
         let dataset = Dataset::open_part(folder, rank)?;
         self.meet("graphmill.open", facts_of(&dataset))?;
         Ok(dataset)
@@ -159,12 +140,4 @@ impl Drop for RunningEpoch {
     fn drop(&mut self) {
         self.0.fetch_sub(1, SeqCst);
     }
-}
-
-pub(crate) fn facts_of(dataset: &Dataset) -> Facts {
-    let digest = dataset.part().map_or("none", |it| it.digest());
-    vec![
-        ("the data set's fingerprint".into(), dataset.fingerprint()),
-        ("the partitioning".into(), digest.into()),
-    ]
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use graphmill_cluster::{Owners, RemoteSampler};
+use graphmill_cluster::{Owners, RemoteSampler, facts_of};
 use graphmill_dataset::Dataset;
 use graphmill_features::{Demand, RemoteFeatures};
 use graphmill_sample::{BlockBuilder, Draw, Key, Purpose, copy_rows};
@@ -11,7 +11,6 @@ use rayon::ThreadPool;
 
 use crate::disk::{DiskStage, HitCount, Lease};
 use crate::epoch::thread_pool;
-use crate::job::facts_of;
 use crate::loader::Builder;
 use crate::{Batch, Column, Error, Facts, Job, Loader, Result, RowsOf, Sampling, Seat};
 

@@ -15,6 +15,9 @@ pub enum Error {
         /// The number of copies.
         size: usize,
     },
+    /// A timeout was given to a process that no launcher started.
+    #[error("timeout is for the ranks of mpiexec or srun, and this process is alone")]
+    NeedlessTimeout,
     /// No library was found.
     #[error(
         "{launcher} started several copies, but no MPI library for it could be loaded; set \

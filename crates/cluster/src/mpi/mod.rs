@@ -22,10 +22,10 @@ mod world;
 
 pub use error::Error;
 pub use job::LongWork;
-pub use launcher::{is_launched, launched_copies};
+pub use launcher::launched_copies;
 pub use machine::Machine;
 pub use search::describe_library;
-pub use world::{Ending, World};
+pub use world::{Ending, Facts, World};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

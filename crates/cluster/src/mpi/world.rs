@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::communicator::Communicator;
 use super::differences::{differences, distinct_messages};
 use super::job::{Job, LongWork};
-use super::launcher::{Launch, Launcher};
+use super::launcher::{Launch, Launcher, is_launched};
 use super::lifetime::MainThread;
 use super::machine::{Machine, Seat, share_out};
 use super::search::load_library;
@@ -20,8 +20,12 @@ use super::watchdog::{Failure, Watchdog};
 use super::{Error, lock};
 use crate::Collective;
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// For rank 0 to print why the job failed: a launcher may kill it once another rank has exited.
 const LAST_WORD: Duration = Duration::from_millis(200);
+
+/// Names and values that must be the same on all ranks.
+pub type Facts = Vec<(String, String)>;
 
 /// How a job ended that all ranks saw to its end.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -51,17 +55,25 @@ struct Meeting {
 
 impl World {
     /// Joins the job, or returns `None` if no launcher started several copies. Called again, it
-    /// gives the same world, with the new `timeout`.
+    /// gives the same world, with the new `timeout` if there is one.
     ///
     /// From here on, a rank that dies or stalls ends the whole job within `timeout`. A timeout of
     /// less than ten heartbeats (0.75 s, or 10 ms per rank) is taken as that.
-    pub fn join(timeout: Duration) -> Result<Option<&'static Self>, Error> {
+    pub fn join(timeout: Option<Duration>) -> Result<Option<&'static Self>, Error> {
         static JOINED: Mutex<Option<Result<&World, Error>>> = Mutex::new(None);
+        if timeout.is_some() && !is_launched() {
+            return Err(Error::NeedlessTimeout);
+        }
         let mut joined = lock(&JOINED);
         if joined.is_none() {
-            *joined = Launch::of_this_process().map(|launch| Self::start(launch, timeout));
+            let start = |launch| Self::start(launch, timeout.unwrap_or(DEFAULT_TIMEOUT));
+            *joined = Launch::of_this_process().map(start);
         }
-        Ok(joined.clone().transpose()?.inspect(|it| *lock(&it.job.timeout) = timeout))
+        let world = joined.clone().transpose()?;
+        if let Some((world, timeout)) = world.zip(timeout) {
+            *lock(&world.job.timeout) = timeout;
+        }
+        Ok(world)
     }
 
     fn start(launch: Launch, timeout: Duration) -> Result<&'static Self, Error> {

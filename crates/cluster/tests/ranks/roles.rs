@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::Duration;
 use std::{env, process, thread};
 
-use graphmill_cluster::{Alone, World};
+use graphmill_cluster::{Alone, World, launched_copies};
 
 use crate::operations;
 
@@ -18,7 +18,8 @@ const FOREVER: Duration = Duration::from_secs(1000);
 fn play() {
     let Ok(role) = env::var("ROLE") else { return };
     let own_mpi = env::var_os("OWN_MPI").map(|library| OwnMpi::initialise(&library));
-    let world = match World::join(if role == "impatient" { TIMEOUT / 2 } else { FOREVER }) {
+    let timeout = if role == "impatient" { TIMEOUT / 2 } else { FOREVER };
+    let world = match World::join(launched_copies().map(|_| timeout)) {
         Ok(Some(world)) => world,
         Ok(None) => {
             operations::check_all(&Alone);
@@ -53,7 +54,7 @@ fn act(role: &str, world: &'static World) -> Option<(&'static str, u8)> {
         }
         "wait" => _ = ranks.any(false),
         _ => {
-            assert!(std::ptr::eq(world, World::join(TIMEOUT).unwrap().unwrap()));
+            assert!(std::ptr::eq(world, World::join(Some(TIMEOUT)).unwrap().unwrap()));
             ranks.any(false);
             println!("rank {} is running", world.rank());
             act_under_timeout(role, world);

@@ -13,6 +13,7 @@ pub(crate) use breakdown::Breakdown;
 use chart::{Curve, chart};
 use parts::{bar, count, duration, legible, score, section};
 
+use crate::options::as_typed;
 use crate::run::{Position, Record};
 use crate::{Epoch, Eval, Info, Metric, Outcome};
 
@@ -197,14 +198,13 @@ impl Report<'_> {
     fn settings(&self) -> Markup {
         let settings = serde_json::to_value(&self.record.settings).expect("plain data serialises");
         let settings = settings.as_object().into_iter().flatten().filter(|it| !it.1.is_null());
-        let show = |value: &Value| value.to_string().replace(['"', '[', ']'], "");
         let list = html! {
             dl { @for (key, value) in settings {
                 @match value {
                     Value::Object(entries) => @for (name, value) in entries {
-                        div { dt { (key) } dd { bdi { (legible(name)) } "=" (show(value)) } }
+                        div { dt { (key) } dd { bdi { (legible(name)) } "=" (as_typed(value)) } }
                     },
-                    _ => div { dt { (key) } dd { (show(value)) } },
+                    _ => div { dt { (key) } dd { (as_typed(value)) } },
                 }
             } }
         };
