@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, PoisonError, TryLockError};
 use std::task::Poll;
 
+use graphmill::internal::monitored;
 use graphmill_loader::{
     Buffer, Column, EdgeList, Facts, Indices, Job, RowsOf, Sampling, Schedule, Seeds,
     SubgraphOptions, Topology,
@@ -73,7 +74,7 @@ impl Graph {
         let lists = lists.collect::<PyResult<Vec<_>>>()?;
         long_call(py, Some(threads), None, |context| {
             let topology =
-                context.monitored(|monitor| Topology::of_edges(&node_counts, &lists, monitor));
+                monitored(context, |monitor| Topology::of_edges(&node_counts, &lists, monitor));
             Ok(Self(Arc::new(topology.map_err(loader_exception)?)))
         })
     }

@@ -9,7 +9,7 @@ use graphmill::{PartitionMethod, PredictOptions, Prediction, Storage};
 
 use crate::device_flags::{DeviceFlags, GpuPlacementFlags};
 use crate::import_flags::{ImportFlags, TableFlags};
-use crate::job::JobFlags;
+use crate::job_flags::JobFlags;
 use crate::storage_flags::{BudgetFlag, PlacementFlags, StorageFlags};
 use crate::training_flags::{TrainingFlags, choice};
 
@@ -191,10 +191,10 @@ Example:
 impl Command {
     pub fn join(&self) -> graphmill::Result<Job> {
         match self {
-            Self::Train { job, .. } => job.join("train"),
-            Self::Evaluate { job, .. } => job.join("evaluate"),
-            Self::Predict { job, .. } => job.join("predict"),
-            Self::Bench { job, .. } => job.join("bench"),
+            Self::Train { job, .. } => Job::join("train", job.timeout),
+            Self::Evaluate { job, .. } => Job::join("evaluate", job.timeout),
+            Self::Predict { job, .. } => Job::join("predict", job.timeout),
+            Self::Bench { job, .. } => Job::join("bench", job.timeout),
             Self::Import { .. } => Job::alone("import"),
             Self::Partition { .. } => Job::alone("partition"),
             Self::Info { .. } | Self::Doctor { .. } | Self::Completions { .. } => {

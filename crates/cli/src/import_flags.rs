@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::{BoolishValueParser, TypedValueParser};
+use clap::builder::BoolishValueParser;
 use graphmill::{Decimal, FeatureDtype, ImportOptions, Tables, UnknownNodes};
 
 use crate::training_flags::choice;
@@ -47,10 +47,10 @@ pub struct TableFlags {
     dst: Option<String>,
 
     /// Whether the table of nodes has a header
-    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
+    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     nodes_header: Option<bool>,
     /// Whether the table of edges has one
-    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
+    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     edges_header: Option<bool>,
     /// What separates the cells: one character, tab or space
     #[arg(long, help_heading = TEXT, value_name = "CHARACTER")]
@@ -61,10 +61,6 @@ pub struct TableFlags {
     /// The encoding of text that is not Unicode, such as windows-1252
     #[arg(long, help_heading = TEXT, value_name = "NAME")]
     encoding: Option<String>,
-}
-
-fn yes_or_no() -> impl TypedValueParser<Value = bool> {
-    BoolishValueParser::new()
 }
 
 impl TableFlags {

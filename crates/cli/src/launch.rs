@@ -6,10 +6,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use graphmill::DeviceName;
-use graphmill::internal::{Job, count_gpus};
+use graphmill::internal::{self, Job, count_gpus};
+use graphmill::{DeviceName, ErrorKind, Result};
 
 use crate::device_flags::Gpus;
+use crate::usage;
 
 /// That of the environment which `program` is in, since it belongs to that environment's MPI.
 fn mpiexec(program: &Path) -> PathBuf {
@@ -18,35 +19,29 @@ fn mpiexec(program: &Path) -> PathBuf {
 }
 
 /// Returns only if this process is to go on as it is. `program` starts graphmill again, and
-/// `arguments` are this command's. The error has an exit status.
+/// `arguments` are this command's.
 pub fn start_ranks(
     gpus: Gpus,
     device: DeviceName,
     program: &[OsString],
     arguments: &[OsString],
-) -> Result<(), (String, u8)> {
+) -> Result {
     if let Some(ranks) = Job::launched_copies() {
         return match gpus {
-            Gpus::Count(count) if count != ranks => Err((
-                format!(
-                    "--gpus {count} starts its own ranks, and a launcher has started {ranks}; leave it out"
-                ),
-                2,
-            )),
+            Gpus::Count(count) if count != ranks => Err(usage(format!(
+                "--gpus {count} starts its own ranks, and a launcher has started {ranks}; leave it out"
+            ))),
             _ => Ok(()),
         };
     }
-    let found = count_gpus(device).map_err(|error| (error.to_string(), error.exit_status()))?;
+    let found = count_gpus(device)?;
     let ranks = match gpus {
         Gpus::Count(count) if count <= found => count,
         Gpus::All if found > 0 => found,
         _ => {
-            return Err((
-                format!(
-                    "--gpus asks for more than the {found} that --device {device} has here; see `graphmill doctor`"
-                ),
-                2,
-            ));
+            return Err(usage(format!(
+                "--gpus asks for more than the {found} that --device {device} has here; see `graphmill doctor`"
+            )));
         }
     };
     if ranks == 1 {
@@ -58,10 +53,8 @@ pub fn start_ranks(
         command.env(name, env::var_os(name).unwrap_or("none".into()));
     }
     let error = command.args(["-n", &ranks.to_string()]).args(program).args(arguments).exec();
-    Err((
-        format!(
-            "--gpus needs mpiexec, which cannot be started ({error}); `pip install mpich` brings it"
-        ),
-        1,
-    ))
+    let message = format!(
+        "--gpus needs mpiexec, which cannot be started ({error}); `pip install mpich` brings it"
+    );
+    Err(internal::error(ErrorKind::Io, message))
 }

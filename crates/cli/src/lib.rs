@@ -4,7 +4,7 @@ mod arguments;
 mod device_flags;
 mod display;
 mod import_flags;
-mod job;
+mod job_flags;
 mod launch;
 mod signals;
 mod storage_flags;
@@ -15,8 +15,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use graphmill::internal::Job;
-use graphmill::{DeviceName, Output, Precision, Result};
+use graphmill::internal::{self, Job};
+use graphmill::{DeviceName, Error, ErrorKind, Output, Precision, Result};
 
 use crate::arguments::{Arguments, Command};
 use crate::display::Display;
@@ -32,30 +32,28 @@ pub fn run(program: &[OsString], words: Vec<OsString>) -> u8 {
         }
     };
     let profile = matches!(arguments.command, Command::Train { profile: true, .. });
-    let device = match choose_device(&arguments.command, program, &words[1..]) {
-        Ok(device) => device,
-        Err((message, status)) => {
-            Display::new(false, false, true).error(&message);
-            return status;
-        }
-    };
-    let joined = arguments.command.join();
-    let job = joined.as_ref().copied().unwrap_or_default();
+    let started = choose_device(&arguments.command, program, &words[1..])
+        .and_then(|device| Ok((device, arguments.command.join()?)));
+    let job = started.as_ref().map(|it| it.1).unwrap_or_default();
     let display = Arc::new(Display::new(arguments.json, profile, job.is_first()));
-    let (status, errors) =
-        job.end(joined.and_then(|_| execute(arguments, job, device, &display)).err().as_ref());
+    let result = started.and_then(|(device, job)| execute(arguments, job, device, &display));
+    let (status, errors) = job.end(result.err().as_ref());
     errors.iter().for_each(|error| display.error(error));
     if status == 0 { display.finish() } else { status }
 }
 
-/// With `--gpus`, this may replace the process. The error has an exit status.
+fn usage(message: String) -> Error {
+    internal::error(ErrorKind::Usage, message)
+}
+
+/// With `--gpus`, this may replace the process.
 fn choose_device(
     command: &Command,
     program: &[OsString],
     words: &[OsString],
-) -> Result<DeviceName, (String, u8)> {
+) -> Result<DeviceName> {
     let Some((flags, placement)) = command.device_flags() else { return Ok(DeviceName::default()) };
-    let device = flags.device(placement).map_err(|message| (message, 2))?;
+    let device = flags.device(placement).map_err(usage)?;
     flags.gpus.map_or(Ok(()), |gpus| launch::start_ranks(gpus, device, program, words))?;
     Ok(device)
 }
@@ -84,7 +82,7 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
             }
             match info.partitioning {
                 Some(_) => display.info(&info),
-                None => display.statistics(&info, &graphmill::statistics(&context, &data)?),
+                None => display.statistics(&info, &internal::statistics(&context, &data)?),
             }
         }
         Command::Partition { data, parts, out, method, seed, .. } => {
@@ -120,12 +118,12 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
             }
             let model = || options.model.unwrap_or(graphmill::Model::Sage).to_string();
             let workload = flags.recipe.clone().unwrap_or_else(model);
-            display.benchmark(&workload, &graphmill::bench(&context, &data, &options, batches)?);
+            display.benchmark(&workload, &internal::bench(&context, &data, &options, batches)?);
         }
         Command::Doctor { folder, self_test } => {
-            display.findings(&graphmill::doctor(&context, folder.as_deref())?);
+            display.findings(&internal::doctor(&context, folder.as_deref())?);
             if self_test {
-                graphmill::self_test(&context, |finding| display.findings(&[finding]))?;
+                internal::self_test(&context, |finding| display.findings(&[finding]))?;
             }
         }
         Command::Completions { shell } => {

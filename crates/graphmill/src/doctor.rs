@@ -23,13 +23,15 @@ pub struct Finding {
 /// Looks at the processor, the GPUs, the memory, and how features in `folder` would be read from disk. By
 /// default that is the cache folder.
 pub fn doctor(context: &Context, folder: Option<&Path>) -> Result<Vec<Finding>> {
-    let cache = context.cache();
     let folder = match folder {
         Some(folder) => fs::read_dir(folder).map(|_| folder).cannot("open", folder)?,
-        None => context
-            .cache()
-            .and_then(|it| Ok(fs::create_dir_all(it).map(|()| it).cannot("create", it)?))?,
+        None => {
+            let cache = context.cache()?;
+            fs::create_dir_all(cache).cannot("create", cache)?;
+            cache
+        }
     };
+    let cache = context.cache();
     let spare = spare_memory(context.storage().memory, Footprint::NONE);
     let findings = [
         ("version", env!("CARGO_PKG_VERSION").into()),

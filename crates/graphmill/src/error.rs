@@ -44,8 +44,7 @@ impl Error {
     }
 
     /// What a process that fails of it exits with.
-    #[doc(hidden)]
-    pub fn exit_status(&self) -> u8 {
+    pub(crate) fn exit_status(&self) -> u8 {
         if self.kind == ErrorKind::Usage { 2 } else { 1 }
     }
 

@@ -1,6 +1,7 @@
 //! Mini-batch training of graph neural networks on very large graphs.
 //!
-//! Each command of the `graphmill` program is one function here.
+//! [`import()`], [`info()`], [`partition()`], [`train()`], [`evaluate()`] and [`predict()`] do what the commands of
+//! the `graphmill` program do.
 //!
 //! ```no_run
 //! use graphmill::{Context, Options, Output};
@@ -25,6 +26,7 @@ mod encoding;
 mod epochs;
 mod error;
 mod evaluate;
+mod export;
 mod fetch;
 #[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 mod gpu;
@@ -56,11 +58,9 @@ mod step;
 mod train;
 mod trainer;
 
-pub use bench::{Benchmark, bench};
 pub use choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
 pub use context::{Context, Event};
 pub use data::{import, import_tables};
-pub use doctor::{Finding, doctor};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::evaluate;
 pub use graphmill_features::{CachePolicy, FeaturesOn, GraphOn, Storage};
@@ -71,6 +71,4 @@ pub use options::Options;
 pub use partition::{PartInfo, PartitionMethod, PartitionOptions, Partitioning, partition};
 pub use predict::{PredictOptions, Prediction, predict};
 pub use results::{Epoch, Exchange, Outcome, Profile, Spread};
-pub use self_test::self_test;
-pub use statistics::{RelationStatistics, Statistics, statistics};
 pub use train::{Output, train};

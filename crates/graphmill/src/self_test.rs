@@ -5,9 +5,11 @@ use std::time::Instant;
 use crate::Model::{Gat, Gcn, Rgcn, Sage};
 use crate::Precision::{Bf16, F32, Tf32};
 use crate::Sampler::{Labor, Neighbor};
+use crate::bench::bench;
+use crate::doctor::Finding;
 use crate::{
-    Context, DeviceName, Error, ErrorKind, FeaturesOn, Finding, GraphOn, Model, Options, Output,
-    Precision, Result, Sampler, Storage, bench, gpu, train,
+    Context, DeviceName, Error, ErrorKind, FeaturesOn, GraphOn, Model, Options, Output, Precision,
+    Result, Sampler, Storage, gpu, train,
 };
 
 const DATA: &str = "demo";

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use graphmill::{Info, RelationStatistics, Statistics};
+use graphmill::Info;
+use graphmill::internal::{RelationStatistics, Statistics};
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
 

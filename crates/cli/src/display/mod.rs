@@ -8,7 +8,8 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use graphmill::{Benchmark, Epoch, Event, Exchange, Finding, Outcome, Profile};
+use graphmill::internal::{Benchmark, Finding};
+use graphmill::{Epoch, Event, Exchange, Outcome, Profile};
 use graphmill_dataset::Size;
 use indicatif::{HumanCount, ProgressBar, ProgressState, ProgressStyle};
 use serde_json::{Value, json};
@@ -116,7 +117,7 @@ impl Display {
     /// The exit status of a command that succeeded.
     pub fn finish(&self) -> u8 {
         let Some(error) = self.failure.get() else { return 0 };
-        self.note(&format!("error: cannot write to standard output: {error}"));
+        self.error(&format!("cannot write to standard output: {error}"));
         1
     }
 

@@ -1,7 +1,8 @@
 //! Stands in for the `gpu` module in a build without that feature.
 
+use crate::doctor::Finding;
 use crate::hardware::Family;
-use crate::{Context, DeviceName, Error, Finding, Result};
+use crate::{Context, DeviceName, Error, Result};
 
 const WAY_OUT: &str = "this graphmill was built without GPUs; install the Python package, or build \
                        with `cargo install --features gpu`";

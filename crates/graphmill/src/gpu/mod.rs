@@ -8,8 +8,9 @@ use graphmill_gpu::{
     Api, DeviceInfo, Kind, Nccl, Settings, Vendor, devices, find_cuda_compiler, find_device,
 };
 
+use crate::doctor::Finding;
 use crate::hardware::Family;
-use crate::{Context, DeviceName, Error, ErrorKind, Finding, Precision, Result};
+use crate::{Context, DeviceName, Error, ErrorKind, Precision, Result};
 
 #[doc(hidden)]
 impl From<graphmill_gpu::Error> for Error {
