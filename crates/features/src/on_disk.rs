@@ -18,6 +18,7 @@ pub type Foresight<'a, E> = &'a mut dyn FnMut(u64) -> Result<Option<Vec<Vec<u32>
 pub struct DiskFeatures {
     tables: Vec<Option<Table>>,
     cache: RowCache,
+    policy: CachePolicy,
     buffers: Pool,
     /// The steps that the cache has been told of and has not served yet.
     foreseen: Range<u64>,
@@ -30,18 +31,39 @@ impl DiskFeatures {
         let files =
             tables.iter().map(|it| it.as_ref().map(file_of).transpose()).collect::<Result<_>>()?;
         let cache = RowCache::new(files, cache_bytes, policy)?;
-        Ok(Self { tables, cache, buffers: Pool::default(), foreseen: 0..0, hits: Hits::default() })
+        let (buffers, hits) = Default::default();
+        Ok(Self { tables, cache, policy, buffers, foreseen: 0..0, hits })
+    }
+
+    /// Replaces the cache by an empty one of `bytes`.
+    pub fn resize_cache(&mut self, bytes: u64) -> Result<()> {
+        *self = Self::open(self.tables.clone(), bytes, self.policy)?;
+        Ok(())
+    }
+
+    /// Which rows the cache keeps.
+    pub fn policy(&self) -> CachePolicy {
+        self.policy
     }
 
     /// How the files are read, in words.
-    pub fn method(&self) -> Result<String> {
-        let first = self.tables.iter().flatten().next().map(file_of).transpose()?;
-        Ok(first.map(|file| file.method().to_string()).unwrap_or_default())
+    pub fn method(&self) -> String {
+        self.cache.files().next().map(|file| file.method().to_string()).unwrap_or_default()
     }
 
-    /// The memory that looking ahead takes beside the cache, for batches of `rows` rows.
-    pub fn window_bytes(&self, rows: u64) -> u64 {
-        self.cache.window_bytes(rows)
+    /// A size of cache that is sure to hold every row. Where types differ in width, a row is cut
+    /// into cells of which the last is padded.
+    pub fn ample_cache_bytes(&self) -> u64 {
+        let files = || self.cache.files();
+        let widest = files().map(RowFile::row_bytes).max().unwrap_or(0);
+        let is_uniform = files().all(|it| it.row_bytes() == widest);
+        RowCache::budget_for(files().map(RowFile::rows).sum(), widest, self.policy)
+            * if is_uniform { 1 } else { 2 }
+    }
+
+    /// The memory that looking ahead would take beside a cache of `bytes`, for batches of `rows` rows.
+    pub fn window_bytes(&self, bytes: u64, rows: u64) -> u64 {
+        self.cache.window_bytes_at(bytes, self.policy, rows)
     }
 
     /// Forgets the steps to come, since the next will be of another sequence.
@@ -79,7 +101,7 @@ impl DiskFeatures {
         Ok(rows)
     }
 
-    /// The rows of `nodes`, a list per type, for anything but a training step.
+    /// The rows of `nodes`, a list per type, for a batch that could not be foreseen.
     pub fn fetch(&mut self, nodes: &[&[u32]]) -> Result<Vec<Option<Buffer>>> {
         self.read(nodes, Access::Passing)
     }

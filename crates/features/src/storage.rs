@@ -86,22 +86,21 @@ impl Storage {
             .or(graph.map(|it| format!("--graph-on {it}")))
             .or(caches.iter().find(|it| it.1.is_some()).map(|it| it.0.into()))
     }
+}
 
-    /// The policy of the cache in front of `dataset`'s features on disk; or why it cannot be followed.
-    #[doc(hidden)]
-    pub fn policy_for(&self, dataset: &Dataset) -> Result<CachePolicy, String> {
-        let asker = match dataset.part().is_some_and(|it| it.count > 1) {
-            true => Some("other ranks"),
-            false => self.gpu_cache_size.filter(|&it| it > 0).map(|_| "the GPU's cache"),
-        };
-        match (self.cache_policy, asker) {
-            (Some(CachePolicy::Lookahead), Some(asker)) => Err(format!(
-                "--cache-policy lookahead cannot foresee what {asker} will ask for; choose another"
-            )),
-            (Some(policy), _) => Ok(policy),
-            (None, Some(_)) => Ok(CachePolicy::S3Fifo),
-            (None, None) => Ok(CachePolicy::Lookahead),
-        }
+/// The policy of the cache in front of `dataset`'s features on disk; or why `storage` cannot be followed.
+pub fn choose_policy(storage: &Storage, dataset: &Dataset) -> Result<CachePolicy, String> {
+    let asker = match dataset.part().is_some_and(|it| it.count > 1) {
+        true => Some("other ranks"),
+        false => storage.gpu_cache_size.filter(|&it| it > 0).map(|_| "the GPU's cache"),
+    };
+    match (storage.cache_policy, asker) {
+        (Some(CachePolicy::Lookahead), Some(asker)) => Err(format!(
+            "--cache-policy lookahead cannot foresee what {asker} will ask for; choose another"
+        )),
+        (Some(policy), _) => Ok(policy),
+        (None, Some(_)) => Ok(CachePolicy::S3Fifo),
+        (None, None) => Ok(CachePolicy::Lookahead),
     }
 }
 

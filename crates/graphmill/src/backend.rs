@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use graphmill_dataset::Table;
 use graphmill_features::Hits;
 use graphmill_kernels::{Block, Cpu, Device};
 
 use crate::Result;
 use crate::batches::Request;
-use crate::inputs::Loaded;
+use crate::inputs::{Indexed, Loaded};
 use crate::setup::Setup;
 
 /// Reads on the host the rows of some nodes: a table, and where each is in it.
-pub(crate) type HostRows<'a> = &'a mut dyn FnMut(&[u32]) -> Result<(Table, Vec<u32>)>;
+pub(crate) type HostRows<'a> = &'a mut dyn FnMut(&[u32]) -> Result<Indexed>;
 
 /// What one run keeps in a device's own memory, or has that device read from the host's.
 pub(crate) trait Resident<D: Device>: Send + Sync {

@@ -7,12 +7,12 @@ use graphmill_kernels::Device;
 use crate::backend::Backend;
 use crate::evaluate::Evaluation;
 use crate::report::{Breakdown, Report};
-use crate::results::{hit_rate, peak_gib, timed};
+use crate::results::{peak_gib, timed};
 use crate::run::{Best, Progress, RunFolder};
 use crate::saver::Saver;
 use crate::setup::Setup;
 use crate::trainer::Trainer;
-use crate::{CachePolicy, Epoch, Error, ErrorKind, Eval, Event, Outcome, Profile, Result};
+use crate::{Epoch, Error, ErrorKind, Eval, Event, Outcome, Profile, Result};
 
 pub(crate) struct Training<'a, D: Device> {
     trainer: Trainer<'a, D>,
@@ -112,7 +112,7 @@ impl<'a, D: Device> Training<'a, D> {
             if saver.is_due(context.ranks(), done, settings.checkpoint_every) && done < end {
                 saver.save(trainer, progress)?;
             }
-            let (loss, hit_rate) = (Some(progress.mean_loss()), hit_rate(hits));
+            let (loss, hit_rate) = (Some(progress.mean_loss()), hits.rate());
             context.report(Event::Progress {
                 stage: &stage,
                 done: done - first,
@@ -190,7 +190,8 @@ impl<'a, D: Device> Training<'a, D> {
         let train = setup.problem.context.compute(|| progress.scorer.score());
         saver.count_time(progress);
         let (loss, seconds) = (progress.mean_loss(), progress.position.seconds);
-        let ([train_hit_rate, valid_hit_rate], profile) = (hits.map(hit_rate), Profile::default());
+        let ([train_hit_rate, valid_hit_rate], profile) =
+            (hits.map(Hits::rate), Profile::default());
         let exchange = setup
             .problem
             .context
@@ -228,8 +229,7 @@ impl<'a, D: Device> Training<'a, D> {
             folder.publish(&self.trainer, &self.progress)?;
         }
         // Exact inference wants the memory of the optimiser, of the batches and of the cache.
-        problem.inputs.set_cache(0, CachePolicy::Lru, u64::MAX)?;
-        problem.inputs.remote().iter_mut().for_each(|it| it.drop_cache());
+        problem.inputs.drop_caches()?;
         let Trainer { mut model, .. } = { self.trainer };
         if let Some(best) = position.best {
             problem.context.note(format!("the best model is that of epoch {}", best.epoch));

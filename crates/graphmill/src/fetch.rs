@@ -16,23 +16,13 @@ pub(crate) fn fetch<D: Device>(
     step: Option<(u64, Foresight<'_, Error>)>,
 ) -> Result<Vec<Option<Loaded<D>>>> {
     let Problem { context, dataset, device, inputs, .. } = problem;
-    let (parts, types) = (context.ranks().parts_ahead(dataset), 0..block.nodes.len());
+    let parts = context.ranks().parts_ahead(dataset);
     if let Some(resident) = resident.filter(|it| it.has_features()) {
-        let number = step.map(|it| it.0);
-        let fetch = |node_type: usize| {
-            let mut read = |nodes: &[u32]| {
-                let lists: Vec<_> =
-                    types.clone().map(|it| if it == node_type { nodes } else { &[] }).collect();
-                let mut unforeseen = |_| Ok(None);
-                let step = number.map(|it| (it, &mut unforeseen as _));
-                Ok(inputs
-                    .fetch(parts, &lists, step)?
-                    .swap_remove(node_type)
-                    .expect("it has features"))
-            };
-            resident.fetch(node_type, &block.nodes[node_type], &mut read).transpose()
+        let fetch = |(node_type, nodes)| {
+            let mut read = |missing: &[u32]| inputs.fetch_type(parts, node_type, missing);
+            resident.fetch(node_type, nodes, &mut read).transpose()
         };
-        return types.clone().map(fetch).collect();
+        return block.nodes.iter().enumerate().map(fetch).collect();
     }
     let nodes =
         block.nodes.iter().map(|it| device.read_index(it)).collect::<Result<Vec<_>, _>>()?;

@@ -5,15 +5,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use graphmill_cluster::Owners;
 use graphmill_dataset::{Buffer, Dataset, Scaling, Table};
 use graphmill_features::{
-    Copied, DiskFeatures, Footprint, Foresight, Hits, Place, RemoteFeatures, RowCache, Scaled,
-    Spare, make_sparse_if_worthwhile, spare_memory,
+    Copied, DiskFeatures, Footprint, Foresight, Hits, Place, RemoteFeatures, Scaled, Spare,
+    choose_policy, make_sparse_if_worthwhile, spare_memory,
 };
 use graphmill_kernels::Device;
 use graphmill_models::{NodeSpec, RelationSpec, Schema};
 
 use crate::encoding::{Encoding, derive_tables, stored_tables};
 use crate::settings::Settings;
-use crate::{CachePolicy, Context, Error, Featureless, Result};
+use crate::{Context, Error, Featureless, Result};
 
 /// A table on the host, and the row in it of each of some nodes.
 pub(crate) type Indexed = (Table, Vec<u32>);
@@ -35,7 +35,6 @@ pub(crate) fn place<'a>(
     let footprint = Footprint::of(dataset, derives, ranks.on_machine());
     let (on_disk, parts) =
         (footprint.is_on_disk(storage).map_err(Error::usage)?, ranks.parts(dataset));
-    storage.policy_for(dataset).map_err(Error::usage)?;
     let has_features = dataset.node_types().iter().any(|it| it.features.is_some());
     if storage.remote_cache_size.is_some() && !(parts.is_some() && has_features) {
         return Err(Error::usage(
@@ -45,10 +44,18 @@ pub(crate) fn place<'a>(
     Ok(Place { on_disk, parts })
 }
 
-struct Disk {
-    features: DiskFeatures,
+pub(crate) struct Disk {
+    pub features: DiskFeatures,
     /// The memory that is left beside the cache, however little of that is filled yet.
     beside_cache: u64,
+}
+
+impl Disk {
+    /// Replaces the cache by an empty one of `bytes`.
+    pub fn set_cache(&mut self, bytes: u64, beside_cache: u64) -> Result {
+        self.beside_cache = beside_cache;
+        Ok(self.features.resize_cache(bytes)?)
+    }
 }
 
 /// The feature rows of each node type that has any, and the schema that goes with them.
@@ -73,6 +80,7 @@ impl Inputs {
         (target, classes): (usize, usize),
         place: Place<'_>,
     ) -> Result<Self> {
+        let policy = choose_policy(context.storage(), dataset).map_err(Error::usage)?;
         let mut tables = stored_tables(dataset, encodings)?;
         derive_tables(context, dataset, encodings, &mut tables, place)?;
         let mut node_types = Vec::new();
@@ -103,26 +111,15 @@ impl Inputs {
                 destination: it.destination,
             })
             .collect();
-        let (schema, mapped) = (
-            Schema { node_types, relations, target, classes },
-            Footprint {
-                features: 0,
-                ..Footprint::of(dataset, false, context.ranks().on_machine())
-            },
-        );
+        let schema = Schema { node_types, relations, target, classes };
+        let mapped = Footprint::of(dataset, false, context.ranks().on_machine());
         let mut inputs = Self { types: tables, disk: None, remote: None, mapped, schema };
+        inputs.mapped.features = if place.on_disk { 0 } else { inputs.bytes() };
         inputs.remote = place.parts.map(|_| RemoteFeatures::new(inputs.tables()).into());
-        match place.on_disk {
-            true => {
-                inputs.disk = Some(
-                    Disk {
-                        features: DiskFeatures::open(inputs.tables(), 0, CachePolicy::Lru)?,
-                        beside_cache: u64::MAX,
-                    }
-                    .into(),
-                )
-            }
-            false => inputs.mapped.features = inputs.bytes(),
+        if place.on_disk {
+            // The cache gets its size once it is known what training leaves.
+            let features = DiskFeatures::open(inputs.tables(), 0, policy)?;
+            inputs.disk = Some(Disk { features, beside_cache: u64::MAX }.into());
         }
         Ok(inputs)
     }
@@ -155,7 +152,7 @@ impl Inputs {
         self.disk.is_some()
     }
 
-    fn disk(&self) -> Option<MutexGuard<'_, Disk>> {
+    pub fn disk(&self) -> Option<MutexGuard<'_, Disk>> {
         self.disk.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -172,27 +169,10 @@ impl Inputs {
         }
     }
 
-    /// A size of cache that is sure to hold every row. Where types differ in width, a row is cut
-    /// into cells of which the last is padded.
-    pub fn cached_bytes(&self, policy: CachePolicy) -> u64 {
-        let tables = || self.types.iter().flatten().map(|it| &it.table);
-        let (rows, widest) =
-            (tables().map(|it| it.rows() as u64).sum(), tables().map(Table::row_bytes).max());
-        let is_uniform = tables().all(|it| Some(it.row_bytes()) == widest);
-        RowCache::budget_for(rows, widest.unwrap_or(0), policy) * if is_uniform { 1 } else { 2 }
-    }
-
-    /// What a cache of `bytes` takes beyond those, with batches of `rows` rows.
-    pub fn window_bytes(&self, bytes: u64, policy: CachePolicy, rows: u64) -> Result<u64> {
-        let features = self.is_on_disk().then(|| DiskFeatures::open(self.tables(), bytes, policy));
-        Ok(features.transpose()?.map_or(0, |it| it.window_bytes(rows)))
-    }
-
-    /// Replaces the cache of features on disk, and says how they are read.
-    pub fn set_cache(&self, bytes: u64, policy: CachePolicy, beside_cache: u64) -> Result<String> {
-        let Some(mut disk) = self.disk() else { return Ok(String::new()) };
-        *disk = Disk { features: DiskFeatures::open(self.tables(), bytes, policy)?, beside_cache };
-        Ok(disk.features.method()?)
+    /// Frees the caches of rows from disk and from other ranks.
+    pub fn drop_caches(&self) -> Result {
+        self.remote().iter_mut().for_each(|it| it.drop_cache());
+        self.disk().map_or(Ok(()), |mut it| it.set_cache(0, u64::MAX))
     }
 
     /// Frees the buffers of earlier batches.
@@ -213,12 +193,7 @@ impl Inputs {
 
     /// A table with the rows of `nodes`, and where each is in it. A mapped table lends itself, so
     /// no row is copied before a kernel reads it.
-    fn table(
-        &self,
-        node_type: usize,
-        nodes: &[u32],
-        read: Option<Copied>,
-    ) -> Option<(Table, Vec<u32>)> {
+    fn table(&self, node_type: usize, nodes: &[u32], read: Option<Copied>) -> Option<Indexed> {
         let whole = &self.types[node_type].as_ref()?.table;
         let Some((rows, index)) = read else { return Some((whole.clone(), nodes.to_vec())) };
         let table = Table::from_buffer(rows, whole.dtype(), whole.width());
@@ -228,16 +203,25 @@ impl Inputs {
     }
 
     /// The `rows` of this rank's table of one type, which has features.
-    pub fn fetch_one(&self, node_type: usize, rows: &[u32]) -> Result<(Table, Vec<u32>)> {
-        let lists: Vec<_> =
-            (0..self.types.len()).map(|it| if it == node_type { rows } else { &[] }).collect();
-        let read = self.disk().map(|mut it| it.features.fetch(&lists)).transpose()?;
-        let read = read.and_then(|it| in_order(it, &lists).swap_remove(node_type));
-        Ok(self.table(node_type, rows, read).expect("it has features"))
+    pub fn fetch_one(&self, node_type: usize, rows: &[u32]) -> Result<Indexed> {
+        self.fetch_type(None, node_type, rows)
+    }
+
+    /// As [`fetch`](Self::fetch), for one type that has features.
+    pub fn fetch_type(
+        &self,
+        parts: Option<Owners<'_>>,
+        node_type: usize,
+        nodes: &[u32],
+    ) -> Result<Indexed> {
+        let mut lists = vec![&[][..]; self.types.len()];
+        lists[node_type] = nodes;
+        Ok(self.fetch(parts, &lists, None)?.swap_remove(node_type).expect("it has features"))
     }
 
     /// The features of `nodes`, a list per node type: a table for each type that has any, and where
-    /// each node is in it. A batch of training comes with its step.
+    /// each node is in it. A batch of training comes with its step. Without `parts`, the lists name
+    /// rows of this rank's own tables.
     pub fn fetch(
         &self,
         parts: Option<Owners<'_>>,
@@ -246,10 +230,9 @@ impl Inputs {
     ) -> Result<Vec<Option<Indexed>>> {
         let mut disk = self.disk();
         let disk = disk.as_mut().map(|it| &mut it.features);
-        let mut read = match (self.remote().zip(parts), disk, step) {
-            (Some((mut remote, owners)), disk, step) => {
-                remote.fetch(owners, lists, disk, step.map(|it| it.0))?
-            }
+        let remote = parts.and_then(|owners| Some((self.remote()?, owners)));
+        let mut read = match (remote, disk, step) {
+            (Some((mut remote, owners)), disk, _) => remote.fetch(owners, lists, disk)?,
             (None, Some(disk), Some((step, foresee))) => {
                 in_order(disk.fetch_step(step, lists, foresee)?, lists)
             }

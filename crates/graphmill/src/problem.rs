@@ -63,12 +63,15 @@ impl<'a, D: Device> Problem<'a, D> {
         Ok(Model::zeroed_share(self.device, self.spec.clone(), held)?)
     }
 
+    /// The size of each type's features in the whole graph.
+    pub fn table_sizes(&self) -> impl Iterator<Item = u64> {
+        let types = self.graph.node_counts.iter().enumerate();
+        types.map(|(it, &count)| u64::from(count) * self.inputs.row_bytes(it).unwrap_or(0) as u64)
+    }
+
     /// The size of the features that other ranks hold.
     pub fn remote_bytes(&self) -> u64 {
-        let types = self.graph.node_counts.iter().enumerate();
-        let bytes = types
-            .filter_map(|(it, &count)| Some(u64::from(count) * self.inputs.row_bytes(it)? as u64));
-        bytes.sum::<u64>() - self.inputs.bytes()
+        self.table_sizes().sum::<u64>() - self.inputs.bytes()
     }
 
     /// The edges into each of `nodes` of the labelled type, over all relations.

@@ -9,7 +9,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::options::as_typed;
-use crate::results::hit_rate;
 use crate::{Error, ErrorKind, Exchange, Result};
 
 /// Every method that involves other ranks is called by all of them, in the same order.
@@ -175,10 +174,7 @@ impl Ranks {
             sent_bytes: count(sent),
             // What batches waited for only counts as far as the model waited for them.
             wait_seconds: self.total(own + ahead.min(waited)) / self.size() as f64,
-            remote_hit_rate: hit_rate(Hits {
-                hits: count(remote.hits),
-                misses: count(remote.misses),
-            }),
+            remote_hit_rate: Hits { hits: count(remote.hits), misses: count(remote.misses) }.rate(),
         })
     }
 }

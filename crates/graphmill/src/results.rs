@@ -165,8 +165,8 @@ pub(crate) fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
     result
 }
 
-pub(crate) fn hit_rate(Hits { hits, misses }: Hits) -> Option<f64> {
-    (hits + misses > 0).then(|| hits as f64 / (hits + misses) as f64)
+pub(crate) fn hit_rate(hits: Hits) -> Option<f64> {
+    hits.rate()
 }
 
 pub(crate) fn peak_gib() -> Option<f64> {

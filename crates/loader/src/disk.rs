@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use graphmill_dataset::{Dataset, Table};
 use graphmill_features::{
-    CachePolicy, DiskFeatures, Footprint, Foresight, Hits, Storage, spare_memory,
+    CachePolicy, DiskFeatures, Footprint, Foresight, Hits, Storage, choose_policy, spare_memory,
 };
 
 use crate::{Batch, Column, Error, Job, Result, RowsOf};
@@ -29,7 +29,7 @@ impl HitCount {
 
     pub fn rate(&self) -> Option<f64> {
         let [hits, misses] = self.0.each_ref().map(|count| count.load(Relaxed));
-        (hits + misses > 0).then(|| hits as f64 / (hits + misses) as f64)
+        Hits { hits, misses }.rate()
     }
 }
 
@@ -61,7 +61,7 @@ impl DiskStage {
         };
         let cache = (
             storage.cpu_cache_size.unwrap_or_else(share),
-            storage.policy_for(dataset).map_err(as_keywords)?,
+            choose_policy(storage, dataset).map_err(as_keywords)?,
         );
         let tables = dataset.node_types().iter().map(|it| it.features.clone()).collect();
         Ok(Some(Self { tables, cache, idle: Mutex::default(), hits: HitCount::default() }))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use graphmill_cluster::{Owners, RemoteSampler, facts_of};
 use graphmill_dataset::Dataset;
 use graphmill_features::{Demand, RemoteFeatures};
-use graphmill_sample::{BlockBuilder, Draw, Key, Purpose, copy_rows};
+use graphmill_sample::{BlockBuilder, Key, Purpose, copy_rows};
 use rayon::ThreadPool;
 
 use crate::disk::{DiskStage, HitCount, Lease};
@@ -74,16 +74,14 @@ impl Loader {
     fn fill_cache(&self, seat: &Seat, features: &mut RemoteFeatures, bytes: u64) -> Result<()> {
         let (graph, sampler) = (self.part()?.graph(), self.remote_sampler(seat)?);
         let mut builder = BlockBuilder::new(&graph, &sampler, false);
-        let mut demand = Demand::new(sampler.owners, &graph.node_counts);
         let mut order = self.order([0, 0]);
         // Without shuffling, the first batches would say little about the later ones.
         Key::new(Purpose::Foresee, u64::MAX).shuffle(&mut order);
-        for batch in 0..Demand::BATCHES {
+        let demand = Demand::of_trials(sampler.owners, &graph.node_counts, |batch, draw| {
             let seeds = self.own_seeds(sampler.owners, &order, batch as usize % self.steps());
-            let draw = Draw { key: Key::new(Purpose::Foresee, batch), step: 0 };
             let blocks = builder.sample(self.seed_type, &seeds, &self.fanouts, draw);
-            demand.add(&blocks.map_err(|error| self.topology.explain(error))?[0].nodes);
-        }
+            blocks.map(|mut it| it.swap_remove(0).nodes).map_err(|it| self.topology.explain(it))
+        })?;
         Ok(features.fill_cache(&demand, bytes, self.disk.is_some()).map(drop)?)
     }
 
@@ -113,7 +111,7 @@ impl Loader {
             let batch = threads.install(|| -> Result<_> {
                 let mut batch = self.batch(&mut builder, (&seeds, &[]), key, step, columns)?;
                 if let Some(fetcher) = &mut fetcher {
-                    fetcher.fill(step as u64, &mut batch, columns)?;
+                    fetcher.fill(&mut batch, columns)?;
                 }
                 Ok(batch)
             })?;
@@ -139,11 +137,11 @@ impl<'a> Fetcher<'a> {
         Ok(Self { loader, owners, features: remote.features.twin(), hits: &remote.hits, disk })
     }
 
-    fn fill(&mut self, step: u64, batch: &mut Batch, columns: &[Column]) -> Result<()> {
+    fn fill(&mut self, batch: &mut Batch, columns: &[Column]) -> Result<()> {
         let nodes = batch.input_nodes();
         let nodes: Vec<_> = nodes.iter().map(Vec::as_slice).collect();
         let disk = self.disk.as_mut().map(Lease::features);
-        let fetched = self.features.fetch(self.owners, &nodes, disk, Some(step))?;
+        let fetched = self.features.fetch(self.owners, &nodes, disk)?;
         for (column, out) in columns.iter().zip(&mut batch.columns) {
             if let RowsOf::Features(node_type) = column.rows_of
                 && let Some((rows, places)) = &fetched[node_type]

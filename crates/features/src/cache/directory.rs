@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::cells::Cells;
 use super::classic::{Classic, Clock, Lru, Sieve};
-use super::lookahead::Lookahead;
+use super::lookahead::{Horizon, Lookahead};
 use super::s3_fifo::S3Fifo;
 use super::{Access, CachePolicy, Hits, Key, NONE, Slot};
 
@@ -57,24 +57,27 @@ impl Directory {
         cells.min(cells_for_all(shapes)).min(Slot::MAX.into()) as usize
     }
 
+    /// `None` if the policy does not look ahead. With room for no row or for all, none does.
+    pub(super) fn horizon(shapes: &[Shape], cells: usize, policy: CachePolicy) -> Option<Horizon> {
+        let (rows, all) = (shapes.iter().map(|it| it.rows).sum(), cells_for_all(shapes));
+        (policy == CachePolicy::Lookahead && (1..all).contains(&(cells as u64)))
+            .then(|| Horizon::new(cells, rows, cells as f64 / all as f64))
+    }
+
     pub(super) fn of_shapes(shapes: &[Shape], cells: usize, policy: CachePolicy) -> Self {
         let (mut types, mut rows) = (Vec::new(), 0);
         for shape in shapes {
             types.push((rows, shape.size));
             rows += shape.rows;
         }
-        let all = cells_for_all(shapes);
-        let policy = match policy {
-            CachePolicy::Lookahead if (1..all).contains(&(cells as u64)) => {
-                Policy::Lookahead(Box::new(Lookahead::new(cells, rows, cells as f64 / all as f64)))
-            }
-            // With room for no row or for all, there is nothing to look ahead for.
-            CachePolicy::Lookahead | CachePolicy::Clock => {
-                Policy::Classic(Box::new(Clock::new(cells)))
-            }
-            CachePolicy::Sieve => Policy::Classic(Box::new(Sieve::new(cells))),
-            CachePolicy::S3Fifo => Policy::Classic(Box::new(S3Fifo::new(cells))),
-            CachePolicy::Lru => Policy::Classic(Box::new(Lru::new(cells))),
+        let policy = match Self::horizon(shapes, cells, policy) {
+            Some(horizon) => Policy::Lookahead(Box::new(Lookahead::new(cells, horizon))),
+            None => Policy::Classic(match policy {
+                CachePolicy::Lookahead | CachePolicy::Clock => Box::new(Clock::new(cells)),
+                CachePolicy::Sieve => Box::new(Sieve::new(cells)),
+                CachePolicy::S3Fifo => Box::new(S3Fifo::new(cells)),
+                CachePolicy::Lru => Box::new(Lru::new(cells)),
+            }),
         };
         Self { types, cells: Cells::new(cells), policy }
     }
@@ -87,10 +90,10 @@ impl Directory {
         }
     }
 
-    /// See [`RowCache::window_bytes`](super::RowCache::window_bytes).
+    /// The most memory that the window takes, for batches of `batch_rows`.
     pub fn window_bytes(&self, batch_rows: u64) -> u64 {
         match &self.policy {
-            Policy::Lookahead(lookahead) => lookahead.window_bytes(batch_rows),
+            Policy::Lookahead(lookahead) => lookahead.horizon.window_bytes(batch_rows),
             Policy::Classic(_) => 0,
         }
     }

@@ -42,9 +42,9 @@ impl Future {
         Self { marks: Zeroed::new(marks), batches, waiting, now: 0, uses: 0 }
     }
 
-    /// The most memory that is held while batches of `rows` in all are announced.
-    pub fn bytes(&self, rows: u64) -> u64 {
-        (size_of_val(&self.marks[..]) as u64).saturating_add(rows.saturating_mul(4))
+    /// The most memory that is held, with so many `marks`, while batches of `rows` in all are announced.
+    pub fn bytes(marks: u64, rows: u64) -> u64 {
+        (marks * size_of::<Mark>() as u64).saturating_add(rows.saturating_mul(4))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -18,6 +18,29 @@ const MAX_MARKS_PER_CELL: u64 = 128;
 /// The stack of the rows whose rank may have worsened.
 const UNRANKED: usize = RANKS;
 
+/// How far a cache of some size looks ahead.
+#[derive(Clone, Copy)]
+pub(super) struct Horizon {
+    marks: u64,
+    rows: u64,
+}
+
+impl Horizon {
+    /// For `cells` that hold `share` of all `rows`.
+    pub fn new(cells: usize, rows: u64, share: f64) -> Self {
+        let marks = rows.min(cells as u64 * MAX_MARKS_PER_CELL).min(u32::MAX.into());
+        Self { marks, rows: (HORIZON * share.sqrt() / (1.0 - share) * marks as f64) as u64 }
+    }
+
+    fn window(self, batch_rows: u64) -> u64 {
+        self.rows.div_ceil(batch_rows.max(1)).clamp(MIN_WINDOW as u64, MAX_WINDOW as u64)
+    }
+
+    pub fn window_bytes(self, batch_rows: u64) -> u64 {
+        Future::bytes(self.marks, batch_rows.saturating_mul(self.window(batch_rows)))
+    }
+}
+
 pub(super) struct Lookahead {
     future: Future,
     tops: [Slot; RANKS + 1],
@@ -25,7 +48,7 @@ pub(super) struct Lookahead {
     below_and_mark: Zeroed<[u32; 2]>,
     /// No stack of a higher rank holds a row.
     worst: usize,
-    horizon_rows: u64,
+    pub horizon: Horizon,
     announced_rows: u64,
     announced_batches: u64,
 }
@@ -33,15 +56,13 @@ pub(super) struct Lookahead {
 impl Lookahead {
     pub const BYTES_PER_CELL: usize = size_of::<[u32; 2]>();
 
-    /// For `cells` that hold `share` of all `rows`.
-    pub fn new(cells: usize, rows: u64, share: f64) -> Self {
-        let marks = rows.min(cells as u64 * MAX_MARKS_PER_CELL).min(u32::MAX.into());
+    pub fn new(cells: usize, horizon: Horizon) -> Self {
         Self {
-            future: Future::new(marks as usize),
+            future: Future::new(horizon.marks as usize),
             tops: [NONE; RANKS + 1],
             below_and_mark: Zeroed::new(cells + 1),
             worst: 0,
-            horizon_rows: (HORIZON * share.sqrt() / (1.0 - share) * marks as f64) as u64,
+            horizon,
             announced_rows: 0,
             announced_batches: 0,
         }
@@ -49,16 +70,7 @@ impl Lookahead {
 
     pub fn window(&self) -> usize {
         let batch_rows = self.announced_rows.checked_div(self.announced_batches);
-        batch_rows.map_or(FIRST_WINDOW, |rows| self.window_for(rows))
-    }
-
-    fn window_for(&self, batch_rows: u64) -> usize {
-        self.horizon_rows.div_ceil(batch_rows.max(1)).clamp(MIN_WINDOW as u64, MAX_WINDOW as u64)
-            as usize
-    }
-
-    pub fn window_bytes(&self, batch_rows: u64) -> u64 {
-        self.future.bytes(batch_rows.saturating_mul(self.window_for(batch_rows) as u64))
+        batch_rows.map_or(FIRST_WINDOW, |rows| self.horizon.window(rows) as usize)
     }
 
     pub fn mark_of(&self, key: Key) -> u32 {

@@ -51,6 +51,14 @@ pub struct Hits {
     pub misses: u64,
 }
 
+impl Hits {
+    /// The share that came from the cache, unless no row was asked for.
+    pub fn rate(self) -> Option<f64> {
+        let all = self.hits + self.misses;
+        (all > 0).then(|| self.hits as f64 / all as f64)
+    }
+}
+
 impl AddAssign for Hits {
     fn add_assign(&mut self, other: Self) {
         self.hits += other.hits;

@@ -28,24 +28,21 @@ impl RowCache {
     /// `files` has an entry per node type; `None` if that type is not read through here. The rows
     /// of all types and their bookkeeping take at most `budget` bytes, touched as they fill.
     pub fn new(files: Vec<Option<RowFile>>, budget: u64, policy: CachePolicy) -> Result<Self> {
-        let bookkeeping = Directory::bytes_per_cell(policy);
-        let cell_bytes = cheapest_cell(&files, bookkeeping);
-        let shape = |file: &RowFile| Shape {
-            rows: file.rows().min(1 << u32::BITS),
-            size: file.row_bytes().div_ceil(cell_bytes),
-        };
-        let shapes = files.iter().map(|file| file.as_ref().map(shape).unwrap_or_default());
-        let shapes: Vec<_> = shapes.collect();
-        let cells = Directory::useful_cells(&shapes, budget / (cell_bytes + bookkeeping) as u64);
+        let Division { cell_bytes, shapes, cells } = Division::new(&files, budget, policy);
         let memory = match files.iter().flatten().next() {
             Some(file) if cells > 0 => {
-                let memory = reserve(cells * cell_bytes, cells * bookkeeping);
+                let memory = reserve(cells * cell_bytes, cells * Directory::bytes_per_cell(policy));
                 Some(memory.cannot("cache", file.path())?)
             }
             _ => None,
         };
         let directory = Directory::of_shapes(&shapes, cells, policy);
         Ok(Self { files, directory, cell_bytes, memory })
+    }
+
+    /// Those of the types that have one.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &RowFile> {
+        self.files.iter().flatten()
     }
 
     /// The budget that holds `rows` rows of `row_bytes`, where no type has another width.
@@ -63,6 +60,12 @@ impl RowCache {
     /// The most memory that the window takes beside the budget, for batches of `batch_rows`.
     pub fn window_bytes(&self, batch_rows: u64) -> u64 {
         self.directory.window_bytes(batch_rows)
+    }
+
+    /// The same, were the cache made with `budget` and `policy`.
+    pub(crate) fn window_bytes_at(&self, budget: u64, policy: CachePolicy, batch_rows: u64) -> u64 {
+        let Division { shapes, cells, .. } = Division::new(&self.files, budget, policy);
+        Directory::horizon(&shapes, cells, policy).map_or(0, |it| it.window_bytes(batch_rows))
     }
 
     /// Announces the next training batch not yet announced: its nodes per type, in any order.
@@ -129,6 +132,28 @@ impl RowCache {
                 part.copy_from_slice(&memory[cell * self.cell_bytes..][..part.len()]);
             }
         });
+    }
+}
+
+/// How a budget is cut into cells.
+struct Division {
+    cell_bytes: usize,
+    shapes: Vec<Shape>,
+    cells: usize,
+}
+
+impl Division {
+    fn new(files: &[Option<RowFile>], budget: u64, policy: CachePolicy) -> Self {
+        let bookkeeping = Directory::bytes_per_cell(policy);
+        let cell_bytes = cheapest_cell(files, bookkeeping);
+        let shape = |file: &RowFile| Shape {
+            rows: file.rows().min(1 << u32::BITS),
+            size: file.row_bytes().div_ceil(cell_bytes),
+        };
+        let shapes = files.iter().map(|file| file.as_ref().map(shape).unwrap_or_default());
+        let shapes: Vec<_> = shapes.collect();
+        let cells = Directory::useful_cells(&shapes, budget / (cell_bytes + bookkeeping) as u64);
+        Self { cell_bytes, shapes, cells }
     }
 }
 

@@ -79,11 +79,6 @@ impl Method {
         self.obstacle.is_none()
     }
 
-    /// Whether reads bypass the page cache.
-    pub fn is_direct(&self) -> bool {
-        self.block.is_some()
-    }
-
     /// Reads start and end at multiples of this.
     pub fn block_bytes(&self) -> usize {
         self.block.unwrap_or(1)

@@ -35,15 +35,14 @@ fn in_words(placement: Placement) -> &'static str {
     }
 }
 
-/// The size of each type's features in the whole graph.
-fn table_sizes<'a>(problem: &'a Problem<'_, Gpu>) -> impl Iterator<Item = u64> + 'a {
-    let types = problem.graph.node_counts.iter().enumerate();
-    types.map(|(it, &count)| u64::from(count) * problem.inputs.row_bytes(it).unwrap_or(0) as u64)
-}
-
 /// What the cache of features may take. Twice their size leaves ample room for its directory.
 fn cache_bytes(problem: &Problem<'_, Gpu>) -> u64 {
-    problem.context.storage().gpu_cache_size.unwrap_or(0).min(2 * table_sizes(problem).sum::<u64>())
+    problem
+        .context
+        .storage()
+        .gpu_cache_size
+        .unwrap_or(0)
+        .min(2 * problem.table_sizes().sum::<u64>())
 }
 
 /// The places of the graph and of the features. Of what is left to choose, the graph goes to the
@@ -136,7 +135,7 @@ impl Backend for Gpu {
                 "--gpu-cache-size has no effect: the data set has no features",
             ));
         }
-        let sizes: Vec<_> = table_sizes(problem).map(u128::from).collect();
+        let sizes: Vec<_> = problem.table_sizes().map(u128::from).collect();
         let place = |(node_type, table): (usize, Option<Table>)| {
             // Each type's share of the cache is its share of the features.
             let share = (u128::from(cache_bytes) * sizes[node_type])

@@ -1,0 +1,77 @@
+//! Finding out which of the other ranks' rows are worth keeping, by sampling trial batches.
+
+use graphmill_cluster::Owners;
+use graphmill_sample::{Draw, Key, Purpose};
+
+/// A cached node is also in a list, and in a set of bits.
+const BOOKKEEPING_BYTES: usize = 8;
+
+/// How often some batches held each node of the other ranks.
+pub struct Demand<'a> {
+    pub(crate) owners: Owners<'a>,
+    counts: Vec<Vec<u8>>,
+}
+
+impl<'a> Demand<'a> {
+    /// The batches that are worth sampling: the hit rate hardly grows beyond them.
+    pub const BATCHES: u64 = 32;
+
+    /// `sample` gives the input nodes, a list per type, of each of [`BATCHES`](Self::BATCHES)
+    /// batches under a draw that training never makes.
+    pub fn of_trials<E>(
+        owners: Owners<'a>,
+        node_counts: &[u32],
+        mut sample: impl FnMut(u64, Draw) -> Result<Vec<Vec<u32>>, E>,
+    ) -> Result<Self, E> {
+        let counts = node_counts.iter().map(|&it| vec![0; it as usize]).collect();
+        let mut demand = Self { owners, counts };
+        for batch in 0..Self::BATCHES {
+            demand.add(&sample(batch, Draw { key: Key::new(Purpose::Foresee, batch), step: 0 })?);
+        }
+        Ok(demand)
+    }
+
+    /// The nodes of a type in the whole graph.
+    pub(crate) fn node_count(&self, node_type: usize) -> u32 {
+        self.counts[node_type].len() as u32
+    }
+
+    fn add(&mut self, nodes: &[Vec<u32>]) {
+        for (node_type, (nodes, counts)) in nodes.iter().zip(&mut self.counts).enumerate() {
+            let (owner, own) = (self.owners.of(node_type), self.owners.ranks.rank());
+            for &node in nodes.iter().filter(|&&node| owner(node) != own) {
+                counts[node as usize] = counts[node as usize].saturating_add(1);
+            }
+        }
+    }
+
+    /// Per type, the most wanted nodes whose rows fit in `bytes`, ascending. Room that is left
+    /// goes to those that no batch held.
+    pub(crate) fn likeliest(&self, row_bytes: &[Option<usize>], mut bytes: u64) -> Vec<Vec<u32>> {
+        let own = self.owners.ranks.rank();
+        let remote = |node_type: usize| {
+            let (owner, counts) = (self.owners.of(node_type), self.counts[node_type].iter());
+            (0..).zip(counts).filter(move |&(node, _)| owner(node) != own)
+        };
+        let sizes = || (0..row_bytes.len()).filter_map(|it| Some((it, row_bytes[it]?)));
+        let mut quotas = vec![[0_u64; 1 << u8::BITS]; row_bytes.len()];
+        for (node_type, _) in sizes() {
+            remote(node_type).for_each(|(_, &count)| quotas[node_type][usize::from(count)] += 1);
+        }
+        for count in (0..1 << u8::BITS).rev() {
+            for (node_type, size) in sizes() {
+                let (quota, size) = (&mut quotas[node_type][count], size + BOOKKEEPING_BYTES);
+                *quota = (bytes / size as u64).min(*quota);
+                bytes -= *quota * size as u64;
+            }
+        }
+        let choose = |(node_type, mut quotas): (usize, [u64; 1 << u8::BITS])| {
+            let has_room = |&(_, &count): &(u32, &u8)| {
+                let quota = &mut quotas[usize::from(count)];
+                std::mem::replace(quota, quota.saturating_sub(1)) > 0
+            };
+            remote(node_type).filter(has_room).map(|it| it.0).collect()
+        };
+        quotas.into_iter().enumerate().map(choose).collect()
+    }
+}
