@@ -81,14 +81,11 @@ def whole_number(value: Any, name: str, least: int, most: int = 2**63 - 1) -> in
     return number
 
 
-def widened(array: Array, stored_type: str) -> Array:
-    """Features that NumPy can compute with: bfloat16 becomes float32, and the others stay."""
-    return (array.astype(np.uint32) << 16).view(np.float32) if stored_type == "bf16" else array
-
-
 def table_array(table: tuple[Bytes, str, int]) -> Array:
+    """Features that NumPy can compute with: bfloat16 becomes float32, and the others stay."""
     raw, stored_type, width = table
-    return widened(raw.view(STORED_TYPES[stored_type]).reshape(-1, width), stored_type)
+    array: Array = raw.view(STORED_TYPES[stored_type]).reshape(-1, width)
+    return (array.astype(np.uint32) << 16).view(np.float32) if stored_type == "bf16" else array
 
 
 def as_tensor(raw: Bytes, dtype: Any, shape: Sequence[int]) -> Any:

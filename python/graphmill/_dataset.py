@@ -30,7 +30,7 @@ class Dataset:
     """
 
     def __init__(self, path: PathLike) -> None:
-        self._is_part = _job.is_parts(path)
+        self._is_part = is_in_parts(path)
         if self._is_part:
             _job.join()
         with Progress() as progress:
@@ -208,6 +208,13 @@ def open(path: PathLike) -> Dataset:
     For the output of `graphmill partition`, every rank of `mpiexec` calls it and gets its own part.
     """
     return Dataset(path)
+
+
+def is_in_parts(data: Any) -> bool:
+    """Whether `data` is a part, or the path of a graph in parts."""
+    if isinstance(data, Dataset):
+        return data._is_part
+    return isinstance(data, str | os.PathLike) and _native.is_parts(Path(data))
 
 
 def as_dataset(data: Any) -> Dataset:

@@ -14,6 +14,15 @@ from graphmill import _native
 from graphmill._arrays import Relation, whole_number
 from graphmill._job import Place
 
+# Copying rows is bound by memory well before this, and the model needs cores too.
+MAX_DEFAULT_THREADS = 16
+LOCAL_SIZE_VARIABLES = (
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_STEP_TASKS_PER_NODE",
+)
+
 
 def fanouts_by_hop(num_neighbors: Any, relations: Sequence[Relation]) -> list[list[int]]:
     """`[hop][relation]`, from one list for all relations or a dict with a list for each."""
@@ -101,16 +110,6 @@ def thread_count(threads: int | None, place: Place | None = None) -> int:
     cores = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
     return max(1, min(allowed, cores // (_ranks_on_machine() or 1), MAX_DEFAULT_THREADS))
-
-
-# Copying rows is bound by memory well before this, and the model needs cores too.
-MAX_DEFAULT_THREADS = 16
-LOCAL_SIZE_VARIABLES = (
-    "LOCAL_WORLD_SIZE",
-    "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALNRANKS",
-    "SLURM_STEP_TASKS_PER_NODE",
-)
 
 
 class EpochKeys:

@@ -1,11 +1,9 @@
 """This process as one rank of the MPI job that reads a graph in parts."""
 
 import atexit
-import os
 import sys
 from functools import cache
 from numbers import Real
-from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -16,11 +14,6 @@ class Place(NamedTuple):
     rank: int
     ranks: int
     cores: int | None
-
-
-def is_parts(data: Any) -> bool:
-    """Whether `data` is the path of a graph in parts."""
-    return isinstance(data, str | os.PathLike) and _native.is_parts(Path(data))
 
 
 def join(timeout: Any = None) -> Place:

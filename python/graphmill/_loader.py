@@ -16,10 +16,10 @@ from graphmill._arrays import (
     as_bytes,
     as_tensor,
     node_list,
+    table_array,
     whole_number,
-    widened,
 )
-from graphmill._dataset import Dataset, as_dataset
+from graphmill._dataset import Dataset, as_dataset, is_in_parts
 from graphmill._epochs import (
     EpochKeys,
     EpochLoader,
@@ -146,7 +146,7 @@ class Loader(EpochLoader):
         )
         if sampler != "labor" and labor != (False, 1):
             raise ValueError("layer_dependency and batch_dependency need sampler='labor'")
-        is_on_parts = data._is_part if isinstance(data, Dataset) else _job.is_parts(data)
+        is_on_parts = is_in_parts(data)
         if not is_on_parts and (remote_cache_size, timeout) != (None, None):
             raise ValueError("remote_cache_size and timeout are for a graph in parts")
         if is_on_parts and distributed is not None and not distributed:
@@ -167,7 +167,7 @@ class Loader(EpochLoader):
         self._tables = {number: table for number, table in enumerate(tables) if table is not None}
         if remote_cache_size is not None and not self._tables:
             raise ValueError("remote_cache_size has no effect: the loader reads no features")
-        seeds = seed_nodes(dataset, node_type, nodes)
+        seeds = _seed_nodes(dataset, node_type, nodes)
         fanouts = fanouts_by_hop(num_neighbors, dataset.relations)
         meeting = None
         if is_on_parts:
@@ -245,7 +245,7 @@ class Loader(EpochLoader):
             import torch
 
             return as_tensor(raw, torch.bfloat16, (len(raw) // (2 * width), width))
-        return widened(raw.view(STORED_TYPES[stored]).reshape(-1, width), stored)
+        return table_array((raw, stored, width))
 
     def _batch(self, raw: _native.Batch) -> Batch:
         dataset = self._dataset
@@ -256,21 +256,21 @@ class Loader(EpochLoader):
 
         blocks = [
             Block(
-                keyed(types, [nodes.view(np.int64) for nodes in part["nodes"]]),
-                keyed(types, [counts[0] for counts in part["nodes_per_hop"]]),
+                keyed(types, [nodes.view(np.int64) for nodes in sample["nodes"]]),
+                keyed(types, [counts[0] for counts in sample["nodes_per_hop"]]),
                 keyed(
                     dataset.relations,
-                    [it.view(np.int64).reshape(2, -1) for it in part["edge_index"]],
+                    [it.view(np.int64).reshape(2, -1) for it in sample["edge_index"]],
                 ),
             )
-            for part in raw["parts"]
+            for sample in raw["samples"]
         ]
         columns = zip(raw["columns"], self._tables.values(), strict=False)
         x = keyed(
             [types[it] for it in self._tables],
             [self._features(rows, *table[1:]) for rows, table in columns],
         )
-        last = raw["parts"][-1]
+        last = raw["samples"][-1]
         seeds = last["nodes"][self._type].view(np.int64)[: last["nodes_per_hop"][self._type][0]]
         y = None
         if self._has_labels:
@@ -288,7 +288,7 @@ def _digest(nodes: Any) -> str:
     return hashlib.blake2b(np.ascontiguousarray(nodes).data, digest_size=6).hexdigest()
 
 
-def seed_nodes(dataset: Dataset, node_type: str | None, nodes: Any) -> Any:
+def _seed_nodes(dataset: Dataset, node_type: str | None, nodes: Any) -> Any:
     if nodes is None:
         return np.arange(dataset.num_nodes(node_type))
     if not isinstance(nodes, str):

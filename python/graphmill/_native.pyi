@@ -78,7 +78,7 @@ class Graph:
     ) -> Graph: ...
 
 @type_check_only
-class Part(TypedDict):
+class Sample(TypedDict):
     nodes: list[_Bytes]
     nodes_per_hop: list[list[int]]
     owners: list[_Bytes]
@@ -90,7 +90,7 @@ class Part(TypedDict):
 class Batch(TypedDict):
     places: _Bytes
     loss_weight: float
-    parts: list[Part]
+    samples: list[Sample]
     columns: list[_Bytes]
 
 @final

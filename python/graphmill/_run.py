@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from graphmill import _cuda, _job, _native
+from graphmill import _cuda, _native
 from graphmill._arrays import Array, as_array, is_tensor, whole_number
-from graphmill._dataset import Dataset, PathLike, as_dataset
+from graphmill._dataset import Dataset, PathLike, as_dataset, is_in_parts
 from graphmill._epochs import storage_settings
 from graphmill._progress import Progress
 from graphmill._temporary import TemporaryFolder
@@ -47,7 +47,7 @@ def _threads(threads: int | None) -> int | None:
 
 
 def _refuse_parts(data: Any, command: str) -> None:
-    if data._is_part if isinstance(data, Dataset) else _job.is_parts(data):
+    if is_in_parts(data):
         raise ValueError(
             "graphmill's own models use parts from the command line: give the whole data set as "
             f"`data`, or run `mpiexec -n RANKS graphmill {command}`"
@@ -175,6 +175,7 @@ class Run:
         return self._runs or [self]
 
     def _call(self, function: Any, data: Any, *arguments: Any) -> tuple[Any, Dataset | None]:
+        """Returns the data set too: a temporary one lasts only while it is held."""
         command = "evaluate" if function is _native.evaluate else "predict"
         _refuse_parts(self._trained_on() if data is None else data, command)
         dataset = None if data is None else as_dataset(data)

@@ -231,11 +231,11 @@ class NeighborLoader(EpochLoader, torch_geometric.loader.NeighborLoader):
         )
 
     def _edges(
-        self, part: _native.Part, nodes: list[torch.Tensor]
+        self, sample: _native.Sample, nodes: list[torch.Tensor]
     ) -> tuple[list[torch.Tensor], list[Any]]:
         """Each relation's `edge_index` and edge ids."""
-        pairs = [_indices(raw).view(2, -1) for raw in part["edge_index"]]
-        ids = [_indices(raw) for raw in part["edge_ids"]]
+        pairs = [_indices(raw).view(2, -1) for raw in sample["edge_index"]]
+        ids = [_indices(raw) for raw in sample["edge_ids"]]
         if self._kind != "bidirectional":
             return pairs, ids
         if not self._graph.is_typed:
@@ -251,9 +251,9 @@ class NeighborLoader(EpochLoader, torch_geometric.loader.NeighborLoader):
         ]
 
     def _batch(self, raw: _native.Batch, native: list[Attribute], others: list[Attribute]) -> Any:
-        [part], batch = raw["parts"], self._graph.blank()
-        nodes = [_indices(it) for it in part["nodes"]]
-        pairs, edge_ids = self._edges(part, nodes)
+        [sample], batch = raw["samples"], self._graph.blank()
+        nodes = [_indices(it) for it in sample["nodes"]]
+        pairs, edge_ids = self._edges(sample, nodes)
         stores = {"nodes": batch.node_stores, "edges": batch.edge_stores}
         ids = {"nodes": nodes, "edges": edge_ids}
         for it, column in zip(native, raw["columns"], strict=True):
@@ -271,19 +271,19 @@ class NeighborLoader(EpochLoader, torch_geometric.loader.NeighborLoader):
             if "n_id" not in store:
                 store.n_id = nodes[number]
             store.batch = (
-                _indices(part["owners"][number])
+                _indices(sample["owners"][number])
                 if self._is_disjoint
                 else store.get("batch")
                 if self._graph.is_typed
                 else None
             )
-            store.num_sampled_nodes = part["nodes_per_hop"][number] if has_hops else None
+            store.num_sampled_nodes = sample["nodes_per_hop"][number] if has_hops else None
         for number, store in enumerate(stores["edges"]):
             if "edge_index" in store:
                 store.edge_index = pairs[number].to(store.edge_index.device, store.edge_index.dtype)
             if "e_id" not in store:
                 store.e_id = edge_ids[number]
-            store.num_sampled_edges = part["edges_per_hop"][number] if has_hops else None
+            store.num_sampled_edges = sample["edges_per_hop"][number] if has_hops else None
 
         places, seeds = _indices(raw["places"]), stores["nodes"][self._type]
         seeds.input_id = self._input_id[places]

@@ -187,7 +187,7 @@ impl Loader {
 }
 
 #[derive(IntoPyObject)]
-pub struct Part<'py> {
+pub struct Sample<'py> {
     nodes: Vec<Bytes<'py>>,
     nodes_per_hop: Vec<Vec<usize>>,
     owners: Vec<Bytes<'py>>,
@@ -200,7 +200,7 @@ pub struct Part<'py> {
 pub struct Batch<'py> {
     places: Bytes<'py>,
     loss_weight: f64,
-    parts: Vec<Part<'py>>,
+    samples: Vec<Sample<'py>>,
     columns: Vec<Bytes<'py>>,
 }
 
@@ -209,20 +209,20 @@ impl<'py> Batch<'py> {
         let all = |buffers: Vec<Buffer>| {
             buffers.into_iter().map(|it| give(py, it)).collect::<PyResult<_>>()
         };
-        let parts = batch.parts.into_iter().map(|part| {
-            Ok(Part {
-                nodes: all(part.nodes)?,
-                nodes_per_hop: part.nodes_per_hop,
-                owners: all(part.owners)?,
-                edge_index: all(part.edge_index)?,
-                edge_ids: all(part.edge_ids)?,
-                edges_per_hop: part.edges_per_hop,
+        let samples = batch.samples.into_iter().map(|sample| {
+            Ok(Sample {
+                nodes: all(sample.nodes)?,
+                nodes_per_hop: sample.nodes_per_hop,
+                owners: all(sample.owners)?,
+                edge_index: all(sample.edge_index)?,
+                edge_ids: all(sample.edge_ids)?,
+                edges_per_hop: sample.edges_per_hop,
             })
         });
         Ok(Self {
             places: give(py, batch.places)?,
             loss_weight: batch.loss_weight,
-            parts: parts.collect::<PyResult<_>>()?,
+            samples: samples.collect::<PyResult<_>>()?,
             columns: all(batch.columns)?,
         })
     }

@@ -10,7 +10,7 @@ use graphmill_dataset::{
 use rayon::prelude::*;
 
 use crate::Place;
-use crate::neighbor_mean::{Derivation, Part, Scaled};
+use crate::neighbor_mean::{Derivation, Group, Scaled};
 
 const VALUES_PER_ROUND: usize = 4 << 20;
 /// The rows that are read from disk at once.
@@ -21,7 +21,7 @@ const REVERSED_EDGES: u64 = 8 << 20;
 pub(crate) struct Means<'a> {
     dataset: &'a Dataset,
     node_type: usize,
-    parts: Vec<(&'a Part, &'a Scaled)>,
+    groups: Vec<(&'a Group, &'a Scaled)>,
     width: usize,
     place: Place<'a>,
 }
@@ -33,11 +33,11 @@ impl<'a> Means<'a> {
         tables: &'a [Option<Scaled>],
         place: Place<'a>,
     ) -> Result<Self> {
-        let with_table = |part: &'a Part| {
-            (part, tables[part.node_type].as_ref().expect("derivations run in order"))
+        let with_table = |group: &'a Group| {
+            (group, tables[group.node_type].as_ref().expect("derivations run in order"))
         };
-        let parts: Vec<_> = plan.parts.iter().map(with_table).collect();
-        let width = parts.iter().map(|part| part.1.table.width()).sum();
+        let groups: Vec<_> = plan.groups.iter().map(with_table).collect();
+        let width = groups.iter().map(|group| group.1.table.width()).sum();
         if width > MAX_WIDTH {
             let problem = format!(
                 "the neighbours' features would take {width} columns, over the limit of \
@@ -45,14 +45,14 @@ impl<'a> Means<'a> {
             );
             return Err(Error::invalid(dataset.path(), problem));
         }
-        Ok(Self { dataset, node_type: plan.node_type, parts, width, place })
+        Ok(Self { dataset, node_type: plan.node_type, groups, width, place })
     }
 
     /// The neighbours' type where they agree and are not rescaled, so that the means fit in it.
     pub fn dtype(&self) -> Dtype {
-        let first = self.parts[0].1.table.dtype();
+        let first = self.groups[0].1.table.dtype();
         let fits = |it: &Scaled| it.table.dtype() == first && it.scaling.is_none();
-        if self.parts.iter().all(|part| fits(part.1)) { first } else { Dtype::F32 }
+        if self.groups.iter().all(|group| fits(group.1)) { first } else { Dtype::F32 }
     }
 
     /// The nodes that this rank holds. Below, a node is known by its position among them.
@@ -66,7 +66,7 @@ impl<'a> Means<'a> {
     }
 
     fn reversed_relations(&self) -> impl Iterator<Item = usize> {
-        self.parts
+        self.groups
             .iter()
             .filter(|it| it.0.is_reversed)
             .flat_map(|it| it.0.relations.iter().copied())
@@ -167,12 +167,12 @@ impl<'a> Means<'a> {
                 monitor.advance(&stage, first.into(), self.count().into())?;
                 let nodes = first..pass.end.min(first.saturating_add(step as u32));
                 let (mut means, mut column) = (vec![0.0; nodes.len() * self.width], 0);
-                for &(part, features) in &self.parts {
+                for &(group, features) in &self.groups {
                     let lists = nodes
                         .clone()
-                        .flat_map(|node| part.relations.iter().map(move |&id| (id, node)));
+                        .flat_map(|node| group.relations.iter().map(move |&id| (id, node)));
                     let sound = |list: &&[u32]| {
-                        list.iter().all(|&it| it < graph.node_counts[part.node_type])
+                        list.iter().all(|&it| it < graph.node_counts[group.node_type])
                     };
                     let lists = lists.map(|(id, node)| {
                         neighbors(id, node)
@@ -181,7 +181,7 @@ impl<'a> Means<'a> {
                     });
                     self.average(
                         &lists.collect::<Result<Vec<_>>>()?,
-                        (part.node_type, features),
+                        (group.node_type, features),
                         &mut means,
                         column,
                         monitor,

@@ -24,7 +24,7 @@ pub struct Scaled {
 
 /// The neighbours of one other type.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Part {
+pub(crate) struct Group {
     pub node_type: usize,
     pub relations: Vec<usize>,
     /// The relations lead to those neighbours rather than from them.
@@ -37,7 +37,7 @@ pub(crate) struct Part {
 pub struct Derivation {
     /// The type that gets features.
     pub node_type: usize,
-    pub(crate) parts: Vec<Part>,
+    pub(crate) groups: Vec<Group>,
 }
 
 /// The derivations that spread outwards from the types with features, each after those it reads.
@@ -53,13 +53,17 @@ pub fn plan_derivations(dataset: &Dataset, has_features: &[bool]) -> Vec<Derivat
     };
     loop {
         let derive = |&own: &usize| {
-            let part = |&other: &usize| {
+            let group = |&other: &usize| {
                 let is_reversed = between(other, own).is_empty();
                 let relations = if is_reversed { between(own, other) } else { between(other, own) };
-                (!relations.is_empty()).then_some(Part { node_type: other, relations, is_reversed })
+                (!relations.is_empty()).then_some(Group {
+                    node_type: other,
+                    relations,
+                    is_reversed,
+                })
             };
-            let parts: Vec<_> = types.iter().filter(|&&it| known[it]).filter_map(part).collect();
-            (!parts.is_empty()).then_some(Derivation { node_type: own, parts })
+            let groups: Vec<_> = types.iter().filter(|&&it| known[it]).filter_map(group).collect();
+            (!groups.is_empty()).then_some(Derivation { node_type: own, groups })
         };
         let round: Vec<_> = types.iter().filter(|&&it| !known[it]).filter_map(derive).collect();
         if round.is_empty() {
@@ -73,7 +77,7 @@ pub fn plan_derivations(dataset: &Dataset, has_features: &[bool]) -> Vec<Derivat
 impl Derivation {
     /// The node types whose features are averaged, in the order of the columns.
     pub fn neighbor_types(&self) -> impl Iterator<Item = usize> {
-        self.parts.iter().map(|part| part.node_type)
+        self.groups.iter().map(|group| group.node_type)
     }
 
     /// Opens the features kept in `folder`, after computing them if they are not there.

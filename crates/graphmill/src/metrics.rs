@@ -51,6 +51,10 @@ fn log_odds(logits: &[f32]) -> impl Iterator<Item = f32> {
     })
 }
 
+pub(crate) fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
 fn mean(scores: impl Iterator<Item = f64>) -> Option<f64> {
     let (sum, count) = scores.fold((0.0, 0), |(sum, count), score| (sum + score, count + 1));
     (count > 0).then(|| sum / f64::from(count))
@@ -125,7 +129,6 @@ impl Scorer {
     /// The score, unless nothing that was seen defines it. A mean over classes leaves out those
     /// for which the score is not defined.
     pub fn score(&mut self) -> Option<f64> {
-        let ratio = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
         let area = match self.metric {
             Metric::Accuracy => return ratio(self.words[0], self.words[1]),
             Metric::MacroF1 => {

@@ -4,7 +4,7 @@ use crate::Buffer;
 
 /// A block or a subgraph. Each buffer is an array of `i64`.
 #[derive(Default)]
-pub struct Part {
+pub struct Sample {
     /// Per node type, the ids, in the order in which they were reached.
     pub nodes: Vec<Buffer>,
     /// Per node type, how many came as seed nodes (in a block, as destinations) and at each hop.
@@ -26,7 +26,7 @@ pub struct Batch {
     /// What its summed loss is multiplied by, so that the mean over ranks is the mean over nodes.
     pub loss_weight: f64,
     /// A block per layer, the input layer's first; or the one subgraph.
-    pub parts: Vec<Part>,
+    pub samples: Vec<Sample>,
     /// The rows of each column.
     pub columns: Vec<Buffer>,
 }
@@ -36,6 +36,6 @@ impl Batch {
         let narrowed = |ids: &Buffer| {
             bytemuck::cast_slice::<u8, i64>(ids).iter().map(|&id| id as u32).collect()
         };
-        self.parts[0].nodes.iter().map(narrowed).collect()
+        self.samples[0].nodes.iter().map(narrowed).collect()
     }
 }

@@ -4,11 +4,11 @@ use graphmill_sample::{Block, Edges};
 
 use crate::Buffer;
 use crate::buffer::Pool;
-use crate::{Part, Result};
+use crate::{Result, Sample};
 
-pub(crate) fn to_part(block: &Block, pool: &Pool) -> Result<Part> {
+pub(crate) fn to_sample(block: &Block, pool: &Pool) -> Result<Sample> {
     let types = block.nodes.iter().zip(&block.destinations);
-    Ok(Part {
+    Ok(Sample {
         nodes: block
             .nodes
             .iter()
@@ -18,7 +18,7 @@ pub(crate) fn to_part(block: &Block, pool: &Pool) -> Result<Part> {
             .map(|(nodes, &destinations)| vec![destinations, nodes.len() - destinations])
             .collect(),
         edge_index: block.edges.iter().map(|it| edge_index(it, pool)).collect::<Result<_>>()?,
-        ..Part::default()
+        ..Sample::default()
     })
 }
 

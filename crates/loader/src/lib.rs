@@ -17,7 +17,7 @@ mod schedule;
 mod subgraph;
 mod topology;
 
-pub use batch::{Batch, Part};
+pub use batch::{Batch, Sample};
 pub use epoch::Epoch;
 pub use gather::{Column, RowsOf};
 pub use graphmill_cluster::{Facts, launched_copies};

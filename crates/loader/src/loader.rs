@@ -227,13 +227,13 @@ impl Loader {
         let (_, loss_weight) = self.schedule.share(self.seeds.len(), step);
         let step = epoch.wrapping_mul(self.steps() as u64).wrapping_add(step as u64);
         let draw = Draw { key: Key::new(Purpose::Sample, seed), step };
-        let parts = match builder {
+        let samples = match builder {
             Builder::Blocks(builder) => {
                 let blocks = builder.sample(self.seed_type, seeds, &self.fanouts, draw);
                 let blocks = blocks.map_err(|error| self.topology.explain(error))?;
                 blocks
                     .iter()
-                    .map(|block| blocks::to_part(block, &self.buffers))
+                    .map(|block| blocks::to_sample(block, &self.buffers))
                     .collect::<Result<_>>()?
             }
             Builder::Subgraph(builder) => {
@@ -252,15 +252,17 @@ impl Loader {
         };
         let gather = |column: &Column| {
             let rows = match column.rows_of {
-                RowsOf::Seeds => &parts[0].nodes[self.seed_type][..seeds.len() * size_of::<i64>()],
+                RowsOf::Seeds => {
+                    &samples[0].nodes[self.seed_type][..seeds.len() * size_of::<i64>()]
+                }
                 // The stage that reads the disk, or asks the other ranks, fills it in.
                 RowsOf::Features(_) if self.disk.is_some() || self.remote.is_some() => {
                     return self.buffers.take(0, 0);
                 }
                 RowsOf::Nodes(node_type) | RowsOf::Features(node_type) => {
-                    &parts[0].nodes[node_type]
+                    &samples[0].nodes[node_type]
                 }
-                RowsOf::Edges(relation) => &parts[0].edge_ids[relation],
+                RowsOf::Edges(relation) => &samples[0].edge_ids[relation],
             };
             column.gather(bytemuck::cast_slice(rows), &self.buffers)
         };
@@ -268,7 +270,7 @@ impl Loader {
         Ok(Batch {
             places: self.buffers.indices([places].into_iter())?,
             loss_weight,
-            parts,
+            samples,
             columns,
         })
     }

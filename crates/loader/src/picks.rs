@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use graphmill_sample::{Error, Fanout, Key, choose_uniformly, prefetch};
+use graphmill_sample::{Error, Fanout, Key, MAX_EDGES, choose_uniformly, prefetch};
 use rayon::prelude::*;
 
 use crate::SubgraphOptions;
@@ -11,7 +11,6 @@ use crate::topology::Adjacency;
 
 const NODES_PER_TASK: usize = 512;
 const AHEAD: usize = 32;
-const MAX_EDGES: usize = 1 << 31;
 
 /// The edges picked for some consecutive nodes of a frontier.
 #[derive(Default)]
@@ -66,13 +65,8 @@ impl Expansion<'_> {
         );
         let tasks: Option<Vec<Vec<_>>> = tasks.map(|lists| lists.into_iter().collect()).collect();
         let tasks = tasks.ok_or(self.damaged())?;
-        if tasks
-            .iter()
-            .flatten()
-            .map(|(_, list)| self.count(list.len()))
-            .fold(0, usize::saturating_add)
-            > MAX_EDGES
-        {
+        let counts = tasks.iter().flatten().map(|(_, list)| self.count(list.len()) as u64);
+        if counts.fold(0, u64::saturating_add) > MAX_EDGES {
             return Err(Error::TooManyEdges);
         }
         tasks

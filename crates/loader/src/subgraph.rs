@@ -6,7 +6,7 @@ use graphmill_sample::{Fanout, IdMap, Key};
 use crate::buffer::Pool;
 use crate::picks::{Expansion, Picks};
 use crate::topology::Adjacency;
-use crate::{Part, Result, Topology};
+use crate::{Result, Sample, Topology};
 
 /// The variants of PyG's sampling. Weights and times are part of the [`Topology`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,7 +73,7 @@ impl<'a> SubgraphBuilder<'a> {
         fanouts: &[Vec<Fanout>],
         key: Key,
         pool: &Pool,
-    ) -> Result<Part> {
+    ) -> Result<Sample> {
         for (node_type, numbering) in self.types.iter_mut().enumerate() {
             numbering
                 .restart(if node_type == seed_type { seeds } else { &[] }, self.options.disjoint);
@@ -109,7 +109,7 @@ impl<'a> SubgraphBuilder<'a> {
         let per_type = |list: fn(&Numbering) -> &[u32]| -> Result<_> {
             self.types.iter().map(|it| pool.indices([list(it)].into_iter())).collect()
         };
-        Ok(Part {
+        Ok(Sample {
             nodes: per_type(|it| &it.nodes)?,
             owners: per_type(|it| &it.owners)?,
             nodes_per_hop: self

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::parts::count;
+use super::elements::count;
 
 /// A longer curve is thinned to the highest and lowest point of so many stretches.
 const MAX_STRETCHES: usize = 300;

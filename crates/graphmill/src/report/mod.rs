@@ -2,7 +2,7 @@
 
 mod breakdown;
 mod chart;
-mod parts;
+mod elements;
 mod scores;
 
 use graphmill_dataset::{Dataset, Split, TaskKind};
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub(crate) use breakdown::Breakdown;
 use chart::{Curve, chart};
-use parts::{bar, count, duration, legible, score, section};
+use elements::{bar, count, duration, legible, score, section};
 
 use crate::options::as_typed;
 use crate::run::{Position, Record};

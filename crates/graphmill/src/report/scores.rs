@@ -4,7 +4,8 @@ use graphmill_dataset::{Split, TaskKind};
 use maud::{Markup, html};
 
 use super::breakdown::{Breakdown, ClassTally, largest};
-use super::parts::{bar, count, name, ratio, score, section};
+use super::elements::{bar, count, name, score, section};
+use crate::metrics::ratio;
 use crate::run::Record;
 
 /// The most classes that get a row of scores.

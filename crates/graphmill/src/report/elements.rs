@@ -38,10 +38,6 @@ pub(super) fn count(number: u64) -> String {
     }
 }
 
-pub(super) fn ratio(part: u64, whole: u64) -> Option<f64> {
-    (whole > 0).then(|| part as f64 / whole as f64)
-}
-
 pub(super) fn score(value: Option<f64>) -> String {
     value.map_or(UNDEFINED.into(), |value| format!("{value:.4}"))
 }
