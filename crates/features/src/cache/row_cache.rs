@@ -179,3 +179,28 @@ fn reserve(row_bytes: usize, bookkeeping: usize) -> io::Result<Zeroed<u8>> {
         io::Error::new(error.kind(), format!("no memory for {size}; lower --cpu-cache-size"))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_window_of_any_budget_is_known_before_its_cache_is_made() {
+        let stored = tempfile::NamedTempFile::new().unwrap();
+        stored.as_file().set_len(1 << 20).unwrap();
+        let open = |width| Some(RowFile::open(stored.path(), 0, width, 5000).unwrap());
+        let new = |budget, policy| RowCache::new(vec![open(24), None, open(200)], budget, policy);
+        let empty = new(0, CachePolicy::Lru).unwrap();
+        for (budget, policy, looks_ahead) in [
+            (0, CachePolicy::Lookahead, false),
+            (1000, CachePolicy::Lookahead, true),
+            (500_000, CachePolicy::Lookahead, true),
+            (500_000, CachePolicy::Sieve, false),
+            (u64::MAX, CachePolicy::Lookahead, false),
+        ] {
+            let bytes = empty.window_bytes_at(budget, policy, 300);
+            assert_eq!(bytes, new(budget, policy).unwrap().window_bytes(300), "{budget}");
+            assert_eq!(bytes > 0, looks_ahead, "{budget}");
+        }
+    }
+}
