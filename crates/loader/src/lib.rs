@@ -17,12 +17,12 @@ mod schedule;
 mod subgraph;
 mod topology;
 
-pub use batch::{Batch, Part};
+pub use batch::{Batch, Sample};
 pub use epoch::Epoch;
 pub use gather::{Column, RowsOf};
-pub use graphmill_cluster::launched_copies;
+pub use graphmill_cluster::{Facts, launched_copies};
 pub use graphmill_dataset::Buffer;
-pub use job::{Facts, Job, Seat};
+pub use job::{Job, Seat};
 pub use loader::{Loader, Sampling, Seeds};
 pub use schedule::Schedule;
 pub use subgraph::SubgraphOptions;
