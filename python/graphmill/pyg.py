@@ -64,7 +64,7 @@ class NeighborLoader(EpochLoader, torch_geometric.loader.NeighborLoader):
     """PyG's `NeighborLoader`, with its arguments, its sampling and the fields of its batches.
 
     Batches are made ahead of their use on native threads, so `num_workers` and its kin are accepted
-    and change nothing. `docs/python.md` lists the few differences. Beyond PyG's arguments:
+    and change nothing. `docs/migrating.md` lists the few differences. Beyond PyG's arguments:
 
     Args:
         data: May also be a `graphmill.Dataset`; `input_nodes` may then name a split.

@@ -19,7 +19,7 @@ def test_the_package_trains_on_a_gpu_as_on_the_cpu():
 
 def test_a_gpus_settings_are_refused_where_none_is_used():
     with pytest.raises(ValueError, match="needs a GPU"):
-        graphmill.train("demo", precision="bf16", progress=False)
+        graphmill.train("demo", precision="tf32", progress=False)
     with pytest.raises(ValueError, match="cuda"):
         graphmill.train("demo", device="tpu", progress=False)
     with pytest.raises(ValueError, match="features_on"):

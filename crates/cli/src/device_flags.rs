@@ -34,7 +34,7 @@ pub struct DeviceFlags {
     /// Start a rank on each of so many of this machine's GPUs, through mpiexec
     #[arg(long, help_heading = DEVICE, value_name = "N|all", value_parser = gpus)]
     pub gpus: Option<Gpus>,
-    /// What the factors of a GPU's matrix products are rounded to [default: f32]
+    /// What the factors of matrix products are rounded to; tf32 needs a GPU [default: f32]
     #[arg(long, help_heading = DEVICE, value_parser = choice::<Precision>(Precision::NAMES))]
     pub precision: Option<Precision>,
     /// The most to allocate on the GPU, as when it is shared [default: what is free]

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use graphmill_cluster::{Collective, RemoteSampler};
 use graphmill_kernels::{Block, Device};
-use graphmill_models::{Architecture, Model, Orders};
+use graphmill_models::{Model, Orders};
 use graphmill_sample::{BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler};
 
 use crate::backend::Resident;
@@ -19,13 +19,16 @@ use crate::setup::Setup;
 use crate::{Error, Profile, Result};
 
 pub(crate) fn labor(settings: &Settings) -> Option<LaborSampler> {
-    (settings.sampler == crate::Sampler::Labor).then(|| LaborSampler {
-        layer_dependency: settings.layer_dependency.unwrap_or(false),
-        batch_dependency: settings
-            .batch_dependency
-            .and_then(NonZeroU32::new)
-            .unwrap_or(NonZeroU32::MIN),
-    })
+    match settings.sampler {
+        crate::Sampler::Neighbor => None,
+        crate::Sampler::Labor => Some(LaborSampler {
+            layer_dependency: settings.layer_dependency.unwrap_or(false),
+            batch_dependency: settings
+                .batch_dependency
+                .and_then(NonZeroU32::new)
+                .unwrap_or(NonZeroU32::MIN),
+        }),
+    }
 }
 
 /// The host's sampler of training. On parts, all ranks use it together.
@@ -90,7 +93,7 @@ impl<'a, D: Device> Loader<'a, D> {
         model: &Model<D>,
         orders: Option<&Orders>,
     ) -> Self {
-        let with_degrees = model.spec().architecture == Architecture::Gcn;
+        let with_degrees = model.spec().needs_degrees();
         let waits = match problem.context.ranks().parts_ahead(problem.dataset) {
             Some(owners) => Waits::Ranks(owners.ranks),
             None => Waits::alone(problem.device, problem.inputs.is_on_disk()),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::backend::Backend;
 use crate::data::Data;
 use crate::hardware::on_device;
-use crate::results::{StageTimes, hit_rate, peak_gib};
+use crate::results::{StageTimes, peak_gib};
 use crate::setup::Setup;
 use crate::trainer::{Step, Trainer};
 use crate::{Context, Error, Exchange, Options, Result};
@@ -125,7 +125,7 @@ fn time<D: Backend>(
         input_nodes: input_nodes.round() as u64,
         first_batch_s,
         last_loss,
-        hit_rate: hit_rate(hits),
+        hit_rate: hits.rate(),
         exchange: take_exchange(times.wait).map(|it| Exchange {
             sent_bytes: it.sent_bytes / u64::from(batches),
             wait_seconds: it.wait_seconds / f64::from(batches),

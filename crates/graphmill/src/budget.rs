@@ -32,7 +32,7 @@ fn needs<D: Device>(trainer: &Trainer<'_, D>, blocks: &[Block]) -> u64 {
     let sampled = edges as u64 * BYTES_PER_EDGE * problem.context.batches_under_way();
     let batch = sampled
         + row_buffers(trainer, blocks)
-        + trainer.workspace.bytes_for(trainer.setup.problem.device, &trainer.model, blocks);
+        + trainer.workspace.bytes_for(&trainer.model, blocks);
     let parameters: usize =
         trainer.model.parameters().iter().map(|it| it.rows() * it.width() * size_of::<f32>()).sum();
     OVERHEAD + COPIES_OF_A_PARAMETER * parameters as u64 + batch + batch / 5

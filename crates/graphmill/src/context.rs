@@ -52,7 +52,7 @@ pub enum Event<'a> {
     },
 }
 
-/// The resources of a command. None of them changes a sample, and only a device its rounding.
+/// The resources of a command. None of them changes a sample, and only a device or a precision its rounding.
 pub struct Context {
     pool: rayon::ThreadPool,
     /// Threads that mostly wait for the disk or the network, started when they are first needed.
@@ -117,7 +117,7 @@ impl Context {
         Self { device, ..self }
     }
 
-    /// Sets what a GPU rounds the factors of matrix products to.
+    /// Sets what the factors of matrix products are rounded to.
     pub fn with_precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
@@ -204,8 +204,7 @@ impl Context {
     }
 
     /// As [`compute`](Self::compute), for work that reports progress and can be stopped.
-    #[doc(hidden)]
-    pub fn monitored<T: Send>(&self, work: impl FnOnce(Monitor<'_>) -> T + Send) -> T {
+    pub(crate) fn monitored<T: Send>(&self, work: impl FnOnce(Monitor<'_>) -> T + Send) -> T {
         let report = |Progress { stage, done, total }: Progress<'_>| {
             self.emit(Event::Progress { stage, done, total, loss: None, hit_rate: None });
         };

@@ -8,11 +8,11 @@ use graphmill_kernels::Cpu;
 use crate::{Context, Error, Result, gpu};
 
 graphmill_dataset::choices! {
-    /// What the factors of a GPU's matrix products are rounded to. Sums are always `f32`.
+    /// What the factors of matrix products are rounded to. Sums are always `f32`.
     Precision {
         /// They are not rounded.
         F32 = "f32",
-        /// To 11 significant bits.
+        /// To 11 significant bits. Only on a GPU.
         Tf32 = "tf32",
         /// To 8 significant bits.
         Bf16 = "bf16",
@@ -98,7 +98,6 @@ pub(crate) use on_device;
 /// Opens the context's device on every rank. Only `auto` ever falls back, and it says so.
 pub(crate) fn open(context: &Context) -> Result<Opened> {
     let (ranks, (name, precision)) = (context.ranks(), context.device());
-    let is_rounded = precision != Precision::F32;
     let opened = (name.family != Family::Cpu).then(|| gpu::open(context)).transpose();
     let opened = ranks.agree(opened)?.flatten();
     // Ranks exchange in other ways on other kinds of device, and behind a cache.
@@ -119,11 +118,16 @@ pub(crate) fn open(context: &Context) -> Result<Opened> {
         .storage()
         .gpu_flag()
         .or(memory)
-        .or(is_rounded.then(|| format!("--precision {precision}")));
-    match flag {
-        Some(flag) => Err(Error::usage(format!("{flag} needs a GPU; choose one with --device"))),
-        None => Ok(Opened::Cpu(Cpu::default())),
+        .or((precision == Precision::Tf32).then(|| format!("--precision {precision}")));
+    if let Some(flag) = flag {
+        return Err(Error::usage(format!("{flag} needs a GPU; choose one with --device")));
     }
+    let cpu = Cpu::default();
+    if precision == Precision::Bf16 && !cpu.has_bf16_instruction() {
+        context
+            .warn("this CPU has no instructions for bf16, so --precision bf16 is slower than f32");
+    }
+    Ok(Opened::Cpu(if precision == Precision::Bf16 { cpu.in_bf16() } else { cpu }))
 }
 
 /// Refuses the flags that place training's batches, for a command that only infers.

@@ -202,11 +202,6 @@ impl Inputs {
         Some((if is_sparse { table.with_sparse_copy() } else { table }, index))
     }
 
-    /// The `rows` of this rank's table of one type, which has features.
-    pub fn fetch_one(&self, node_type: usize, rows: &[u32]) -> Result<Indexed> {
-        self.fetch_type(None, node_type, rows)
-    }
-
     /// As [`fetch`](Self::fetch), for one type that has features.
     pub fn fetch_type(
         &self,

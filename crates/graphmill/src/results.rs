@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use graphmill_features::Hits;
 use serde::{Deserialize, Serialize};
 
 use crate::Metric;
@@ -163,10 +162,6 @@ pub(crate) fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
     let result = work();
     *seconds += started.elapsed().as_secs_f64();
     result
-}
-
-pub(crate) fn hit_rate(hits: Hits) -> Option<f64> {
-    hits.rate()
 }
 
 pub(crate) fn peak_gib() -> Option<f64> {

@@ -188,8 +188,8 @@ impl<'a, D: Device> Setup<'a, D> {
         let Settings { batch_size, lr, weight_decay, seed, metric, .. } = settings;
         let (steps, epochs) =
             (self.steps_per_epoch(), self.last_step().div_ceil(self.steps_per_epoch()));
-        let mut line =
-            format!("training  {epochs} epochs, {steps} steps per epoch, batch size {batch_size}");
+        let (epochs, steps) = (counted(epochs, "epoch"), counted(steps, "step"));
+        let mut line = format!("training  {epochs}, {steps} per epoch, batch size {batch_size}");
         add(&mut line, settings.max_steps.map(|it| format!("at most {it} steps")));
         add(&mut line, settings.patience.map(|it| format!("patience {it}")));
         add(
@@ -197,10 +197,10 @@ impl<'a, D: Device> Setup<'a, D> {
             (settings.class_weights == ClassWeights::Balanced)
                 .then(|| "balanced class weights".into()),
         );
-        let (threads, each) =
-            (context.threads(), if context.ranks().size() > 1 { " per rank" } else { "" });
+        let threads = counted(context.threads() as u64, "thread");
+        let each = if context.ranks().size() > 1 { " per rank" } else { "" };
         context.note(format!(
-            "{line}, lr {lr}, weight decay {weight_decay}, seed {seed}, {threads} threads{each}"
+            "{line}, lr {lr}, weight decay {weight_decay}, seed {seed}, {threads}{each}"
         ));
         context.note(match (settings.eval, settings.eval_every) {
             (None, _) => format!("metric    {metric}, no validation"),
@@ -237,4 +237,8 @@ impl<'a, D: Device> Setup<'a, D> {
 
 fn add(line: &mut String, part: Option<String>) {
     line.extend(part.map(|part| format!(", {part}")));
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -14,7 +14,6 @@ use crate::batches::{Loader, Request, sampler};
 use crate::budget::share_memory;
 use crate::fetch::fetch;
 use crate::metrics::Scorer;
-use crate::results::hit_rate;
 use crate::schedule::Schedule;
 use crate::setup::Setup;
 use crate::{ErrorKind, Profile, Result};
@@ -102,7 +101,7 @@ impl<'a, D: Device> Trainer<'a, D> {
 
     /// The share that came from a GPU's caches since the last call: of rows, and of neighbourhoods.
     pub fn take_gpu_hit_rates(&self) -> [Option<f64>; 2] {
-        self.resident.as_ref().map(|it| it.take_hits()).unwrap_or_default().map(hit_rate)
+        self.resident.as_ref().map(|it| it.take_hits()).unwrap_or_default().map(Hits::rate)
     }
 
     /// Takes the `steps`, which lie within one epoch, and shows each to `after`.

@@ -3,7 +3,8 @@ use std::borrow::Cow;
 use graphmill_dataset::{Scaling, Table};
 
 use crate::{
-    Activation, AdamStep, AttentionGradient, Combine, Loss, Result, Rows, WeightGradient, Weighting,
+    Activation, AdamStep, Attended, AttentionGradients, Combine, Loss, Result, Rows,
+    WeightGradient, Weighting,
 };
 
 /// Where matrices live and are computed on.
@@ -19,6 +20,9 @@ pub trait Device: Sync + Sized + 'static {
     type Features: Clone + Send + Sync;
     /// The edges of one relation in one block.
     type Edges: Send + Sync;
+
+    /// Whether the two `chain_` operations take one pass, and store no more than they must.
+    const CHAINS_IN_ONE_PASS: bool = false;
 
     /// Copies rows of `width` values from the host.
     fn upload(&self, values: &[f32], width: usize, out: &mut Self::Buffer) -> Result;
@@ -130,11 +134,27 @@ pub trait Device: Sync + Sized + 'static {
     ) -> Result;
 
     /// The gradient of the scores, through both the softmax and the weighted sum that followed it.
+    /// `gradient` is that of those sums, a row per destination.
     fn edge_softmax_backward(
         &self,
-        operands: AttentionGradient<'_, Self>,
+        attended: Attended<'_, Self>,
+        gradient: &Self::Buffer,
         out: &mut Self::Buffer,
     ) -> Result;
+
+    /// The same, where that `gradient` is a plain sum that has yet to be taken, and the scores were
+    /// the values times a [folded](Self::fold_attention) matrix.
+    fn chain_attention_backward(
+        &self,
+        attended: Attended<'_, Self>,
+        gradient: Combine<'_, Self>,
+        out: AttentionGradients<'_, Self>,
+    ) -> Result {
+        self.combine(gradient, out.sums)?;
+        self.edge_softmax_backward(attended, out.sums, out.scores)?;
+        let folded = WeightGradient { input: attended.values, heads: 1, out: out.folded };
+        self.combine_backward(out.scores, None, vec![folded], None)
+    }
 
     /// Normalises each row (epsilon 1e-5), applies a weight and a bias, then activates.
     fn layer_norm(

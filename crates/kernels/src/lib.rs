@@ -10,8 +10,8 @@ mod operands;
 pub use cpu::{Cpu, ParallelTime};
 pub use device::Device;
 pub use operands::{
-    Activation, AdamStep, AttentionGradient, Block, Combine, Dropout, Function, Gather, Loss,
-    Product, Route, Rows, Source, Term, WeightGradient, Weighting,
+    Activation, AdamStep, Attended, AttentionGradients, Block, Combine, Dropout, Function, Gather,
+    Loss, Product, Route, Rows, Source, Term, WeightGradient, Weighting,
 };
 
 /// Why an operation failed.

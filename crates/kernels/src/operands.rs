@@ -168,8 +168,8 @@ pub struct WeightGradient<'a, D: Device> {
     pub out: &'a mut D::Buffer,
 }
 
-/// The operands of [`Device::edge_softmax_backward`].
-pub struct AttentionGradient<'a, D: Device> {
+/// A sum by attention that has been taken, as its gradient needs it.
+pub struct Attended<'a, D: Device> {
     /// The edges, loaded as reversible.
     pub edges: &'a D::Edges,
     /// What [`Device::edge_softmax`] was given.
@@ -180,8 +180,18 @@ pub struct AttentionGradient<'a, D: Device> {
     pub attention: &'a D::Buffer,
     /// The source rows that were summed with those coefficients.
     pub values: Rows<'a, D>,
-    /// The gradient of those sums, a row per destination.
-    pub gradient: &'a D::Buffer,
+}
+
+/// The results of [`Device::chain_attention_backward`]: each is the gradient of what it names.
+pub struct AttentionGradients<'a, D: Device> {
+    /// The weighted sums.
+    pub sums: &'a mut D::Buffer,
+    /// The scores.
+    pub scores: &'a mut D::Buffer,
+    /// The matrix that made them. It has its shape already.
+    pub folded: &'a mut D::Buffer,
+    /// If not, only `folded` is, and a device need not store the other two.
+    pub are_all_read: bool,
 }
 
 /// A loss over logits and targets of the same shape. The targets carry the class weights.
@@ -218,4 +228,4 @@ macro_rules! copyable {
         }
     )*};
 }
-copyable!(Source, Rows, Route, Gather, Product, Dropout, Activation);
+copyable!(Source, Rows, Route, Gather, Product, Dropout, Activation, Attended);

@@ -3,11 +3,12 @@
 //! A gradient takes the place of the value that it belongs to, once nothing reads that any more.
 
 use graphmill_kernels::{
-    AttentionGradient, Block, Combine, Device, Gather, Result, Route, Rows, Term, WeightGradient,
+    Attended, AttentionGradients, Block, Combine, Device, Gather, Result, Route, Rows, Term,
+    WeightGradient,
 };
 
 use crate::forward::{Inputs, LayerPass, PathBuffers, input};
-use crate::layer::Path;
+use crate::layer::{Attention, Path};
 use crate::{Model, Noise, Order};
 
 /// A layer's forward pass, about to be differentiated.
@@ -125,40 +126,41 @@ impl<D: Device> Backward<'_, D> {
             device.combine_backward(of, None, weights, None)
         };
 
-        if order == Order::TransformFirst {
-            let term = Term::new(Rows::of(result), reversed(block, path, &own.attention));
-            let sum = Combine::sum(block.sources[path.source], path.projected_width, vec![term]);
-            device.combine(sum, &mut own.gathered)?;
-            weight_gradient(&mut own.gathered, &mut gradients[path.weight])?;
-        } else if layer.passes_gradient[path.source] || path.attention.is_some() {
+        let PathBuffers { projected, gathered, scores, score_gradients, attention, .. } = own;
+        let passes_gradient = layer.passes_gradient[path.source];
+        let of_sums = || {
             let term = Term::new(Rows::of(result), Gather::Own)
                 .back_through(&values[path.weight], path.heads());
             let width = path.heads() * layer.input_widths[path.source];
-            let sum = Combine::sum(block.destinations[path.destination], width, vec![term]);
-            device.combine(sum, &mut own.gathered)?;
+            Combine::sum(block.destinations[path.destination], width, vec![term])
+        };
+        if order == Order::TransformFirst {
+            let term = Term::new(Rows::of(result), reversed(block, path, attention));
+            let sum = Combine::sum(block.sources[path.source], path.projected_width, vec![term]);
+            device.combine(sum, gathered)?;
+            weight_gradient(gathered, &mut gradients[path.weight])?;
+        } else if passes_gradient && path.attention.is_none() {
+            device.combine(of_sums(), gathered)?;
         }
 
-        let Some(attention) = path.attention else { return Ok(()) };
-        let (summed, gradient) = match order {
-            Order::TransformFirst => (Rows::of(&own.projected), result),
-            Order::AggregateFirst => (sources, &own.gathered),
+        let Some(Attention { vectors: [a, b], heads, scale }) = path.attention else {
+            return Ok(());
         };
-        let operands = AttentionGradient {
-            edges: &block.edges[path.relation],
-            scores: &own.scores,
-            scale: attention.scale,
-            attention: &own.attention,
-            values: summed,
-            gradient,
-        };
-        device.edge_softmax_backward(operands, &mut own.score_gradients)?;
-        let mut folded = device.zeros(2 * attention.heads, layer.input_widths[path.source])?;
-        weight_gradient(&mut own.score_gradients, &mut folded)?;
-        let [a, b] = attention.vectors;
+        let edges = &block.edges[path.relation];
+        let attended = |values| Attended { edges, scores, scale, attention, values };
+        let folded = &mut device.zeros(2 * heads, layer.input_widths[path.source])?;
+        if order == Order::TransformFirst {
+            device.edge_softmax_backward(attended(Rows::of(projected)), result, score_gradients)?;
+            weight_gradient(score_gradients, folded)?;
+        } else {
+            let (sums, scores, are_all_read) = (gathered, score_gradients, passes_gradient);
+            let out = AttentionGradients { sums, scores, folded, are_all_read };
+            device.chain_attention_backward(attended(sources), of_sums(), out)?;
+        }
         let [weight, a_gradient, b_gradient] =
             gradients.get_disjoint_mut([path.weight, a, b]).expect("distinct parameters");
         let vectors = [(&values[a], a_gradient), (&values[b], b_gradient)];
-        device.fold_attention_backward(&folded, (&values[path.weight], weight), vectors)
+        device.fold_attention_backward(folded, (&values[path.weight], weight), vectors)
     }
 }
 

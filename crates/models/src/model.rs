@@ -172,7 +172,7 @@ impl<D: Device> Model<D> {
         for (layer, orders) in self.layers.iter().zip(orders.iter().flat_map(|it| &it.0)) {
             for (path, &order) in layer.paths.iter().zip(orders) {
                 reversible[layer.number][path.relation] = layer.passes_gradient[path.source]
-                    || path.attention.is_some()
+                    || (path.attention.is_some() && !D::CHAINS_IN_ONE_PASS)
                     || order == Order::TransformFirst;
             }
         }

@@ -96,6 +96,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Whether blocks must carry the whole graph's degrees.
+    pub fn needs_degrees(&self) -> bool {
+        self.architecture.weighting() == Weighting::Degree
+    }
+
     /// For the seed nodes and then for each hop, the node types that a batch can hold.
     pub fn reached(&self) -> Vec<Vec<bool>> {
         let types = 0..self.schema.node_types.len();

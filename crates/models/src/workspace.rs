@@ -72,18 +72,13 @@ impl<D: Device> Workspace<D> {
     }
 
     /// About what its buffers hold in a training step on `blocks`.
-    pub fn bytes_for(
-        &self,
-        device: &D,
-        model: &Model<D>,
-        blocks: &[graphmill_sample::Block],
-    ) -> u64 {
+    pub fn bytes_for(&self, model: &Model<D>, blocks: &[graphmill_sample::Block]) -> u64 {
         let mut values = 0;
         for ((layer, pass), block) in model.layers.iter().zip(&self.passes).zip(blocks) {
             // The result; the sum before a normalisation; and a gradient that cannot take its place.
             let copies = |output: &Output| match output.norm {
                 Some(_) => 3,
-                None => 1 + usize::from(device.room().is_some()),
+                None => 1 + usize::from(!D::CHAINS_IN_ONE_PASS),
             };
             values += layer
                 .outputs

@@ -4,12 +4,10 @@ const CACHE_LINE: usize = 64;
 /// Beyond these, the hardware's own prefetcher has picked up the stream.
 const MAX_LINES: usize = 40;
 
-/// Asks for the cache line of `items[at]`; does nothing if there is no such item.
+/// Asks for the cache line of `items[at]`. There need not be such an item.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T], at: usize) {
-    if let Some(item) = items.get(at) {
-        request::<true>(std::ptr::from_ref(item).cast());
-    }
+    request::<true>(items.as_ptr().wrapping_add(at).cast());
 }
 
 /// Asks for the cache lines of `items`.

@@ -233,6 +233,7 @@ impl Display {
             HumanCount(input_nodes)
         );
         text.extend(peak_gib.map(|peak| format!(", peak memory {peak:.2} GiB")));
+        text.extend(benchmark.serial_share.map(|it| format!(", serial share {:.1}%", 100.0 * it)));
         text += &hits("cache hits", benchmark.hit_rate);
         text += &gpu_hits([benchmark.gpu_feature_hit_rate, benchmark.gpu_graph_hit_rate]);
         text.extend(

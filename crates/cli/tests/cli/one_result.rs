@@ -43,6 +43,25 @@ fn so_are_sparse_features() {
 }
 
 #[test]
+fn so_are_wide_layers_in_either_precision() {
+    // Only products of this width skip zeros.
+    let sandbox = Sandbox::with(&Papers::new(1500));
+    let models = ["sage", "gat"];
+    for (model, precision) in models.into_iter().flat_map(|it| [(it, "f32"), (it, "bf16")]) {
+        let run = |threads: u32| format!("{model}-{precision}-{threads}");
+        for threads in [1, 3] {
+            sandbox.ok(&format!(
+                "train data --model {model} --hidden 136 --dropout 0.6 --num-neighbors 3,3,3 \
+                 --epochs 2 --precision {precision} --threads {threads} --out {}",
+                run(threads)
+            ));
+        }
+        sandbox.assert_same_run(&run(1), &run(3));
+    }
+    assert_ne!(sandbox.weights("sage-f32-1"), sandbox.weights("sage-bf16-1"));
+}
+
+#[test]
 fn the_seed_does_change_the_result() {
     let sandbox = Sandbox::with(&Papers::new(100));
     sandbox.ok("train data --epochs 1 --out a");

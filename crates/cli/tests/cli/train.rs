@@ -182,12 +182,15 @@ fn labor_reads_fewer_nodes_and_bench_prints_the_peers_keys() {
         "batch_s",
         "load_s",
         "step_s",
+        "serial_share",
         "input_nodes",
         "first_batch_s",
         "last_loss",
         "peak_gib",
     ];
     assert_eq!(keys(printed.last()), expected);
+    let serial_share = printed.last()["serial_share"].as_f64().unwrap();
+    assert!(serial_share > 0.0 && serial_share <= 1.0, "{serial_share}");
     let nodes = ["", "--sampler labor", "--sampler labor --layer-dependency"].map(|flags| {
         bench(&format!("--num-neighbors 3,3,3 --batch-size 512 {flags}")).last()["input_nodes"]
             .as_u64()

@@ -151,7 +151,7 @@ fn each_command_has_an_example_and_is_completed() {
 fn the_flags_of_a_gpu_are_refused_without_one() {
     let sandbox = Sandbox::with(&Papers::new(50));
     for (flags, cause) in [
-        ("--precision bf16", "needs a GPU"),
+        ("--precision tf32", "needs a GPU"),
         ("--features-on pinned", "needs a GPU"),
         ("--graph-on gpu", "needs a GPU"),
         ("--gpu-cache-size 1", "needs a GPU"),

@@ -1,7 +1,7 @@
 //! GAT's attention coefficients and their gradients, with a few numbers per edge and never a row.
 
 use cubecl::prelude::*;
-use graphmill_kernels::{AttentionGradient, Result, Rows};
+use graphmill_kernels::{Attended, Result, Rows};
 
 use super::edges::{Edges, Lists};
 use super::product::head_step;
@@ -188,9 +188,14 @@ pub fn forward(
     Ok(())
 }
 
-pub fn backward(gpu: &Gpu, operands: AttentionGradient<'_, Gpu>, out: &mut Matrix) -> Result {
+pub fn backward(
+    gpu: &Gpu,
+    attended: Attended<'_, Gpu>,
+    gradient: &Matrix,
+    out: &mut Matrix,
+) -> Result {
     const OPERATION: &str = "edge_softmax_backward";
-    let AttentionGradient { edges, scores, scale, attention, values, gradient } = operands;
+    let Attended { edges, scores, scale, attention, values } = attended;
     let (lists, heads) = (&edges.by_destination, attention.width().max(1));
     let (values, count) = (Input::new(gpu, values, usize::MAX)?, lists.inputs.len());
     expect(OPERATION, "rows of values", values.rows, edges.sources)?;

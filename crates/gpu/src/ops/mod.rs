@@ -20,8 +20,7 @@ use std::borrow::Cow;
 
 use graphmill_dataset::{Scaling, Table};
 use graphmill_kernels::{
-    Activation, AdamStep, AttentionGradient, Combine, Device, Loss, Result, Rows, WeightGradient,
-    Weighting,
+    Activation, AdamStep, Attended, Combine, Device, Loss, Result, Rows, WeightGradient, Weighting,
 };
 
 pub use self::edges::Edges;
@@ -152,10 +151,11 @@ impl Device for Gpu {
 
     fn edge_softmax_backward(
         &self,
-        operands: AttentionGradient<'_, Self>,
+        attended: Attended<'_, Self>,
+        gradient: &Matrix,
         out: &mut Matrix,
     ) -> Result {
-        attention::backward(self, operands, out)
+        attention::backward(self, attended, gradient, out)
     }
 
     fn layer_norm(

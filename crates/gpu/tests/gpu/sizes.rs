@@ -1,9 +1,7 @@
 //! Sizes at which the GPU takes another path: hubs, deep sums, and tables beyond one buffer.
 
 use graphmill_dataset::Table;
-use graphmill_kernels::{
-    AttentionGradient, Combine, Device, Gather, Route, Rows, Source, Term, Weighting,
-};
+use graphmill_kernels::{Attended, Combine, Device, Gather, Route, Rows, Source, Term, Weighting};
 use graphmill_sample::{Degrees, Edges};
 use half::f16;
 
@@ -74,15 +72,14 @@ fn hubs_of_100_000_neighbours() {
             assert_relatively_close(&gpu.download(&out).unwrap(), &expected);
         }
         if attends {
-            let operands = AttentionGradient {
+            let operands = Attended {
                 edges: &loaded,
                 scores: &loaded_scores,
                 scale: 1.0,
                 attention: &attention,
                 values: Rows::of(&input),
-                gradient: &input,
             };
-            gpu.edge_softmax_backward(operands, &mut out).unwrap();
+            gpu.edge_softmax_backward(operands, &input, &mut out).unwrap();
             let expected = score_gradients(&messages, &scores, &values);
             assert_relatively_close(&gpu.download(&out).unwrap(), &expected);
         }

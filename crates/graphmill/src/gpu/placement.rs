@@ -8,7 +8,7 @@ use graphmill_features::Hits;
 use graphmill_gpu::{
     Api, Gpu, GpuFeatures, GpuSampler, GraphCache, Index, Kind, Matrix, Method, Nccl, Placement,
 };
-use graphmill_kernels::{Block, Weighting};
+use graphmill_kernels::Block;
 
 use crate::backend::{Backend, HostRows, Resident};
 use crate::batches::{Request, labor};
@@ -124,7 +124,7 @@ impl Backend for Gpu {
             .filter(|&it| it > 0)
             .map(|edges| GraphCache { edges, threshold });
         let method = labor(setup.settings()).map_or(Method::Neighbor, Method::Labor);
-        let with_degrees = problem.spec.architecture.weighting() == Weighting::Degree;
+        let with_degrees = problem.spec.needs_degrees();
         let new_sampler =
             || GpuSampler::new(gpu, &problem.graph, graph, cache, method, with_degrees);
         let sampler = (graph != Placement::Cpu).then(|| context.compute(new_sampler)).transpose();

@@ -15,10 +15,10 @@ use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
 
 use graphmill_cluster::Owners;
-use graphmill_dataset::{NodeSet, Size, Table};
+use graphmill_dataset::{NodeSet, Pool, Size, Table};
 use graphmill_kernels::Device;
 use graphmill_models::{LayerPass, Model};
-use graphmill_sample::{Fanout, communities, with_neighbors};
+use graphmill_sample::{Fanout, communities, copy_rows, with_neighbors};
 
 use self::layer::Layer;
 pub(crate) use self::layer_rows::RowsWriter;
@@ -89,13 +89,9 @@ impl<'a, D: Device> Inference<'a, D> {
         })
     }
 
-    /// Whether a layer's output is kept, and does not go straight to the sink.
-    fn keeps(&self, layer: usize) -> bool {
-        layer + 1 < self.fanouts.len() || self.problem.owners().is_some()
-    }
-
-    /// The most bytes of rows that exist at once: a layer's input, projections and output.
-    fn peak_bytes(&self, model: &Model<D>) -> u64 {
+    /// The most bytes of rows that exist at once: a layer's input, projections and output. The last
+    /// output goes straight to the sink, unless the answer is kept.
+    fn peak_bytes(&self, model: &Model<D>, keeps_answer: bool) -> u64 {
         let last = self.fanouts.len() - 1;
         let rows =
             |layer: usize| self.needed[layer].iter().map(|set| set.nodes().len()).sum::<usize>();
@@ -108,45 +104,45 @@ impl<'a, D: Device> Inference<'a, D> {
             let input = layer.checked_sub(1).map_or(0, |before| rows(layer) * model.width(before));
             input
                 + projected
-                + if self.keeps(layer) { rows(layer + 1) * model.width(layer) } else { 0 }
+                + if layer < last || keeps_answer {
+                    rows(layer + 1) * model.width(layer)
+                } else {
+                    0
+                }
         };
         ((0..=last).map(values).max().unwrap_or(0) * size_of::<f32>()) as u64
     }
 
-    /// A folder for `bytes` of rows, unless they fit in memory.
-    pub fn spill_folder(&self, bytes: u64) -> Result<Option<PathBuf>> {
+    fn fits_in_memory(&self, bytes: u64) -> bool {
         let Problem { context, inputs, .. } = self.problem;
         // Features on disk are swept through memory too, and get at least half of it.
         let swept = if inputs.is_on_disk() { inputs.bytes().min(bytes) } else { 0 };
-        if self.reserved + bytes + swept + WORKING_BYTES.min(16 * bytes)
+        self.reserved + bytes + swept + WORKING_BYTES.min(16 * bytes)
             <= inputs.spare_memory(context).bytes
-        {
+    }
+
+    /// A folder for `bytes` of rows, unless they fit in memory.
+    pub fn spill_folder(&self, bytes: u64) -> Result<Option<PathBuf>> {
+        if self.fits_in_memory(bytes) {
             return Ok(None);
         }
-        let folder = context.temp_dir()?;
+        let folder = self.problem.context.temp_dir()?;
         prepare_folder(&folder, bytes).map(|()| Some(folder))
     }
 
-    /// Like `needed`, the order of each layer's rows. Files and other ranks take them ascending,
-    /// and so does the sink; a GPU's sums would change with the order.
-    fn row_orders(&self, bytes: u64, is_spilled: bool) -> Vec<Vec<RowOrder<'_>>> {
+    /// The labels by which layers are to be ordered, if they are. Files and other ranks take rows
+    /// ascending, and a GPU's sums would change with the order.
+    fn communities(&self, model: &Model<D>) -> Option<&[Vec<u32>]> {
         let (Problem { context, device, graph, inputs, .. }, needed) = (self.problem, &self.needed);
-        let (layers, is_alone) = (self.fanouts.len(), self.problem.owners().is_none());
+        let is_free =
+            self.problem.owners().is_none() && !inputs.is_on_disk() && device.room().is_none();
+        let bytes = self.peak_bytes(model, true);
         let find = || {
-            let repays = layers > 1 && row_order::repays(graph, [&needed[0], &needed[1]], bytes);
+            let repays = row_order::repays(graph, [&needed[0], &needed[1]], bytes);
             repays.then(|| context.compute(|| communities(&needed[1], graph)))
         };
-        let is_free = is_alone && !is_spilled && !inputs.is_on_disk() && device.room().is_none();
-        let labels = is_free.then(|| self.communities.get_or_init(find).as_ref()).flatten();
-        context.compute(|| {
-            let layers = needed.iter().enumerate().map(|(layer, sets)| {
-                let labels = labels.filter(|_| (1..layers).contains(&layer));
-                let order =
-                    |(at, set): (usize, _)| RowOrder::new(set, labels.map(|it| &it[at][..]));
-                sets.iter().enumerate().map(order).collect()
-            });
-            layers.collect()
-        })
+        (is_free && self.fits_in_memory(bytes))
+            .then(|| self.communities.get_or_init(find).as_deref())?
     }
 
     /// Gives `sink` the nodes in ascending order, each once, with a row of output each. Of several
@@ -159,8 +155,10 @@ impl<'a, D: Device> Inference<'a, D> {
     ) -> Result {
         let Problem { context, device, ref inputs, .. } = *self.problem;
         inputs.release_buffers();
-        let (layers, bytes) = (self.fanouts.len(), self.peak_bytes(model));
-        let folder = self.spill_folder(bytes)?;
+        let (layers, labels) = (self.fanouts.len(), self.communities(model));
+        let keeps_answer = labels.is_some() || self.problem.owners().is_some();
+        let bytes = self.peak_bytes(model, keeps_answer);
+        let folder = if labels.is_some() { None } else { self.spill_folder(bytes)? };
         if let Some(folder) = folder.as_ref().filter(|_| !self.has_spilled.replace(true)) {
             context.note(format!(
                 "{purpose} keeps up to {} of layers in {}",
@@ -180,25 +178,32 @@ impl<'a, D: Device> Inference<'a, D> {
         let (shards, mut previous) = (self.shards(model)?, Vec::new());
         let held: Vec<_> =
             shards.iter().map(|it| Some(RowOrder::new(&it.as_ref()?.1, None))).collect();
-        let orders = self.row_orders(bytes, folder.is_some());
+        let order = |layer: usize| -> Vec<_> {
+            let (sets, labels) =
+                (self.needed[layer].iter().enumerate(), labels.filter(|_| layer > 0));
+            let order = |(at, set): (usize, _)| RowOrder::new(set, labels.map(|it| &it[at][..]));
+            context.compute(|| sets.map(order).collect())
+        };
+        let mut sources = order(0);
         for number in 0..layers {
+            let destinations = order(number + 1);
             let input = |node_type: usize| match number {
                 0 => shards[node_type].as_ref().map(|it| &it.0).zip(held[node_type].as_ref()),
-                _ => Some((&previous[node_type], &orders[number][node_type])),
+                _ => Some((&previous[node_type], &sources[node_type])),
             };
             let layer = Layer {
                 problem: self.problem,
                 model,
                 number,
-                sources: &orders[number],
-                destinations: &orders[number + 1],
+                sources: &sources,
+                destinations: &destinations,
                 fanouts: &self.fanouts[number..=number],
                 previous: (0..shards.len()).map(input).collect(),
                 folder: folder.as_deref(),
                 sweep_memory,
                 stage: format!("{purpose}, layer {}/{layers}", number + 1),
             };
-            if !self.keeps(number) {
+            if number + 1 == layers && !keeps_answer {
                 layer.run(&mut |chunk, rows| {
                     let rows = device.download(rows)?;
                     self.problem.check_output(&rows)?;
@@ -215,15 +220,14 @@ impl<'a, D: Device> Inference<'a, D> {
                 context.compute(|| writer.download(device, rows, chunk.nodes.len()))
             })?;
             previous = writers.into_iter().map(RowsWriter::finish).collect::<Result<_>>()?;
+            sources = destinations;
         }
         inputs.release_buffers();
-        let Some(owners) = self.problem.owners() else { return Ok(()) };
-        self.gather(
-            owners,
-            &previous[self.problem.spec.schema.target],
-            model.width(layers - 1),
-            sink,
-        )
+        if !keeps_answer {
+            return Ok(());
+        }
+        let target = self.problem.spec.schema.target;
+        self.hand_over((&previous[target], &sources[target]), model.width(layers - 1), sink)
     }
 
     /// Per node type, this rank's share of its embedding, which others read as they read a layer.
@@ -241,22 +245,26 @@ impl<'a, D: Device> Inference<'a, D> {
         Ok(shards)
     }
 
-    /// Brings each rank's `own` rows of the answer to rank 0's `sink`.
-    fn gather(
+    /// Brings each rank's `own` rows of the answer to rank 0's `sink`, in ascending order.
+    fn hand_over(
         &self,
-        owners: Owners<'_>,
-        own: &LayerRows,
+        (own, order): (&LayerRows, &RowOrder<'_>),
         width: usize,
         mut sink: impl FnMut(&[u32], &[f32]) -> Result,
     ) -> Result {
         let (context, target) = (self.problem.context, self.problem.spec.schema.target);
-        let (set, is_first) =
-            (&self.needed[self.fanouts.len()][target], context.ranks().is_first());
-        let serve = |asked: &[u32]| own.fetch(asked.iter().map(|&node| set.rank(node)).collect());
+        let (owners, row_bytes) = (self.problem.owners(), width * size_of::<f32>());
+        let (serve, pool) = (|asked: &[u32]| own.fetch(order.rows(asked)), Pool::default());
         for nodes in self.answer.nodes().chunks(VALUES_PER_PIECE.div_ceil(width)) {
-            let wanted = if is_first { nodes } else { &[] };
-            let rows = context
-                .compute(|| owners.fetch(target, wanted, width * size_of::<f32>(), serve))?;
+            let wanted = if context.ranks().is_first() { nodes } else { &[] };
+            let rows = context.compute(|| match owners {
+                Some(owners) => owners.fetch(target, wanted, row_bytes, serve),
+                None => serve(wanted).and_then(|(table, index)| {
+                    let mut rows = pool.take(index.len(), row_bytes)?;
+                    copy_rows(table.bytes(), row_bytes, &index, &mut rows);
+                    Ok(Table::from_buffer(rows, table.dtype(), width))
+                }),
+            })?;
             let rows = bytemuck::cast_slice(rows.bytes());
             context
                 .ranks()

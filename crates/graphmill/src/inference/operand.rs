@@ -50,7 +50,7 @@ impl<D: Device> Operand<'_, D> {
             (None, Some((rows, order))) => rows.fetch(order.rows(nodes)),
             (None, None) => {
                 let rows = problem.parts().map(|it| it.rows(self.node_type, nodes));
-                problem.inputs.fetch_one(self.node_type, rows.as_deref().unwrap_or(nodes))
+                problem.inputs.fetch_type(None, self.node_type, rows.as_deref().unwrap_or(nodes))
             }
         }
     }
@@ -62,8 +62,9 @@ impl<D: Device> Operand<'_, D> {
     /// Copies a table of sources, which is in memory by now, to a GPU that has ample room for it.
     /// Otherwise each chunk copies its own rows, and so most rows many times.
     pub fn keep_on_device(&mut self, problem: &Problem<'_, D>) -> Result {
+        let Some(room) = problem.device.room() else { return Ok(()) };
         let (table, _) = self.fetch(problem, &[])?;
-        if problem.device.room().is_some_and(|room| (table.bytes().len() as u64) < room / 2) {
+        if (table.bytes().len() as u64) < room / 2 {
             self.on_device = Some(problem.device.load_features(table, self.scaling(problem))?);
         }
         Ok(())

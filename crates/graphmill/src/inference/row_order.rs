@@ -13,7 +13,7 @@ const MIN_DEGREE: u64 = 16;
 
 pub(super) struct RowOrder<'a> {
     set: &'a NodeSet,
-    /// Unless they ascend: the nodes, and the row of each by its rank in the set.
+    /// Unless they ascend: the nodes, and the row of each by its id.
     sorted: Option<(Vec<u32>, Vec<u32>)>,
 }
 
@@ -24,8 +24,8 @@ impl<'a> RowOrder<'a> {
             let mut keyed: Vec<_> =
                 set.nodes().iter().map(|&it| (labels[it as usize], it)).collect();
             keyed.par_sort_unstable();
-            let mut rows = vec![0; keyed.len()];
-            (0..).zip(&keyed).for_each(|(row, it)| rows[set.rank(it.1) as usize] = row);
+            let mut rows = vec![0; labels.len()];
+            (0..).zip(&keyed).for_each(|(row, it)| rows[it.1 as usize] = row);
             (keyed.into_iter().map(|it| it.1).collect(), rows)
         };
         Self { set, sorted: labels.map(sort) }
@@ -37,10 +37,9 @@ impl<'a> RowOrder<'a> {
 
     /// The row of each of `nodes`, which are members.
     pub fn rows(&self, nodes: &[u32]) -> Vec<u32> {
-        let ranks = nodes.iter().map(|&node| self.set.rank(node));
         match &self.sorted {
-            Some((_, rows)) => ranks.map(|rank| rows[rank as usize]).collect(),
-            None => ranks.collect(),
+            Some((_, rows)) => nodes.iter().map(|&node| rows[node as usize]).collect(),
+            None => nodes.iter().map(|&node| self.set.rank(node)).collect(),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use graphmill_dataset::{NodeSet, Relation};
 use graphmill_kernels::Device;
-use graphmill_models::Architecture;
 use graphmill_sample::{Edges, Error, Hop, NeighborSampler, Sampler};
 
 use super::operand::Operand;
@@ -47,8 +46,7 @@ pub(super) fn load<'a, D: Device>(
         };
         it.swept = Some((table, &sources[it.node_type]));
     }
-    let Some(owners) = problem.parts().filter(|_| problem.spec.architecture == Architecture::Gcn)
-    else {
+    let Some(owners) = problem.parts().filter(|_| problem.spec.needs_degrees()) else {
         return Ok(SweepSampler::default());
     };
     let describe = |asked: &[u32]| NeighborSampler.degrees(0, &problem.graph.relations[0], asked);

@@ -7,6 +7,7 @@ use graphmill_dataset::IoContext;
 use graphmill_dataset::npy::{Dtype, Header};
 
 use super::rows::{Layout, RowWriter, Verdict};
+use crate::metrics::argmax;
 use crate::{Prediction, Result};
 
 pub(super) struct Writer<'a, W> {
@@ -33,6 +34,11 @@ impl<W: Write> RowWriter for Writer<'_, W> {
     fn write(&mut self, _: &[u32], outputs: &[f32]) -> Result {
         let (width, mut verdict, mut bytes) = (self.layout.width, Verdict::default(), Vec::new());
         for output in outputs.chunks_exact(width) {
+            if self.dtype == Dtype::I64 {
+                // A class number needs no probabilities.
+                bytes.extend((argmax(output) as i64).to_le_bytes());
+                continue;
+            }
             self.layout.interpret(output, &mut verdict);
             match self.dtype {
                 Dtype::I8 => {
@@ -40,7 +46,6 @@ impl<W: Write> RowWriter for Writer<'_, W> {
                     bytes.resize(row + width, 0);
                     verdict.classes.iter().for_each(|class| bytes[row + class] = 1);
                 }
-                Dtype::I64 => bytes.extend((verdict.classes[0] as i64).to_le_bytes()),
                 _ => bytes.extend_from_slice(bytemuck::cast_slice(&verdict.values)),
             }
         }

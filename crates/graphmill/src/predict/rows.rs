@@ -86,9 +86,9 @@ impl<'a> Layout<'a> {
             *confidence = values.iter().map(|&it| it.max(1.0 - it)).fold(1.0, f32::min);
         } else {
             let top = argmax(output);
-            let powers = || output.iter().map(|logit| f64::from(logit - output[top]).exp());
-            let total: f64 = powers().sum();
-            values.extend(powers().map(|power| (power / total) as f32));
+            values.extend(output.iter().map(|logit| (logit - output[top]).exp()));
+            let total: f64 = values.iter().copied().map(f64::from).sum();
+            values.iter_mut().for_each(|power| *power = (f64::from(*power) / total) as f32);
             classes.push(top);
             *confidence = values[top];
         }

@@ -3,7 +3,7 @@
 use graphmill_sample::Key;
 
 use super::Cpu;
-use super::math::exp_negative;
+use super::math::exp_minus_one;
 use crate::{Activation, Function};
 
 /// The dropout of one row.
@@ -24,67 +24,72 @@ impl Mask {
         })
     }
 
-    /// What a column is multiplied by.
     #[inline(always)]
-    fn factor(self, column: usize) -> f32 {
-        if self.key.column(column as u32) >= self.threshold { self.scale } else { 0.0 }
+    fn keeps(self, column: usize) -> bool {
+        self.key.column(column as u32) >= self.threshold
     }
 }
 
-/// Writes `function(values)`, with dropout if there is a `mask`.
-#[inline(always)]
-fn map(values: &[f32], out: &mut [f32], mask: Option<Mask>, function: impl Fn(f32) -> f32) {
-    let pairs = out.iter_mut().zip(values).enumerate();
-    match mask {
-        Some(mask) => {
-            pairs.for_each(|(at, (out, &value))| *out = function(value) * mask.factor(at))
-        }
-        None => pairs.for_each(|(_, (out, &value))| *out = function(value)),
-    }
-}
+/// ELU can give zero for a value that is kept, but never this, which so marks those that are not.
+const DROPPED: f32 = -0.0;
 
 /// Activates row number `row`.
 #[inline(always)]
-pub(super) fn forward(activation: Activation<'_, Cpu>, row: usize, sums: &[f32], out: &mut [f32]) {
-    let mask = Mask::of(activation, row);
-    match activation.function {
-        Function::Relu => map(sums, out, mask, |sum| if sum < 0.0 { 0.0 } else { sum }),
-        Function::Elu => map(
-            sums,
-            out,
-            mask,
-            #[inline(always)]
-            |sum| {
-                let below = exp_negative(sum) - 1.0;
-                if sum < 0.0 { below } else { sum }
-            },
-        ),
+pub(super) fn forward(
+    cpu: &Cpu,
+    activation: Activation<'_, Cpu>,
+    row: usize,
+    sums: &[f32],
+    out: &mut [f32],
+) {
+    let (mask, pairs) = (Mask::of(activation, row), out.iter_mut().zip(sums));
+    let relu = |sum: f32| if sum < 0.0 { 0.0 } else { sum };
+    match (activation.function, mask) {
+        (Function::Relu, None) => pairs.for_each(|(out, &sum)| *out = relu(sum)),
+        (Function::Relu, Some(mask)) => {
+            for (column, (out, &sum)) in pairs.enumerate() {
+                *out = relu(sum) * if mask.keeps(column) { mask.scale } else { 0.0 };
+            }
+        }
+        (Function::Elu, _) if cpu.has_mul_add() => elu(sums, out, mask, f32::mul_add),
+        (Function::Elu, _) => elu(sums, out, mask, |a, b, c| a * b + c),
+    }
+}
+
+#[inline(always)]
+fn elu(
+    sums: &[f32],
+    out: &mut [f32],
+    mask: Option<Mask>,
+    mul_add: impl Fn(f32, f32, f32) -> f32 + Copy,
+) {
+    for (out, &sum) in out.iter_mut().zip(sums) {
+        let below = exp_minus_one(sum, mul_add);
+        *out = if sum < 0.0 { below } else { sum };
+    }
+    let Some(mask) = mask else { return };
+    for (column, out) in out.iter_mut().enumerate() {
+        // Adding zero turns a negative zero into a positive one.
+        let kept = mul_add(*out, mask.scale, 0.0);
+        *out = if mask.keeps(column) { kept } else { DROPPED };
     }
 }
 
 /// Takes one row's gradient back through the activation. The slope follows from the `output`, so
 /// neither the input nor the mask is stored.
 #[inline(always)]
-pub(super) fn backward(
-    activation: Activation<'_, Cpu>,
-    row: usize,
-    output: &[f32],
-    gradient: &mut [f32],
-) {
-    let mask = Mask::of(activation, row);
-    let scale = mask.map_or(1.0, |mask| mask.scale);
+pub(super) fn backward(activation: Activation<'_, Cpu>, output: &[f32], gradient: &mut [f32]) {
+    let scale = activation.dropout.map_or(1.0, |it| 1.0 / (1.0 - it.probability));
     let pairs = gradient.iter_mut().zip(output);
-    let unscale = 1.0 / scale;
-    let elu_slope = |output: f32| if output > 0.0 { 1.0 } else { output * unscale + 1.0 };
-    match (activation.function, mask) {
-        (Function::Relu, _) => pairs
+    match activation.function {
+        Function::Relu => pairs
             .for_each(|(gradient, &output)| *gradient *= if output > 0.0 { scale } else { 0.0 }),
-        (Function::Elu, None) => {
-            pairs.for_each(|(gradient, &output)| *gradient *= elu_slope(output))
-        }
-        (Function::Elu, Some(mask)) => {
-            for (at, (gradient, &output)) in pairs.enumerate() {
-                *gradient *= elu_slope(output) * mask.factor(at);
+        Function::Elu => {
+            let drops = activation.dropout.is_some();
+            for (gradient, &output) in pairs {
+                let slope = scale + if output > 0.0 { 0.0 } else { output };
+                *gradient *=
+                    if drops && output.to_bits() == DROPPED.to_bits() { 0.0 } else { slope };
             }
         }
     }

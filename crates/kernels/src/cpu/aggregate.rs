@@ -13,7 +13,7 @@ use super::{Cpu, expect};
 use crate::{Result, Route};
 
 /// Longer lists are summed in pieces of this many rows: one running sum would drift for a hub.
-const PIECE: usize = 128;
+pub(super) const PIECE: usize = 128;
 
 /// A sum over lists of input rows.
 pub(super) struct Aggregation<'a> {

@@ -1,20 +1,18 @@
-//! GAT's attention coefficients and their gradients, with a few numbers per edge and never a row.
+//! GAT's attention coefficients, with a few numbers per edge and never a row.
 
 use std::ops::Range;
 
-use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::buffer::Buffer;
 use super::edges::{Edges, Lists};
-use super::math::{add, add_scaled, dot, exp_negative};
-use super::matrix::head_columns;
+use super::math::{add_scaled, dot, exp_negative};
 use super::rows::{ROWS_AHEAD, Reader};
-use super::tasks::{ReadScratch, task_rows, with_scratch};
-use super::{Cpu, expect, vectors};
-use crate::{AttentionGradient, Result, Rows};
+use super::tasks::{ReadScratch, with_scratch};
+use super::{Cpu, expect};
+use crate::{Result, Rows};
 
-const NEGATIVE_SLOPE: f32 = 0.2;
+pub(super) const NEGATIVE_SLOPE: f32 = 0.2;
 const DESTINATIONS_PER_TASK: usize = 256;
 
 pub(super) fn fold(weight: &Buffer, vectors: [&Buffer; 2], out: &mut Buffer) -> Result {
@@ -50,7 +48,7 @@ pub(super) fn fold_backward(
 }
 
 /// Runs `work` in parallel on ranges of destinations and the `heads` values of each of their edges.
-fn for_each_range(
+pub(super) fn for_each_range(
     cpu: &Cpu,
     lists: &Lists,
     heads: usize,
@@ -124,97 +122,4 @@ pub(super) fn softmax(
         },
     );
     Ok(())
-}
-
-pub(super) fn softmax_backward(
-    cpu: &Cpu,
-    operands: AttentionGradient<'_, Cpu>,
-    out: &mut Buffer,
-) -> Result {
-    let AttentionGradient { edges, attention, .. } = operands;
-    let (lists, by_source, heads) = (&edges.by_destination, edges.by_source()?, attention.width());
-    let values = Reader::new(operands.values);
-    expect("edge_softmax_backward", "rows of values", values.rows, edges.sources)?;
-    expect("edge_softmax_backward", "gradient rows", operands.gradient.rows(), lists.rows())?;
-
-    let mut per_edge = cpu.pool.lend(attention.rows(), heads)?;
-    for_each_range(cpu, lists, heads, per_edge.values_mut(), |rows, out, scratch| {
-        cpu.run(LogitGradients { operands: &operands, values: &values, rows, out, scratch })
-    });
-    let (per_edge, edge_ids) =
-        (per_edge.values(), by_source.edge_ids.as_deref().unwrap_or_default());
-    let step = task_rows(2 * heads);
-    let tiles = out.reshape(edges.sources, 2 * heads)?.par_chunks_mut(step * 2 * heads);
-    cpu.for_each(tiles, |number, tile| {
-        tile.fill(0.0);
-        for (node, row) in (number * step..).zip(tile.chunks_exact_mut(2 * heads)) {
-            let (as_source, as_destination) = row.split_at_mut(heads);
-            for &edge in &edge_ids[by_source.entries(node..node + 1)] {
-                add(as_source, &per_edge[edge as usize * heads..]);
-            }
-            if node < lists.rows() {
-                lists
-                    .entries(node..node + 1)
-                    .for_each(|edge| add(as_destination, &per_edge[edge * heads..]));
-            }
-        }
-    });
-    Ok(())
-}
-
-/// For the edges into `rows`, the gradient of each head's sum of two scores.
-struct LogitGradients<'a> {
-    operands: &'a AttentionGradient<'a, Cpu>,
-    values: &'a Reader<'a>,
-    rows: Range<usize>,
-    out: &'a mut [f32],
-    scratch: &'a mut ReadScratch,
-}
-
-impl WithSimd for LogitGradients<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let Self { operands, values, rows, out, scratch } = self;
-        let &AttentionGradient { edges, scores, scale, attention, gradient, .. } = operands;
-        let (lists, heads) = (&edges.by_destination, attention.width());
-        let each = values.width.max(gradient.width()) / heads;
-        let (all, mut means) = (lists.entries(rows.clone()), vec![0.0; heads]);
-        let (scores, attention) = (scores.values(), attention.values());
-        scratch.clear();
-        for row in rows.clone() {
-            scratch.ahead.expect_rows(gradient.row(row), gradient.width());
-            values.expect(lists.inputs[lists.entries(row..row + 1)].iter().copied(), scratch);
-        }
-
-        for row in rows {
-            let (entries, gradient) = (lists.entries(row..row + 1), gradient.row(row));
-            means.fill(0.0);
-            scratch.ahead.touch(1);
-            for edge in entries.clone() {
-                graphmill_sample::prefetch(scores, lists.inputs[edge] as usize * 2 * heads);
-                let mut start = [0];
-                let value = &values.next_rows(scratch, &mut start)[start[0]..][..values.width];
-                for head in 0..heads {
-                    let slope = vectors::dot(
-                        simd,
-                        &value[head_columns(value.len(), each, head)],
-                        &gradient[head_columns(gradient.len(), each, head)],
-                    );
-                    out[(edge - all.start) * heads + head] = slope;
-                    means[head] += attention[edge * heads + head] * slope;
-                }
-            }
-            let own = &scores[(2 * row + 1) * heads..][..heads];
-            for edge in entries {
-                let source = &scores[lists.inputs[edge] as usize * 2 * heads..][..heads];
-                for head in 0..heads {
-                    let leak = if source[head] + own[head] > 0.0 { 1.0 } else { NEGATIVE_SLOPE };
-                    let slope = &mut out[(edge - all.start) * heads + head];
-                    *slope = leak * attention[edge * heads + head] * (*slope - means[head] / scale);
-                }
-            }
-        }
-    }
 }

@@ -106,12 +106,12 @@ impl Given<'_> {
         match *self {
             Self::Gradient(activation) => {
                 if let Some((activation, result)) = activation {
-                    activation::backward(activation, row, result.row(row), stored);
+                    activation::backward(activation, result.row(row), stored);
                 }
                 gradient.copy_from_slice(stored);
             }
             Self::Result(activation, _) => {
-                activation::backward(activation, row, stored, gradient);
+                activation::backward(activation, stored, gradient);
                 stored.copy_from_slice(gradient);
             }
         }
@@ -133,16 +133,17 @@ impl Plan<'_> {
             return Ok(());
         }
         let mut buffer = std::mem::take(&mut scratch.gathered);
-        let mut gathered = Tile::new(&mut buffer, rows.len(), input.width)?;
-        input.copy_next(cpu, &mut gathered, scratch);
+        let gathered = input.next_span(cpu, rows.clone(), &mut buffer, scratch)?;
         let layout = Layout::new(cpu, density, rows.len(), inputs);
         let packed = packed.reshape(1, layout.size())?;
         for head in 0..heads {
-            let right = gathered.view().narrowed(head_columns(input.width, inputs, head));
-            layout.split(packed).for_each(|(columns, to)| pack(cpu, right.narrowed(columns), to));
+            let right = gathered.narrowed(head_columns(input.width, inputs, head));
+            layout
+                .split(packed)
+                .try_for_each(|(columns, to)| pack(cpu, right.narrowed(columns), to))?;
             let left = gradient.view().narrowed(head_columns(gradient.width, outputs, head));
             let out = sums.part(head * outputs..(head + 1) * outputs, 0..inputs);
-            add_product(cpu, out, left.transposed(), (layout, packed), &mut scratch.ahead);
+            add_product(cpu, out, left.transposed(), (layout, packed), &mut scratch.ahead)?;
         }
         scratch.gathered = buffer;
         Ok(())

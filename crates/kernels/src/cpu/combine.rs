@@ -12,10 +12,6 @@ use super::tasks::{Scratch, pieces, with_scratch};
 use super::{Cpu, activation};
 use crate::{Combine, Result};
 
-/// A small tile's rows are still in the second-level cache when it is their turn. But each tile
-/// reads all the weights, so it must be larger if those do not stay in that cache too.
-const TILE_ROWS: [usize; 2] = [12, 48];
-const CACHED_WEIGHTS: usize = 64 << 10;
 /// Only a task's first tile cannot be read ahead, so tasks are as long as leaves each thread a few.
 const TASKS_PER_THREAD: usize = 16;
 const MAX_ROWS_PER_TASK: usize = 1536;
@@ -27,7 +23,7 @@ type Destination<'a> = (Range<usize>, &'a mut [f32], Vec<Option<&'a mut [f32]>>)
 pub(super) fn forward(cpu: &Cpu, operation: Combine<'_, Cpu>, out: &mut Buffer) -> Result {
     let sum = Sum::new(cpu, &operation)?;
     let Combine { rows, width, terms, activation, .. } = operation;
-    let step = TILE_ROWS[usize::from(sum.weights() > CACHED_WEIGHTS)];
+    let step = sum.tile_rows();
     let mut kept = Vec::new();
     for (term, width) in terms.into_iter().zip(sum.gathered_widths().chain(std::iter::repeat(1))) {
         let values = term.keep.map(|buffer| buffer.reshape(rows, width)).transpose()?;
@@ -58,7 +54,7 @@ pub(super) fn forward(cpu: &Cpu, operation: Combine<'_, Cpu>, out: &mut Buffer) 
                         for ((row, values), out) in rows {
                             reading.ahead.touch(1);
                             match activation {
-                                Some(it) => activation::forward(it, row, values, out),
+                                Some(it) => activation::forward(cpu, it, row, values, out),
                                 None => out.copy_from_slice(values),
                             }
                         }

@@ -55,17 +55,45 @@ pub(super) fn exp_negative(x: f32) -> f32 {
     let shifted = x * std::f32::consts::LOG2_E + ROUND;
     let power = shifted - ROUND;
     let rest = x - power * LN_2_HIGH - power * LN_2_LOW;
-    let mut series = 1.0 / 5040.0;
-    for coefficient in [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
-        series = series * rest + coefficient;
-    }
+    // In pairs, since one chain of fourteen operations would leave the processor waiting.
+    let square = rest * rest;
+    let high = (1.0 / 24.0 + rest * (1.0 / 120.0)) + square * (1.0 / 720.0 + rest * (1.0 / 5040.0));
+    let series = 1.0 + (rest + (square * (0.5 + rest * (1.0 / 6.0)) + (square * square) * high));
     let two_to_power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
     if x < -60.0 { 0.0 } else { series * two_to_power }
 }
 
+/// `e^x - 1` for `x <= 0`, within 2 * 10^-7, in few operations. `mul_add` may round once or twice.
+#[inline(always)]
+pub(super) fn exp_minus_one(x: f32, mul_add: impl Fn(f32, f32, f32) -> f32) -> f32 {
+    // As `ROUND` above, with the exponent's bias added.
+    const ROUND: f32 = 12_582_912.0 + 127.0;
+    // The polynomial of least relative error for 2^f, where f is within a half of zero.
+    #[allow(clippy::approx_constant)]
+    const SERIES: [f32; 5] = [0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147];
+    let x = if x > -20.0 { x } else { -20.0 };
+    let shifted = mul_add(x, std::f32::consts::LOG2_E, ROUND);
+    let rest = mul_add(x, std::f32::consts::LOG2_E, ROUND - shifted);
+    let mut series = SERIES[0];
+    for coefficient in [SERIES[1], SERIES[2], SERIES[3], SERIES[4], 1.0] {
+        series = mul_add(series, rest, coefficient);
+    }
+    mul_add(series, f32::from_bits(shifted.to_bits() << 23), -1.0)
+}
+
 #[cfg(test)]
 mod tests {
-    use super::exp_negative;
+    use super::{exp_minus_one, exp_negative};
+
+    #[test]
+    fn exp_minus_one_is_accurate_however_it_rounds() {
+        for mul_add in [f32::mul_add, |a, b, c| a * b + c] {
+            for x in (0..300_000).map(|step| step as f32 * -1e-4).chain([f32::NEG_INFINITY]) {
+                let error = f64::from(exp_minus_one(x, mul_add)) - f64::from(x).exp_m1();
+                assert!(error.abs() < 2e-7, "{x}: {error}");
+            }
+        }
+    }
 
     #[test]
     fn exp_is_accurate_and_keeps_nan() {

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use pulp::{Simd, WithSimd};
+
+use super::Cpu;
 use super::buffer::Buffer;
 use crate::Result;
 
@@ -26,6 +29,12 @@ impl<'a> View<'a> {
         Self { values, rows, columns: width, stride: width, is_transposed: false }
     }
 
+    /// Its rows, if it is not transposed.
+    #[inline(always)]
+    pub fn lines(self) -> impl Iterator<Item = &'a [f32]> {
+        self.values.chunks(self.stride).take(self.rows).map(move |row| &row[..self.columns])
+    }
+
     pub fn transposed(self) -> Self {
         Self { rows: self.columns, columns: self.rows, is_transposed: !self.is_transposed, ..self }
     }
@@ -34,6 +43,41 @@ impl<'a> View<'a> {
     pub fn narrowed(self, columns: Range<usize>) -> Self {
         let first = if self.is_transposed { columns.start * self.stride } else { columns.start };
         Self { values: &self.values[first..], columns: columns.len(), ..self }
+    }
+
+    /// Writes it row-major. Longer rows of `out` are filled up with zeros; unless it is transposed,
+    /// they must be the fewest whole vectors that hold its own.
+    pub fn copy_to(self, cpu: &Cpu, out: &mut [f32]) {
+        cpu.run(Copying(self, out));
+    }
+}
+
+struct Copying<'a>(View<'a>, &'a mut [f32]);
+
+impl WithSimd for Copying<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self(matrix, out) = self;
+        let width = out.len() / matrix.rows;
+        if matrix.is_transposed {
+            out.fill(0.0);
+            // A band of rows is one cache line of each column.
+            for (first, band) in (0..).step_by(LINE).zip(out.chunks_mut(LINE * width)) {
+                for (column, from) in matrix.transposed().lines().enumerate() {
+                    let rows = band.chunks_exact_mut(width).zip(&from[first..]);
+                    rows.for_each(|(row, &value)| row[column] = value);
+                }
+            }
+            return;
+        }
+        for (from, to) in matrix.lines().zip(out.chunks_exact_mut(width)) {
+            let (from, rest) = S::as_simd_f32s(from);
+            for (at, to) in S::as_mut_simd_f32s(to).0.iter_mut().enumerate() {
+                *to = from.get(at).copied().unwrap_or_else(|| simd.partial_load_f32s(rest));
+            }
+        }
     }
 }
 
@@ -60,6 +104,10 @@ impl<'a> Tile<'a> {
     }
 
     pub fn view(&self) -> View<'_> {
+        View { columns: self.width, ..View::of(self.values, self.stride) }
+    }
+
+    pub fn into_view(self) -> View<'a> {
         View { columns: self.width, ..View::of(self.values, self.stride) }
     }
 

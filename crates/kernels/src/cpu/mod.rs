@@ -9,6 +9,7 @@ mod adam;
 mod aggregate;
 mod ahead;
 mod attention;
+mod attention_backward;
 mod backward;
 mod buffer;
 mod combine;
@@ -16,6 +17,7 @@ mod edges;
 mod loss;
 mod math;
 mod matrix;
+mod multiplier;
 mod norm;
 mod product;
 mod reduce;
@@ -35,7 +37,7 @@ use self::backward::Given;
 use self::buffer::{Buffer, Pool};
 pub use self::tasks::ParallelTime;
 use crate::{
-    Activation, AdamStep, AttentionGradient, Combine, Device, Error, Loss, Result, Rows,
+    Activation, AdamStep, Attended, AttentionGradients, Combine, Device, Error, Loss, Result, Rows,
     WeightGradient, Weighting,
 };
 
@@ -43,6 +45,7 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Cpu {
     arch: Arch,
+    is_bf16: bool,
     pool: Pool,
     parallel_time: Mutex<ParallelTime>,
 }
@@ -57,6 +60,11 @@ impl Cpu {
         }
         sets.push(Arch::Scalar);
         sets.into_iter().map(|arch| Self { arch, ..Self::default() }).collect()
+    }
+
+    /// Rounds the factors of its dense products to bf16. Sums stay `f32`.
+    pub fn in_bf16(self) -> Self {
+        Self { is_bf16: true, ..self }
     }
 
     /// The name of the instruction set in use.
@@ -101,6 +109,12 @@ impl Cpu {
         self.run(body)
     }
 
+    /// Whether `f32::mul_add` is one instruction within [`vectorized`](Self::vectorized).
+    #[inline(always)]
+    fn has_mul_add(&self) -> bool {
+        !matches!(self.arch, Arch::Scalar)
+    }
+
     /// The lanes of a vector, and the number of vector registers.
     fn vectors(&self) -> (usize, usize) {
         struct Query;
@@ -125,6 +139,8 @@ impl Device for Cpu {
     type Index = Vec<u32>;
     type Features = rows::Features;
     type Edges = edges::Edges;
+
+    const CHAINS_IN_ONE_PASS: bool = true;
 
     fn upload(&self, values: &[f32], width: usize, out: &mut Buffer) -> Result {
         expect("upload", "values beyond the last row", values.len() % width, 0)?;
@@ -231,10 +247,20 @@ impl Device for Cpu {
 
     fn edge_softmax_backward(
         &self,
-        operands: AttentionGradient<'_, Self>,
+        attended: Attended<'_, Self>,
+        gradient: &Buffer,
         out: &mut Buffer,
     ) -> Result {
-        attention::softmax_backward(self, operands, out)
+        attention_backward::softmax_backward(self, attended, gradient, out)
+    }
+
+    fn chain_attention_backward(
+        &self,
+        attended: Attended<'_, Self>,
+        gradient: Combine<'_, Self>,
+        out: AttentionGradients<'_, Self>,
+    ) -> Result {
+        attention_backward::chain_backward(self, attended, gradient, out)
     }
 
     fn layer_norm(

@@ -41,7 +41,7 @@ pub(super) fn forward(
                     {
                         *out = (value - mean) * inverse * weight + bias;
                     }
-                    activation::forward(activation, row, &normalized, out);
+                    activation::forward(cpu, activation, row, &normalized, out);
                 }
             },
         );
@@ -73,7 +73,7 @@ pub(super) fn backward(
             #[inline(always)]
             || {
                 for (row, gradient) in rows.zip(gradient.chunks_exact_mut(width)) {
-                    activation::backward(activation, row, output.row(row), gradient);
+                    activation::backward(activation, output.row(row), gradient);
                     let values = &input.row(row)[..width];
                     let (mean, inverse) = moments(values);
                     for column in 0..width {

@@ -9,7 +9,7 @@ use super::Cpu;
 use super::buffer::{Buffer, Lent};
 use super::math::add;
 use super::matrix::{LINE, Tile};
-use super::tasks::{Tasks, task_rows};
+use super::tasks::{Tasks, pieces, task_rows};
 use crate::Result;
 
 /// Fewer rows would not repay clearing and adding up a chunk's sums.
@@ -38,19 +38,32 @@ struct Reduction<'a, W> {
     cpu: &'a Cpu,
     places: &'a [Place],
     size: usize,
-    chunk_rows: usize,
-    width: usize,
     work: W,
 }
 
-/// Overwrites `totals` with a sum over the rows of `matrix`, which `work` may also change.
-///
-/// `work(rows, values, sums)` adds one chunk's share to `sums`: a tile of zeros for each total.
+/// [`reduce`] over the rows of `matrix`. Each chunk gets its own, which it may change.
 pub(super) fn reduce_rows(
     cpu: &Cpu,
     matrix: &mut Buffer,
     totals: Vec<Total<'_>>,
     work: impl Fn(Range<usize>, &mut [f32], &mut [Tile<'_>]) -> Result + Sync,
+) -> Result {
+    let (rows, width, mut values) = (matrix.rows(), matrix.width(), matrix.values_mut());
+    let share =
+        |rows: Range<usize>| values.split_off_mut(..rows.len() * width).expect("they add up");
+    reduce(cpu, rows, totals, share, |rows, values, sums| work(rows, values, sums))
+}
+
+/// Overwrites `totals` with a sum over `rows`.
+///
+/// `share` is called for each chunk in order. `work` then adds that chunk's part to its last
+/// argument, which has a tile of zeros for each total.
+pub(super) fn reduce<T: Send>(
+    cpu: &Cpu,
+    rows: usize,
+    totals: Vec<Total<'_>>,
+    mut share: impl FnMut(Range<usize>) -> T,
+    work: impl Fn(Range<usize>, &mut T, &mut [Tile<'_>]) -> Result + Sync,
 ) -> Result {
     let (mut places, mut size) = (Vec::new(), 0);
     for Total { out, is_transposed } in &totals {
@@ -60,19 +73,20 @@ pub(super) fn reduce_rows(
         places.push(Place { start: size, rows, width, stride });
         size += rows * stride;
     }
-    let (rows, width) = (matrix.rows(), matrix.width());
     let wanted = (rows / MIN_CHUNK_ROWS).min(MAX_PARTIAL_VALUES / size.max(1)).clamp(2, MAX_CHUNKS);
     let chunk_rows = rows.div_ceil(1 << wanted.ilog2()).max(64);
-    let reduction = Reduction { cpu, places: &places, size, chunk_rows, width, work };
-    let sums = cpu.in_parallel(|tasks| reduction.sum(tasks, 0..rows, matrix.values_mut()))?;
+    let mut chunks: Vec<_> =
+        pieces(0..rows, chunk_rows).map(|it| (it.clone(), share(it))).collect();
+    let reduction = Reduction { cpu, places: &places, size, work };
+    let sums = cpu.in_parallel(|tasks| reduction.sum(tasks, &mut chunks))?;
 
-    let mut pieces = Vec::new();
+    let mut parts = Vec::new();
     for (Total { out, is_transposed }, &place) in totals.into_iter().zip(&places) {
         let (width, step) = (out.width(), task_rows(out.width()));
         let values = (0..).step_by(step).zip(out.values_mut().chunks_mut(step * width));
-        pieces.extend(values.map(|piece| (place, is_transposed, width, piece)));
+        parts.extend(values.map(|piece| (place, is_transposed, width, piece)));
     }
-    cpu.for_each(pieces.into_par_iter(), |_, (place, is_transposed, width, (first, out))| {
+    cpu.for_each(parts.into_par_iter(), |_, (place, is_transposed, width, (first, out))| {
         let sums = &sums.values()[place.start..];
         for (row, out) in (first..).zip(out.chunks_exact_mut(width)) {
             if is_transposed {
@@ -86,18 +100,24 @@ pub(super) fn reduce_rows(
     Ok(())
 }
 
-impl<'a, W: Fn(Range<usize>, &mut [f32], &mut [Tile<'_>]) -> Result + Sync> Reduction<'a, W> {
+impl<'a, W: Sync> Reduction<'a, W> {
     /// Depth first, so that a thread keeps to a few buffers, which stay in its cache.
-    fn sum(&self, tasks: &Tasks, rows: Range<usize>, values: &mut [f32]) -> Result<Lent<'a>> {
-        if rows.len() <= self.chunk_rows {
-            return tasks.run(|| self.sum_chunk(rows, values));
+    fn sum<T: Send>(&self, tasks: &Tasks, chunks: &mut [(Range<usize>, T)]) -> Result<Lent<'a>>
+    where
+        W: Fn(Range<usize>, &mut T, &mut [Tile<'_>]) -> Result,
+    {
+        if chunks.len() <= 1 {
+            return tasks.run(|| {
+                let mut sums = self.cpu.pool.lend(1, self.size)?;
+                let mut tiles = self.zeroed_tiles(sums.values_mut());
+                chunks
+                    .iter_mut()
+                    .try_for_each(|(rows, it)| (self.work)(rows.clone(), it, &mut tiles))?;
+                Ok(sums)
+            });
         }
-        let half = rows.len().div_ceil(self.chunk_rows) / 2 * self.chunk_rows;
-        let (early, late) = values.split_at_mut(half * self.width);
-        let (early, late) = rayon::join(
-            || self.sum(tasks, rows.start..rows.start + half, early),
-            || self.sum(tasks, rows.start + half..rows.end, late),
-        );
+        let (early, late) = chunks.split_at_mut(chunks.len() / 2);
+        let (early, late) = rayon::join(|| self.sum(tasks, early), || self.sum(tasks, late));
         let (mut sums, late, step) = (early?, late?, 4 * task_rows(1));
         let pieces = sums.values_mut().par_chunks_mut(step).zip(late.values().par_chunks(step));
         pieces.for_each(|(sums, late)| {
@@ -111,16 +131,12 @@ impl<'a, W: Fn(Range<usize>, &mut [f32], &mut [Tile<'_>]) -> Result + Sync> Redu
         Ok(sums)
     }
 
-    fn sum_chunk(&self, rows: Range<usize>, values: &mut [f32]) -> Result<Lent<'a>> {
-        let mut sums = self.cpu.pool.lend(1, self.size)?;
-        let mut rest = sums.values_mut();
-        rest.fill(0.0);
-        let tile = |&Place { rows, width, stride, .. }: &Place| Tile {
-            values: rest.split_off_mut(..rows * stride).expect("they add up"),
-            width,
-            stride,
+    fn zeroed_tiles<'b>(&self, mut values: &'b mut [f32]) -> Vec<Tile<'b>> {
+        values.fill(0.0);
+        let tile = |&Place { rows, width, stride, .. }: &Place| {
+            let values = values.split_off_mut(..rows * stride).expect("they add up");
+            Tile { values, width, stride }
         };
-        (self.work)(rows, values, &mut self.places.iter().map(tile).collect::<Vec<_>>())?;
-        Ok(sums)
+        self.places.iter().map(tile).collect()
     }
 }

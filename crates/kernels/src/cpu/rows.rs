@@ -5,7 +5,8 @@ use std::ops::Range;
 use graphmill_dataset::{Scaling, SparseRows, Table, Values};
 use graphmill_sample::CacheLines;
 
-use super::matrix::Tile;
+use super::buffer::Buffer;
+use super::matrix::{Tile, View};
 use super::tasks::ReadScratch;
 use super::{Cpu, expect};
 use crate::{Result, Rows, Source};
@@ -159,10 +160,20 @@ impl<'a> Reader<'a> {
         scratch: &'b mut ReadScratch,
         starts: &mut [usize],
     ) -> &'b [f32] {
-        let ReadScratch { ahead, decoded, table_rows, read, .. } = scratch;
-        let rows = &table_rows[*read..][..starts.len()];
-        *read += rows.len();
-        ahead.touch(rows.len());
+        scratch.ahead.touch(starts.len());
+        scratch.read += starts.len();
+        self.rows_again(scratch, scratch.read - starts.len(), starts)
+    }
+
+    /// The same for rows that have been taken, from number `first` on.
+    #[inline(always)]
+    pub fn rows_again<'b>(
+        &'b self,
+        scratch: &'b mut ReadScratch,
+        first: usize,
+        starts: &mut [usize],
+    ) -> &'b [f32] {
+        let (rows, decoded) = (&scratch.table_rows[first..][..starts.len()], &mut scratch.decoded);
         if let Some(table) = self.plain() {
             starts
                 .iter_mut()
@@ -178,8 +189,24 @@ impl<'a> Reader<'a> {
         decoded
     }
 
-    /// Fills `tile` with the next of the expected rows.
-    pub fn copy_next(&self, cpu: &Cpu, tile: &mut Tile<'_>, scratch: &mut ReadScratch) {
+    /// The next of the expected rows, which are `rows`, as one matrix: in place if they can be, or
+    /// else copied into `buffer`.
+    pub fn next_span<'b>(
+        &'b self,
+        cpu: &Cpu,
+        rows: Range<usize>,
+        buffer: &'b mut Buffer,
+        scratch: &mut ReadScratch,
+    ) -> Result<View<'b>> {
+        if let (Some(table), None) = (self.plain(), self.index) {
+            scratch.ahead.touch(rows.len());
+            scratch.read += rows.len();
+            return Ok(View::of(
+                &table[rows.start * self.width..rows.end * self.width],
+                self.width,
+            ));
+        }
+        let mut tile = Tile::new(buffer, rows.len(), self.width)?;
         cpu.vectorized(
             #[inline(always)]
             || {
@@ -190,5 +217,6 @@ impl<'a> Reader<'a> {
                 }
             },
         );
+        Ok(tile.into_view())
     }
 }

@@ -4,14 +4,29 @@ use std::ops::Range;
 
 use graphmill_dataset::SparseRows;
 use pulp::{Simd, WithSimd};
+use rayon::prelude::*;
 
 use super::Cpu;
+use super::buffer::{Buffer, Lent};
 use super::math::add_scaled;
-use super::matrix::Tile;
+use super::matrix::{Tile, View};
 use super::rows::Reader;
+use super::tasks::task_rows;
 use super::vectors::RowSums;
+use crate::Result;
 
 type Input<'a> = (&'a Reader<'a>, &'a SparseRows);
+
+/// The transpose of `weight`: a row for each input column.
+pub(super) fn by_input<'a>(cpu: &'a Cpu, weight: &Buffer) -> Result<Lent<'a>> {
+    let mut matrix = cpu.pool.lend(weight.width(), weight.rows())?;
+    let (step, weight) = (task_rows(weight.rows()), View::of(weight.values(), weight.width()));
+    cpu.for_each(matrix.values_mut().par_chunks_mut(step * weight.rows), |number, out| {
+        let columns = number * step..weight.columns.min((number + 1) * step);
+        weight.narrowed(columns).transposed().copy_to(cpu, out);
+    });
+    Ok(matrix)
+}
 
 /// Adds `rows` of `input` times a row-major `matrix` to `out`.
 pub(super) fn add_product(

@@ -3,17 +3,21 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use graphmill_dataset::SparseRows;
 
 use super::aggregate::Aggregation;
 use super::buffer::{Buffer, Lent};
 use super::math::add;
-use super::matrix::{Tile, View, head_columns};
-use super::product::{Layout, add_product, density, pack};
+use super::matrix::Tile;
+use super::multiplier::{Multiplier, shape};
+use super::product::density;
 use super::rows::Reader;
 use super::tasks::ReadScratch;
 use super::{Cpu, expect, sparse};
 use crate::{Combine, Gather, Product, Result, Term};
+
+/// Weights of this many values stay in the second-level cache from tile to tile.
+const CACHED_WEIGHTS: usize = 64 << 10;
 
 /// A [`Combine`] without its activation, checked and made ready.
 pub(super) struct Sum<'a> {
@@ -25,53 +29,17 @@ pub(super) struct Sum<'a> {
 struct Plan<'a> {
     input: Reader<'a>,
     aggregation: Option<Aggregation<'a>>,
-    multiplier: Option<Multiplier<'a>>,
+    factor: Factor<'a>,
     /// The width of a gathered row.
     gathered: usize,
 }
 
-/// A weight as one `[from, to]` matrix per head.
-struct Multiplier<'a> {
-    matrices: Lent<'a>,
-    /// How each is packed. For sparse features it is plain row-major.
-    layout: Option<Layout>,
-    from: usize,
-    to: usize,
-}
-
-/// A part of a weight, and its place in a [`Multiplier`].
-type Packing<'a> = (View<'a>, &'a mut [f32]);
-
-impl<'a> Multiplier<'a> {
-    fn new(cpu: &'a Cpu, product: Product<'_, Cpu>, density: Option<f32>) -> Result<Self> {
-        let (outputs, inputs) = (product.weight.rows() / product.heads, product.weight.width());
-        let (from, to) = if product.transposed { (outputs, inputs) } else { (inputs, outputs) };
-        let layout = density.map(|density| Layout::new(cpu, density, from, to));
-        let matrices = cpu.pool.lend(product.heads, layout.map_or(from * to, Layout::size))?;
-        Ok(Self { matrices, layout, from, to })
-    }
-
-    /// What must be packed before it is used.
-    fn parts<'b>(&'b mut self, product: Product<'b, Cpu>, parts: &mut Vec<Packing<'b>>) {
-        let size = self.matrices.width();
-        let weights = product.weight.values().chunks(self.from * self.to);
-        for (weight, matrix) in weights.zip(self.matrices.values_mut().chunks_mut(size)) {
-            let weight = View::of(weight, product.weight.width());
-            let weight = if product.transposed { weight } else { weight.transposed() };
-            match self.layout {
-                Some(layout) => parts.extend(
-                    layout.split(matrix).map(|(columns, to)| (weight.narrowed(columns), to)),
-                ),
-                None => {
-                    let bands = (0..).step_by(64).zip(matrix.chunks_mut(64 * self.to));
-                    parts.extend(bands.map(|(first, to)| {
-                        let rows = first..first + to.len() / self.to;
-                        (weight.transposed().narrowed(rows).transposed(), to)
-                    }));
-                }
-            }
-        }
-    }
+/// What a term's rows are multiplied by.
+enum Factor<'a> {
+    One,
+    Weight(Multiplier<'a>),
+    /// A weight with a row per input column, for the non-zero values of sparse features.
+    ForSparse(Lent<'a>, &'a SparseRows),
 }
 
 /// Checks that a row is one slice of `each` columns, or one per head.
@@ -88,24 +56,23 @@ impl<'a> Plan<'a> {
             Gather::Destinations(route) => Some(Aggregation::new(route, true, &input, rows)?),
         };
         let heads = aggregation.as_ref().map_or(1, |it| it.heads);
-        let is_plain_product =
-            aggregation.is_none() && term.product.is_some_and(|it| it.heads == 1);
-        input.sparse = input.sparse.filter(|_| is_plain_product);
+        let is_plain = matches!(term.product, Some(Product { heads: 1, transposed: false, .. }));
+        input.sparse = input.sparse.filter(|_| is_plain && aggregation.is_none());
         let Some(product) = term.product else {
             let each = input.width.max(width) / heads;
             expect_slices("input columns", input.width, each, heads)?;
             expect_slices("output columns", width, each, heads)?;
-            return Ok(Self { input, aggregation, multiplier: None, gathered: width });
+            return Ok(Self { input, aggregation, factor: Factor::One, gathered: width });
         };
-        let density = match (&aggregation, input.sparse) {
-            (Some(_), _) => Some(1.0),
-            (None, Some(_)) => None,
-            (None, None) => Some(density(input.sample(rows))),
+        let ([from, to], gathered) = (shape(product), heads * input.width);
+        expect_slices("gathered columns", gathered, from, product.heads)?;
+        expect_slices("output columns", width, to, product.heads)?;
+        let factor = match (input.sparse, &aggregation) {
+            (Some(values), _) => Factor::ForSparse(sparse::by_input(cpu, product.weight)?, values),
+            (_, Some(_)) => Factor::Weight(Multiplier::new(cpu, product, 1.0)?),
+            _ => Factor::Weight(Multiplier::new(cpu, product, density(input.sample(rows)))?),
         };
-        let (multiplier, gathered) = (Multiplier::new(cpu, product, density)?, heads * input.width);
-        expect_slices("gathered columns", gathered, multiplier.from, product.heads)?;
-        expect_slices("output columns", width, multiplier.to, product.heads)?;
-        Ok(Self { input, aggregation, multiplier: Some(multiplier), gathered })
+        Ok(Self { input, aggregation, factor, gathered })
     }
 
     /// Those of `rows` that the input has.
@@ -121,55 +88,39 @@ impl<'a> Plan<'a> {
         keep: Option<&mut [f32]>,
         scratch: &mut ReadScratch,
     ) -> Result {
+        let Self { input, .. } = self;
         let rows = if self.aggregation.is_some() { rows } else { self.present(rows) };
-        if rows.is_empty() {
-            return Ok(());
-        }
-        if let (Some(values), Some(multiplier)) = (self.input.sparse, &self.multiplier) {
-            sparse::add_product(
-                cpu,
-                (&self.input, values),
-                rows,
-                multiplier.matrices.values(),
-                out,
-            );
-            return Ok(());
-        }
-        if let (Some(aggregation), None) = (&self.aggregation, &self.multiplier) {
-            aggregation.add_to(cpu, &self.input, rows, out, scratch);
-            return Ok(());
-        }
-        let mut buffer = std::mem::take(&mut scratch.gathered);
-        let mut gathered = Tile::new(&mut buffer, rows.len(), self.gathered)?;
-        match &self.aggregation {
-            Some(aggregation) => {
-                gathered.values.fill(0.0);
-                aggregation.add_to(cpu, &self.input, rows.clone(), &mut gathered, scratch);
+        let mut buffer;
+        let gathered = match (&self.aggregation, &self.factor) {
+            _ if rows.is_empty() => return Ok(()),
+            (_, Factor::ForSparse(matrix, values)) => {
+                sparse::add_product(cpu, (input, values), rows, matrix.values(), out);
+                return Ok(());
             }
-            None => self.input.copy_next(cpu, &mut gathered, scratch),
-        }
-        cpu.vectorized(
-            #[inline(always)]
-            || {
-                if self.multiplier.is_none() {
-                    out.rows().zip(gathered.rows()).for_each(|(out, row)| add(out, row));
-                }
-                for (kept, row) in
-                    keep.unwrap_or_default().chunks_exact_mut(self.gathered).zip(gathered.rows())
-                {
-                    scratch.ahead.touch(1);
-                    kept.copy_from_slice(row);
-                }
-            },
-        );
-        if let Some(&Multiplier { ref matrices, layout: Some(layout), from, to }) =
-            self.multiplier.as_ref()
-        {
-            for head in 0..matrices.rows() {
-                let left = gathered.view().narrowed(head_columns(self.gathered, from, head));
-                let out = out.part(0..rows.len(), head_columns(out.width, to, head));
-                add_product(cpu, out, left, (layout, matrices.row(head)), &mut scratch.ahead);
+            (Some(aggregation), Factor::One) => {
+                aggregation.add_to(cpu, input, rows, out, scratch);
+                return Ok(());
             }
+            (Some(aggregation), _) => {
+                buffer = std::mem::take(&mut scratch.gathered);
+                let mut tile = Tile::new(&mut buffer, rows.len(), self.gathered)?;
+                tile.values.fill(0.0);
+                aggregation.add_to(cpu, input, rows, &mut tile, scratch);
+                tile.into_view()
+            }
+            (None, _) => {
+                buffer = std::mem::take(&mut scratch.gathered);
+                input.next_span(cpu, rows, &mut buffer, scratch)?
+            }
+        };
+        let kept = keep.unwrap_or_default().chunks_exact_mut(self.gathered);
+        for (kept, row) in kept.zip(gathered.lines()) {
+            scratch.ahead.touch(1);
+            kept.copy_from_slice(row);
+        }
+        match &self.factor {
+            Factor::Weight(weight) => weight.add_to(cpu, gathered, out, &mut scratch.ahead)?,
+            _ => out.rows().zip(gathered.lines()).for_each(|(out, row)| add(out, row)),
         }
         scratch.gathered = buffer;
         Ok(())
@@ -180,23 +131,24 @@ impl<'a> Sum<'a> {
     pub fn new(cpu: &'a Cpu, operation: &Combine<'a, Cpu>) -> Result<Self> {
         let &Combine { rows, width, ref terms, bias, .. } = operation;
         expect("combine", "bias columns", bias.map_or(width, Buffer::width), width)?;
-        let terms = if rows == 0 { &[] } else { &terms[..] };
-        let mut plans =
-            terms.iter().map(|it| Plan::new(cpu, it, rows, width)).collect::<Result<Vec<_>>>()?;
-        let mut parts = Vec::new();
-        for (plan, term) in plans.iter_mut().zip(terms) {
-            if let Some((multiplier, product)) = plan.multiplier.as_mut().zip(term.product) {
-                multiplier.parts(product, &mut parts);
-            }
-        }
-        cpu.for_each(parts.into_par_iter(), |_, (columns, panel)| pack(cpu, columns, panel));
-        Ok(Self { terms: plans, bias: bias.map(Buffer::values) })
+        let terms = terms.iter().filter(|_| rows > 0).map(|it| Plan::new(cpu, it, rows, width));
+        Ok(Self { terms: terms.collect::<Result<_>>()?, bias: bias.map(Buffer::values) })
     }
 
-    /// The values in all its weights.
-    pub fn weights(&self) -> usize {
-        let multipliers = self.terms.iter().filter_map(|term| term.multiplier.as_ref());
-        multipliers.map(|it| it.matrices.values().len()).sum()
+    /// The best number of rows to [`compute`](Self::compute) at once.
+    pub fn tile_rows(&self) -> usize {
+        let weights = self.terms.iter().filter_map(|term| match &term.factor {
+            Factor::Weight(weight) => Some(weight),
+            _ => None,
+        });
+        let is_large = weights.clone().map(Multiplier::size).sum::<usize>() > CACHED_WEIGHTS;
+        // A small tile's rows are still in cache when their turn comes. But every tile reads all
+        // the weights, and with zeros skipped, each row uses only a part of them.
+        match (weights.clone().any(Multiplier::skips_zeros), is_large) {
+            (true, _) => 96,
+            (false, true) => 48,
+            (false, false) => 12,
+        }
     }
 
     /// The width of each term's gathered rows.

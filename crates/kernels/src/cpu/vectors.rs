@@ -81,25 +81,32 @@ pub(super) fn add_in_registers<'a, S: Simd, const N: usize>(
     }
 }
 
-/// The sum of the products of two rows of one length.
+/// The sums of the products of `shared` with each of `rows`, which are as long.
 #[inline(always)]
-pub(super) fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
-    let ((a, a_rest), (b, b_rest)) = (S::as_simd_f32s(a), S::as_simd_f32s(&b[..a.len()]));
-    let ((a_groups, a), (b_groups, b)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
-    let mut sums = [simd.splat_f32s(0.0); 4];
-    for (a, b) in a_groups.iter().zip(b_groups) {
-        for at in 0..4 {
-            sums[at] = mul_add(simd, a[at], b[at], sums[at]);
+pub(super) fn dots<S: Simd, const N: usize>(
+    simd: S,
+    shared: &[f32],
+    rows: [&[f32]; N],
+) -> [f32; N] {
+    let (whole, rest) = S::as_simd_f32s(shared);
+    let (mut sums, mut vectors) = ([simd.splat_f32s(0.0); N], [whole; N]);
+    for row in 0..N {
+        let (values, last) = S::as_simd_f32s(&rows[row][..shared.len()]);
+        vectors[row] = &values[..whole.len()];
+        if !rest.is_empty() {
+            sums[row] = simd.mul_f32s(simd.partial_load_f32s(rest), simd.partial_load_f32s(last));
         }
     }
-    let mut sum = simd.add_f32s(simd.add_f32s(sums[0], sums[1]), simd.add_f32s(sums[2], sums[3]));
-    for (&a, &b) in a.iter().zip(b) {
-        sum = mul_add(simd, a, b, sum);
+    for (at, &shared) in whole.iter().enumerate() {
+        for row in 0..N {
+            sums[row] = mul_add(simd, shared, vectors[row][at], sums[row]);
+        }
     }
-    if !a_rest.is_empty() {
-        sum = mul_add(simd, simd.partial_load_f32s(a_rest), simd.partial_load_f32s(b_rest), sum);
+    let mut totals = [0.0; N];
+    for row in 0..N {
+        totals[row] = simd.reduce_sum_f32s(sums[row]);
     }
-    simd.reduce_sum_f32s(sum)
+    totals
 }
 
 /// Cuts `vectors` into the fewest runs of at most `most`, as equal as can be.

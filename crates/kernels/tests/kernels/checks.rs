@@ -1,8 +1,8 @@
 //! A check per kernel against its reference, written once for any device.
 
 use graphmill_kernels::{
-    AdamStep, AttentionGradient, Combine, Device, Gather, Loss, Route, Rows, Source, Term,
-    WeightGradient, Weighting,
+    AdamStep, Attended, Combine, Device, Gather, Loss, Route, Rows, Source, Term, WeightGradient,
+    Weighting,
 };
 
 use crate::cases::{Random, Storage, assert_close, node_ids, on_device, upload, used};
@@ -153,15 +153,14 @@ pub fn attention<D: Device>(device: &D, shape: Shape, heads: usize, layout: usiz
         &reference::aggregate(&backwards, &upstream, [sources, inputs, each]),
     );
 
-    let operands = AttentionGradient {
+    let operands = Attended {
         edges: &edges,
         scores: &loaded_scores,
         scale: scale as f32,
         attention: &attention,
         values: Rows::of(&loaded_values),
-        gradient: &loaded_upstream,
     };
-    device.edge_softmax_backward(operands, &mut out).unwrap();
+    device.edge_softmax_backward(operands, &loaded_upstream, &mut out).unwrap();
     assert_close(device, &out, &gradient(&scores, |scores| inner(&result(scores), &upstream)));
 }
 

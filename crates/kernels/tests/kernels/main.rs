@@ -3,6 +3,7 @@
 mod cases;
 mod checks;
 mod reference;
+mod shortcuts;
 mod suite;
 
 use graphmill_kernels::Cpu;

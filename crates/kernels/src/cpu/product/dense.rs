@@ -16,9 +16,24 @@ pub(super) fn panel_vectors(registers: usize) -> usize {
     if registers < 32 { 2 } else { 4 }
 }
 
-pub(super) struct Product<'a, const IS_TRANSPOSED: bool>(pub Operands<'a>);
+/// What one step of the inner index does to a vector of sums.
+pub(super) trait Step: Copy {
+    fn apply<S: Simd>(self, simd: S, left: S::f32s, right: S::f32s, sum: S::f32s) -> S::f32s;
+}
 
-impl<const IS_TRANSPOSED: bool> WithSimd for Product<'_, IS_TRANSPOSED> {
+#[derive(Clone, Copy)]
+pub(super) struct MulAdd;
+
+impl Step for MulAdd {
+    #[inline(always)]
+    fn apply<S: Simd>(self, simd: S, left: S::f32s, right: S::f32s, sum: S::f32s) -> S::f32s {
+        mul_add(simd, left, right, sum)
+    }
+}
+
+pub(super) struct Product<'a, T>(pub Operands<'a>, pub T);
+
+impl<T: Step> WithSimd for Product<'_, T> {
     type Output = ();
 
     #[inline(always)]
@@ -27,17 +42,19 @@ impl<const IS_TRANSPOSED: bool> WithSimd for Product<'_, IS_TRANSPOSED> {
         for depths in layout.depths(usize::MAX) {
             for columns in layout.panels() {
                 with_constant!(columns.len() / S::F32_LANES, [1 2 3 4], |N| {
-                    self.add_panel::<S, N>(simd, &depths, &columns)
+                    match self.0.left.is_transposed {
+                        true => self.add_panel::<S, N, true>(simd, &depths, &columns),
+                        false => self.add_panel::<S, N, false>(simd, &depths, &columns),
+                    }
                 });
             }
         }
     }
 }
 
-/// One step of the inner index.
 #[inline(always)]
 fn add_step<S: Simd, const N: usize>(
-    simd: S,
+    (simd, step): (S, impl Step),
     sums: &mut [[S::f32s; N]; ROWS],
     left: impl Fn(usize) -> f32,
     right: [S::f32s; N],
@@ -45,23 +62,23 @@ fn add_step<S: Simd, const N: usize>(
     for (offset, sums) in sums.iter_mut().enumerate() {
         let value = simd.splat_f32s(left(offset));
         for (sum, right) in sums.iter_mut().zip(right) {
-            *sum = mul_add(simd, value, right, *sum);
+            *sum = step.apply(simd, value, right, *sum);
         }
     }
 }
 
-impl<'a, const IS_TRANSPOSED: bool> Product<'a, IS_TRANSPOSED> {
+impl<'a, T: Step> Product<'a, T> {
     #[inline(always)]
-    fn add_panel<S: Simd, const N: usize>(
+    fn add_panel<S: Simd, const N: usize, const IS_TRANSPOSED: bool>(
         &mut self,
         simd: S,
         depths: &Range<usize>,
         columns: &Range<usize>,
     ) {
         let (panel, _) = S::as_simd_f32s(self.0.panel(depths, columns)).0.as_chunks::<N>();
-        let Operands { out, left, ahead, .. } = &mut self.0;
+        let (Operands { out, left, ahead, .. }, step) = (&mut self.0, (simd, self.1));
         for first in (0..left.rows).step_by(ROWS) {
-            // Past the last row, that one is computed again, and not stored.
+            // Past the last row, whatever is computed is not stored.
             let row = |offset: usize| (first + offset).min(left.rows - 1);
             let mut sums = [[simd.splat_f32s(0.0); N]; ROWS];
             let mut lines: [&[f32]; ROWS] = [&[]; ROWS];
@@ -76,10 +93,13 @@ impl<'a, const IS_TRANSPOSED: bool> Product<'a, IS_TRANSPOSED> {
             for (start, panel) in (0..).step_by(STEPS).zip(panel.chunks(STEPS)) {
                 ahead.during(panel.len() * ROWS * N);
                 if IS_TRANSPOSED {
-                    let values = &left.values[(depths.start + start) * left.stride + first..];
-                    for (step, right) in panel.iter().enumerate() {
-                        let across = &values[step * left.stride..step * left.stride + ROWS];
-                        add_step(simd, &mut sums, |offset| across[offset], *right);
+                    let mut at = (depths.start + start) * left.stride + first;
+                    let last = left.values.len().checked_sub(ROWS).expect("it is padded");
+                    for right in panel {
+                        assert!(at <= last);
+                        let across = &left.values[at..at + ROWS];
+                        add_step(step, &mut sums, |offset| across[offset], *right);
+                        at += left.stride;
                     }
                     continue;
                 }
@@ -88,7 +108,7 @@ impl<'a, const IS_TRANSPOSED: bool> Product<'a, IS_TRANSPOSED> {
                 let at = |line: &'a [f32]| &line[start..];
                 let left = at(a).iter().zip(at(b)).zip(at(c)).zip(at(d)).zip(at(e)).zip(at(f));
                 for (right, (((((a, b), c), d), e), f)) in panel.iter().zip(left) {
-                    add_step(simd, &mut sums, |offset| *[a, b, c, d, e, f][offset], *right);
+                    add_step(step, &mut sums, |offset| *[a, b, c, d, e, f][offset], *right);
                 }
             }
             for (row, sums) in (first..first + ROWS).zip(sums) {

@@ -1,19 +1,20 @@
 //! Matrix products of a tile, by one of two kernels.
 //!
 //! Both add the terms of a sum one after the other, in the order of the inner index, so they give
-//! the same bits: the one that skips zeros only leaves out terms that change nothing.
+//! the same bits: the one that skips zeros only leaves out terms that change nothing. In bf16,
+//! every product is dense.
 
 mod dense;
+mod pairs;
 mod skipping;
 
 use std::ops::Range;
-
-use pulp::{Simd, WithSimd};
 
 use super::Cpu;
 use super::ahead::Ahead;
 use super::matrix::{Tile, View};
 use super::vectors::even_runs;
+use crate::Result;
 
 /// A panel of this many values stays in the first-level cache while all rows pass over it.
 const PANEL_VALUES: usize = 6 << 10;
@@ -24,6 +25,8 @@ enum Method {
     Dense,
     /// For a left factor that ReLU or dropout has thinned.
     SkipZeros,
+    /// In bf16.
+    Pairs,
 }
 
 /// The share of the values in `rows` that are not zero; one if there are none.
@@ -52,12 +55,19 @@ impl Layout {
     /// For a right factor of `depth` rows, and a left one of that [`density`].
     pub fn new(cpu: &Cpu, density: f32, depth: usize, columns: usize) -> Self {
         let (lanes, registers) = cpu.vectors();
-        let (method, panel_vectors) = if skipping::is_faster(density, columns.div_ceil(lanes)) {
-            (Method::SkipZeros, skipping::panel_vectors(lanes))
+        let dense = dense::panel_vectors(registers);
+        let (method, panel_vectors, depth) = if cpu.is_bf16 {
+            (Method::Pairs, dense, depth.div_ceil(2))
+        } else if skipping::is_faster(density, columns.div_ceil(lanes)) {
+            (Method::SkipZeros, skipping::panel_vectors(lanes), depth)
         } else {
-            (Method::Dense, dense::panel_vectors(registers))
+            (Method::Dense, dense, depth)
         };
         Self { method, depth, columns, lanes, panel_vectors }
+    }
+
+    pub fn skips_zeros(self) -> bool {
+        matches!(self.method, Method::SkipZeros)
     }
 
     /// The values that it takes.
@@ -87,37 +97,14 @@ impl Layout {
 }
 
 /// Fills a `panel` with `columns`, a part of a right factor.
-pub(super) fn pack(cpu: &Cpu, columns: View<'_>, panel: &mut [f32]) {
-    struct Pack<'a>(View<'a>, &'a mut [f32]);
-
-    impl WithSimd for Pack<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            let Self(View { values, rows, columns, stride, is_transposed }, panel) = self;
-            let width = panel.len() / rows;
-            if is_transposed {
-                panel.fill(0.0);
-                // A band of rows is one cache line of each column.
-                for (first, band) in (0..).step_by(16).zip(panel.chunks_mut(16 * width)) {
-                    for column in 0..columns {
-                        let from = &values[column * stride + first..];
-                        band.chunks_exact_mut(width).zip(from).for_each(|(to, x)| to[column] = *x);
-                    }
-                }
-                return;
-            }
-            for (row, to) in panel.chunks_exact_mut(width).enumerate() {
-                let (from, rest) = S::as_simd_f32s(&values[row * stride..][..columns]);
-                let to = S::as_mut_simd_f32s(to).0;
-                for (at, to) in to.iter_mut().enumerate() {
-                    *to = from.get(at).copied().unwrap_or_else(|| simd.partial_load_f32s(rest));
-                }
-            }
-        }
+pub(super) fn pack(cpu: &Cpu, columns: View<'_>, panel: &mut [f32]) -> Result {
+    if cpu.is_bf16 {
+        return pairs::with_pairs(cpu, columns.transposed(), |it| {
+            it.transposed().copy_to(cpu, panel)
+        });
     }
-    cpu.run(Pack(columns, panel));
+    columns.copy_to(cpu, panel);
+    Ok(())
 }
 
 /// Adds `left` times a `packed` right factor to `out`, and reads `ahead` meanwhile.
@@ -129,14 +116,22 @@ pub(super) fn add_product(
     left: View<'_>,
     (layout, packed): (Layout, &[f32]),
     ahead: &mut Ahead,
-) {
-    assert_eq!([left.columns, out.width], [layout.depth, layout.columns]);
-    let operands = Operands { out, left, layout, packed, ahead };
-    match (layout.method, left.is_transposed) {
-        (Method::Dense, false) => cpu.run(dense::Product::<false>(operands)),
-        (Method::Dense, true) => cpu.run(dense::Product::<true>(operands)),
-        (Method::SkipZeros, _) => cpu.run(skipping::Product(operands)),
+) -> Result {
+    let mut multiply = |left: View<'_>| {
+        assert_eq!([left.columns, out.width], [layout.depth, layout.columns]);
+        let out = Tile { values: &mut *out.values, ..out };
+        let operands = Operands { out, left, layout, packed, ahead };
+        match layout.method {
+            Method::Dense => cpu.run(dense::Product(operands, dense::MulAdd)),
+            Method::SkipZeros => cpu.run(skipping::Product(operands)),
+            Method::Pairs => pairs::multiply(cpu, operands),
+        }
+    };
+    if cpu.is_bf16 {
+        return pairs::with_pairs(cpu, left, multiply);
     }
+    multiply(left);
+    Ok(())
 }
 
 struct Operands<'a> {
