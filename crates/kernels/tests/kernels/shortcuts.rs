@@ -10,7 +10,7 @@ use half::bf16;
 
 use crate::cases::{Random, Storage, assert_close, node_ids, on_device, upload, used};
 use crate::on_each_device;
-use crate::reference::{self, Matrix, linear, matrix, transposed};
+use crate::reference::{Matrix, linear, matrix, transposed};
 
 type Buffer = <Cpu as Device>::Buffer;
 
@@ -192,11 +192,7 @@ fn the_sum_of_a_hub_does_not_drift() {
     let flat: Vec<f32> = rows.iter().flatten().map(|&it| it as f32).collect();
     let nodes: Vec<u32> = (0..count as u32).collect();
     let edges = Edges { offsets: vec![0, count as u32], sources: nodes.clone(), degrees: None };
-    let expected = reference::aggregate(
-        &reference::messages(&edges, Weighting::Mean),
-        &rows,
-        [1, width, width],
-    );
+    let expected = |column: usize| rows.iter().map(|row| row[column]).sum::<f64>() / count as f64;
     on_each_device(|cpu| {
         let table = cpu.load_features(Table::from_values(&flat, width), None).unwrap();
         let edges = cpu.load_edges(edges.clone(), &nodes, Weighting::Mean, false).unwrap();
@@ -204,7 +200,7 @@ fn the_sum_of_a_hub_does_not_drift() {
         let term = Term::new(input, Gather::Sources(Route { edges: &edges, attention: None }));
         let mut mean = Buffer::default();
         cpu.combine(Combine::sum(1, width, vec![term]), &mut mean).unwrap();
-        for (found, expected) in values(cpu, &mean, width)[0].iter().zip(&expected[0]) {
+        for (found, expected) in values(cpu, &mean, width)[0].iter().zip((0..width).map(expected)) {
             assert!((found / expected - 1.0).abs() < 5e-6, "{found}, expected {expected}");
         }
     });
