@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from compare import GRAPH_OF, GRAPHMILL, HERE, TUNED_ALLOCATOR, last_line
+from programs import GRAPH_OF, GRAPHMILL, HERE, TUNED_ALLOCATOR, last_line
 
 TORCH_DEVICES = {"cuda": "cuda", "xpu": "xpu", "metal": "mps"}
 PLACEMENTS = {

@@ -15,7 +15,7 @@ from typing import Any
 
 import graphmill
 import numpy as np
-from compare import GRAPHMILL, Figures, last_line
+from programs import GRAPHMILL, Figures, last_line
 
 SEEDS_PER_RANK = 1024
 FANOUTS = [5, 10, 15]
