@@ -89,7 +89,9 @@ pub(super) fn chain_backward(
     out.folded.reshape(2 * heads, plan.values.width)?;
     let totals = vec![Total { out: out.folded, is_transposed: false }];
 
-    reduce(cpu, rows, totals, share, |chunk, (kept, logits), totals| {
+    let work = |chunk: Range<usize>,
+                (kept, logits): &mut (&mut [f32], &mut [f32]),
+                totals: &mut [Tile<'_>]| {
         let first_edge = plan.lists.entries(chunk.clone()).start;
         with_scratch(|Scratch { result, reading: scratch, .. }| {
             scratch.clear();
@@ -110,7 +112,8 @@ pub(super) fn chain_backward(
             }
             Ok(())
         })
-    })?;
+    };
+    cpu.in_parallel(|tasks| reduce((cpu, tasks), rows, totals, share, work))?;
     if out.are_all_read { sum_by_node(cpu, attended.edges, &per_edge, out.scores) } else { Ok(()) }
 }
 

@@ -3,20 +3,24 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::buffer::Buffer;
 use super::math::add;
 use super::matrix::{Tile, head_columns};
 use super::product::{Layout, add_product, density, pack};
-use super::reduce::{Total, reduce_rows};
+use super::reduce::{Total, reduce, reduce_rows};
 use super::rows::Reader;
 use super::sum::Sum;
-use super::tasks::{ReadScratch, Scratch, pieces, with_scratch};
+use super::tasks::{ReadScratch, Scratch, Tasks, pieces, with_scratch};
 use super::{Cpu, activation, expect, sparse};
 use crate::{Activation, Result, WeightGradient};
 
 const TILE_ROWS: usize = 120;
 /// The rows of a tile from which its share of zeros is judged.
 const SAMPLE_ROWS: usize = 4;
+/// Weights of more values than this would make too few tasks, and too long, if they shared a pass.
+const LARGE_WEIGHTS: usize = 1 << 20;
 
 /// What comes with the matrix that is turned into the gradient before the activation.
 pub(super) enum Given<'a> {
@@ -51,6 +55,13 @@ pub(super) fn parameter_gradients(
         plans.push(Plan { input, heads, outputs: out.rows() / heads, inputs: out.width() });
         // A sparse input adds to a line per input column.
         totals.push(Total { out, is_transposed: input.sparse.is_some() });
+    }
+    let is_large = totals.iter().map(|it| it.out.values().len()).sum::<usize>() > LARGE_WEIGHTS;
+    if is_large && matches!(given, Given::Gradient(None)) {
+        let weights = std::mem::take(&mut plans).into_par_iter().zip(std::mem::take(&mut totals));
+        cpu.in_parallel(|tasks| {
+            weights.try_for_each(|(it, total)| it.alone((cpu, tasks), matrix, total))
+        })?;
     }
     if let Some(out) = bias {
         out.reshape(1, width)?;
@@ -119,6 +130,24 @@ impl Given<'_> {
 }
 
 impl Plan<'_> {
+    /// In a reduction of its own, over a `gradient` that needs no change.
+    fn alone(&self, (cpu, tasks): (&Cpu, &Tasks), gradient: &Buffer, total: Total<'_>) -> Result {
+        reduce((cpu, tasks), gradient.rows(), vec![total], drop, |chunk, (), sums| {
+            with_scratch(|Scratch { result, packed, reading }| {
+                reading.clear();
+                self.input.expect_span(chunk.clone(), reading);
+                pieces(chunk, TILE_ROWS).try_for_each(|rows| {
+                    let mut tile = Tile::new(result, rows.len(), gradient.width())?;
+                    tile.rows()
+                        .zip(rows.clone())
+                        .for_each(|(to, row)| to.copy_from_slice(gradient.row(row)));
+                    let density = density(tile.view().lines().take(SAMPLE_ROWS));
+                    self.add_to(cpu, rows, (&tile, density), &mut sums[0], (packed, reading))
+                })
+            })
+        })
+    }
+
     fn add_to(
         &self,
         cpu: &Cpu,

@@ -51,7 +51,9 @@ pub(super) fn reduce_rows(
     let (rows, width, mut values) = (matrix.rows(), matrix.width(), matrix.values_mut());
     let share =
         |rows: Range<usize>| values.split_off_mut(..rows.len() * width).expect("they add up");
-    reduce(cpu, rows, totals, share, |rows, values, sums| work(rows, values, sums))
+    cpu.in_parallel(|tasks| {
+        reduce((cpu, tasks), rows, totals, share, |rows, it, sums| work(rows, it, sums))
+    })
 }
 
 /// Overwrites `totals` with a sum over `rows`.
@@ -59,7 +61,7 @@ pub(super) fn reduce_rows(
 /// `share` is called for each chunk in order. `work` then adds that chunk's part to its last
 /// argument, which has a tile of zeros for each total.
 pub(super) fn reduce<T: Send>(
-    cpu: &Cpu,
+    (cpu, tasks): (&Cpu, &Tasks),
     rows: usize,
     totals: Vec<Total<'_>>,
     mut share: impl FnMut(Range<usize>) -> T,
@@ -78,7 +80,7 @@ pub(super) fn reduce<T: Send>(
     let mut chunks: Vec<_> =
         pieces(0..rows, chunk_rows).map(|it| (it.clone(), share(it))).collect();
     let reduction = Reduction { cpu, places: &places, size, work };
-    let sums = cpu.in_parallel(|tasks| reduction.sum(tasks, &mut chunks))?;
+    let sums = reduction.sum(tasks, &mut chunks)?;
 
     let mut parts = Vec::new();
     for (Total { out, is_transposed }, &place) in totals.into_iter().zip(&places) {
@@ -86,16 +88,18 @@ pub(super) fn reduce<T: Send>(
         let values = (0..).step_by(step).zip(out.values_mut().chunks_mut(step * width));
         parts.extend(values.map(|piece| (place, is_transposed, width, piece)));
     }
-    cpu.for_each(parts.into_par_iter(), |_, (place, is_transposed, width, (first, out))| {
-        let sums = &sums.values()[place.start..];
-        for (row, out) in (first..).zip(out.chunks_exact_mut(width)) {
-            if is_transposed {
-                let column = sums[row..].iter().step_by(place.stride);
-                out.iter_mut().zip(column).for_each(|(out, sum)| *out = *sum);
-            } else {
-                out.copy_from_slice(&sums[row * place.stride..][..width]);
+    parts.into_par_iter().for_each(|(place, is_transposed, width, (first, out))| {
+        tasks.run(|| {
+            let sums = &sums.values()[place.start..];
+            for (row, out) in (first..).zip(out.chunks_exact_mut(width)) {
+                if is_transposed {
+                    let column = sums[row..].iter().step_by(place.stride);
+                    out.iter_mut().zip(column).for_each(|(out, sum)| *out = *sum);
+                } else {
+                    out.copy_from_slice(&sums[row * place.stride..][..width]);
+                }
             }
-        }
+        })
     });
     Ok(())
 }

@@ -66,6 +66,30 @@ fn skipping_zeros_gives_the_bits_of_the_dense_product() {
 }
 
 #[test]
+fn large_weights_get_their_gradients_one_by_one() {
+    let (random, [rows, inputs, outputs]) = (&mut Random::new(4), [131, 1030, 520]);
+    let (gradient, inputs_of) =
+        (random.matrix(rows, outputs), [(); 2].map(|()| random.matrix(rows, inputs)));
+    let cpu = &Cpu::default();
+    let [mut first, mut second, mut bias] = [(); 3].map(|()| used(cpu, outputs, inputs));
+    let loaded = inputs_of.each_ref().map(|it| upload(cpu, it, inputs));
+    let weights = loaded.iter().zip([&mut first, &mut second]);
+    let weights = weights.map(|(it, out)| WeightGradient { input: Rows::of(it), heads: 1, out });
+    cpu.combine_backward(
+        &mut upload(cpu, &gradient, outputs),
+        None,
+        weights.collect(),
+        Some(&mut bias),
+    )
+    .unwrap();
+    // Each by itself is small enough for the shared pass.
+    for (found, input) in [first, second].iter().zip(&inputs_of) {
+        assert_close(cpu, found, &values(cpu, &weight_gradient(cpu, &gradient, input), inputs));
+    }
+    assert_close(cpu, &bias, &linear(&transposed(&gradient, outputs), &vec![vec![1.0; rows]]));
+}
+
+#[test]
 fn in_bf16_both_factors_are_rounded_and_the_sums_are_not() {
     let rounded = |values: &Matrix| map(values, |it| bf16::from_f32(it as f32).into());
     for [rows, inputs, outputs] in SHAPES {
