@@ -11,7 +11,7 @@ use crate::schedule::Schedule;
 use crate::trainer::Trainer;
 use crate::{Error, ErrorKind, Eval, Result};
 
-/// Tiles, buffers of reads and writes, and what the allocator holds back.
+/// Buffers of reads and writes, and what the allocator holds back.
 const OVERHEAD: u64 = 96 << 20;
 /// A gradient, Adam's two moments, the best model, and a copy on its way into a checkpoint.
 const COPIES_OF_A_PARAMETER: u64 = 5;
@@ -35,7 +35,8 @@ fn needs<D: Device>(trainer: &Trainer<'_, D>, blocks: &[Block]) -> u64 {
         + trainer.workspace.bytes_for(&trainer.model, blocks);
     let parameters: usize =
         trainer.model.parameters().iter().map(|it| it.rows() * it.width() * size_of::<f32>()).sum();
-    OVERHEAD + COPIES_OF_A_PARAMETER * parameters as u64 + batch + batch / 5
+    let working = trainer.model.working_bytes(problem.device, problem.context.threads());
+    OVERHEAD + working + COPIES_OF_A_PARAMETER * parameters as u64 + batch + batch / 5
 }
 
 /// This rank's blocks of the first step, were its batch of `size`.

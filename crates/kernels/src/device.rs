@@ -48,6 +48,13 @@ pub trait Device: Sync + Sized + 'static {
     /// The bytes that are free in memory of its own, as far as is known; `None` if it reads the host's.
     fn room(&self) -> Option<u64>;
 
+    /// The host memory that operations take beside their operands, on that many `threads`, for
+    /// rows of up to `width` values and a layer with that many `weights`.
+    fn working_bytes(&self, threads: usize, width: usize, weights: usize) -> u64 {
+        let _ = (threads, width, weights);
+        0
+    }
+
     /// Makes a host table readable.
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<Self::Features>;
 

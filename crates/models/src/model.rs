@@ -142,6 +142,19 @@ impl<D: Device> Model<D> {
         self.layers[layer].width
     }
 
+    /// What `device` needs beside its buffers to run any of the layers on that many `threads`.
+    pub fn working_bytes(&self, device: &D, threads: usize) -> u64 {
+        let of_layer = |layer: &Layer| {
+            let gathered = layer.paths.iter().map(|it| it.heads() * layer.input_widths[it.source]);
+            let widths = gathered.chain(layer.input_widths.iter().copied());
+            let roots = layer.outputs.iter().filter_map(|it| it.roots.first());
+            let weights = roots.chain(layer.paths.iter().map(|it| &it.weight));
+            let weights = weights.map(|&id| self.parameters[id].size()).sum();
+            device.working_bytes(threads, widths.fold(layer.width, usize::max), weights)
+        };
+        self.layers.iter().map(of_layer).max().unwrap_or(0)
+    }
+
     /// The input rows of `nodes`, a list per node type: their `features` where the type has any,
     /// or else their embedding.
     pub fn inputs<'a>(

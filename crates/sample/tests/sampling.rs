@@ -7,7 +7,7 @@ use graphmill_dataset::{Csc, CscBuf, Graph, NodeSet, Relation};
 use graphmill_sample::Fanout::{All, AtMost};
 use graphmill_sample::{
     Block, BlockBuilder, Draw, Error, Fanout, Key, LaborSampler, NeighborSampler, Purpose, Sampler,
-    check_seed, with_neighbors,
+    check_seed, communities, with_neighbors,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -236,4 +236,21 @@ proptest! {
         let together = sample(&graph, SAMPLERS[which], &[30, 2, 7], &[AtMost(3)], seed);
         prop_assert_eq!(heard(&alone[0], 0), heard(&together[0], 2));
     }
+}
+
+#[test]
+fn planted_communities_are_found() {
+    let (nodes, groups, key) = (3000, 30, Key::new(Purpose::Generate, 0));
+    let edges = (0..60_000).flat_map(|edge| {
+        let draw = |part, bound: u32| key.with(edge).with(part).below(bound.into()) as u32;
+        let (one, inside) = (draw(0, nodes), draw(1, nodes / groups) * groups);
+        let other = if draw(2, 5) == 0 { draw(3, nodes) } else { inside + one % groups };
+        [(one, other), (other, one)]
+    });
+    let (csc, all) = (CscBuf::from_edges(nodes, edges), Vec::from_iter(0..nodes));
+    let labels =
+        communities(&[NodeSet::new(nodes, &all)], &Graph::homogeneous(csc.view())).remove(0);
+    let alike = |gap| labels.iter().zip(&labels[gap..]).filter(|(a, b)| a == b).count();
+    let [inside, across] = [groups as usize, 1].map(alike);
+    assert!(inside > 2000 && across < 600, "{inside} and {across} of {nodes}");
 }

@@ -43,7 +43,7 @@ fn assert_relatively_close(found: &[f32], expected: &Matrix) {
     assert!(error <= 2e-5, "{error}");
 }
 
-/// Against `f64`, since the CPU's own sum of so many terms drifts by more than the GPU's.
+/// Against `f64`, so that the CPU's own rounding over so many terms plays no part.
 #[test]
 fn hubs_of_100_000_neighbours() {
     const NODES: usize = 100_001;

@@ -32,7 +32,8 @@ fn neighbors<'a>(
     taken.map(move |(it, _)| (it.source, it.neighbors(node).unwrap_or_default()))
 }
 
-/// Chunks follow from the graph and the widths alone, so memory cannot change the arithmetic.
+/// Chunks follow from the order of the nodes and the widths, and not from memory, since a GPU's
+/// sums depend on them. The CPU's do not.
 pub(super) fn chunks<'a>(
     sets: &'a [RowOrder<'_>],
     graph: &Graph<'_>,

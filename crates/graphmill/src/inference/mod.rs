@@ -141,7 +141,7 @@ impl<'a, D: Device> Inference<'a, D> {
             let repays = row_order::repays(graph, [&needed[0], &needed[1]], bytes);
             repays.then(|| context.compute(|| communities(&needed[1], graph)))
         };
-        (is_free && self.fits_in_memory(bytes))
+        (is_free && self.fits_in_memory(bytes + row_order::bytes_for(graph)))
             .then(|| self.communities.get_or_init(find).as_deref())?
     }
 

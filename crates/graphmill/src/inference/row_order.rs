@@ -44,6 +44,15 @@ impl<'a> RowOrder<'a> {
     }
 }
 
+/// The memory of the labels, of two layers' orders, and of sorting one.
+pub(super) fn bytes_for(graph: &Graph<'_>) -> u64 {
+    7 * size_of::<u32>() as u64 * node_count(graph)
+}
+
+fn node_count(graph: &Graph<'_>) -> u64 {
+    graph.node_counts.iter().copied().map(u64::from).sum()
+}
+
 /// Whether to look for communities, for layers of `bytes` whose first reads `sources` to compute
 /// `destinations`. Only if it computes most of what it reads is each row read often.
 pub(super) fn repays(
@@ -52,7 +61,8 @@ pub(super) fn repays(
     bytes: u64,
 ) -> bool {
     let count = |sets: &[NodeSet]| sets.iter().map(|it| it.nodes().len()).sum::<usize>();
-    let nodes: u64 = graph.node_counts.iter().copied().map(u64::from).sum();
     let edges: u64 = graph.relations.iter().map(|it| it.csc.sources.len() as u64).sum();
-    bytes >= MIN_BYTES && edges >= MIN_DEGREE * nodes && 2 * count(destinations) >= count(sources)
+    bytes >= MIN_BYTES
+        && edges >= MIN_DEGREE * node_count(graph)
+        && 2 * count(destinations) >= count(sources)
 }

@@ -56,8 +56,8 @@ fn compare(papers: &Papers, options: Options) {
     };
     let (ascending, graph) = (bits(&inference), &setup.problem.graph);
     let labels = communities(&inference.needed[1], graph);
-    assert!(!labels[0].is_sorted());
     let ordered = Inference { communities: Some(labels).into(), ..inference };
+    assert!(ordered.communities(&trainer.model).is_some_and(|it| !it[0].is_sorted()));
     assert!(bits(&ordered) == ascending, "{options:?}: the order of the nodes changes the result");
 }
 

@@ -9,6 +9,8 @@ use graphmill_sample::CacheLines;
 const MIN_LEAD_ROWS: usize = 16;
 /// More lines than these would push each other out of the cache before they are read.
 const MAX_LEAD_LINES: usize = 6 << 10;
+/// A list ends here, so that a hub takes no more memory than other rows. The rest is read unasked.
+const MAX_ROWS: usize = 128 << 10;
 /// A request stalls the core until the page's address is known, unless others wait beside it. So
 /// the pages of this many rows are looked up together.
 const PAGE_LOOKUPS: usize = 48;
@@ -32,6 +34,9 @@ pub(super) struct Ahead {
 }
 
 impl Ahead {
+    /// The most memory that one takes.
+    pub const MAX_BYTES: usize = MAX_ROWS * size_of::<(CacheLines, usize)>();
+
     pub fn clear(&mut self) {
         self.rows.clear();
         *self = Self { rows: std::mem::take(&mut self.rows), ..Self::default() };
@@ -41,7 +46,7 @@ impl Ahead {
     #[inline(always)]
     pub fn expect(&mut self, rows: impl Iterator<Item = CacheLines>) {
         let mut lines = self.lines;
-        self.rows.extend(rows.map(|row| {
+        self.rows.extend(rows.take(MAX_ROWS - self.rows.len()).map(|row| {
             lines += row.count();
             (row, lines - row.count())
         }));

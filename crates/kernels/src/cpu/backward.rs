@@ -16,10 +16,12 @@ use super::tasks::{ReadScratch, Scratch, Tasks, pieces, with_scratch};
 use super::{Cpu, activation, expect, sparse};
 use crate::{Activation, Result, WeightGradient};
 
-const TILE_ROWS: usize = 120;
+/// No other tile has more.
+pub(super) const TILE_ROWS: usize = 120;
 /// The rows of a tile from which its share of zeros is judged.
 const SAMPLE_ROWS: usize = 4;
-/// Weights of more values than this would make too few tasks, and too long, if they shared a pass.
+/// Weights of more values than this would make too few tasks, and too long, if they shared a
+/// pass. Each then gets its own, afterwards.
 const LARGE_WEIGHTS: usize = 1 << 20;
 
 /// What comes with the matrix that is turned into the gradient before the activation.
@@ -56,12 +58,9 @@ pub(super) fn parameter_gradients(
         // A sparse input adds to a line per input column.
         totals.push(Total { out, is_transposed: input.sparse.is_some() });
     }
-    let is_large = totals.iter().map(|it| it.out.values().len()).sum::<usize>() > LARGE_WEIGHTS;
-    if is_large && matches!(given, Given::Gradient(None)) {
-        let weights = std::mem::take(&mut plans).into_par_iter().zip(std::mem::take(&mut totals));
-        cpu.in_parallel(|tasks| {
-            weights.try_for_each(|(it, total)| it.alone((cpu, tasks), matrix, total))
-        })?;
+    let mut large = Vec::new();
+    if totals.iter().map(|it| it.out.values().len()).sum::<usize>() > LARGE_WEIGHTS {
+        large.extend(plans.drain(..).zip(totals.drain(..)));
     }
     if let Some(out) = bias {
         out.reshape(1, width)?;
@@ -107,6 +106,9 @@ pub(super) fn parameter_gradients(
             }
             Ok(())
         })
+    })?;
+    cpu.in_parallel(|tasks| {
+        large.into_par_iter().try_for_each(|(plan, total)| plan.alone((cpu, tasks), matrix, total))
     })
 }
 
@@ -130,7 +132,7 @@ impl Given<'_> {
 }
 
 impl Plan<'_> {
-    /// In a reduction of its own, over a `gradient` that needs no change.
+    /// In a reduction of its own, over the finished `gradient`.
     fn alone(&self, (cpu, tasks): (&Cpu, &Tasks), gradient: &Buffer, total: Total<'_>) -> Result {
         reduce((cpu, tasks), gradient.rows(), vec![total], drop, |chunk, (), sums| {
             with_scratch(|Scratch { result, packed, reading }| {

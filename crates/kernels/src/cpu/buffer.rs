@@ -32,7 +32,7 @@ impl Buffer {
             *self = Self::default();
             // Batches vary in size. Pages of the margin cost nothing until they are touched.
             let mut capacity = bytes.saturating_add(bytes / 8);
-            if capacity >= HUGE_PAGE / 2 {
+            if capacity >= 4 * HUGE_PAGE {
                 capacity =
                     capacity.checked_next_multiple_of(HUGE_PAGE).ok_or_else(out_of_memory)?;
             }

@@ -1,5 +1,5 @@
-//! Small loops that the compiler vectorises. None fuses a multiplication with an addition or
-//! reorders a sum, so each gives the same bits on every instruction set.
+//! Small loops that the compiler vectorises. None reorders a sum, so the width of the vectors
+//! changes no bit.
 
 /// `sums += values`, over the length of `sums`.
 #[inline(always)]

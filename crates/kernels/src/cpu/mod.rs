@@ -180,6 +180,13 @@ impl Device for Cpu {
         None
     }
 
+    fn working_bytes(&self, threads: usize, width: usize, weights: usize) -> u64 {
+        let packed = weights * size_of::<f32>();
+        (threads * tasks::Scratch::bytes_for(width)
+            + reduce::partial_bytes(threads, weights)
+            + packed) as u64
+    }
+
     fn load_features(&self, table: Table, scaling: Option<&Scaling>) -> Result<rows::Features> {
         rows::Features::new(table, scaling)
     }

@@ -41,6 +41,13 @@ struct Reduction<'a, W> {
     work: W,
 }
 
+/// About the most that the sums of chunks take at once, for totals of that many `values`.
+pub(super) fn partial_bytes(threads: usize, values: usize) -> usize {
+    // Each thread has a chunk under way, and finished branches wait for their neighbours.
+    let chunks = MAX_CHUNKS.min(2 * threads + MAX_CHUNKS.ilog2() as usize);
+    (chunks * values).min(2 * MAX_PARTIAL_VALUES.max(values)) * size_of::<f32>()
+}
+
 /// [`reduce`] over the rows of `matrix`. Each chunk gets its own, which it may change.
 pub(super) fn reduce_rows(
     cpu: &Cpu,

@@ -9,9 +9,13 @@ use rayon::prelude::*;
 
 use super::Cpu;
 use super::ahead::Ahead;
+use super::backward::TILE_ROWS;
 use super::buffer::Buffer;
+use super::matrix::LINE;
 
 const VALUES_PER_TASK: usize = 16 << 10;
+/// Room for more than these, which a hub has needed, is given back.
+const KEPT_TABLE_ROWS: usize = 256 << 10;
 
 /// Rows per task for work that touches each value once.
 pub(super) fn task_rows(width: usize) -> usize {
@@ -108,6 +112,14 @@ pub(super) struct Scratch {
     pub reading: ReadScratch,
 }
 
+impl Scratch {
+    /// About the most that one holds, for rows of up to `width` values.
+    pub fn bytes_for(width: usize) -> usize {
+        // The fourth tile has the pairs of bf16, or the rows that were converted.
+        4 * TILE_ROWS * (width + 3 * LINE) * size_of::<f32>() + Ahead::MAX_BYTES
+    }
+}
+
 /// A thread's working memory for reading rows through an index.
 #[derive(Default)]
 pub(super) struct ReadScratch {
@@ -126,6 +138,7 @@ impl ReadScratch {
     pub fn clear(&mut self) {
         self.ahead.clear();
         self.table_rows.clear();
+        self.table_rows.shrink_to(KEPT_TABLE_ROWS);
         self.read = 0;
     }
 }

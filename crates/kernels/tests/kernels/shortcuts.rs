@@ -58,6 +58,14 @@ fn skipping_zeros_gives_the_bits_of_the_dense_product() {
             assert_close(cpu, &skipped, &linear(&thin, &weight));
             let dense = values(cpu, &product(cpu, &mixed, &weight), outputs);
             assert!(values(cpu, &skipped, outputs) == dense[..rows]);
+            // Only the dense kernel multiplies a zero by NaN, which tells which one ran.
+            if let Some(row) = thin.iter().position(|row| row[0] == 0.0).filter(|_| outputs > 1) {
+                let mut spoilt = weight.clone();
+                spoilt[0][0] = f64::NAN;
+                let is_nan =
+                    |input| values(cpu, &product(cpu, input, &spoilt), outputs)[row][0].is_nan();
+                assert_eq!([&thin, &mixed].map(is_nan), [false, true]);
+            }
 
             let expected = linear(&transposed(&gradient, outputs), &transposed(&input, inputs));
             assert_close(cpu, &weight_gradient(cpu, &gradient, &input), &expected);

@@ -1,8 +1,8 @@
 //! Matrix products of a tile, by one of two kernels.
 //!
 //! Both add the terms of a sum one after the other, in the order of the inner index, so they give
-//! the same bits: the one that skips zeros only leaves out terms that change nothing. In bf16,
-//! every product is dense.
+//! the same bits: with a finite right factor, the one that skips zeros only leaves out terms that
+//! change nothing. In bf16, every product is dense.
 
 mod dense;
 mod pairs;
