@@ -115,8 +115,8 @@ pub(super) struct Scratch {
 impl Scratch {
     /// About the most that one holds, for rows of up to `width` values.
     pub fn bytes_for(width: usize) -> usize {
-        // The fourth tile has the pairs of bf16, or the rows that were converted.
-        4 * TILE_ROWS * (width + 3 * LINE) * size_of::<f32>() + Ahead::MAX_BYTES
+        // Of its tiles, two at most are that wide.
+        2 * TILE_ROWS * (width + 3 * LINE) * size_of::<f32>() + Ahead::MAX_BYTES
     }
 }
 
