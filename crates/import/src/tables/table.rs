@@ -13,6 +13,17 @@ use super::text::{Clues, Format, TextReader};
 use crate::files::source_files_in;
 use crate::{Error, Result, invalid, shown};
 
+/// What a file itself says about a column, beyond its cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Declared {
+    /// The index of a pandas frame. An unnamed range from 0 is no column at all.
+    Index,
+    /// Categories, even where they are numbers.
+    Category,
+    /// Floats of 32 or 16 bits.
+    Single,
+}
+
 pub(super) struct Table {
     pub path: PathBuf,
     /// From the header; without one, the numbers from 1.
@@ -23,6 +34,8 @@ pub(super) struct Table {
     pub format: Format,
     /// Columns that cannot be read, and what they hold.
     pub unreadable: Vec<(usize, String)>,
+    /// By column. It is empty for formats that declare nothing.
+    declared: Vec<Option<Declared>>,
     parts: Vec<Arc<Part>>,
     /// How many of the names are the files' own; the rest are their folders'.
     width: usize,
@@ -79,6 +92,7 @@ impl Table {
             description: "Parquet".into(),
             format,
             unreadable: Vec::new(),
+            declared: Vec::new(),
             parts,
             width: 0,
             given: clues.columns.iter().map(|&it| it.into()).collect(),
@@ -125,6 +139,11 @@ impl Table {
             true => Some(Reader::Parquet(ParquetReader::open(Arc::clone(part), &self.scratch)?)),
             false => TextReader::open(Arc::clone(part), self.format, clues)?.map(Reader::Text),
         })
+    }
+
+    /// What the table's first file says about `column`.
+    pub fn declared(&self, column: usize) -> Option<Declared> {
+        self.declared.get(column).copied().flatten()
     }
 
     /// The column with this name, in any letter case.
