@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use graphmill::{Decimal, FeatureDtype, ImportOptions, Tables, UnknownNodes};
+use graphmill::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
 
 use crate::training_flags::choice;
 
 const TABLES: &str = "Tables (a COLUMN is a name, or a number from 1; -1 is the last)";
+const COLUMNS: &str = "Columns that need another encoding";
 const TEXT: &str = "Text files, where they are ambiguous";
 const SPLIT: &str = "Split";
 
@@ -30,13 +31,8 @@ pub struct TableFlags {
     /// Columns that do not become features
     #[arg(long, help_heading = TABLES, value_name = "COLUMN,...", value_delimiter = ',')]
     ignore: Vec<String>,
-    /// Columns that are numbers, though they look like keys
-    #[arg(long, help_heading = TABLES, value_name = "COLUMN,...", value_delimiter = ',')]
-    numbers: Vec<String>,
-    /// Columns that are categories, though they look like numbers or names
-    #[arg(long, help_heading = TABLES, value_name = "COLUMN,...", value_delimiter = ',')]
-    categories: Vec<String>,
-    /// More features: .npy or .pt with a row per node, or .json from id to feature indices
+    /// More features: a table with the ids, .npy or .pt with a row per node, or .json from id to
+    /// feature indices
     #[arg(long, help_heading = TABLES, value_name = "FILE")]
     node_features: Option<PathBuf>,
     /// The edges' sources
@@ -45,6 +41,43 @@ pub struct TableFlags {
     /// The edges' destinations
     #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
     dst: Option<String>,
+    /// The node type of the sources, and of --nodes, where the two ends are two kinds of thing
+    #[arg(long, help_heading = TABLES, value_name = "NAME", requires = "dst_type")]
+    src_type: Option<String>,
+    /// The node type of the destinations
+    #[arg(long, help_heading = TABLES, value_name = "NAME", requires = "src_type")]
+    dst_type: Option<String>,
+
+    /// Numbers, though they look like keys
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    numbers: Vec<String>,
+    /// Categories, though they look like numbers or names
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    categories: Vec<String>,
+    /// Categories of which only the 256 commonest get a feature, and all others share one
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    commonest: Vec<String>,
+    /// Lists of categories or indices, such as Drama|War or 4,11
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    lists: Vec<String>,
+    /// Free text, which becomes hashed words
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    text: Vec<String>,
+    /// The number of features of each column of --text [default: 1024]
+    #[arg(long, help_heading = COLUMNS, value_name = "N")]
+    text_width: Option<usize>,
+    /// Unix times, or dates such as 20241231
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    times: Vec<String>,
+    /// Amounts with a long tail, which become their logarithm
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    skewed: Vec<String>,
+    /// Large numbers or times that differ little, which become their distance from the mean
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    center: Vec<String>,
+    /// Numbers that get one more feature, 1 where the cell is empty
+    #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
+    mark_missing: Vec<String>,
 
     /// Whether the table of nodes has a header
     #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -52,6 +85,9 @@ pub struct TableFlags {
     /// Whether the table of edges has one
     #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     edges_header: Option<bool>,
+    /// Whether the table of --node-features has one
+    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    node_features_header: Option<bool>,
     /// What separates the cells: one character, tab or space
     #[arg(long, help_heading = TEXT, value_name = "CHARACTER")]
     delimiter: Option<String>,
@@ -70,8 +106,9 @@ impl TableFlags {
             ($($field:ident),*) => { $(tables.$field = self.$field;)* };
         }
         copy! {
-            nodes, id, features, ignore, numbers, categories, node_features, src, dst,
-            nodes_header, edges_header, delimiter, decimal, encoding
+            nodes, id, features, ignore, node_features, src, dst, src_type, dst_type, numbers,
+            categories, commonest, lists, text, text_width, times, skewed, center, mark_missing,
+            nodes_header, edges_header, node_features_header, delimiter, decimal, encoding
         }
         tables.edges = self.edges.unwrap_or_default();
         tables
@@ -100,6 +137,15 @@ pub struct ImportFlags {
     /// What is to be predicted; an empty cell is an unlabelled node
     #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
     label: Option<String>,
+    /// Labels that mean "no label", such as unknown or -1
+    #[arg(long, help_heading = TABLES, value_name = "VALUE,...", value_delimiter = ',', allow_hyphen_values = true)]
+    unlabelled: Vec<String>,
+    /// Whether a cell of the label is one class or lists several [default: as the cells look]
+    #[arg(long, help_heading = TABLES, value_name = "KIND", value_parser = choice::<TaskType>(TaskType::NAMES))]
+    task: Option<TaskType>,
+    /// Of several rows with one node's id, take the first
+    #[arg(long, help_heading = TABLES)]
+    keep_first: bool,
     /// What becomes of an edge whose end is not in the table of nodes [default: error]
     #[arg(long, help_heading = TABLES, value_name = "HOW", value_parser = choice::<UnknownNodes>(UnknownNodes::NAMES))]
     unknown_nodes: Option<UnknownNodes>,
@@ -136,8 +182,8 @@ impl ImportFlags {
             ($($field:ident),*) => { $(options.$field = self.$field;)* };
         }
         copy! {
-            deduplicate, feature_dtype, link, label, unknown_nodes, like, split_name, split_ratio,
-            split_by, split_column, seed
+            deduplicate, feature_dtype, link, label, unlabelled, task, keep_first, unknown_nodes,
+            like, split_name, split_ratio, split_by, split_column, seed
         }
         options.undirected = (self.undirected || self.directed).then_some(self.undirected);
         options

@@ -86,10 +86,14 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
     let context = precision.unwrap_or_default().apply_to(context);
     signals::stop_on_signals(context.stop_flag());
     match arguments.command {
-        Command::Import { source, out, flags, tables, .. } => display.info(&match source {
-            Some(source) => graphmill::import(&context, &source, &out, &flags.options())?,
-            None => graphmill::import_tables(&context, &tables.tables(), &out, &flags.options())?,
-        }),
+        Command::Import { source, out, flags, tables, .. } => {
+            display.hold_warnings();
+            let options = flags.options();
+            display.info(&match source {
+                Some(source) => graphmill::import(&context, &source, &out, &options)?,
+                None => graphmill::import_tables(&context, &tables.tables(), &out, &options)?,
+            });
+        }
         Command::Info { data, verify } => {
             let info = graphmill::info(&context, &data)?;
             if verify {

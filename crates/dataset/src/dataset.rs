@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use crate::array::Array;
 use crate::manifest::{FORMAT, Manifest, relation_file};
 use crate::npy::Dtype;
+use crate::{Column, NodeColumns, Part, durable, parts};
 use crate::{Csc, Error, Graph, Ids, MANIFEST_FILE, MAX_NODES, Relation, Result, Table, Task};
-use crate::{NodeColumns, Part, durable, parts};
 
 /// The nodes of one type.
 #[derive(Debug)]
@@ -92,7 +92,7 @@ impl Dataset {
             let features = features.as_ref().map(|it| Table::open(own_folder, it, held(number)));
             let features = features.transpose()?;
             if let Some(columns) = &entry.columns {
-                let widths = columns.features.iter().map(|column| column.encoding.width());
+                let widths = columns.features.iter().map(Column::width);
                 if widths.fold(0, usize::saturating_add)
                     != features.as_ref().map_or(0, Table::width)
                 {
@@ -210,6 +210,11 @@ impl Dataset {
     /// Whether import kept one of each repeated edge.
     pub fn was_deduplicated(&self) -> bool {
         self.manifest.deduplicated
+    }
+
+    /// What import found doubtful in it, a sentence or two each.
+    pub fn warnings(&self) -> &[String] {
+        &self.manifest.warnings
     }
 
     /// The columns that held the sources and destinations of a relation, if it was a table.

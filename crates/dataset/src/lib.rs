@@ -32,7 +32,7 @@ mod writer;
 
 pub use array::{ArrayWriter, LinkWriter};
 pub use buffer::{Buffer, Pool};
-pub use columns::{Column, ColumnEncoding, NodeColumns};
+pub use columns::{Column, ColumnEncoding, NodeColumns, Transform};
 pub use dataset::{Dataset, NodeType};
 pub use error::{Error, IoContext, Result};
 pub use graph::{Csc, CscBuf, Graph, MAX_NODES, Relation};

@@ -7,12 +7,12 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::npy::{DATA_OFFSET, Dtype};
 use crate::provenance::Provenance;
-use crate::{Error, NodeColumns, Parts, Result, TaskKind, durable, parts};
+use crate::{Column, Error, NodeColumns, Parts, Result, TaskKind, durable, parts};
 
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";
 pub(crate) const FORMAT: durable::Format =
-    durable::Format { name: "graphmill-dataset", version: 1 };
+    durable::Format { name: "graphmill-dataset", version: 2 };
 
 /// One array of a data set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +53,8 @@ pub(crate) struct Manifest {
     pub task: Option<TaskEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provenance: Option<Provenance>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -144,6 +146,12 @@ impl Manifest {
         FORMAT.read_json(&path).map_err(|error| {
             parts::describe_member(folder).map_or(error, |what| Error::invalid(folder, what))
         })
+    }
+
+    /// The oldest version of the format that can hold it.
+    pub fn format_version(&self) -> u32 {
+        let tables = self.node_types.iter().flat_map(|node_type| &node_type.columns);
+        Column::format_version(tables.flat_map(|table| &table.features))
     }
 
     /// All arrays, in the order that the fingerprint rests on.

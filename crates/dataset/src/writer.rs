@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use crate::durable::{self, StagedFolder};
+use crate::durable::{self, Format, StagedFolder};
 use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, RelationEntry, TaskEntry};
 use crate::manifest::{features_file, relation_file};
 use crate::npy::{DATA_OFFSET, Element};
@@ -268,11 +268,23 @@ impl DatasetWriter {
         Ok(())
     }
 
+    /// Opens what has been written so far.
+    pub fn preview(&self) -> Result<Dataset> {
+        let staging = self.folder.staging_path();
+        Dataset::assemble(staging, staging, self.manifest.clone(), None)
+    }
+
+    /// Records what import found doubtful.
+    pub fn set_warnings(&mut self, warnings: Vec<String>) {
+        self.manifest.warnings = warnings;
+    }
+
     /// Moves the data set into place and opens it. One that is already there is replaced if
     /// `replace` is set, and otherwise kept.
     pub fn finish(self, replace: bool) -> Result<Dataset> {
         let staging = self.folder.staging_path();
-        durable::write(&staging.join(MANIFEST_FILE), FORMAT.to_json(&self.manifest).as_bytes())?;
+        let format = Format { version: self.manifest.format_version(), ..FORMAT };
+        durable::write(&staging.join(MANIFEST_FILE), format.to_json(&self.manifest).as_bytes())?;
         // Whatever it replaces is only deleted once the new one is known to open.
         Dataset::open(staging)?;
         let path = self.folder.final_path().to_owned();

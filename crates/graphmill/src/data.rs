@@ -59,6 +59,7 @@ fn convert(
             .import(options, Job { out, keep_existing, downloads, like, memory, monitor, announce })
     })?;
     notes.iter().chain([&direction]).for_each(|note| context.note(note));
+    dataset.warnings().iter().for_each(|warning| context.warn(warning));
     Ok(dataset)
 }
 

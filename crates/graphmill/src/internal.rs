@@ -47,7 +47,8 @@ pub fn describe(dataset: &Dataset) -> Info {
 pub fn import_arrays(context: &Context, arrays: Arrays, out: &Path) -> Result {
     let imported =
         context.monitored(|monitor| arrays.import(graphmill_import::Job::new(out, monitor)))?;
-    imported.notes.iter().for_each(|note| context.warn(note));
+    let warnings = imported.notes.iter().chain(imported.dataset.warnings());
+    warnings.for_each(|warning| context.warn(warning));
     Ok(())
 }
 

@@ -70,7 +70,7 @@ pub use data::{import, import_tables};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::evaluate;
 pub use graphmill_features::{CachePolicy, FeaturesOn, GraphOn, Storage};
-pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, UnknownNodes};
+pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
 pub use hardware::{DeviceName, Precision};
 pub use info::{Info, NodeTypeInfo, RelationInfo, info, verify};
 pub use meter::{RankWork, Timing};

@@ -7,6 +7,8 @@ use graphmill_dataset::{DatasetWriter, MAX_NODES, Monitor, require_disk};
 use crate::budget::Budget;
 use crate::edges::{EdgeSorter, Rules, Tally};
 use crate::files::Numbers;
+use crate::inspect::{Extremes, Inspection};
+use crate::options::Wording;
 use crate::{ImportOptions, Imported, Job, Result, invalid, shown};
 
 /// The names that a homogeneous graph's one node type and one relation get.
@@ -29,6 +31,12 @@ pub(crate) struct Builder<'a> {
     pub options: ImportOptions,
     pub job: Job<'a>,
     pub notes: Vec<String>,
+    /// What is probably not meant. They are kept with the data set.
+    pub warnings: Vec<String>,
+    /// How the user gives the options that a message suggests.
+    pub wording: Wording,
+    /// Of each node type whose features are written.
+    pub extremes: Vec<Extremes>,
     node_types: Vec<(String, u32)>,
     declared: Vec<Triplet>,
     /// Those that are written, with their numbers of edges.
@@ -49,6 +57,9 @@ impl<'a> Builder<'a> {
             options,
             job,
             notes: Vec::new(),
+            warnings: Vec::new(),
+            wording: Wording::Flags,
+            extremes: Vec::new(),
             node_types: Vec::new(),
             declared: Vec::new(),
             relations: Vec::new(),
@@ -209,7 +220,14 @@ impl<'a> Builder<'a> {
 
     pub fn finish(mut self) -> Result<Imported> {
         if !self.has_task {
-            let flags = ["--split-ratio", "--split-by", "--split-column", "--seed"];
+            let flags = [
+                "--split-ratio",
+                "--split-by",
+                "--split-column",
+                "--seed",
+                "--unlabelled",
+                "--task",
+            ];
             self.options.refuse(&flags, "a graph without labels")?;
         }
         if !self.has_features {
@@ -235,6 +253,13 @@ impl<'a> Builder<'a> {
             "edges are taken as stored (import --undirected adds the missing reverses)".into()
         };
         self.writer.set_conventions(self.is_undirected(), self.options.deduplicate);
+        let inspection = Inspection {
+            dataset: &self.writer.preview()?,
+            wording: self.wording,
+            follows_earlier: self.job.like.is_some(),
+        };
+        self.warnings.extend(inspection.warnings(&self.extremes)?);
+        self.writer.set_warnings(self.warnings);
         let dataset = self.writer.finish(!self.job.keep_existing)?;
         Ok(Imported { dataset, notes: self.notes, direction })
     }

@@ -7,6 +7,7 @@ use half::{bf16, f16};
 
 use crate::builder::Builder;
 use crate::files::{Numbers, check_still_in_place};
+use crate::inspect::Extremes;
 use crate::{Error, FeatureDtype, Result};
 
 enum Sink {
@@ -18,9 +19,9 @@ enum Sink {
 
 /// Streams the features of one node type.
 pub(crate) struct FeatureWriter {
-    node_type: usize,
     dtype: Dtype,
     sink: Sink,
+    extremes: Extremes,
 }
 
 fn narrowed<T: Element>(values: &[f32]) -> Vec<T>
@@ -39,7 +40,7 @@ impl FeatureWriter {
             Dtype::Bf16 => Sink::Bf16(builder.writer.features(node_type)?),
             _ => Sink::F32(builder.writer.features(node_type)?),
         };
-        Ok(Self { node_type, dtype, sink })
+        Ok(Self { dtype, sink, extremes: Extremes::new(node_type) })
     }
 
     /// The place of the first of `values` that cannot be stored, and the end of a sentence on it.
@@ -66,7 +67,8 @@ impl FeatureWriter {
     }
 
     /// Adds whole rows, which [`find_unfit`](Self::find_unfit) has passed.
-    pub fn append(&mut self, values: &[f32]) -> Result<()> {
+    pub fn append(&mut self, values: &[f32], width: usize) -> Result<()> {
+        self.extremes.add(values, width);
         match (&mut self.sink, self.dtype) {
             (Sink::F32(array), _) => array.append(values)?,
             (Sink::F16(array), _) => array.append(&narrowed(values))?,
@@ -83,13 +85,15 @@ impl FeatureWriter {
     }
 
     pub fn finish(self, builder: &mut Builder<'_>, width: usize) -> Result<()> {
-        let shape = [builder.count(self.node_type).into(), width as u64];
+        let node_type = self.extremes.node_type;
+        builder.extremes.push(self.extremes);
+        let shape = [builder.count(node_type).into(), width as u64];
         match self.sink {
-            Sink::F32(array) => builder.writer.set_features(self.node_type, array, width)?,
-            Sink::F16(array) => builder.writer.set_features(self.node_type, array, width)?,
-            Sink::Bf16(array) => builder.writer.set_features(self.node_type, array, width)?,
+            Sink::F32(array) => builder.writer.set_features(node_type, array, width)?,
+            Sink::F16(array) => builder.writer.set_features(node_type, array, width)?,
+            Sink::Bf16(array) => builder.writer.set_features(node_type, array, width)?,
             Sink::Link(link) => {
-                builder.writer.link_features(self.node_type, link.finish(self.dtype, shape))
+                builder.writer.link_features(node_type, link.finish(self.dtype, shape))
             }
         }
         Ok(())
@@ -134,7 +138,10 @@ impl Builder<'_> {
         let bytes = u64::from(self.count(node_type)) * (table.width()? * dtype.size()) as u64;
         self.defer(if link.is_some() { 0 } else { bytes }, move |builder| {
             let mut writer = match link {
-                Some(link) => FeatureWriter { node_type, dtype, sink: Sink::Link(link) },
+                Some(link) => {
+                    let extremes = Extremes::new(node_type);
+                    FeatureWriter { dtype, sink: Sink::Link(link), extremes }
+                }
                 None => FeatureWriter::new(builder, node_type, dtype)?,
             };
             let mut width = table.width()?.max(1);
@@ -147,7 +154,7 @@ impl Builder<'_> {
                         format!("the feature of node {node} in column {column} {problem}"),
                     ));
                 }
-                writer.append(chunk.values)
+                writer.append(chunk.values, width)
             })?;
             builder.expect_rows(node_type, rows, &path)?;
             if builder.options.link {

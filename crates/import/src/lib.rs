@@ -11,6 +11,7 @@ mod features;
 mod fetch;
 mod files;
 pub mod fuzzing;
+mod inspect;
 mod labels;
 mod layouts;
 mod options;
@@ -23,7 +24,7 @@ use std::path::{Path, PathBuf};
 
 use graphmill_dataset::{Dataset, Monitor};
 
-pub use crate::options::{FeatureDtype, ImportOptions, UnknownNodes};
+pub use crate::options::{FeatureDtype, ImportOptions, TaskType, UnknownNodes};
 pub use crate::source::Source;
 pub use crate::tables::{Decimal, Tables};
 

@@ -17,6 +17,14 @@ graphmill_dataset::choices! {
         Add = "add",
     }
 
+    /// What is to be learned from the labels.
+    TaskType {
+        /// One class per node: each different cell is a class.
+        Classification = "classification",
+        /// Any number of classes per node: a cell lists them, or has a 0 or 1 for each.
+        Multilabel = "multilabel",
+    }
+
     /// The type that features are stored in.
     FeatureDtype {
         /// Single precision.
@@ -25,6 +33,24 @@ graphmill_dataset::choices! {
         F16 = "f16",
         /// Half the size: two digits, and the range of `f32`.
         Bf16 = "bf16",
+    }
+}
+
+/// How the user gives options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wording {
+    Flags,
+    Schema,
+}
+
+impl Wording {
+    /// What a message calls the option `key`.
+    pub fn option(self, key: &str) -> String {
+        match (self, key) {
+            (Self::Flags, _) => format!("--{key}"),
+            (Self::Schema, "nodes-header" | "edges-header") => "the schema's key `header`".into(),
+            (Self::Schema, _) => format!("the schema's key `{key}`"),
+        }
     }
 }
 
@@ -38,6 +64,12 @@ pub struct ImportOptions {
     pub deduplicate: bool,
     /// The column of labels, or which of a layout's labels to take.
     pub label: Option<String>,
+    /// The values of a table's label that mean "no label".
+    pub unlabelled: Vec<String>,
+    /// What a table's labels are for. By default their cells decide.
+    pub task: Option<TaskType>,
+    /// Whether to take the first of several rows with one node's id, in place of failing.
+    pub keep_first: bool,
     /// Which of an OGB folder's splits to take, where it has several.
     pub split_name: Option<String>,
     /// Draws a split with these shares of training, validation and test nodes.
@@ -93,6 +125,9 @@ impl ImportOptions {
     pub(crate) fn refuse(&self, flags: &[&str], source: &str) -> Result<()> {
         let is_given = |flag: &&&str| match **flag {
             "--label" => self.label.is_some(),
+            "--unlabelled" => !self.unlabelled.is_empty(),
+            "--task" => self.task.is_some(),
+            "--keep-first" => self.keep_first,
             "--split-name" => self.split_name.is_some(),
             "--split-ratio" => self.split_ratio.is_some(),
             "--split-by" => self.split_by.is_some(),
@@ -108,6 +143,15 @@ impl ImportOptions {
             Some(flag) => Err(Error::Usage(format!("{flag} has no effect on {source}"))),
             None => Ok(()),
         }
+    }
+
+    /// Puts the options of the labels and the split back to those `given`.
+    pub(crate) fn restore_task_options(&mut self, given: Self) {
+        self.task = given.task;
+        self.split_ratio = given.split_ratio;
+        self.split_by = given.split_by;
+        self.split_column = given.split_column;
+        self.seed = given.seed;
     }
 
     /// Whether a split is to be made, in place of any that the source has.

@@ -37,6 +37,8 @@ pub struct Display {
     /// The first failure to write a result, other than a closed pipe.
     failure: OnceLock<io::Error>,
     log: OnceLock<LogFile>,
+    /// Warnings that wait for the command's result to be printed, if they are to.
+    held_warnings: Mutex<Option<Vec<String>>>,
 }
 
 fn to_value(result: &impl serde::Serialize) -> Value {
@@ -90,6 +92,7 @@ impl Display {
             stage: Mutex::default(),
             failure: OnceLock::new(),
             log: OnceLock::new(),
+            held_warnings: Mutex::default(),
         }
     }
 
@@ -149,12 +152,35 @@ impl Display {
         }
     }
 
+    fn held_warnings(&self) -> MutexGuard<'_, Option<Vec<String>>> {
+        self.held_warnings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Keeps all later warnings for the end, where a long summary cannot push them out of sight.
+    pub fn hold_warnings(&self) {
+        *self.held_warnings() = Some(Vec::new());
+    }
+
+    fn release_warnings(&self) {
+        let held = self.held_warnings().take();
+        held.iter().flatten().for_each(|text| self.warning(text));
+    }
+
+    fn warning(&self, text: &str) {
+        match &mut *self.held_warnings() {
+            Some(held) => held.push(text.into()),
+            None => self.note(&format!("warning: {text}")),
+        }
+    }
+
     pub fn error(&self, error: &str) {
+        self.release_warnings();
         self.note(&format!("error: {error}"));
     }
 
     /// The exit status of a command that succeeded.
     pub fn finish(&self) -> u8 {
+        self.release_warnings();
         let of_output =
             self.failure.get().map(|it| format!("cannot write to standard output: {it}"));
         let of_log = self.log.get().and_then(LogFile::failure).map(|it| it.to_string());
@@ -166,7 +192,7 @@ impl Display {
     pub fn event(&self, event: Event<'_>) {
         match event {
             Event::Note(text) => self.note(text),
-            Event::Warning(text) => self.note(&format!("warning: {text}")),
+            Event::Warning(text) => self.warning(text),
             Event::Progress { stage, done, total, loss, hit_rate, .. } => {
                 let loss = loss.map(|loss| format!("loss {loss:.4}{}", hits("cache", hit_rate)));
                 self.progress(stage, done, total, loss);

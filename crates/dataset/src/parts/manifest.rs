@@ -11,7 +11,7 @@ use crate::manifest::Manifest;
 use crate::{ArrayEntry, Error, MANIFEST_FILE, Result};
 
 pub(super) const COMMON_FOLDER: &str = "common";
-pub(super) const COMMON_FORMAT: Format = Format { name: "graphmill-parts", version: 1 };
+pub(super) const COMMON_FORMAT: Format = Format { name: "graphmill-parts", version: 2 };
 pub(super) const PART_FORMAT: Format = Format { name: "graphmill-part", version: 1 };
 
 /// What one part holds.

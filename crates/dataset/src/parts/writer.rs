@@ -80,7 +80,8 @@ impl<'a> PartsWriter<'a> {
             let pass = Pass { dataset, owners, staging, numbers: numbers.clone(), monitor };
             pass.write(&manifest.digest, &mut manifest.parts[numbers])?;
         }
-        let text = COMMON_FORMAT.to_json(&manifest);
+        let format = durable::Format { version: manifest.whole.format_version(), ..COMMON_FORMAT };
+        let text = format.to_json(&manifest);
         durable::write(&staging.join(COMMON_FOLDER).join(MANIFEST_FILE), text.as_bytes())?;
         // Whatever they replace is only deleted once they are known to open.
         Parts::open(staging)?.present()?;

@@ -9,12 +9,17 @@ pub(super) const UNDEFINED: &str = "–";
 /// A user's text, shortened, and with the characters spelled out that would hide or reorder others.
 /// Escaping markup is left to `maud`.
 pub(super) fn legible(text: &str) -> String {
+    legible_within(text, MAX_CHARACTERS)
+}
+
+/// The same, for a text of up to `most` characters.
+pub(super) fn legible_within(text: &str, most: usize) -> String {
     let mut shown = String::new();
     for (at, character) in text.chars().enumerate() {
         let steers_direction =
             matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         match character {
-            _ if at == MAX_CHARACTERS => return shown + "…",
+            _ if at == most => return shown + "…",
             _ if character.is_control() || steers_direction => {
                 shown.extend(character.escape_default())
             }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub(crate) use breakdown::Breakdown;
 use chart::{Curve, chart};
-use elements::{bar, count, duration, legible, score, section};
+use elements::{bar, count, duration, legible, legible_within, score, section};
 
 use crate::options::as_typed;
 use crate::run::{Position, Record};
@@ -59,6 +59,7 @@ impl Report<'_> {
                         p.note { (self.data_summary()) }
                     }
                     (self.headline())
+                    (self.warnings())
                     @if let Some(text) = self.caveat(breakdown.as_ref()) { p.caveat { (text) } }
                     main {
                         (self.curves())
@@ -88,6 +89,19 @@ impl Report<'_> {
             "{nodes} nodes · {edges} edges · {classes} {kind} · \
              {train} training, {valid} validation and {test} test nodes"
         )
+    }
+
+    /// What import found doubtful stands next to the scores that it casts doubt on.
+    fn warnings(&self) -> Markup {
+        const MAX_CHARACTERS: usize = 2000;
+        html! {
+            @for warning in self.dataset.warnings() {
+                p.caveat {
+                    strong { "Import warned: " }
+                    bdi { (legible_within(warning, MAX_CHARACTERS)) }
+                }
+            }
+        }
     }
 
     /// Why scores of the test nodes are missing, if they are.

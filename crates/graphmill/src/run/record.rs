@@ -14,7 +14,7 @@ use crate::metrics::Scorer;
 use crate::settings::Settings;
 use crate::{Error, Result};
 
-const FORMAT: Format = Format { name: "graphmill-run", version: 1 };
+const FORMAT: Format = Format { name: "graphmill-run", version: 2 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -123,7 +123,9 @@ impl Record {
     }
 
     pub fn write(&self, folder: &Path) -> Result {
-        Ok(durable::write(&folder.join(RECORD_FILE), FORMAT.to_json(self).as_bytes())?)
+        let columns = self.node_types.iter().flat_map(|it| it.columns.iter().flatten());
+        let format = Format { version: Column::format_version(columns), ..FORMAT };
+        Ok(durable::write(&folder.join(RECORD_FILE), format.to_json(self).as_bytes())?)
     }
 
     pub fn scorer(&self) -> Scorer {

@@ -34,7 +34,7 @@ pub(crate) fn generate(builder: &mut Builder<'_>) -> Result<()> {
         let value = |column: usize| {
             SIGNAL * bell(centre.with(column as u64)) + bell(noise.with(column as u64))
         };
-        features.append(&std::array::from_fn::<f32, WIDTH, _>(value))?;
+        features.append(&std::array::from_fn::<f32, WIDTH, _>(value), WIDTH)?;
     }
     features.finish(builder, WIDTH)?;
 

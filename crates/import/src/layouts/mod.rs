@@ -24,7 +24,8 @@ use crate::{Result, invalid};
 const MAX_DEPTH: usize = 4;
 /// A folder with more below it is not a wrapper around one data set.
 const MAX_SEARCHED: usize = 64;
-pub(crate) const TABLE_FLAGS: [&str; 3] = ["--split-column", "--unknown-nodes", "--like"];
+pub(crate) const TABLE_FLAGS: [&str; 6] =
+    ["--split-column", "--unknown-nodes", "--like", "--unlabelled", "--task", "--keep-first"];
 pub(crate) const NO_LAYOUT: &str = "it holds no layout that graphmill knows: those of OGB, \
     MAG240M, IGB, GraphBolt, PyG's partitions and DGL's CSV data sets. Tables are read with \
     `graphmill import --nodes FILE --edges FILE`";

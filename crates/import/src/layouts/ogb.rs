@@ -236,6 +236,7 @@ fn average_edge_features(
         for (sums, degree) in sums.chunks(width).zip(degrees) {
             writer.append(
                 &sums.iter().map(|sum| (sum / degree.max(1) as f64) as f32).collect::<Vec<_>>(),
+                width,
             )?;
         }
         writer.finish(builder, width)

@@ -195,7 +195,7 @@ fn read_features(
             if let Some((_, problem)) = FeatureWriter::find_unfit(dtype, &values) {
                 return Err(invalid(&table.path, format!("a feature of node {node} {problem}")));
             }
-            writer.append(&values)?;
+            writer.append(&values, width)?;
         }
         writer.finish(builder, width)
     });

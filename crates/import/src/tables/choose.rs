@@ -1,12 +1,16 @@
 //! What a column is made into, from its profile.
 
-use graphmill_dataset::{ColumnEncoding, MAX_WIDTH};
+use graphmill_dataset::{Column, ColumnEncoding, MAX_WIDTH, Transform};
 
-use super::profile::Profile;
-use super::schema::Schema;
-use super::table::Table;
+use super::clock::Clock;
+use super::feature::Feature;
+use super::hints::Hints;
+use super::names;
+use super::profile::{Profile, Tally};
+use super::readings::Readings;
+use super::table::{Declared, Table};
 use super::values::Reading;
-use super::{Decimal, names};
+use super::wishes::{Candidate, Scale, Wish};
 use crate::{Error, Result, invalid};
 
 /// Text with more distinct values is left out, unless the user asks for it.
@@ -15,263 +19,246 @@ pub(super) const MAX_ASKED_CATEGORIES: usize = 1 << 16;
 /// Fewer rows than this may well all differ without being a key.
 const FEW_ROWS: u64 = 50;
 const FEW_VALUES: u64 = 12;
-
-/// What the user has said about a column.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Wish<'a> {
-    None,
-    Feature,
-    Number,
-    Category,
-    /// As an earlier data set has it.
-    Like(&'a ColumnEncoding),
-}
-
-impl Wish<'_> {
-    pub fn most_categories(self) -> usize {
-        if matches!(self, Self::Feature | Self::Category) {
-            MAX_ASKED_CATEGORIES
-        } else {
-            MAX_CATEGORIES
-        }
-    }
-}
+/// Numbers with commas in fewer than one cell of this many are numbers with a flaw, and no lists.
+const RARE_LISTS: u64 = 20;
 
 pub(super) enum Choice {
-    Use(ColumnEncoding, Reading),
+    Use(Feature),
     /// With the reason.
     Leave(String),
 }
 
+/// Decides on one column.
 pub(super) struct Chooser<'a> {
-    table: &'a Table,
-    schema: &'a Schema,
-    /// What the user has said, or else what the table's columns agree on.
-    decimal: Option<Reading>,
-    is_given: bool,
+    pub table: &'a Table,
+    pub readings: &'a Readings<'a>,
+    pub hints: Hints<'a>,
+    pub profile: &'a Profile,
+    pub candidate: Candidate<'a>,
+    /// The number of features that free text becomes.
+    pub text_width: usize,
 }
 
-impl<'a> Chooser<'a> {
-    pub fn new(
-        table: &'a Table,
-        schema: &'a Schema,
-        given: Option<Decimal>,
-        profiles: &[Profile],
-    ) -> Self {
-        let only = |own: usize| {
-            profiles.iter().any(|it| {
-                it.tallies[own].count == it.filled && it.tallies[1 - own].count < it.filled
-            })
-        };
-        let decimal = match (given, only(0), only(1)) {
-            (Some(Decimal::Comma), ..) | (None, false, true) => Some(Reading::Comma),
-            (Some(_), ..) | (None, true, false) => Some(Reading::Point),
-            _ => None,
-        };
-        Self { table, schema, decimal, is_given: given.is_some() }
-    }
-
-    fn error(&self, profile: &Profile, evidence: Option<&String>, problem: &str) -> Error {
-        let (evidence, title) =
-            (evidence.map_or("a cell", String::as_str), self.table.title(profile.column));
-        invalid(&self.table.path, format!("{evidence} in {title} {problem}"))
-    }
-
-    /// The error for a column of which some cells are not `what` the others are.
-    fn mixed(&self, profile: &Profile, evidence: Option<&String>, what: &str) -> Error {
-        let [categories, ignore] = ["categories", "ignore"].map(|key| self.schema.flag(key));
-        self.error(
-            profile,
-            evidence,
-            &format!("is not {what}; mend it, or give the column to {categories} or {ignore}"),
-        )
-    }
-
-    /// The reading under which every cell is a number.
-    pub fn number_reading(&self, profile: &Profile) -> Result<Reading> {
-        let fits = |reading: Reading| profile.tallies[reading as usize].count == profile.filled;
-        let [point, comma] = [Reading::Point, Reading::Comma];
-        let likelier =
-            if profile.tallies[0].count >= profile.tallies[1].count { point } else { comma };
-        let reading = match (self.decimal, &profile.ambiguous[0]) {
-            (Some(given), _) if self.is_given => given,
-            _ if !fits(point) || !fits(comma) => likelier,
-            (Some(agreed), _) => agreed,
-            // 1.234 is a fraction, unless semicolons hint at a land of decimal commas.
-            (None, Some(cell))
-                if cell.contains(',') || self.table.format.delimiter == Some(b';') =>
-            {
-                let flag = self.schema.flag("decimal");
-                let problem =
-                    format!("may have a fraction or thousands; set {flag} to point or comma");
-                return Err(self.error(profile, Some(cell), &problem));
+impl Chooser<'_> {
+    /// The values of lists and of the commonest categories are left for a later pass to count.
+    pub fn choose(&self) -> Result<Choice> {
+        let Candidate { wish, scale, marks_missing, .. } = self.candidate;
+        let mut feature = match wish {
+            Wish::Like(earlier) => return self.like(earlier).map(Choice::Use),
+            Wish::Number => self.number()?,
+            _ if self.profile.rows == self.profile.nulls => {
+                return self.leave("it is empty".into());
             }
-            (None, _) => point,
+            Wish::Time => self.time()?,
+            Wish::Commonest => self.feature(ColumnEncoding::Commonest { values: Vec::new() }),
+            Wish::Lists => self.tags(),
+            Wish::Text => self.feature(ColumnEncoding::Words { width: self.text_width }),
+            Wish::None | Wish::Feature | Wish::Category => match self.by_cells()? {
+                Choice::Use(feature) => feature,
+                left => return Ok(left),
+            },
         };
-        let failure = profile.tallies[reading as usize].failure.as_ref();
-        if fits(reading) {
-            Ok(reading)
+        feature.stored.marks_missing = marks_missing;
+        let (has_scale, can_be_marked) = match feature.stored.encoding {
+            ColumnEncoding::Number { .. } => (true, true),
+            ColumnEncoding::Time { .. } => (scale != Some(Scale::Log), true),
+            ColumnEncoding::List { .. } => (false, true),
+            _ => (false, false),
+        };
+        if scale.is_some() && !has_scale {
+            return Err(self.refusal("it does not hold amounts, so it has no scale to change"));
+        }
+        if marks_missing && !can_be_marked {
+            return Err(self.refusal("it does not hold numbers, and its empty cells need no mark"));
+        }
+        feature.hint = self.hints.for_feature(&feature.stored);
+        Ok(Choice::Use(feature))
+    }
+
+    fn feature(&self, encoding: ColumnEncoding) -> Feature {
+        let column = self.profile.column;
+        let stored = Column::new(self.table.names[column].clone(), encoding);
+        Feature { column, reading: Reading::Point, clock: None, stored, hint: String::new() }
+    }
+
+    /// A number or a time, with the transform that is asked for, and its mean for empty cells.
+    fn scalar(&self, encoding: fn(f32) -> ColumnEncoding, mean: f64, tally: &Tally) -> Feature {
+        let (transform, fill) = match self.candidate.scale {
+            None => (None, mean),
+            Some(Scale::Log) => (Some(Transform::Log), tally.log_sum / tally.count.max(1) as f64),
+            // An infinite cell is reported when it is encoded.
+            Some(Scale::Center) => (mean.is_finite().then_some(Transform::Center(mean)), 0.0),
+        };
+        let mut feature = self.feature(encoding(fill as f32));
+        feature.stored.transform = transform;
+        feature
+    }
+
+    fn number(&self) -> Result<Feature> {
+        let reading = self.readings.number_reading(self.profile)?;
+        let tally = &self.profile.tallies[reading as usize];
+        let encoding = |fill| ColumnEncoding::Number { fill };
+        Ok(Feature { reading, ..self.scalar(encoding, tally.mean(), tally) })
+    }
+
+    fn time(&self) -> Result<Feature> {
+        let [numbers, times] = self.profile.readable;
+        let (reading, clock) = if numbers > times {
+            (self.readings.number_reading(self.profile)?, Some(self.readings.clock(self.profile)?))
         } else {
-            Err(self.mixed(profile, failure, "a number like the others"))
-        }
-    }
-
-    /// The reading under which every cell is a time.
-    pub fn time_reading(&self, profile: &Profile) -> Result<Reading> {
-        let [day, month] = [&profile.tallies[2], &profile.tallies[3]];
-        match (day.count == profile.filled, month.count == profile.filled, &profile.ambiguous[1]) {
-            (true, true, Some(cell)) => Err(self.error(
-                profile,
-                Some(cell),
-                "may have the day or the month first; write dates as 2024-12-31",
-            )),
-            (true, ..) => Ok(Reading::DayFirst),
-            (_, true, _) => Ok(Reading::MonthFirst),
-            _ => {
-                let likelier = if day.count >= month.count { day } else { month };
-                Err(self.mixed(profile, likelier.failure.as_ref(), "a date such as 2024-12-31"))
-            }
-        }
-    }
-
-    /// The reading of a column that a split follows.
-    pub fn order_reading(&self, profile: &Profile) -> Result<Reading> {
-        let [numbers, times] = profile.readable;
-        if numbers.max(times) < profile.filled {
-            let cell = profile.tallies[if numbers > times { 0 } else { 2 }].failure.as_ref();
-            return Err(self.error(
-                profile,
-                cell,
-                "cannot order a split: it is not a number, or a date such as 2024-12-31",
-            ));
-        }
-        if numbers > times { self.number_reading(profile) } else { self.time_reading(profile) }
-    }
-
-    fn check_lists(&self, profile: &Profile) -> Result<()> {
-        match (&profile.lists.failure, &profile.ragged) {
-            (Some(cell), _) => Err(self.mixed(profile, Some(cell), "a list of numbers")),
-            (_, Some(cell)) => {
-                Err(self.error(profile, Some(cell), "as it must be to fit the others"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn choose(&self, profile: &Profile, wish: Wish<'_>) -> Result<Choice> {
-        let Profile { filled, readable: [numbers, times], .. } = *profile;
-        let mean = |reading: Reading| {
-            (profile.tallies[reading as usize].sum / filled.max(1) as f64) as f32
+            (self.readings.time_reading(self.profile)?, None)
         };
-        let number = || {
-            self.number_reading(profile)
-                .map(|it| Choice::Use(ColumnEncoding::Number { fill: mean(it) }, it))
+        let tally = &self.profile.tallies[reading as usize];
+        let mean = match clock {
+            Some(Clock::Digits) => self.profile.digit_dates.mean(),
+            Some(unix) => unix.days(tally.mean()).unwrap_or_default(),
+            None => tally.mean(),
         };
-        let most = |count: u64| 10 * count >= 9 * filled;
-        let name = &self.table.names[profile.column];
-        match wish {
-            Wish::Like(encoding) => return self.like(profile, encoding),
-            Wish::Number => return number(),
-            Wish::Category => return self.categories(profile, wish),
-            _ if filled == 0 => return self.leave(profile, wish, "it is empty".into()),
+        let encoding = |fill| ColumnEncoding::Time { fill };
+        Ok(Feature { reading, clock, ..self.scalar(encoding, mean, tally) })
+    }
+
+    fn tags(&self) -> Feature {
+        let separator = self.profile.list_signs.separator();
+        self.feature(ColumnEncoding::Tags { values: Vec::new(), separator, has_other: false })
+    }
+
+    /// The kind that suits the cells. Lists are only split unasked where the file says that they
+    /// are lists, or where nothing else could be made of them.
+    fn by_cells(&self) -> Result<Choice> {
+        let Profile { column, filled, list_signs: signs, .. } = self.profile;
+        if self.candidate.wish == Wish::Category {
+            return self.categories();
+        }
+        match self.table.declared(*column) {
+            Some(Declared::Category) if self.candidate.scale.is_none() => return self.categories(),
+            _ if self.table.declares_lists(signs) => return Ok(Choice::Use(self.tags())),
             _ => {}
         }
-        let are_whole = profile.whole.0 == filled;
-        if wish == Wish::None && are_whole && !names::is_amount(name) && looks_like_a_key(profile) {
-            let flag = self.schema.flag("numbers");
+        let are_index_lists = signs.are_index_lists()
+            && signs.has_long_index_list
+            && signs.index_lists > 1
+            && RARE_LISTS * signs.index_lists >= *filled;
+        // Lists of one length with a few that are not are vectors with a flaw.
+        let are_vectors = self.profile.ragged.is_none() && 2 * self.profile.lists.count > *filled;
+        match self.by_commonest_cells() {
+            Err(_) if are_index_lists && !are_vectors => Ok(Choice::Use(self.tags())),
+            choice => choice,
+        }
+    }
+
+    fn by_commonest_cells(&self) -> Result<Choice> {
+        let profile = self.profile;
+        let Profile { filled, readable: [numbers, times], .. } = *profile;
+        if filled == 0 {
+            return self.leave("it is empty".into());
+        }
+        let name = &self.table.names[profile.column];
+        let is_unasked = self.candidate.wish == Wish::None;
+        let are_whole = profile.whole.count == filled;
+        if is_unasked && are_whole && !names::is_amount(name) && looks_like_a_key(profile) {
+            let advice = self.hints.for_unique_numbers();
             return Ok(Choice::Leave(format!(
-                "nearly unique whole numbers, like a key ({flag} takes them)"
+                "nearly unique whole numbers, like a key ({advice})"
             )));
         }
-        if wish == Wish::None && names::is_key(name, are_whole || numbers < filled) {
-            return self.categories(profile, wish);
+        if is_unasked && names::is_key(name, are_whole || numbers < filled) {
+            return self.categories();
         }
         if profile.lists.count == filled && numbers < filled {
-            let fill: Vec<_> = profile
-                .items
-                .iter()
-                .map(|&(sum, count)| (sum / count.max(1) as f64) as f32)
-                .collect();
-            return match &profile.ragged {
-                Some(cell) => {
-                    self.leave(profile, wish, format!("its lists differ in length ({cell})"))
-                }
-                None if !(1..=MAX_WIDTH).contains(&fill.len()) => {
-                    self.leave(profile, wish, "its lists are empty or huge".into())
-                }
-                None => Ok(Choice::Use(ColumnEncoding::List { fill }, Reading::Point)),
-            };
+            return self.vector();
         }
+        let most = |count: u64| 10 * count >= 9 * filled;
         // A few values such as 1, 2, 3 and "4+" are categories; many are numbers with a flaw.
         if most(numbers) || (2 * numbers > filled && profile.distinct() > FEW_VALUES) {
-            number()
+            self.number().map(Choice::Use)
         } else if most(times) {
-            match self.time_reading(profile) {
-                Err(_) if times == filled => self.leave(
-                    profile,
-                    wish,
-                    "its dates may have the day or the month first".into(),
-                ),
-                reading => {
-                    reading.map(|it| Choice::Use(ColumnEncoding::Time { fill: mean(it) }, it))
+            match self.time() {
+                Err(_) if times == filled => {
+                    self.leave("its dates may have the day or the month first".into())
                 }
+                feature => feature.map(Choice::Use),
             }
         } else if most(profile.lists.count) {
-            Err(self.mixed(profile, profile.lists.failure.as_ref(), "a list of numbers"))
+            Err(self.readings.mixed(profile, profile.lists.failure.as_ref(), "a list of numbers"))
         } else {
-            self.categories(profile, wish)
+            self.categories()
         }
+    }
+
+    fn vector(&self) -> Result<Choice> {
+        let mean = |&(sum, count): &(f64, u64)| (sum / count.max(1) as f64) as f32;
+        let fill: Vec<_> = self.profile.items.iter().map(mean).collect();
+        match &self.profile.ragged {
+            Some(cell) => {
+                let advice = self.hints.for_ragged_lists();
+                self.leave(format!("its lists differ in length ({cell}; {advice})"))
+            }
+            None if !(1..=MAX_WIDTH).contains(&fill.len()) => {
+                self.leave("its lists are empty or huge".into())
+            }
+            None => Ok(Choice::Use(self.feature(ColumnEncoding::List { fill }))),
+        }
+    }
+
+    fn categories(&self) -> Result<Choice> {
+        let Profile { rows, nulls, column, .. } = *self.profile;
+        let (distinct, cells) = (self.profile.distinct(), rows - nulls);
+        let is_nearly_unique =
+            if cells < FEW_ROWS { 10 * distinct >= 8 * cells } else { 2 * distinct > cells };
+        let wish = self.candidate.wish;
+        let is_meant =
+            wish == Wish::Category || self.table.declared(column) == Some(Declared::Category);
+        let reason = match &self.profile.categories {
+            _ if cells == 0 => "it is empty".into(),
+            _ if is_nearly_unique && !is_meant => {
+                format!("nearly unique, like a name or a key ({})", self.hints.for_unique_text())
+            }
+            Some(all) => {
+                let values = all.iter().cloned().collect();
+                return Ok(Choice::Use(self.feature(ColumnEncoding::Categories { values })));
+            }
+            None => {
+                let most = self.candidate.most_categories();
+                let advice = self.hints.for_many_categories(most < MAX_ASKED_CATEGORIES);
+                format!("over {most} different values ({advice})")
+            }
+        };
+        self.leave(reason)
+    }
+
+    fn like(&self, earlier: &Column) -> Result<Feature> {
+        let own = match earlier.encoding {
+            ColumnEncoding::Number { .. } => self.number()?,
+            ColumnEncoding::Time { .. } => self.time()?,
+            ColumnEncoding::List { .. } => {
+                self.readings.check_lists(self.profile)?;
+                self.feature(earlier.encoding.clone())
+            }
+            _ => self.feature(earlier.encoding.clone()),
+        };
+        let stored = Column { name: own.stored.name.clone(), imputed: 0, ..earlier.clone() };
+        Ok(Feature { stored, ..own })
     }
 
     /// A column that the user has asked for cannot just be left out.
-    fn leave(&self, profile: &Profile, wish: Wish<'_>, reason: String) -> Result<Choice> {
-        match wish {
+    fn leave(&self, reason: String) -> Result<Choice> {
+        match self.candidate.wish {
             Wish::None => Ok(Choice::Leave(reason)),
-            _ => Err(invalid(
-                &self.table.path,
-                format!("{} cannot be a feature: {reason}", self.table.title(profile.column)),
-            )),
+            _ => Err(self.refusal(&reason)),
         }
     }
 
-    fn categories(&self, profile: &Profile, wish: Wish<'_>) -> Result<Choice> {
-        let (distinct, cells, flag) =
-            (profile.distinct(), profile.rows - profile.nulls, self.schema.flag("categories"));
-        let is_nearly_unique =
-            if cells < FEW_ROWS { 10 * distinct >= 8 * cells } else { 2 * distinct > cells };
-        let reason = match &profile.categories {
-            _ if cells == 0 => "it is empty".into(),
-            _ if is_nearly_unique && wish != Wish::Category => {
-                format!("nearly unique, like a name or a key ({flag} takes it)")
-            }
-            Some(all) => {
-                return Ok(Choice::Use(
-                    ColumnEncoding::Categories { values: all.iter().cloned().collect() },
-                    Reading::Point,
-                ));
-            }
-            None if wish == Wish::None => {
-                format!("over {MAX_CATEGORIES} different values ({flag} takes them)")
-            }
-            None => format!("it has over {MAX_ASKED_CATEGORIES} different values"),
-        };
-        self.leave(profile, wish, reason)
-    }
-
-    fn like(&self, profile: &Profile, encoding: &ColumnEncoding) -> Result<Choice> {
-        let reading = match encoding {
-            ColumnEncoding::Number { .. } => self.number_reading(profile)?,
-            ColumnEncoding::Time { .. } => self.time_reading(profile)?,
-            ColumnEncoding::List { .. } => self.check_lists(profile).map(|()| Reading::Point)?,
-            _ => Reading::Point,
-        };
-        Ok(Choice::Use(encoding.clone(), reading))
+    fn refusal(&self, reason: &str) -> Error {
+        let column = self.profile.column;
+        let problem = format!("{} cannot be a feature: {reason}", self.table.title(column));
+        invalid(self.table.path_of(column), problem)
     }
 }
 
 /// Whether a column of whole numbers names its rows, rather than measures them.
 fn looks_like_a_key(profile: &Profile) -> bool {
-    let (count, least, greatest) = profile.whole;
+    let Tally { count, least, greatest, .. } = profile.whole;
     match count {
         FEW_ROWS.. => 10 * profile.distinct() >= if least >= 1e8 { 5 } else { 9 } * count,
         // Row numbers, or numbers as long as account numbers are.

@@ -3,13 +3,16 @@
 use rayon::prelude::*;
 
 use super::batch::Batch;
+use super::exact_ids::ExactIds;
 use super::ids::Digest;
 use super::names;
 use super::nodes::Nodes;
+use super::rows::Line;
 use super::schema::{EdgeTable, Schema};
 use super::summary::summary;
 use super::table::Table;
 use super::text::{Clues, Format};
+use super::two_kinds::SeenEnds;
 use super::values::{is_missing, is_null};
 use crate::builder::Builder;
 use crate::edges::EdgeSorter;
@@ -23,6 +26,7 @@ pub(super) struct Edges {
     pub sorter: EdgeSorter,
     pub columns: [String; 2],
     pub summary: String,
+    pub warning: Option<String>,
 }
 
 fn end_columns(
@@ -40,7 +44,8 @@ fn end_columns(
                     == Some(end)
             });
             let only = named.next().filter(|_| named.next().is_none());
-            Ok(earlier.and_then(|it| table.named(&it[end])).or(only))
+            let of_neo4j = || table.names.iter().position(|it| names::neo4j_end(it) == Some(end));
+            Ok(earlier.and_then(|it| table.named(&it[end])).or(only).or_else(of_neo4j))
         }
     };
     // The index that pandas writes has no name.
@@ -81,19 +86,44 @@ struct Strangers<'a> {
     table: &'a Table,
     schema: &'a Schema,
     policy: UnknownNodes,
+    columns: [usize; 2],
+    exact: &'a [ExactIds<'a>; 2],
+    /// The column of the nodes' ids, if the file is a table of nodes too.
+    node_ids: Option<usize>,
     skipped: u64,
+    node_rows: u64,
 }
 
 impl Strangers<'_> {
+    /// The edge of a line of which an end was not `found`, unless it is none or is left out.
     #[cold]
-    fn resolve(
-        &self,
-        nodes: &mut Nodes<'_>,
-        batch: &Batch,
-        row: usize,
-        column: usize,
-    ) -> Result<Option<u32>> {
-        let (id, flag) = (batch.cell(row, column).text(), || self.schema.flag("unknown-nodes"));
+    fn edge(
+        &mut self,
+        line: Line<'_>,
+        found: [u32; 2],
+        nodes: &mut [Nodes<'_>],
+        types: [usize; 2],
+    ) -> Result<Option<[u32; 2]>> {
+        if let Some(id) = self.node_ids {
+            let has_id = !line.cell(id).text().is_empty();
+            let has_ends = self.columns.iter().any(|&it| !is_null(&line.cell(it).text()));
+            if has_id && !has_ends {
+                self.node_rows += 1;
+                return Ok(None);
+            }
+        }
+        let mut end = |end: usize| match found[end] {
+            NOT_FOUND => self.resolve(&mut nodes[types[end]], line, end),
+            node => Ok(Some(node)),
+        };
+        let edge = end(0)?.zip(end(1)?).map(Into::into);
+        self.skipped += u64::from(edge.is_none());
+        Ok(edge)
+    }
+
+    fn resolve(&self, nodes: &mut Nodes<'_>, line: Line<'_>, end: usize) -> Result<Option<u32>> {
+        let id = self.exact[end].text(line)?;
+        let flag = || self.schema.flag("unknown-nodes");
         let is_among_numbers =
             || nodes.ids.iter().next().is_some_and(|it| it.parse::<f64>().is_ok());
         let is_empty = is_null(&id) || (is_missing(&id) && is_among_numbers());
@@ -104,20 +134,17 @@ impl Strangers<'_> {
             }
             None if is_empty => format!(
                 "{} is empty; setting {} to skip leaves such edges out",
-                self.table.title(column),
+                self.table.title(self.columns[end]),
                 flag()
             ),
             None if self.policy == UnknownNodes::Add || !nodes.is_listed() => {
-                return nodes
-                    .ids
-                    .add_node(&id)
-                    .map(Some)
-                    .map_err(|problem| batch.error(row, problem));
+                return nodes.ids.add_node(&id).map(Some).map_err(|problem| line.error(problem));
             }
             None => {
                 let among =
                     nodes.listed.as_ref().map_or("the rows of the side file".into(), |it| {
-                        format!("{} of {}", it.table.title(it.roles.id), it.table.path.display())
+                        let table = &it.rows.table;
+                        format!("{} of {}", table.title(it.rows.id), table.path.display())
                     });
                 format!(
                     "the id {} is not in {among}; {} skip leaves such edges out, and add adds their nodes",
@@ -126,7 +153,7 @@ impl Strangers<'_> {
                 )
             }
         };
-        Err(batch.error(row, problem))
+        Err(line.error(problem))
     }
 }
 
@@ -153,42 +180,68 @@ impl Edges {
         let format = Format::new(spec.header, spec.delimiter.as_deref(), spec.encoding.as_deref())?;
         let table = Table::open(&spec.file, format, &clues, builder.writer.scratch_folder())?;
         let (columns, budget) = (end_columns(&table, schema, spec, earlier)?, builder.budget());
-        let held = |nodes: &[Nodes<'_>]| nodes.iter().map(|it| it.ids.bytes()).sum();
+        let held = |nodes: &[Nodes<'_>]| nodes.iter().map(Nodes::bytes).sum();
         // Half of what is spare is kept for the ids that the edges bring.
         let sorting = budget.spare(held(nodes), "holding the ids")? / 2;
         let mut sorter = builder.sorter_within(types[0] == types[1], sorting)?;
         let policy = builder.options.unknown_nodes.unwrap_or(UnknownNodes::Error);
-        let (mut strangers, mut rows) =
-            (Strangers { table: &table, schema, policy, skipped: 0 }, 0);
+        let ends = columns.map(|column| table.names[column].as_str());
+        check_listed_end(ends, types, nodes, schema)?;
+        let shared_file =
+            nodes.iter().flat_map(|it| &it.listed).find(|it| spec.is_at(&it.rows.table.path));
+        let node_ids = shared_file.map(|it| it.rows.id).filter(|&id| id < table.names.len());
+        let wanted: Vec<_> =
+            columns.into_iter().chain(node_ids.filter(|id| !columns.contains(id))).collect();
+        let exact = columns.map(|column| ExactIds::of(&table, column));
+        let mut strangers = Strangers {
+            table: &table,
+            schema,
+            policy,
+            columns,
+            exact: &exact,
+            node_ids,
+            skipped: 0,
+            node_rows: 0,
+        };
+        let mut seen = (!spec.has_types()).then(SeenEnds::default);
+        let mut rows = 0;
 
-        table.read(&columns, builder.monitor(), "reading edges", |batches| {
+        table.read(&wanted, builder.monitor(), "reading edges", |batches| {
             let look_up = |batch: &Batch| {
                 [0, 1].map(|end| {
-                    let digests: Vec<_> = (0..batch.rows())
-                        .map(|row| Digest::of(&batch.cell(row, columns[end]).text()))
-                        .collect();
-                    nodes[types[end]].ids.find_all(&digests, NOT_FOUND)
+                    let cells = (0..batch.rows()).map(|row| batch.cell(row, columns[end]));
+                    let digests: Vec<_> = cells.clone().map(|it| Digest::of(&it.text())).collect();
+                    let mut found = nodes[types[end]].ids.find_all(&digests, NOT_FOUND);
+                    // A rounded id may by chance be that of a node.
+                    for (node, cell) in found.iter_mut().zip(cells) {
+                        if exact[end].is_rounded_number(cell) {
+                            *node = NOT_FOUND;
+                        }
+                    }
+                    found
                 })
             };
             let found: Vec<_> = batches.par_iter().map(look_up).collect();
             for (batch, [sources, destinations]) in batches.iter().zip(found) {
                 rows += batch.rows() as u64;
                 for (row, pair) in sources.into_iter().zip(destinations).enumerate() {
-                    let mut end = |end: usize, node: u32| match node {
-                        NOT_FOUND => {
-                            strangers.resolve(&mut nodes[types[end]], batch, row, columns[end])
+                    let edge = match pair {
+                        (NOT_FOUND, _) | (_, NOT_FOUND) => {
+                            strangers.edge(Line { batch, row }, pair.into(), nodes, types)?
                         }
-                        node => Ok(Some(node)),
+                        _ => Some(pair.into()),
                     };
-                    match end(0, pair.0)?.zip(end(1, pair.1)?) {
-                        Some((source, destination)) => sorter.push(source, destination)?,
-                        None => strangers.skipped += 1,
+                    let Some([source, destination]) = edge else { continue };
+                    sorter.push(source, destination)?;
+                    if let Some(seen) = &mut seen {
+                        seen.add(source, destination);
                     }
                 }
             }
             budget.spare(held(nodes) + sorting / 2, "holding the ids").map(drop)
         })?;
         sorter.rest()?;
+        rows -= strangers.node_rows;
         if strangers.skipped == rows && rows > 0 {
             return Err(invalid(&table.path, "no edge has both its ends in the table of nodes"));
         }
@@ -200,6 +253,44 @@ impl Edges {
                 format!("\n  {} edges with an unknown end are left out", strangers.skipped)
             }),
         );
-        Ok(Self { sorter, columns: columns.map(|it| table.names[it].clone()), summary })
+        let doubtful_id = seen.and_then(|seen| seen.doubtful_id(ends, &nodes[types[0]].ids));
+        let warning = doubtful_id.map(|id| two_kinds_warning(&table, columns, id, schema));
+        Ok(Self { sorter, columns: ends.map(Into::into), summary, warning })
     }
+}
+
+fn two_kinds_warning(table: &Table, columns: [usize; 2], id: &str, schema: &Schema) -> String {
+    let [source, destination] = columns.map(|column| table.title(column));
+    let way_out = match schema.origin {
+        None => "name their types, as in --src-type user --dst-type item",
+        Some(_) => "name their types in the schema, as in type = \"user:rates:item\"",
+    };
+    format!(
+        "{source} and {destination} of the edges look like two kinds of thing, yet the id {} is \
+         one node in both; {way_out}, or give both one type if they are one kind",
+        shown(id)
+    )
+}
+
+/// With flags, the table of nodes is that of the sources. Refuses one whose header says otherwise.
+fn check_listed_end(
+    [source, destination]: [&str; 2],
+    types: [usize; 2],
+    nodes: &[Nodes<'_>],
+    schema: &Schema,
+) -> Result<()> {
+    let is_by_flags = schema.origin.is_none() && types[0] != types[1];
+    let Some(listed) = nodes[types[0]].listed.as_ref().filter(|_| is_by_flags) else {
+        return Ok(());
+    };
+    let table = &listed.rows.table;
+    let id = &table.names[listed.rows.id];
+    if !table.has_header || !names::same(id, destination) || names::same(id, source) {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "--nodes lists the sources, but its ids are called {}, as the destinations are; swap the \
+         two ends, or use a schema",
+        shown(id)
+    )))
 }

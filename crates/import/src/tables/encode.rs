@@ -6,12 +6,13 @@ use graphmill_dataset::npy::Dtype;
 use graphmill_dataset::{Column, ColumnEncoding, NodeColumns};
 use rayon::prelude::*;
 
-use super::batch::{Batch, Cell};
+use super::feature::{CellEncoder, Feature};
 use super::ids::IdTable;
-use super::nodes::{Feature, Listed, Nodes};
+use super::nodes::{Listed, Nodes};
+use super::rows::Row;
 use super::side_file::SideFile;
 use super::summary::{Counts, describe, summary};
-use super::values::{is_missing, is_null, read_list, without_zero_fraction};
+use super::table::Table;
 use crate::builder::Builder;
 use crate::features::FeatureWriter;
 use crate::{Result, invalid, shown};
@@ -19,52 +20,45 @@ use crate::{Result, invalid, shown};
 const VALUES_PER_ROUND: usize = 1 << 20;
 const VALUES_PER_TASK: usize = 1 << 14;
 
-fn fill(encoding: &ColumnEncoding, out: &mut [f32]) {
-    match encoding {
-        ColumnEncoding::Number { fill } | ColumnEncoding::Time { fill } => out[0] = *fill,
-        ColumnEncoding::List { fill } => out.copy_from_slice(fill),
-        _ => {}
-    }
+/// Encodes the columns of a table, on any thread.
+struct Cells<'a> {
+    columns: &'a [CellEncoder<'a>],
+    /// Of a whole row, which may have a side file's features too.
+    width: usize,
+    dtype: Dtype,
+    table: &'a Table,
 }
 
-/// Writes one cell into `out`, which is zeros.
-fn encode(
-    feature: &Feature,
-    cell: Cell<'_>,
-    out: &mut [f32],
-    counts: &mut Counts,
-    list: &mut Vec<f32>,
-) -> Result<(), String> {
-    let encoding = &feature.stored.encoding;
-    match (encoding, cell) {
-        (ColumnEncoding::Categories { .. }, Cell::Text(text)) if is_null(text) => counts.empty += 1,
-        (ColumnEncoding::Categories { values }, _) => {
-            let text = cell.text();
-            match values.binary_search_by(|it| it.as_str().cmp(without_zero_fraction(&text))) {
-                Ok(category) => out[category] = 1.0,
-                Err(_) => counts.unseen += 1,
+impl Cells<'_> {
+    /// Writes `rows` into `values`, which is zeros, and returns the counts of each column.
+    fn encode(&self, rows: &[Row<'_>], values: &mut [f32]) -> Result<Vec<Counts>> {
+        let mut counts = vec![Counts::default(); self.columns.len()];
+        let mut list = Vec::new();
+        for (row, mut rest) in rows.iter().zip(values.chunks_mut(self.width)) {
+            for (encoder, counts) in self.columns.iter().zip(&mut counts) {
+                let Feature { column, stored, .. } = encoder.feature;
+                let out;
+                (out, rest) = rest.split_at_mut(stored.width());
+                let cell = row.cell(*column);
+                // An infinite cell spoils the mean too, and is the one to name.
+                if encoder.is_empty(cell) {
+                    encoder.fill(out, counts);
+                    continue;
+                }
+                let problem = encoder.encode(cell, out, counts, &mut list).err();
+                let unfit = || Some(FeatureWriter::find_unfit(self.dtype, out)?.1);
+                if let Some(problem) = problem.or_else(unfit) {
+                    let (cell, title) = (shown(&cell.text()), self.table.title(*column));
+                    return Err(row.error(*column, format!("{cell} in {title} {problem}")));
+                }
             }
         }
-        (_, Cell::Text(text)) if is_missing(text) => {
-            fill(encoding, out);
-            counts.empty += 1;
-        }
-        (ColumnEncoding::List { fill }, _) => {
-            if !read_list(cell, list) || list.len() != fill.len() {
-                return Err(format!("is not a list of {} numbers", fill.len()));
-            }
-            counts.empty += u64::from(list.iter().any(|item| item.is_nan()));
-            for ((out, &item), &fill) in out.iter_mut().zip(&*list).zip(fill) {
-                *out = if item.is_nan() { fill } else { item };
-            }
-        }
-        _ => out[0] = feature.reading.value(cell).ok_or("is not a number")? as f32,
+        Ok(counts)
     }
-    Ok(())
 }
 
 struct Encoder<'a> {
-    listed: Option<&'a Listed<'a>>,
+    columns: Vec<CellEncoder<'a>>,
     side: Option<&'a mut SideFile>,
     ids: &'a IdTable,
     /// All features, and those before the side file's.
@@ -78,33 +72,13 @@ struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    fn add_rows(&mut self, rows: &[(&Batch, usize)]) -> Result<()> {
-        let Some(Listed { table, features, .. }) = self.listed else { return Ok(()) };
-        let (width, dtype, step) = (self.width, self.dtype, VALUES_PER_TASK.div_ceil(self.width));
-        let mut values = vec![0.0; rows.len() * width];
-        let task = |(rows, values): (&[(&Batch, usize)], &mut [f32])| {
-            let (mut counts, mut list) = (vec![Counts::default(); features.len()], Vec::new());
-            for (&(batch, row), mut rest) in rows.iter().zip(values.chunks_mut(width)) {
-                for (feature, counts) in features.iter().zip(&mut counts) {
-                    let cell = batch.cell(row, feature.column);
-                    let out;
-                    (out, rest) = rest.split_at_mut(feature.stored.encoding.width());
-                    let problem = encode(feature, cell, out, counts, &mut list).err();
-                    // An infinite cell spoils the mean too, and is the one to name.
-                    let is_empty = matches!(cell, Cell::Text(text) if is_missing(text));
-                    let unfit =
-                        || Some(FeatureWriter::find_unfit(dtype, out).filter(|_| !is_empty)?.1);
-                    if let Some(problem) = problem.or_else(unfit) {
-                        let (cell, title) = (shown(&cell.text()), table.title(feature.column));
-                        return Err(batch.error(row, format!("{cell} in {title} {problem}")));
-                    }
-                }
-            }
-            Ok(counts)
-        };
-        let tasks: Vec<_> =
-            rows.par_chunks(step).zip(values.par_chunks_mut(step * width)).map(task).collect();
-        for counts in tasks {
+    fn add_rows(&mut self, rows: &[Row<'_>], table: &Table) -> Result<()> {
+        let step = VALUES_PER_TASK.div_ceil(self.width);
+        let mut values = vec![0.0; rows.len() * self.width];
+        let tasks = rows.par_chunks(step).zip(values.par_chunks_mut(step * self.width));
+        let cells = Cells { columns: &self.columns, width: self.width, dtype: self.dtype, table };
+        let counted: Vec<_> = tasks.map(|(rows, values)| cells.encode(rows, values)).collect();
+        for counts in counted {
             for (all, own) in self.counts.iter_mut().zip(counts?) {
                 *all = Counts { empty: all.empty + own.empty, unseen: all.unseen + own.unseen };
             }
@@ -116,12 +90,9 @@ impl Encoder<'_> {
     fn add_unlisted(&mut self, nodes: Range<u32>, has_array_rows: bool) -> Result<()> {
         let mut values = vec![0.0; nodes.len() * self.width];
         for mut rest in values.chunks_mut(self.width) {
-            for (feature, counts) in
-                self.listed.iter().flat_map(|it| &it.features).zip(&mut self.counts)
-            {
-                fill(&feature.stored.encoding, &mut rest[..feature.stored.encoding.width()]);
-                rest = &mut rest[feature.stored.encoding.width()..];
-                counts.empty += 1;
+            for (column, counts) in self.columns.iter().zip(&mut self.counts) {
+                column.fill(rest, counts);
+                rest = &mut rest[column.feature.stored.width()..];
             }
         }
         self.write(values, has_array_rows)
@@ -159,19 +130,16 @@ impl Encoder<'_> {
             _ => counts.empty += count as u64,
         }
         self.next += count as u32;
-        self.writer.append(&values)
+        self.writer.append(&values, self.width)
     }
 }
 
 impl Nodes<'_> {
     /// The type that the features come in. Zeros and ones lose nothing in half the space.
     pub fn dtype(&self) -> Dtype {
-        let is_flags = |it: &ColumnEncoding| {
-            matches!(it, ColumnEncoding::Categories { .. } | ColumnEncoding::Indices { .. })
-        };
         match &self.side {
             Some((SideFile::Array(array), _)) if self.encodings().count() == 1 => array.dtype,
-            _ if self.encodings().all(is_flags) => Dtype::F16,
+            _ if !self.encodings().any(ColumnEncoding::is_numeric) => Dtype::F16,
             _ => Dtype::F32,
         }
     }
@@ -183,12 +151,13 @@ impl Nodes<'_> {
     ) -> Result<Vec<Counts>> {
         let (width, listed, dtype) =
             (self.width(), self.listed.as_ref(), builder.stored_dtype(self.dtype()));
-        let own_width = width - self.side.as_ref().map_or(0, |it| it.1.width());
-        let counts = vec![Counts::default(); listed.map_or(0, |it| it.features.len()) + 1];
+        let own_width = self.own_width();
+        let features = listed.map_or(&[][..], |it| &it.features);
+        let counts = vec![Counts::default(); features.len() + 1];
         let writer = FeatureWriter::new(builder, node_type, dtype)?;
         let side = self.side.as_mut().map(|it| &mut it.0);
         let mut encoder = Encoder {
-            listed,
+            columns: features.iter().map(CellEncoder::new).collect(),
             side,
             ids: &self.ids,
             width,
@@ -200,24 +169,11 @@ impl Nodes<'_> {
         };
         let (step, monitor, stage) =
             (VALUES_PER_ROUND.div_ceil(width), builder.monitor(), "encoding features");
-        if let Some(Listed { table, features, .. }) = listed.filter(|it| !it.features.is_empty()) {
-            let mut left = self.rows as usize;
-            table.read(
-                &features.iter().map(|it| it.column).collect::<Vec<_>>(),
-                monitor,
-                stage,
-                |batches| {
-                    let rows: Vec<_> = batches
-                        .iter()
-                        .flat_map(|it| (0..it.rows()).map(move |row| (it, row)))
-                        .collect();
-                    left = left.checked_sub(rows.len()).ok_or_else(|| table.changed())?;
-                    rows.chunks(step).try_for_each(|rows| encoder.add_rows(rows))
-                },
-            )?;
-            if left > 0 {
-                return Err(table.changed());
-            }
+        if let Some(Listed { rows: table_rows, .. }) = listed.filter(|_| !features.is_empty()) {
+            let wanted: Vec<_> = features.iter().map(|feature| feature.column).collect();
+            table_rows.read(&wanted, &self.ids, self.rows, monitor, stage, |rows| {
+                rows.chunks(step).try_for_each(|rows| encoder.add_rows(rows, &table_rows.table))
+            })?;
         }
         for end in [self.rows, self.ids.len()] {
             while encoder.next < end {
@@ -249,11 +205,16 @@ impl Nodes<'_> {
                 }
             };
         let mut columns = NodeColumns::default();
-        if let Some(Listed { table, mut roles, features, .. }) = self.listed {
-            columns.id = Some(table.names[roles.id].clone());
+        if let Some(Listed { rows, mut roles, features, repeated, notes, .. }) = self.listed {
+            let table = &rows.table;
+            columns.id = Some(table.names[rows.id].clone());
             columns.label = roles.label.map(|it| table.names[it].clone());
-            for (Feature { column, stored, .. }, &counts) in features.into_iter().zip(&counts) {
-                roles.fates[column] = describe(&stored.encoding, counts);
+            if roles.label.is_some() {
+                columns.unlabelled = roles.unlabelled.values.into();
+            }
+            for (feature, &counts) in features.into_iter().zip(&counts) {
+                let Feature { column, stored, clock, hint, .. } = feature;
+                roles.fates[column] = describe(&stored, clock, counts) + &hint;
                 columns.features.push(Column { imputed: counts.empty, ..stored });
             }
             let last = self.ids.id(self.rows - 1);
@@ -263,12 +224,18 @@ impl Nodes<'_> {
                     shown(last)
                 ));
             }
-            builder.notes.push(summary(&table, self.rows.into(), &roles.fates));
+            let mut summary = summary(table, self.rows.into(), &roles.fates);
+            if repeated > 0 {
+                summary += &format!("\n  {repeated} rows with an earlier row's id are left out");
+            }
+            builder.notes.push(summary);
+            builder.notes.extend(notes);
         }
         if let Some((encoding, path)) = side.zip(self.request.spec.node_features.as_ref()) {
             let counts = counts.last().copied().unwrap_or_default();
-            builder.notes.push(format!("{}: {}", path.display(), describe(&encoding, counts)));
-            columns.features.push(Column { name: String::new(), encoding, imputed: counts.empty });
+            let column = Column { imputed: counts.empty, ..Column::new(String::new(), encoding) };
+            builder.notes.push(format!("{}: {}", path.display(), describe(&column, None, counts)));
+            columns.features.push(column);
         }
         builder.writer.set_columns(node_type, columns);
         Ok(())

@@ -1,27 +1,45 @@
 //! Tables of nodes and edges, as they come out of a database or a spreadsheet.
 //!
 //! Nothing but the ids and the labels is held in memory. A table of nodes is read three times: for
-//! its ids and a profile of each column, for its labels, and for its features.
+//! its ids and a profile of each column, for its labels, and for its features. Lists and the
+//! commonest categories are counted in a fourth pass.
 
 mod batch;
 mod choose;
+mod clock;
 mod edges;
 mod encode;
+mod exact_ids;
+mod feature;
+mod first_pass;
+mod hints;
 mod ids;
+mod joined;
+mod label_cells;
+mod label_doubts;
+mod label_form;
+mod lists;
 mod names;
 mod nodes;
 mod parquet;
 mod parquet_column;
 mod profile;
+mod readings;
 mod roles;
+mod rows;
 mod schema;
+mod selection;
 mod side_file;
+mod split_cells;
 mod summary;
 mod table;
 mod task;
-mod task_cells;
 mod text;
+mod two_kinds;
+mod unlabelled;
 mod values;
+mod vocabulary;
+mod wishes;
 
 use graphmill_dataset::{Dataset, require_disk};
 
@@ -42,6 +60,8 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
         builder.options.undirected.get_or_insert(earlier.was_made_undirected());
         builder.options.deduplicate |= earlier.was_deduplicated();
     }
+    let given = builder.options.clone();
+    builder.wording = schema.wording();
     let schema = &with_every_type(schema.merged_with(&mut builder.options)?)?;
     builder.options.undirected.get_or_insert(true);
 
@@ -58,6 +78,15 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     }
     if options.unknown_nodes == Some(UnknownNodes::Error) && !nodes.iter().any(Nodes::is_listed) {
         options.refuse(&["--unknown-nodes"], "edges without a table of nodes")?;
+    }
+    if nodes.iter().all(|own| own.listed.is_none()) {
+        options.refuse(&["--keep-first"], "edges without a table of nodes")?;
+    }
+    if let Some(spec) = schema.nodes.iter().find(|it| !it.unlabelled.is_empty() && like.is_none()) {
+        let is_labelled = |(at, _): &(usize, Task)| nodes[*at].name() == spec.type_name();
+        if !task.as_ref().is_some_and(is_labelled) {
+            return Err(Error::Usage(format!("{} needs a label", schema.flag("unlabelled"))));
+        }
     }
     let mut bytes = 0;
     for own in nodes.iter().filter(|it| it.width() > 0 && !options.link) {
@@ -97,16 +126,18 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     }
     match task {
         Some((node_type, task)) => task.store(node_type, origin, builder)?,
-        None if like.is_some() => {}
+        // One schema serves labelled data and newer data without labels, so only flags must act.
+        None if like.is_some() => builder.options.restore_task_options(given),
         None => builder.notes.push(format!(
             "there are no labels to train on; {} names their column",
             schema.flag("label")
         )),
     }
-    for (names, Edges { sorter, columns, summary }) in relations {
+    for (names, Edges { sorter, columns, summary, warning }) in relations {
         let triplet = builder.triplet(names, origin)?;
         builder.add_sorted(triplet, sorter, Some(columns))?;
         builder.notes.push(summary);
+        builder.warnings.extend(warning);
     }
     Ok(())
 }

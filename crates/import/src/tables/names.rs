@@ -30,6 +30,19 @@ const AMOUNTS: [&str; 16] = [
     "views",
 ];
 
+/// Words for things that edges often join. Those of one line may name one kind.
+const KINDS: [&str; 7] = [
+    "account actor author buyer client customer director driver employee investor listener member \
+     patient person player reader reviewer seller student user viewer visitor voter",
+    "album anime app article artist asin book content course document film game isbn item listing \
+     movie news page paper post product question recipe repo show sku song title track tweet video",
+    "brand business company constructor firm hotel merchant restaurant shop store team vendor venue",
+    "category community genre group hashtag keyword subject subreddit tag topic",
+    "compound drug",
+    "gene protein",
+    "disease",
+];
+
 pub(super) fn same(a: &str, b: &str) -> bool {
     a.trim().to_lowercase() == b.trim().to_lowercase()
 }
@@ -69,6 +82,27 @@ pub(super) fn edge_end(name: &str) -> Option<usize> {
 /// The same, from the first word of a name such as `dst_ip`.
 pub(super) fn hinted_end(name: &str) -> Option<usize> {
     edge_end(words(name).first()?)
+}
+
+/// The same, under the names that Neo4j's exports have.
+pub(super) fn neo4j_end(name: &str) -> Option<usize> {
+    let bare = name.split('(').next().unwrap_or(name);
+    [["_start", ":START_ID"], ["_end", ":END_ID"]].iter().position(|names| names.contains(&bare))
+}
+
+/// Whether the names of an edge's two ends are those of two kinds of thing.
+pub(super) fn are_of_two_kinds(ends: [&str; 2]) -> bool {
+    let kinds = ends.map(|name| {
+        let words = words(name);
+        let is_named = |thing: &str| {
+            let is_thing =
+                |word: &String| ["", "s", "id"].map(Some).contains(&word.strip_prefix(thing));
+            words.iter().any(is_thing)
+        };
+        KINDS.map(|things| things.split_whitespace().any(is_named))
+    });
+    let share_a_kind = kinds[0].iter().zip(kinds[1]).any(|(&a, b)| a && b);
+    kinds.iter().all(|it| it.contains(&true)) && !share_a_kind
 }
 
 /// Whether it is far likelier to be a column's name than a value.

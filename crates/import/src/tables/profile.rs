@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use graphmill_dataset::Transform;
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::batch::{Batch, Cell};
+use super::batch::Cell;
+use super::clock::Clock;
+use super::lists::ListSigns;
+use super::rows::Row;
 use super::values::{Reading, has_digit, is_missing, is_null, read_list, without_zero_fraction};
 use crate::shown;
 
@@ -13,12 +17,79 @@ use crate::shown;
 const SKETCH_SIZE: usize = 4096;
 
 /// The cells that one way of reading accepts.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Tally {
     pub count: u64,
     pub sum: f64,
+    /// The sum of their logarithms, if the profile keeps it.
+    pub log_sum: f64,
+    pub least: f64,
+    pub greatest: f64,
     /// The place and the text of the first that it does not.
     pub failure: Option<String>,
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self {
+            count: 0,
+            sum: 0.0,
+            log_sum: 0.0,
+            least: f64::INFINITY,
+            greatest: f64::NEG_INFINITY,
+            failure: None,
+        }
+    }
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, value: Option<f64>, evidence: impl Fn() -> String) {
+        match value {
+            Some(value) => {
+                self.count += 1;
+                self.sum += value;
+                self.least = self.least.min(value);
+                self.greatest = self.greatest.max(value);
+            }
+            None if self.failure.is_none() => self.failure = Some(evidence()),
+            None => {}
+        }
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.sum / self.count.max(1) as f64
+    }
+}
+
+/// The sizes of the numbers beyond 1. Smaller ones, such as 0 and -1, often mean "none".
+#[derive(Default)]
+pub(super) struct Magnitudes {
+    count: u64,
+    sum: f64,
+    /// Of the bits of each float, which rise with its logarithm and cost nothing.
+    bits: u128,
+}
+
+impl Magnitudes {
+    #[inline]
+    fn add(&mut self, number: f64) {
+        let size = number.abs();
+        if size > 1.0 {
+            self.count += 1;
+            self.sum += size;
+            self.bits += u128::from(size.to_bits());
+        }
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.sum / self.count.max(1) as f64
+    }
+
+    /// The geometric mean, to about 6%. A few extreme values hardly move it.
+    pub fn typical(&self) -> f64 {
+        f64::from_bits((self.bits / u128::from(self.count.max(1))) as u64)
+    }
 }
 
 /// Counts distinct hashes by keeping those that end in `level` zeros.
@@ -61,8 +132,8 @@ pub(super) struct Profile {
     pub readable: [u64; 2],
     /// Likewise, the first cell that the two readings give different values.
     pub ambiguous: [Option<String>; 2],
-    /// Whole numbers: how many, the least and the greatest.
-    pub whole: (u64, f64, f64),
+    /// The numbers that are whole.
+    pub whole: Tally,
     /// A sum that tells two orders of the same whole numbers apart.
     order: f64,
     pub lists: Tally,
@@ -70,6 +141,14 @@ pub(super) struct Profile {
     pub items: Vec<(f64, u64)>,
     /// The first list of another length.
     pub ragged: Option<String>,
+    pub list_signs: ListSigns,
+    /// Cells of several words.
+    pub phrases: u64,
+    pub magnitudes: Magnitudes,
+    /// The numbers that are dates such as 20241231, as days, up to the first that is none.
+    pub digit_dates: Tally,
+    /// Whether the tallies of numbers have their `log_sum`.
+    pub keeps_logs: bool,
     /// The distinct values, while there are at most `most_categories`.
     pub categories: Option<BTreeSet<String>>,
     most_categories: usize,
@@ -79,8 +158,7 @@ pub(super) struct Profile {
 
 impl Profile {
     pub fn new(column: usize, most_categories: usize) -> Self {
-        let (categories, whole) = (Some(BTreeSet::new()), (0, f64::INFINITY, f64::NEG_INFINITY));
-        Self { column, categories, most_categories, whole, ..Self::default() }
+        Self { column, categories: Some(BTreeSet::new()), most_categories, ..Self::default() }
     }
 
     pub fn distinct(&self) -> u64 {
@@ -89,14 +167,16 @@ impl Profile {
 
     /// Whether it seems to hold the whole numbers of `other`, in another order.
     pub fn is_reordering_of(&self, other: &Self) -> bool {
-        let is_same = (self.whole, self.tallies[0].sum) == (other.whole, other.tallies[0].sum);
-        is_same && self.whole.0 == self.rows && self.order != other.order
+        let facts = |it: &Tally| (it.count, it.least, it.greatest, it.sum);
+        let is_same = facts(&self.whole) == facts(&other.whole);
+        is_same && self.whole.count == self.rows && self.order != other.order
     }
 
     #[inline]
-    pub fn add(&mut self, batch: &Batch, row: usize) {
-        let cell = batch.cell(row, self.column);
-        let evidence = || format!("{}: {}", batch.place(row), shown(&cell.text()));
+    pub fn add(&mut self, row: Row<'_>) {
+        let column = self.column;
+        let cell = row.cell(column);
+        let evidence = || format!("{}: {}", row.place(column), shown(&cell.text()));
         self.rows += 1;
         let values = match cell {
             Cell::Text(text) if is_null(text) => return self.nulls += 1,
@@ -117,21 +197,21 @@ impl Profile {
         };
         self.filled += 1;
         for (tally, value) in self.tallies.iter_mut().zip(values) {
-            match value {
-                Some(value) => (tally.count, tally.sum) = (tally.count + 1, tally.sum + value),
-                None if tally.failure.is_none() => tally.failure = Some(evidence()),
-                None => {}
+            tally.add(value, evidence);
+            if self.keeps_logs {
+                tally.log_sum += value.map_or(0.0, |value| Transform::Log.apply(value));
             }
         }
+        match values[0].or(values[1]) {
+            Some(number) => self.add_number(number, evidence),
+            None => self.phrases += u64::from(matches!(cell, Cell::Text(it) if it.contains(' '))),
+        }
+        self.list_signs.add(cell, values[0]);
         for (kind, pair) in values.chunks(2).enumerate() {
             self.readable[kind] += u64::from(pair[0].or(pair[1]).is_some());
             if pair[0].zip(pair[1]).is_some_and(|(a, b)| a != b) && self.ambiguous[kind].is_none() {
                 self.ambiguous[kind] = Some(evidence());
             }
-        }
-        if let Some(value) = values[0].or(values[1]).filter(|it| it.fract() == 0.0) {
-            self.order += value * self.rows as f64;
-            self.whole = (self.whole.0 + 1, self.whole.1.min(value), self.whole.2.max(value));
         }
         // Once a cell is no list, only whether most are matters, and numbers are not.
         let may_be_list = self.lists.failure.is_none() || values == [None; 4];
@@ -140,6 +220,26 @@ impl Profile {
         } else if self.lists.failure.is_none() {
             self.lists.failure = Some(evidence());
         }
+    }
+
+    #[inline]
+    fn add_number(&mut self, number: f64, evidence: impl Fn() -> String) {
+        self.magnitudes.add(number);
+        if self.digit_dates.failure.is_none() {
+            self.digit_dates.add(Clock::Digits.days(number), evidence);
+        }
+        if number.fract() == 0.0 {
+            self.order += number * self.rows as f64;
+            self.whole.add(Some(number), String::new);
+        }
+    }
+
+    /// The way in which its numbers could be times.
+    pub fn clock(&self) -> Option<Clock> {
+        if self.digit_dates.count == self.filled {
+            return Some(Clock::Digits);
+        }
+        Clock::unix_for(self.magnitudes.typical())
     }
 
     #[inline]

@@ -2,23 +2,25 @@
 
 use graphmill_dataset::{NodeColumns, Split};
 
-use super::choose::Wish;
 use super::names;
+use super::rows::NodeRows;
 use super::schema::{ColumnName, NodeTable, Schema};
-use super::table::Table;
+use super::table::{Declared, Table};
+use super::unlabelled::Unlabelled;
+use super::wishes::{Candidate, Wish, Wishes};
 use crate::{Error, ImportOptions, Result, invalid};
 
 #[derive(Default)]
 pub(super) struct Roles<'a> {
-    pub id: usize,
-    /// Whether that is only the first column of a table with a header.
+    /// Whether the id is only the first column of a table with a header.
     pub is_id_a_guess: bool,
     pub label: Option<usize>,
+    pub unlabelled: Unlabelled<'a>,
     pub split_column: Option<usize>,
     pub split_by: Option<usize>,
     pub masks: Vec<(usize, Split)>,
     /// The columns that may become features, in that order.
-    pub candidates: Vec<(usize, Wish<'a>)>,
+    pub candidates: Vec<Candidate<'a>>,
     /// What became of each column.
     pub fates: Vec<String>,
 }
@@ -35,14 +37,8 @@ pub(super) struct Request<'a> {
 impl<'a> Request<'a> {
     /// Every column that has been named.
     pub fn names(&self) -> Vec<&'a str> {
-        let NodeTable { id, label, features, ignore, numbers, categories, .. } = self.spec;
-        let own = id
-            .iter()
-            .chain(label)
-            .chain(features.iter().flatten())
-            .chain(ignore)
-            .chain(numbers)
-            .chain(categories);
+        let listed = self.spec.column_lists().into_iter().flat_map(|list| list.names);
+        let own = self.spec.id.iter().chain(&self.spec.label).chain(listed);
         let splits = self.options.split_by.iter().chain(&self.options.split_column);
         let earlier = self.like.iter().flat_map(|it| it.id.iter().chain(&it.label));
         own.map(|it| &it.0).chain(splits).chain(earlier).map(String::as_str).collect()
@@ -52,7 +48,29 @@ impl<'a> Request<'a> {
         name.map(|name| table.column(name, &self.schema.flag(key))).transpose()
     }
 
-    fn id_column(&self, table: &Table, label: Option<usize>) -> Result<usize> {
+    fn label_column(&self, table: &Table) -> Result<Option<usize>> {
+        let earlier = self.like.and_then(|it| it.label.as_ref());
+        let of_earlier = earlier.and_then(|name| table.named(name));
+        match self.spec.label.as_ref().map(|it| &it.0) {
+            // Newer data may have no labels yet, though its schema still names them.
+            Some(given) if earlier.is_some_and(|name| names::same(name, given)) => Ok(of_earlier),
+            Some(given) => self.column(table, Some(given), "label"),
+            None if self.may_guess_label && self.like.is_none() => Ok(table.named("label")),
+            None => Ok(of_earlier),
+        }
+    }
+
+    /// The values that are given, or else those of the earlier data set.
+    fn unlabelled(&self) -> Unlabelled<'a> {
+        let earlier = self.like.map_or(&[][..], |it| &it.unlabelled);
+        let ways = [&self.options.unlabelled[..], &self.spec.unlabelled, earlier];
+        Unlabelled { values: ways.into_iter().find(|it| !it.is_empty()).unwrap_or_default() }
+    }
+
+    /// The column of ids of a table that nothing has been joined to yet.
+    pub fn id_column(&self, table: &Table) -> Result<usize> {
+        // A label that is not here may be in the table that will be joined.
+        let label = self.label_column(table).unwrap_or_default();
         let earlier = self.like.and_then(|it| table.named(it.id.as_ref()?));
         if let Some(given) =
             self.column(table, self.spec.id.as_ref().map(|it| &it.0), "id")?.or(earlier)
@@ -65,26 +83,23 @@ impl<'a> Request<'a> {
         // The index that pandas writes has no name, and is the id only if nothing better follows.
         let is_index = table.names[0].is_empty()
             && table.names.get(1).is_some_and(|it| names::is_key(it, true));
-        let found = named.or_else(|| columns.nth(is_index.into()));
+        let declared = columns.clone().find(|&it| is_named_index(table, it));
+        let found = named.or(declared).or_else(|| columns.nth(is_index.into()));
         table.readable(found.ok_or_else(|| {
             invalid(&table.path, format!("there is no column for the ids; {}", table.listing()))
         })?)
     }
 
-    pub fn roles(&self, table: &Table) -> Result<Roles<'a>> {
-        let earlier = self.like.and_then(|it| table.named(it.label.as_ref()?));
-        let label =
-            self.column(table, self.spec.label.as_ref().map(|it| &it.0), "label")?.or(earlier);
-        let label = label.or_else(|| {
-            table.named("label").filter(|_| self.may_guess_label && self.like.is_none())
-        });
+    pub fn roles(&self, rows: &NodeRows) -> Result<Roles<'a>> {
+        let NodeRows { table, id, .. } = rows;
+        let label = self.label_column(table)?;
         let of_task = |name: &Option<String>, key| {
             self.column(table, name.as_ref().filter(|_| label.is_some()), key)
         };
         let mut roles = Roles {
-            id: self.id_column(table, label)?,
             is_id_a_guess: false,
             label: label.map(|it| table.readable(it)).transpose()?,
+            unlabelled: self.unlabelled(),
             split_column: of_task(&self.options.split_column, "split-column")?,
             split_by: of_task(&self.options.split_by, "split-by")?,
             masks: (0..table.names.len())
@@ -95,17 +110,15 @@ impl<'a> Request<'a> {
         };
         let is_named = self.spec.id.is_some()
             || self.like.is_some()
-            || names::is_id(&table.names[roles.id], self.spec.type_name());
+            || is_named_index(table, *id)
+            || names::is_id(&table.names[*id], self.spec.type_name());
         roles.is_id_a_guess = table.has_header && !is_named;
         // A lone `is_valid` is a fact about the node, and not a split.
         if !roles.masks.iter().any(|it| it.1 == Split::Train) {
             roles.masks.retain(|it| table.names[it.0].to_lowercase().contains("mask"));
         }
-        let taken = [
-            (Some(roles.id), "the id"),
-            (roles.label, "the label"),
-            (roles.split_column, "the split"),
-        ];
+        let taken =
+            [(Some(*id), "the id"), (roles.label, "the label"), (roles.split_column, "the split")];
         for (column, role) in taken.into_iter().filter_map(|(column, role)| Some((column?, role))) {
             let earlier = &roles.fates[column];
             if !earlier.is_empty() {
@@ -120,97 +133,63 @@ impl<'a> Request<'a> {
         Ok(roles)
     }
 
-    /// What the user has said of each column, and the columns in the order that they were named.
-    fn wishes(
-        &self,
-        table: &Table,
-        only: Option<&[ColumnName]>,
-        fates: &[String],
-    ) -> Result<(Vec<Option<Wish<'a>>>, Vec<usize>)> {
-        let spec = self.spec;
-        let lists = [
-            ("features", only.unwrap_or_default(), Wish::Feature),
-            ("numbers", &spec.numbers, Wish::Number),
-            ("categories", &spec.categories, Wish::Category),
-            ("ignore", &spec.ignore, Wish::None),
-        ];
-        let (mut wishes, mut order) = (vec![None; table.names.len()], Vec::new());
-        for (key, names, wish) in lists {
-            let flag = self.schema.flag(key);
-            if self.like.is_some() && !names.is_empty() && self.schema.origin.is_none() {
-                return Err(Error::Usage(format!(
-                    "{flag} has no effect with --like, which decides the features"
-                )));
-            }
-            for name in names.iter().filter(|_| self.like.is_none()) {
-                let unreadable = table.named(&name.0).filter(|_| wish == Wish::None);
-                let column = unreadable.map_or_else(|| table.column(&name.0, &flag), Ok)?;
-                let (title, role) = (table.title(column), &fates[column]);
-                match wishes[column].replace(wish) {
-                    _ if !role.is_empty() && wish != Wish::None => {
-                        return Err(Error::Usage(format!(
-                            "{flag}: {title} is {role}, so it cannot be a feature"
-                        )));
-                    }
-                    None => order.push(column),
-                    Some(earlier)
-                        if earlier == wish || (earlier == Wish::Feature && wish != Wish::None) => {}
-                    Some(_) => {
-                        return Err(Error::Usage(format!(
-                            "{flag}: {title} is given another use too"
-                        )));
-                    }
-                }
-            }
-        }
-        Ok((wishes, order))
-    }
-
     fn find_candidates(&self, table: &Table, roles: &mut Roles<'a>) -> Result<()> {
         let spec = self.spec;
         let has_dgl_features = spec.dgl_graph_column.is_some() && table.named("feat").is_some();
         let feat = [ColumnName("feat".into())];
         let only = spec.features.as_deref().or(has_dgl_features.then_some(&feat[..]));
-        let (wishes, mut order) = self.wishes(table, only, &roles.fates)?;
-        let mut used = vec![false; table.names.len()];
-        if let Some(like) = self.like {
-            for column in like.features.iter().filter(|it| !it.encoding.is_side_file()) {
-                let is_free = |it: usize| roles.fates[it].is_empty() && !used[it];
-                let found = find_again(table, &column.name, is_free)?;
-                used[found] = true;
-                roles.candidates.push((found, Wish::Like(&column.encoding)));
-            }
-        } else if only.is_none() {
-            order = (0..table.names.len()).collect();
+        let wishes = Wishes::of(self, table, only.unwrap_or_default(), &roles.fates)?;
+        let mut asked: Vec<Candidate<'a>> = wishes.asked;
+        let mut is_asked = vec![false; table.names.len()];
+        asked.iter().for_each(|candidate| is_asked[candidate.column] = true);
+        let earlier = self.like.iter().flat_map(|like| &like.features);
+        for column in earlier.filter(|it| !it.encoding.is_side_file()) {
+            let is_free = |it: usize| roles.fates[it].is_empty() && !is_asked[it];
+            let found = find_again(table, &column.name, is_free)?;
+            is_asked[found] = true;
+            asked.push(Candidate::new(found, Wish::Like(column)));
         }
 
         let graph = spec.dgl_graph_column.as_ref().and_then(|it| table.named(&it.0));
-        for (column, wish) in wishes.iter().enumerate() {
+        let label_name = roles.label.map(|label| &table.names[label]);
+        for column in 0..table.names.len() {
+            if !roles.fates[column].is_empty() || is_asked[column] {
+                continue;
+            }
             let unreadable = table.unreadable.iter().find(|it| it.0 == column);
-            let is_asked = wish.is_some_and(|it| it != Wish::None);
-            roles.fates[column] = match unreadable {
-                _ if !roles.fates[column].is_empty() || is_asked || used[column] => continue,
-                _ if roles.split_by == Some(column) => "the order of the split".into(),
-                _ if roles.masks.iter().any(|it| it.0 == column) => {
-                    "unused: it marks a split".into()
-                }
-                _ if self.like.is_some() => "unused: no feature of the earlier data set".into(),
-                _ if wish.is_some() || graph == Some(column) => "unused: ignored".into(),
-                _ if only.is_some() => "unused: not among the features".into(),
-                _ if roles.label.is_some_and(|it| {
-                    names::is_form_of(&table.names[column], &table.names[it])
-                }) =>
-                {
-                    "unused: by its name, the label in another form".into()
-                }
-                Some((_, what)) => format!("unused: it holds {what}"),
-                None => continue,
+            roles.fates[column] = if roles.split_by == Some(column) {
+                "the order of the split".into()
+            } else if roles.masks.iter().any(|it| it.0 == column) {
+                "unused: it marks a split".into()
+            } else if self.like.is_some() {
+                "unused: no feature of the earlier data set".into()
+            } else if wishes.ignored.contains(&column) || graph == Some(column) {
+                "unused: ignored".into()
+            } else if only.is_some() {
+                "unused: not among the features".into()
+            } else if label_name.is_some_and(|it| names::is_form_of(&table.names[column], it)) {
+                "unused: by its name, the label in another form".into()
+            } else if let Some((_, what)) = unreadable {
+                format!("unused: it holds {what}")
+            } else {
+                asked.push(Candidate::new(column, Wish::None));
+                continue;
             };
         }
-        let open = order.into_iter().filter(|&it| roles.fates[it].is_empty());
-        roles.candidates.extend(open.map(|it| (it, wishes[it].unwrap_or(Wish::None))));
+        if only.is_none() && self.like.is_none() {
+            asked.sort_by_key(|candidate| candidate.column);
+        }
+        roles.candidates = asked;
         Ok(())
     }
+}
+
+/// Whether it is a frame's index that the user has named. One without a name may be just what a
+/// filter has left of the row numbers.
+fn is_named_index(table: &Table, column: usize) -> bool {
+    let name = &table.names[column];
+    let is_named = !name.is_empty() && !name.starts_with("__index_level");
+    is_named && table.declared(column) == Some(Declared::Index)
 }
 
 /// The column of an earlier data set's feature, among those that are free: several may share a name.

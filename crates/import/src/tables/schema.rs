@@ -2,11 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::durable;
+use graphmill_dataset::{durable, location};
 use serde::Deserialize;
 
+use super::side_file::SideFile;
+use super::wishes::{Demand, Scale, Wish};
 use crate::builder::{DEFAULT_NODE_TYPE, DEFAULT_RELATION, check_name};
-use crate::{Error, ImportOptions, Result, UnknownNodes, invalid};
+use crate::options::Wording;
+use crate::{Error, ImportOptions, Result, TaskType, UnknownNodes, invalid};
 
 graphmill_dataset::choices! {
     /// What stands between the whole part of a number and its fraction.
@@ -37,16 +40,39 @@ pub struct Tables {
     pub numbers: Vec<String>,
     /// Columns that are categories, though they look like numbers or names.
     pub categories: Vec<String>,
-    /// More features: an array with a row per node, or JSON from id to feature indices.
+    /// Columns of which the 256 commonest categories get a feature each, and all others share one.
+    pub commonest: Vec<String>,
+    /// Columns whose cells list categories or indices.
+    pub lists: Vec<String>,
+    /// Columns of free text, which become hashed words.
+    pub text: Vec<String>,
+    /// The number of features of each of those.
+    pub text_width: Option<usize>,
+    /// Columns of Unix times, or of dates such as 20241231.
+    pub times: Vec<String>,
+    /// Columns of amounts with a long tail, which become their logarithm.
+    pub skewed: Vec<String>,
+    /// Columns of numbers or times that become their distance from the mean.
+    pub center: Vec<String>,
+    /// Columns of numbers that get one more feature, which is 1 where the cell is empty.
+    pub mark_missing: Vec<String>,
+    /// More features: a table with the ids, an array with a row per node, or JSON from id to
+    /// feature indices.
     pub node_features: Option<PathBuf>,
     /// The column of the edges' sources.
     pub src: Option<String>,
     /// The column of their destinations.
     pub dst: Option<String>,
+    /// The node type of the sources, which are those that `nodes` lists.
+    pub src_type: Option<String>,
+    /// The node type of the destinations.
+    pub dst_type: Option<String>,
     /// Whether the table of nodes has a header.
     pub nodes_header: Option<bool>,
     /// Whether the table of edges has one.
     pub edges_header: Option<bool>,
+    /// Whether the table of `node_features` has one.
+    pub node_features_header: Option<bool>,
     /// What separates the cells: one character, `tab` or `space`.
     pub delimiter: Option<String>,
     /// What stands before the fraction of a number.
@@ -61,7 +87,7 @@ pub struct Tables {
 pub(crate) struct ColumnName(pub String);
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected the name or the number of a column")]
+#[serde(untagged, expecting = "expected a name or a whole number")]
 enum NameOrNumber {
     Name(String),
     Number(i64),
@@ -74,6 +100,17 @@ impl From<NameOrNumber> for ColumnName {
             NameOrNumber::Number(number) => Self(number.to_string()),
         }
     }
+}
+
+fn texts_or_numbers<'de, D: serde::Deserializer<'de>>(values: D) -> Result<Vec<String>, D::Error> {
+    Ok(Vec::<ColumnName>::deserialize(values)?.into_iter().map(|value| value.0).collect())
+}
+
+/// An option that names columns of a table of nodes.
+pub(super) struct ColumnList<'a> {
+    pub key: &'static str,
+    pub names: &'a [ColumnName],
+    pub demand: Demand,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -93,6 +130,9 @@ pub(crate) struct Schema {
     #[serde(alias = "split_column")]
     pub split_column: Option<ColumnName>,
     pub seed: Option<u64>,
+    pub task: Option<TaskType>,
+    #[serde(alias = "keep_first")]
+    pub keep_first: bool,
     pub nodes: Vec<NodeTable>,
     pub edges: Vec<EdgeTable>,
 }
@@ -104,12 +144,26 @@ pub(crate) struct NodeTable {
     pub file: Option<PathBuf>,
     pub id: Option<ColumnName>,
     pub label: Option<ColumnName>,
+    #[serde(deserialize_with = "texts_or_numbers")]
+    pub unlabelled: Vec<String>,
     pub features: Option<Vec<ColumnName>>,
     pub ignore: Vec<ColumnName>,
     pub numbers: Vec<ColumnName>,
     pub categories: Vec<ColumnName>,
+    pub commonest: Vec<ColumnName>,
+    pub lists: Vec<ColumnName>,
+    pub text: Vec<ColumnName>,
+    #[serde(alias = "text_width")]
+    pub text_width: Option<usize>,
+    pub times: Vec<ColumnName>,
+    pub skewed: Vec<ColumnName>,
+    pub center: Vec<ColumnName>,
+    #[serde(alias = "mark_missing")]
+    pub mark_missing: Vec<ColumnName>,
     #[serde(alias = "node_features")]
     pub node_features: Option<PathBuf>,
+    #[serde(alias = "node_features_header")]
+    pub node_features_header: Option<bool>,
     pub header: Option<bool>,
     pub delimiter: Option<String>,
     pub decimal: Option<Decimal>,
@@ -137,19 +191,71 @@ impl NodeTable {
         self.r#type.as_deref().unwrap_or(DEFAULT_NODE_TYPE)
     }
 
-    /// A key that is given, and that only a table can answer.
-    fn key_about_columns(&self) -> Option<&'static str> {
-        let keys = [
+    pub(super) fn column_lists(&self) -> [ColumnList<'_>; 11] {
+        let list = |key, names, demand| ColumnList { key, names, demand };
+        let features = self.features.as_deref().unwrap_or_default();
+        [
+            list("features", features, Demand::Read(Wish::Feature)),
+            list("numbers", &self.numbers, Demand::Read(Wish::Number)),
+            list("categories", &self.categories, Demand::Read(Wish::Category)),
+            list("commonest", &self.commonest, Demand::Read(Wish::Commonest)),
+            list("lists", &self.lists, Demand::Read(Wish::Lists)),
+            list("text", &self.text, Demand::Read(Wish::Text)),
+            list("times", &self.times, Demand::Read(Wish::Time)),
+            list("skewed", &self.skewed, Demand::Scale(Scale::Log)),
+            list("center", &self.center, Demand::Scale(Scale::Center)),
+            list("mark-missing", &self.mark_missing, Demand::MarkMissing),
+            list("ignore", &self.ignore, Demand::Ignore),
+        ]
+    }
+
+    /// The file of more features, if it is an array or lists of indices.
+    pub(super) fn side_file(&self) -> Option<&Path> {
+        self.node_features.as_deref().filter(|path| SideFile::is_at(path))
+    }
+
+    /// The same, if it is a table.
+    pub(super) fn joined_table(&self) -> Option<&Path> {
+        self.node_features.as_deref().filter(|path| !SideFile::is_at(path))
+    }
+
+    /// Refuses a key that cannot take effect. A table of features with nothing to be joined to
+    /// becomes the table of nodes.
+    fn settle_files(&mut self, wording: Wording) -> Result<()> {
+        let needs = |key: &str, what: &str| {
+            Err(Error::Usage(format!("{} needs {what}", wording.option(key))))
+        };
+        if self.node_features_header.is_some() && self.joined_table().is_none() {
+            return needs("node-features-header", "a table of features");
+        }
+        if self.file.is_none() && self.joined_table().is_some() {
+            self.file = self.node_features.take();
+            self.header = self.header.or(self.node_features_header.take());
+        }
+        let single_keys = [
             ("id", self.id.is_some()),
             ("label", self.label.is_some()),
             ("features", self.features.is_some()),
-            ("ignore", !self.ignore.is_empty()),
-            ("numbers", !self.numbers.is_empty()),
-            ("categories", !self.categories.is_empty()),
+            ("text-width", self.text_width.is_some()),
             ("decimal", self.decimal.is_some()),
             ("nodes-header", self.header.is_some()),
         ];
-        keys.into_iter().find(|(_, is_given)| *is_given).map(|(key, _)| key)
+        let lists = self.column_lists().map(|list| (list.key, !list.names.is_empty()));
+        match single_keys.into_iter().chain(lists).find(|(_, is_given)| *is_given) {
+            Some((key, _)) if self.file.is_none() => needs(key, "a table of nodes"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl EdgeTable {
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        location::resolved(&self.file) == location::resolved(path)
+    }
+
+    /// Whether the user has said which types its ends have.
+    pub(super) fn has_types(&self) -> bool {
+        self.r#type.as_ref().is_some_and(|name| name.contains(':'))
     }
 }
 
@@ -176,22 +282,41 @@ impl Schema {
         let one = |name: &Option<String>| name.clone().map(ColumnName);
         let many = |names: &Vec<String>| names.iter().cloned().map(ColumnName).collect();
         let nodes = NodeTable {
+            r#type: tables.src_type.clone(),
             file: tables.nodes.clone(),
             id: one(&tables.id),
             features: tables.features.as_ref().map(many),
             ignore: many(&tables.ignore),
             numbers: many(&tables.numbers),
             categories: many(&tables.categories),
+            commonest: many(&tables.commonest),
+            lists: many(&tables.lists),
+            text: many(&tables.text),
+            text_width: tables.text_width,
+            times: many(&tables.times),
+            skewed: many(&tables.skewed),
+            center: many(&tables.center),
+            mark_missing: many(&tables.mark_missing),
             node_features: tables.node_features.clone(),
+            node_features_header: tables.node_features_header,
             header: tables.nodes_header,
             delimiter: delimiter.clone(),
             decimal: tables.decimal,
             encoding: encoding.clone(),
             ..NodeTable::default()
         };
-        let (file, header, src, dst) =
-            (tables.edges.clone(), tables.edges_header, one(&tables.src), one(&tables.dst));
-        let edges = EdgeTable { r#type: None, file, src, dst, header, delimiter, encoding };
+        let types = [&tables.src_type, &tables.dst_type];
+        let [source, destination] = types.map(|name| name.as_deref().unwrap_or(DEFAULT_NODE_TYPE));
+        let has_types = types.iter().any(|name| name.is_some());
+        let edges = EdgeTable {
+            r#type: has_types.then(|| format!("{source}:{DEFAULT_RELATION}:{destination}")),
+            file: tables.edges.clone(),
+            src: one(&tables.src),
+            dst: one(&tables.dst),
+            header: tables.edges_header,
+            delimiter,
+            encoding,
+        };
         Self { nodes: vec![nodes], edges: vec![edges], ..Self::default() }
     }
 
@@ -200,13 +325,18 @@ impl Schema {
         of_nodes.chain(self.edges.iter().map(|it| &it.file)).cloned()
     }
 
+    /// Whether the file at `path` is a table of edges.
+    pub(super) fn has_edges_in(&self, path: &Path) -> bool {
+        self.edges.iter().any(|edges| edges.is_at(path))
+    }
+
+    pub fn wording(&self) -> Wording {
+        if self.origin.is_some() { Wording::Schema } else { Wording::Flags }
+    }
+
     /// How the user gives the option `key`.
     pub fn flag(&self, key: &str) -> String {
-        match &self.origin {
-            None => format!("--{key}"),
-            Some(_) if key.ends_with("-header") => "the schema's key `header`".into(),
-            Some(_) => format!("the schema's key `{key}`"),
-        }
+        self.wording().option(key)
     }
 
     /// The source type, name and destination type of a table of edges.
@@ -233,6 +363,8 @@ impl Schema {
         let mut schema = self.clone();
         options.undirected = options.undirected.or(self.directed.map(|it| !it));
         options.deduplicate |= self.deduplicate;
+        options.keep_first |= self.keep_first;
+        options.task = options.task.or(self.task);
         options.unknown_nodes = options.unknown_nodes.or(self.unknown_nodes);
         if options.split_by.is_none() && options.split_column.is_none() {
             options.split_by = self.split_by.clone().map(|it| it.0);
@@ -267,10 +399,7 @@ impl Schema {
                 ));
             }
         }
-        let mut fileless = schema.nodes.iter().filter(|it| it.file.is_none());
-        match fileless.find_map(NodeTable::key_about_columns) {
-            Some(key) => Err(Error::Usage(format!("{} needs a table of nodes", self.flag(key)))),
-            None => Ok(schema),
-        }
+        schema.nodes.iter_mut().try_for_each(|nodes| nodes.settle_files(self.wording()))?;
+        Ok(schema)
     }
 }

@@ -1,14 +1,18 @@
 //! Features in a file of their own: an array, or JSON from each id to the features that are 1.
 
 use std::fmt;
+use std::io::Read;
 use std::path::Path;
 
 use graphmill_dataset::{ColumnEncoding, MAX_WIDTH};
 use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
 
 use super::ids::IdTable;
-use crate::files::{ArrayFile, Lines};
+use crate::files::{ArrayFile, Lines, open_source};
 use crate::{Result, invalid, shown};
+
+const JSON_ENDINGS: [&str; 2] = [".json", ".json.gz"];
+const NPY_MAGIC: &[u8; 6] = b"\x93NUMPY";
 
 pub(super) enum SideFile {
     /// A row per row of the table of nodes.
@@ -59,10 +63,23 @@ impl<'de> Visitor<'de> for Indices {
     }
 }
 
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
 impl SideFile {
+    /// Whether `path` is one, and not a table. An array of NumPy's may have any name.
+    pub fn is_at(path: &Path) -> bool {
+        let mut start = [0; NPY_MAGIC.len()];
+        let mut read_start = || open_source(path).ok()?.read_exact(&mut start).ok();
+        has_ending(path, &[".npy", ".npz", ".pt", ".pth"])
+            || has_ending(path, &JSON_ENDINGS)
+            || (path.is_file() && read_start().is_some() && start == *NPY_MAGIC)
+    }
+
     pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        if !name.trim_end_matches(".gz").ends_with(".json") {
+        if !has_ending(path, &JSON_ENDINGS) {
             return ArrayFile::open(path, scratch).map(|array| Self::Array(array.into()));
         }
         let mut json =

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use graphmill_dataset::ColumnEncoding;
+use graphmill_dataset::{Column, ColumnEncoding, Transform};
 
+use super::clock::Clock;
 use super::table::Table;
 use crate::shown;
 
@@ -25,28 +26,44 @@ pub(super) fn look_alikes(values: &[String]) -> Option<String> {
     })
 }
 
-pub(super) fn describe(encoding: &ColumnEncoding, Counts { empty, unseen }: Counts) -> String {
-    let (mut text, filling) = match encoding {
-        ColumnEncoding::Number { fill } => ("a number".into(), format!("the mean, {fill}")),
-        ColumnEncoding::Time { .. } => ("a time, as days since 1970".into(), "the mean".into()),
-        ColumnEncoding::List { fill } => {
-            (format!("a list of {} numbers", fill.len()), "the means".into())
+pub(super) fn describe(column: &Column, clock: Option<Clock>, counts: Counts) -> String {
+    use ColumnEncoding::*;
+    let mut text = match &column.encoding {
+        Number { .. } => "a number".into(),
+        Time { .. } => "a time, as days since 1970".into(),
+        List { fill } => format!("a list of {} numbers", fill.len()),
+        Categories { values } => format!("{} categories, one-hot", values.len()),
+        Commonest { values } => format!("the {} commonest categories and \"other\"", values.len()),
+        Tags { values, has_other: false, .. } => format!("lists of any of {} items", values.len()),
+        Tags { values, .. } => {
+            format!("lists of the {} commonest items and \"other\"", values.len())
         }
-        ColumnEncoding::Categories { values } => {
-            (format!("{} categories, one-hot", values.len()), "zeros".into())
-        }
-        ColumnEncoding::Array { width } => {
-            (format!("{width} numbers per node, in the nodes' order"), "zeros".into())
-        }
-        ColumnEncoding::Indices { width } => {
-            (format!("{width} features of 0 or 1"), "zeros".into())
-        }
+        Words { width } => format!("words, hashed to {width} features"),
+        Array { width } => format!("{width} numbers per node, in the nodes' order"),
+        Indices { width } => format!("{width} features of 0 or 1"),
     };
-    if let ColumnEncoding::Categories { values } = encoding {
+    text.extend(clock.map(|clock| format!(", from {}", clock.name())));
+    text.extend(column.transform.map(|transform| match transform {
+        Transform::Log => ", as its logarithm".into(),
+        Transform::Center(center) => format!(", less {center}"),
+    }));
+    if let Categories { values } = &column.encoding {
         text.extend(look_alikes(values).map(|it| format!("; {it} are two of them")));
     }
+
+    let Counts { empty, unseen } = counts;
+    let filling = match &column.encoding {
+        Number { fill } => format!("the mean, {fill}"),
+        Time { .. } => "the mean".into(),
+        List { .. } => "the means".into(),
+        _ => "zeros".into(),
+    };
     text.extend((empty > 0).then(|| format!("; {empty} empty, filled with {filling}")));
-    text.extend((unseen > 0).then(|| format!("; {unseen} unseen, left as zeros")));
+    text.extend(column.marks_missing.then_some("; a flag marks empty cells"));
+    text.extend((unseen > 0).then(|| match column.encoding {
+        Commonest { .. } | Tags { has_other: true, .. } => format!("; {unseen} are \"other\""),
+        _ => format!("; {unseen} unseen, left as zeros"),
+    }));
     text
 }
 
@@ -54,7 +71,7 @@ pub(super) fn describe(encoding: &ColumnEncoding, Counts { empty, unseen }: Coun
 pub(super) fn summary(table: &Table, rows: u64, fates: &[String]) -> String {
     let (mut lines, mut first) = (Vec::new(), 0);
     let name = |column: usize| match &*table.names[column] {
-        name if table.has_header && !name.is_empty() => name.chars().take(40).collect(),
+        name if table.is_named(column) => name.chars().take(40).collect(),
         _ => format!("column {}", column + 1),
     };
     for run in fates.chunk_by(|a, b| a == b) {

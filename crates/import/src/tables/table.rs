@@ -44,6 +44,8 @@ pub(super) struct Table {
     flags: Vec<(&'static str, String)>,
     knows_ids: bool,
     scratch: PathBuf,
+    /// The first of the columns that another table has added, and where that table is.
+    joined: Option<(usize, PathBuf)>,
     /// As the latest pass counted them.
     pub comments_like_rows: AtomicU64,
 }
@@ -99,6 +101,7 @@ impl Table {
             flags: ["delimiter", "encoding"].map(|key| (key, (clues.flag)(key))).into(),
             knows_ids: (clues.is_id)("").is_some(),
             scratch: scratch.into(),
+            joined: None,
             comments_like_rows: AtomicU64::new(0),
         };
         let mut readers =
@@ -154,7 +157,8 @@ impl Table {
 
     /// The column with this name or number, which the option `flag` gives.
     pub fn column(&self, name: &str, flag: &str) -> Result<usize> {
-        let count = self.names.len() as i64;
+        // A number counts among the table's own columns, so that -1 stays its last.
+        let count = self.joined.as_ref().map_or(self.names.len(), |(first, _)| *first) as i64;
         let numbered = name.trim().parse::<i64>().ok().and_then(|number| match number {
             1.. => (number <= count).then_some(number - 1),
             _ => (number < 0 && number >= -count).then_some(count + number),
@@ -174,7 +178,7 @@ impl Table {
     pub fn readable(&self, column: usize) -> Result<usize> {
         match self.unreadable.iter().find(|it| it.0 == column) {
             Some((_, what)) => Err(invalid(
-                &self.path,
+                self.path_of(column),
                 format!("{} holds {what}, which cannot be read", self.title(column)),
             )),
             None => Ok(column),
@@ -197,9 +201,43 @@ impl Table {
         }
     }
 
+    /// Adds the names of `columns` of `other`, whose cells the caller will join to the rows.
+    pub fn join(&mut self, other: &Self, columns: &[usize]) {
+        self.joined = Some((self.names.len(), other.path.clone()));
+        self.declared.resize(self.names.len(), None);
+        for &column in columns {
+            let unreadable = other.unreadable.iter().find(|it| it.0 == column);
+            self.unreadable.extend(unreadable.map(|(_, what)| (self.names.len(), what.clone())));
+            self.declared.push(other.declared(column));
+            self.names.push(match other.has_header {
+                true => other.names[column].clone(),
+                false => format!("features:{}", column + 1),
+            });
+        }
+    }
+
+    fn joined_path(&self, column: usize) -> Option<&Path> {
+        self.joined.as_ref().filter(|(first, _)| column >= *first).map(|(_, path)| path.as_path())
+    }
+
+    /// The file or folder that has the cells of `column`.
+    pub fn path_of(&self, column: usize) -> &Path {
+        self.joined_path(column).unwrap_or(&self.path)
+    }
+
+    /// Whether messages call `column` by its name, and not by its number.
+    pub fn is_named(&self, column: usize) -> bool {
+        (self.has_header || self.joined_path(column).is_some()) && !self.names[column].is_empty()
+    }
+
+    /// Whether the format says that cells with these `signs` are lists.
+    pub fn declares_lists(&self, _signs: &super::lists::ListSigns) -> bool {
+        false
+    }
+
     /// What messages call a column.
     pub fn title(&self, column: usize) -> String {
-        match self.has_header && !self.names[column].is_empty() {
+        match self.is_named(column) {
             true => format!("column {}", shown(&self.names[column])),
             false => format!("column {}", column + 1),
         }

@@ -1,23 +1,21 @@
 //! The labels and the split of a table of nodes.
 
-use std::collections::HashMap;
+use graphmill_dataset::{Dataset, Split};
 
-use graphmill_dataset::{Dataset, Split, TaskKind};
-
+use super::batch::Cell;
 use super::ids::IdTable;
-use super::nodes::Nodes;
-use super::summary::look_alikes;
-use super::task_cells::Cells;
-use super::values::is_missing;
+use super::label_cells::{Classes, LabelCells, numbered};
+use super::label_doubts::Doubts;
+use super::label_form::LabelForm;
+use super::nodes::{Listed, Nodes};
+use super::rows::Row;
+use super::split_cells::splits_of;
 use crate::builder::Builder;
 use crate::labels::{
-    LabelRows, SplitNodes, TaskParts, UNKNOWN, note_drawn_split, split_in_time, store_task,
+    LabelRows, SplitNodes, TaskParts, note_drawn_split, split_in_time, store_task,
 };
 use crate::splits::{Splits, stratified};
 use crate::{Result, invalid, shown};
-
-/// From this many labelled rows on, labels that are mostly different cannot be classes.
-const FEW_ROWS: usize = 50;
 
 pub(super) struct Task {
     labels: LabelRows,
@@ -26,144 +24,144 @@ pub(super) struct Task {
     splits: Splits,
 }
 
-/// Notes on classes that are probably not meant.
-fn doubts(names: &[String]) -> impl Iterator<Item = String> {
-    let placeholder = names.iter().find(|it| is_missing(it) || (*it == "-1" && names.len() > 2));
-    let placeholder = placeholder.map(|it| {
-        format!("{} is taken as a class; leave the cell empty if it means no label", shown(it))
-    });
-    placeholder
-        .into_iter()
-        .chain(look_alikes(names).map(|it| format!("{it} are taken as two classes")))
+/// The cells of the columns that make the task.
+struct Cells<'a> {
+    listed: &'a Listed<'a>,
+    label: usize,
+    has_split: bool,
+    labels: LabelCells,
+    /// For each value that means "no label", whether a cell has it.
+    has_unlabelled: Vec<bool>,
+    stored: Splits,
+    times: Vec<f64>,
+    next_node: u32,
+}
+
+impl Cells<'_> {
+    fn wanted(&self) -> Vec<usize> {
+        let Listed { rows, roles, .. } = self.listed;
+        let masks = roles.masks.iter().map(|&(column, _)| column);
+        let masks = masks.filter(|&column| self.has_split && rows.table.readable(column).is_ok());
+        let splits = roles.split_column.into_iter().chain(roles.split_by).chain(masks);
+        [rows.id, self.label].into_iter().chain(splits).collect()
+    }
+
+    fn add(&mut self, row: Row<'_>) -> Result<()> {
+        let Listed { rows, roles, time_reading, .. } = self.listed;
+        let node = self.next_node;
+        self.next_node += 1;
+        let time = |column| time_reading.value(row.cell(column)).unwrap_or(f64::NAN);
+        self.times.extend(roles.split_by.map(time));
+
+        let unlabelled = roles.unlabelled.find(row.cell(self.label));
+        let cell = if unlabelled.is_some() { Cell::Text("") } else { row.cell(self.label) };
+        let is_labelled = self.labels.add(cell).map_err(|it| row.error(self.label, it))?;
+        if let Some(value) = unlabelled {
+            // It is in no split, whichever the table has put it in.
+            self.has_unlabelled[value] = true;
+            return Ok(());
+        }
+        let splits = if self.has_split { splits_of(row, self.listed)? } else { Vec::new() };
+        if !is_labelled && splits.contains(&Split::Train) {
+            let problem = format!(
+                "node {} is in the training split but has no label; label or remove it, or draw a \
+                 split with --split-ratio",
+                shown(&row.cell(rows.id).text())
+            );
+            return Err(row.error(self.label, problem));
+        }
+        splits.into_iter().for_each(|split| self.stored[split as usize].push(node));
+        Ok(())
+    }
+}
+
+/// The label's line in the summary.
+fn describe(classes: &Classes, form: LabelForm) -> String {
+    let count = classes.names.len();
+    let mut text = match form {
+        LabelForm::Classes => format!("the label: {count} classes"),
+        LabelForm::Flags => format!("the labels: {count} flags per node"),
+        LabelForm::Sets { .. } => format!("the labels: lists of any of {count} classes"),
+    };
+    let Classes { rows, unseen, .. } = classes;
+    let unlabelled = rows.rows() - rows.known_nodes().count();
+    text.extend((*unseen > 0).then(|| format!("; {unseen} unseen, left out")));
+    text.extend((unlabelled > 0).then(|| format!("; {unlabelled} rows are unlabelled")));
+    text
 }
 
 impl Task {
     /// `None` if the table has no labels.
     pub fn read(nodes: &mut Nodes<'_>, builder: &mut Builder<'_>) -> Result<Option<Self>> {
         let Some(listed) = nodes.listed.as_mut() else { return Ok(None) };
-        let (roles, mut cells) = (&listed.roles, Cells::default());
+        let Listed { rows, roles, label_form, .. } = &*listed;
         let Some(label) = roles.label else { return Ok(None) };
+        let schema = nodes.request.schema;
+        let earlier = builder.job.like.and_then(Dataset::task);
         let has_split = !builder.options.makes_split()
             && (roles.split_column.is_some() || !roles.masks.is_empty());
-        let masks = roles
-            .masks
-            .iter()
-            .map(|it| it.0)
-            .filter(|&it| has_split && listed.table.readable(it).is_ok());
-        let wanted: Vec<_> = [roles.id, label]
-            .into_iter()
-            .chain(roles.split_column)
-            .chain(roles.split_by)
-            .chain(masks)
-            .collect();
-        listed.table.read(&wanted, builder.monitor(), "reading labels", |batches| {
-            let mut rows =
-                batches.iter().flat_map(|batch| (0..batch.rows()).map(move |row| (batch, row)));
-            rows.try_for_each(|(batch, row)| {
-                cells.add(listed, has_split, batch, row).map_err(|it| batch.error(row, it))
-            })
-        })?;
-        if cells.codes.len() != nodes.rows as usize {
-            return Err(listed.table.changed());
-        }
-        let earlier = builder.job.like.and_then(Dataset::task);
-        let fail = |problem: &str| {
-            invalid(&listed.table.path, format!("{} {problem}", listed.table.title(label)))
+        let mut cells = Cells {
+            listed,
+            label,
+            has_split,
+            labels: LabelCells::new(*label_form, schema.flag("task")),
+            has_unlabelled: vec![false; roles.unlabelled.values.len()],
+            stored: Splits::default(),
+            times: Vec::new(),
+            next_node: 0,
         };
-        let (mut task, mut fate) =
-            Self::of_cells(&cells, earlier, &mut builder.notes).map_err(fail)?;
-        let unlabelled = nodes.rows as usize - task.labels.known_nodes().count();
-        fate.extend((unlabelled > 0).then(|| format!("; {unlabelled} rows are unlabelled")));
-        listed.roles.fates[label] = fate;
+        let (monitor, budget) = (builder.monitor(), builder.budget());
+        rows.read(&cells.wanted(), &nodes.ids, nodes.rows, monitor, "reading labels", |rows| {
+            rows.iter().try_for_each(|&row| cells.add(row))?;
+            let labels = cells.labels.bytes(earlier.map_or(0, |task| task.classes));
+            budget.spare(nodes.ids.bytes() + labels, "holding the ids and the labels").map(drop)
+        })?;
+        let Cells { labels, has_unlabelled, stored, times, .. } = cells;
 
+        let table = &rows.table;
+        let title = table.title(label);
+        let classes = labels
+            .finish(earlier)
+            .map_err(|problem| invalid(table.path_of(label), format!("{title} {problem}")))?;
+        if earlier.is_none() {
+            let absent = roles.unlabelled.values.iter().zip(has_unlabelled).filter(|it| !it.1);
+            builder.warnings.extend(absent.map(|(value, _)| {
+                let option = schema.flag("unlabelled");
+                format!("no cell of the label, {title}, is {}, which {option} names", shown(value))
+            }));
+        }
+        if earlier.is_none() && *label_form == LabelForm::Classes {
+            let doubts = Doubts {
+                classes: &classes.names,
+                name: &table.names[label],
+                title: &title,
+                task: builder.options.task,
+                schema,
+            };
+            builder.warnings.extend(doubts.warnings());
+        }
+        listed.roles.fates[label] = describe(&classes, *label_form);
+
+        let count = classes.names.len();
+        let mut task = Self {
+            labels: classes.rows,
+            class_names: Some(classes.names).filter(|names| *names != numbered(count)),
+            classes: count as u64,
+            splits: Splits::default(),
+        };
         task.splits = if has_split {
             builder.options.refuse(&["--seed"], "a stored split; --split-ratio draws one")?;
             let masks = listed.roles.masks.iter().filter(|_| listed.roles.split_column.is_none());
             masks.for_each(|(column, split)| {
                 listed.roles.fates[*column] = format!("marks the {split} split")
             });
-            cells.stored
+            stored
         } else if listed.roles.split_by.is_some() {
-            split_in_time(builder, &task.labels, &cells.times)?
+            split_in_time(builder, &task.labels, &times)?
         } else {
             task.draw_split(&nodes.ids, builder)?
         };
         Ok(Some(task))
-    }
-
-    fn of_cells(
-        cells: &Cells,
-        earlier: Option<&graphmill_dataset::Task>,
-        notes: &mut Vec<String>,
-    ) -> Result<(Self, String), &'static str> {
-        let (rows, splits) = (cells.codes.len(), Splits::default());
-        if let Some(width) = cells.flags.len().checked_div(cells.flagged.len()) {
-            if cells.names.len() > 0
-                || earlier.is_some_and(|it| (it.kind, it.classes) != (TaskKind::Multilabel, width))
-            {
-                return Err("has lists of labels that do not fit the other labels");
-            }
-            let mut labels = LabelRows::unknown(rows, width);
-            labels.assign(
-                &cells.flagged,
-                &LabelRows { classes: Vec::new(), flags: cells.flags.clone(), width },
-            );
-            return Ok((
-                Self { labels, class_names: None, classes: width as u64, splits },
-                format!("the labels: {width} flags per node"),
-            ));
-        }
-        let numbers = |count: usize| (0..count).map(|it| it.to_string()).collect::<Vec<_>>();
-        let names = match earlier {
-            Some(task) if task.kind == TaskKind::Multilabel && cells.names.len() > 0 => {
-                return Err("has classes, and not lists of labels");
-            }
-            Some(task) => task.class_names.clone().unwrap_or_else(|| numbers(task.classes)),
-            None => cells.class_names(),
-        };
-        let class_of: HashMap<_, _> = names.iter().map(String::as_str).zip(0..).collect();
-        let by_code: Vec<_> = cells
-            .names
-            .iter()
-            .map(|it| {
-                let in_another_case = || {
-                    (0..).zip(&names).find(|(_, name)| name.eq_ignore_ascii_case(it)).map(|it| it.0)
-                };
-                class_of
-                    .get(it)
-                    .copied()
-                    .or_else(|| earlier.and_then(|_| in_another_case()))
-                    .unwrap_or(UNKNOWN)
-            })
-            .collect();
-        let class = |&code: &i32| by_code.get(code as usize).copied().unwrap_or(UNKNOWN);
-        let labels = LabelRows {
-            classes: cells.codes.iter().map(class).collect(),
-            flags: Vec::new(),
-            width: 1,
-        };
-        let (labelled, mut fate) =
-            (labels.known_nodes().count(), format!("the label: {} classes", names.len()));
-        if earlier.is_some() {
-            let is_unseen = |&&code: &&i32| {
-                code != UNKNOWN
-                    && class(&code) == UNKNOWN
-                    && !is_missing(cells.names.id(code as u32))
-            };
-            let unseen = cells.codes.iter().filter(is_unseen).count();
-            fate.extend((unseen > 0).then(|| format!("; {unseen} unseen, left out")));
-        } else if labelled == 0 {
-            return Err("has no label at all");
-        } else if labelled >= FEW_ROWS && 2 * names.len() > labelled {
-            return Err(
-                "is nearly unique, so it holds no classes; graphmill does not predict names or amounts",
-            );
-        } else {
-            notes.extend(doubts(&names));
-        }
-        let (classes, class_names) =
-            (names.len() as u64, (names != numbers(names.len())).then(|| names.clone()));
-        Ok((Self { labels, class_names, classes, splits }, fate))
     }
 
     /// Nodes of an earlier data set stay in their split, lest a model be tested on what it was

@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 
 use super::batch::Cell;
 
-const SECONDS_PER_DAY: f64 = 86_400.0;
+pub(super) const SECONDS_PER_DAY: f64 = 86_400.0;
 /// No number or time is longer.
 const MAX_BYTES: usize = 64;
 
@@ -31,6 +31,12 @@ pub(super) fn has_digit(text: &str) -> bool {
 pub(super) fn without_zero_fraction(text: &str) -> &str {
     let is_whole = |it: &&str| it.parse::<i64>().is_ok();
     text.strip_suffix(".0").or_else(|| text.strip_suffix(",0")).filter(is_whole).unwrap_or(text)
+}
+
+/// `3` for `np.int64(3)`, which is how NumPy 2 prints the items of a list.
+pub(super) fn without_numpy_type(item: &str) -> &str {
+    let call = item.strip_prefix("np.").and_then(|it| it.strip_suffix(')')?.split_once('('));
+    call.map_or(item, |(_, value)| value)
 }
 
 /// One way to read a cell. Which is right follows from the whole column.
@@ -148,11 +154,7 @@ pub(super) fn read_list(cell: Cell<'_>, items: &mut Vec<f32>) -> bool {
     for item in
         inside.unwrap_or(text).split([',', ';', '|', ' ', '\n', '\r']).filter(|it| !it.is_empty())
     {
-        // NumPy 2 prints a list's items with their type.
-        let item = item
-            .strip_prefix("np.")
-            .and_then(|it| it.strip_suffix(')')?.split_once('('))
-            .map_or(item, |it| it.1);
+        let item = without_numpy_type(item);
         match item.parse() {
             Ok(value) => items.push(value),
             Err(_) if inside.is_some() && is_missing(item) => items.push(f32::NAN),

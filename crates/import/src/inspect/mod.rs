@@ -1,0 +1,218 @@
+//! Looking at the features that an import has made, for what would spoil a model without a word.
+//!
+//! The checks see the stored values, so they serve every source. They read a sample of the rows,
+//! and take the same time on any graph.
+
+mod extremes;
+mod leaks;
+mod outliers;
+mod sample;
+
+use std::ops::Range;
+
+use graphmill_dataset::{Column, ColumnEncoding, Dataset, NodeType, Table};
+
+pub(crate) use self::extremes::Extremes;
+use self::leaks::Targets;
+use self::sample::Sample;
+use crate::options::Wording;
+use crate::{Result, shown};
+
+/// A warning names this many columns, and counts the rest.
+const MAX_NAMED: usize = 8;
+/// Among more features than this, a column of zeros is a word that never occurs, and no mistake.
+const FEW_FEATURES: usize = 100;
+
+/// Features that are judged together, and that the user knows under one name.
+struct Subject<'a> {
+    features: Range<usize>,
+    /// The column of a table that they come from; none for an array or another side file.
+    column: Option<&'a Column>,
+}
+
+impl Subject<'_> {
+    fn title(&self) -> String {
+        match self.column {
+            Some(column) if column.name.parse::<u32>().is_ok() => format!("column {}", column.name),
+            Some(column) => format!("column {}", shown(&column.name)),
+            None => format!("feature {}", self.features.start),
+        }
+    }
+
+    /// Whether it is a column that holds one number.
+    fn is_number(&self) -> bool {
+        self.column.is_some_and(|it| matches!(it.encoding, ColumnEncoding::Number { .. }))
+    }
+}
+
+/// Each number by itself, and the features of a column of categories together.
+fn subjects(nodes: &NodeType, width: usize) -> Vec<Subject<'_>> {
+    let each_alone = |features: Range<usize>, column| {
+        features.map(move |at| Subject { features: at..at + 1, column })
+    };
+    let Some(columns) = &nodes.columns else { return each_alone(0..width, None).collect() };
+    let mut subjects = Vec::new();
+    let mut start = 0;
+    for column in &columns.features {
+        let features = start..start + column.width();
+        start = features.end;
+        if column.encoding.is_side_file() {
+            subjects.extend(each_alone(features, None));
+        } else if column.encoding.is_numeric() {
+            subjects.extend(each_alone(features, Some(column)));
+        } else {
+            subjects.push(Subject { features, column: Some(column) });
+        }
+    }
+    subjects
+}
+
+/// `phrases` as a list within a sentence.
+fn listed(mut phrases: Vec<String>) -> String {
+    phrases.dedup();
+    if phrases.len() > MAX_NAMED {
+        let others = phrases.len() - MAX_NAMED;
+        phrases.truncate(MAX_NAMED);
+        phrases.push(format!("{others} more"));
+    }
+    match phrases.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
+        _ => phrases.concat(),
+    }
+}
+
+/// A data set that is whole, and not yet in its place.
+pub(crate) struct Inspection<'a> {
+    pub dataset: &'a Dataset,
+    pub wording: Wording,
+    /// Under `--like` the columns are settled, and only their new values can be wrong.
+    pub follows_earlier: bool,
+}
+
+/// One node type's features.
+struct Features<'a> {
+    nodes: &'a NodeType,
+    table: &'a Table,
+    extremes: &'a Extremes,
+    subjects: Vec<Subject<'a>>,
+}
+
+impl Inspection<'_> {
+    /// The warnings about each node type that `extremes` has an entry for.
+    pub fn warnings(&self, extremes: &[Extremes]) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        let types = self.dataset.node_types();
+        for extremes in extremes {
+            let nodes = &types[extremes.node_type];
+            let Some(table) = nodes.features.as_ref().filter(|_| nodes.count > 1) else { continue };
+            let subjects = subjects(nodes, table.width());
+            let features = Features { nodes, table, extremes, subjects };
+            let mut found = vec![self.of_outliers(&features)?];
+            if !self.follows_earlier {
+                found.insert(0, self.of_leaks(&features)?);
+                found.push(self.of_constants(&features));
+            }
+            let place = if types.len() > 1 { format!("in '{}', ", nodes.name) } else { "".into() };
+            warnings.extend(found.into_iter().flatten().map(|text| format!("{place}{text}")));
+        }
+        Ok(warnings)
+    }
+
+    /// How to be rid of `subjects`.
+    fn removal(&self, subjects: &[&Subject<'_>]) -> String {
+        let columns: Option<Vec<_>> = subjects.iter().map(|subject| subject.column).collect();
+        let Some(columns) = columns else {
+            return "remove it from the features, which are numbered from 0".into();
+        };
+        let mut names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+        names.dedup();
+        let is_plain = |letter: char| letter.is_alphanumeric() || "_-.:".contains(letter);
+        let can_be_typed = names.len() <= MAX_NAMED && names.concat().chars().all(is_plain);
+        let option = self.wording.option("ignore");
+        match self.wording {
+            Wording::Flags if can_be_typed => {
+                format!("leave it out with {option} {}", names.join(","))
+            }
+            _ => format!("leave it out with {option}"),
+        }
+    }
+
+    fn of_leaks(&self, features: &Features<'_>) -> Result<Option<String>> {
+        let task = self.dataset.task().filter(|it| it.node_type == features.extremes.node_type);
+        let Some(task) = task else { return Ok(None) };
+        let nodes = sample::labelled_nodes(task, features.table)?;
+        let targets = Targets::of(task, &nodes);
+        let sample = Sample::read(features.table, &nodes)?;
+        let subjects = features.subjects.iter();
+        let leaks: Vec<_> =
+            subjects.filter(|it| targets.follow_from(&sample.keys(it.features.clone()))).collect();
+        Ok((!leaks.is_empty()).then(|| {
+            format!(
+                "the label is given away by {}, so the scores will be too good; whatever is not \
+                 known before the label is, {}",
+                listed(leaks.iter().map(|subject| subject.title()).collect()),
+                self.removal(&leaks)
+            )
+        }))
+    }
+
+    fn of_outliers(&self, features: &Features<'_>) -> Result<Option<String>> {
+        let Features { nodes, table, extremes, subjects } = features;
+        let sample = Sample::read(table, &sample::any_nodes(nodes.count, table))?;
+        let mut phrases = Vec::new();
+        let mut are_numbers = true;
+        for subject in subjects.iter().filter(|it| it.features.len() == 1) {
+            let feature = subject.features.start;
+            let values = sample.values(feature);
+            let Some(outlier) = outliers::find(values, extremes.of(feature), nodes.count) else {
+                continue;
+            };
+            phrases.push(format!("{} (which reaches {})", subject.title(), legible(outlier)));
+            are_numbers &= subject.is_number();
+        }
+        if phrases.is_empty() {
+            return Ok(None);
+        }
+        let mut warning = format!(
+            "extreme values drown all others in {}, so a model will learn little from those; \
+             replace any that only stand for \"no value\"",
+            listed(phrases)
+        );
+        if are_numbers && !self.follows_earlier {
+            let option = self.wording.option("skewed");
+            warning += &format!(" with empty cells, or take the logarithm with {option}");
+        }
+        Ok(Some(warning))
+    }
+
+    fn of_constants(&self, features: &Features<'_>) -> Option<String> {
+        let Features { table, extremes, subjects, .. } = features;
+        let is_constant = |at: usize| extremes.of(at).least == extremes.of(at).greatest;
+        if (0..table.width()).all(is_constant) {
+            let way_out = "without features, a model learns an embedding of each node";
+            return Some(format!(
+                "all nodes have the same features; leave them out, since {way_out}"
+            ));
+        }
+        let is_mistake = |subject: &&Subject<'_>| {
+            let Some(column) = subject.column else { return false };
+            let is_whole_column = subject.features.len() == column.width();
+            let is_unused_word =
+                table.width() > FEW_FEATURES && extremes.of(subject.features.start).least == 0.0;
+            is_whole_column && !is_unused_word && subject.features.clone().all(is_constant)
+        };
+        let constants: Vec<_> = subjects.iter().filter(is_mistake).collect();
+        (!constants.is_empty()).then(|| {
+            format!(
+                "all nodes have the same value in {}; whatever is meant to be so, {}",
+                listed(constants.iter().map(|subject| subject.title()).collect()),
+                self.removal(&constants)
+            )
+        })
+    }
+}
+
+/// A number in few characters, however large it is.
+fn legible(value: f32) -> String {
+    if value.abs() < 1e9 { value.to_string() } else { format!("{value:.1e}") }
+}

@@ -1,0 +1,170 @@
+//! Which columns of a table of nodes become features, once the first pass has profiled them.
+
+use graphmill_dataset::{ColumnEncoding, MAX_WIDTH, Split};
+use rayon::prelude::*;
+
+use super::choose::{Choice, Chooser};
+use super::feature::Feature;
+use super::hints::Hints;
+use super::ids::IdTable;
+use super::names;
+use super::profile::Profile;
+use super::readings::Readings;
+use super::roles::{Request, Roles};
+use super::rows::NodeRows;
+use super::vocabulary::Vocabulary;
+use super::wishes::{Candidate, Wish};
+use crate::builder::Builder;
+use crate::{Error, FeatureDtype, Result, invalid, shown};
+
+const DEFAULT_TEXT_WIDTH: usize = 1024;
+
+/// A table that has been read once.
+pub(super) struct Selection<'a> {
+    pub request: &'a Request<'a>,
+    pub rows: &'a NodeRows,
+    pub ids: &'a IdTable,
+    pub readings: &'a Readings<'a>,
+    /// One for each candidate of the roles.
+    pub profiles: &'a [Profile],
+}
+
+/// A feature, and what it was made from.
+struct Chosen<'a> {
+    feature: Feature,
+    candidate: Candidate<'a>,
+    profile: &'a Profile,
+}
+
+impl<'a> Selection<'a> {
+    /// The features. The fates of all other candidates are written into `roles`.
+    pub fn features<'b: 'a>(
+        &self,
+        roles: &mut Roles<'b>,
+        builder: &mut Builder<'_>,
+    ) -> Result<Vec<Feature>> {
+        let mut chosen = self.choose(roles)?;
+        // With a constant as its only feature, a type would learn no embeddings either.
+        let has_side_file = self.request.spec.node_features.is_some() && self.rows.joined.is_none();
+        if !has_side_file && chosen.iter().all(Chosen::is_idle) {
+            for Chosen { feature, .. } in chosen.drain(..) {
+                let fate = format!("unused: all its cells have one value{}", feature.hint);
+                roles.fates[feature.column] = fate;
+            }
+        }
+        let dtype = self.request.options.feature_dtype.unwrap_or(FeatureDtype::F32);
+        for Chosen { feature, profile, .. } in chosen.iter().filter(|_| self.request.like.is_none())
+        {
+            let problem = self.hints(profile).of_rounding(feature, dtype);
+            let title = self.rows.table.title(feature.column);
+            builder.warnings.extend(problem.map(|problem| format!("{title} {problem}")));
+        }
+        let mut features: Vec<_> = chosen.into_iter().map(|chosen| chosen.feature).collect();
+        if self.request.like.is_none() {
+            self.count_values(&mut features, builder)?;
+        }
+        Ok(features)
+    }
+
+    fn hints(&self, profile: &'a Profile) -> Hints<'a> {
+        Hints { profile, schema: self.request.schema }
+    }
+
+    fn text_width(&self) -> Result<usize> {
+        let flag = |key| self.request.schema.flag(key);
+        let problem = match self.request.spec.text_width {
+            None => return Ok(DEFAULT_TEXT_WIDTH),
+            Some(_) if self.request.spec.text.is_empty() => format!("needs {}", flag("text")),
+            Some(width @ 1..=MAX_WIDTH) => return Ok(width),
+            Some(_) => format!("is from 1 to {MAX_WIDTH}"),
+        };
+        Err(Error::Usage(format!("{} {problem}", flag("text-width"))))
+    }
+
+    fn choose<'b: 'a>(&self, roles: &mut Roles<'b>) -> Result<Vec<Chosen<'a>>> {
+        let table = &self.rows.table;
+        let text_width = self.text_width()?;
+        let mut chosen = Vec::new();
+        for (&candidate, profile) in roles.candidates.iter().zip(self.profiles) {
+            let Candidate { column, wish, .. } = candidate;
+            if holds_a_split(profile) && !matches!(wish, Wish::Like(_)) {
+                let is_taken = roles.label.is_some()
+                    && roles.split_column.is_none()
+                    && !self.request.options.makes_split();
+                roles.fates[column] =
+                    if is_taken { "the split" } else { "unused: it holds a split" }.into();
+                roles.split_column = roles.split_column.or(is_taken.then_some(column));
+                continue;
+            }
+            if wish == Wish::None && names::is_split(&table.names[column]) {
+                roles.fates[column] =
+                    "unused: it may hold a split, but not as train, valid and test".into();
+                continue;
+            }
+            let (readings, hints) = (self.readings, self.hints(profile));
+            match (Chooser { table, readings, hints, profile, candidate, text_width }).choose()? {
+                Choice::Leave(reason) => roles.fates[column] = format!("unused: {reason}"),
+                Choice::Use(feature) => chosen.push(Chosen { feature, candidate, profile }),
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// Finds the values of lists and of the commonest categories, in a pass of their own.
+    fn count_values(&self, features: &mut [Feature], builder: &Builder<'_>) -> Result<()> {
+        use ColumnEncoding::{Commonest, Tags};
+        let mut counted: Vec<_> = features
+            .iter_mut()
+            .filter(|feature| matches!(feature.stored.encoding, Commonest { .. } | Tags { .. }))
+            .map(|feature| (feature, Vocabulary::default()))
+            .collect();
+        if counted.is_empty() {
+            return Ok(());
+        }
+        let table = &self.rows.table;
+        let wanted: Vec<_> = counted.iter().map(|(feature, _)| feature.column).collect();
+        let stage = "counting categories";
+        self.rows.read(&wanted, self.ids, self.ids.len(), builder.monitor(), stage, |rows| {
+            let results = counted.par_iter_mut().map(|(feature, vocabulary)| {
+                rows.iter().try_for_each(|row| {
+                    let cell = row.cell(feature.column);
+                    vocabulary.add(cell, &feature.stored.encoding).map_err(|problem| {
+                        let (cell, title) = (shown(&cell.text()), table.title(feature.column));
+                        row.error(feature.column, format!("{cell} in {title} {problem}"))
+                    })
+                })
+            });
+            results.collect::<Vec<_>>().into_iter().collect()
+        })?;
+        for (feature, vocabulary) in counted {
+            vocabulary.complete(&mut feature.stored.encoding);
+            if feature.stored.width() == 0 {
+                let problem = format!("all lists in {} are empty", table.title(feature.column));
+                return Err(invalid(table.path_of(feature.column), problem));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Chosen<'_> {
+    /// Whether it is the same for all nodes, and the user has not asked for it.
+    fn is_idle(&self) -> bool {
+        let tally = &self.profile.tallies[self.feature.reading as usize];
+        let is_constant = match &self.feature.stored.encoding {
+            ColumnEncoding::Number { .. } | ColumnEncoding::Time { .. } => {
+                tally.least == tally.greatest
+            }
+            ColumnEncoding::Categories { values } => values.len() == 1 && self.profile.nulls == 0,
+            _ => false,
+        };
+        is_constant && self.candidate.wish == Wish::None
+    }
+}
+
+/// Whether the values of a column are the names of splits.
+fn holds_a_split(profile: &Profile) -> bool {
+    let Some(values) = &profile.categories else { return false };
+    let splits: Vec<_> = values.iter().filter_map(|it| names::split(it)).collect();
+    splits.len() >= 2 && values.len() - splits.len() <= 1 && splits.contains(&Split::Train)
+}
