@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,12 +15,6 @@ from graphmill._job import Place
 
 # Copying rows is bound by memory well before this, and the model needs cores too.
 MAX_DEFAULT_THREADS = 16
-LOCAL_SIZE_VARIABLES = (
-    "LOCAL_WORLD_SIZE",
-    "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALNRANKS",
-    "SLURM_STEP_TASKS_PER_NODE",
-)
 
 
 def fanouts_by_hop(num_neighbors: Any, relations: Sequence[Relation]) -> list[list[int]]:
@@ -81,7 +74,7 @@ class Schedule:
                 rank, ranks = copies
             elif "RANK" in os.environ and "WORLD_SIZE" in os.environ:
                 rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-            elif not _ranks_on_machine():
+            elif not _native.ranks_on_machine():
                 raise ValueError(
                     "distributed=True needs torchrun, mpiexec or srun, or init_process_group first"
                 )
@@ -95,21 +88,12 @@ def storage_settings(**given: object) -> dict[str, str]:
     return {key: str(value) for key, value in given.items() if value is not None}
 
 
-def _ranks_on_machine() -> int | None:
-    """As the innermost launcher tells it. Slurm lists each machine's, like "4(x2),3"."""
-    counts = (re.match(r"[1-9]\d*", os.environ.get(name, "")) for name in LOCAL_SIZE_VARIABLES)
-    return next((int(count[0]) for count in counts if count), None)
-
-
 def thread_count(threads: int | None, place: Place | None = None) -> int:
     """By default, this process's share of the cores of its machine."""
     if threads is not None:
         return whole_number(threads, "threads", 1, 1024)
-    if place and place.cores:
-        return min(place.cores, MAX_DEFAULT_THREADS)
-    cores = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
-    return max(1, min(allowed, cores // (_ranks_on_machine() or 1), MAX_DEFAULT_THREADS))
+    cores = place.cores if place and place.cores else _native.share_of_cores()
+    return min(cores, MAX_DEFAULT_THREADS)
 
 
 class EpochKeys:

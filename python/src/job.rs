@@ -52,6 +52,18 @@ pub fn launched_copies(py: Python<'_>) -> PyResult<Option<(usize, usize)>> {
     Ok(Job::joined().map(Job::place).filter(|&(_, ranks)| ranks > 1))
 }
 
+/// The number of copies on this machine, if a launcher's variables say.
+#[pyfunction]
+pub fn ranks_on_machine() -> Option<usize> {
+    graphmill_loader::ranks_on_machine()
+}
+
+/// This process's share of its machine's cores, found without joining a job.
+#[pyfunction]
+pub fn share_of_cores() -> usize {
+    graphmill_loader::share_of_cores()
+}
+
 /// Returns this rank, the number of ranks, and its share of the cores.
 #[pyfunction]
 pub fn join_job(py: Python<'_>, timeout: Option<f64>) -> PyResult<(usize, usize, Option<usize>)> {

@@ -16,7 +16,10 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, import_arrays};
     #[pymodule_export]
-    use crate::job::{end_job, end_job_on_exit, fail_job, is_parts, join_job, launched_copies};
+    use crate::job::{
+        end_job, end_job_on_exit, fail_job, is_parts, join_job, launched_copies, ranks_on_machine,
+        share_of_cores,
+    };
     #[pymodule_export]
     use crate::loader::{Epoch, Graph, Loader};
     #[pymodule_export]

@@ -20,7 +20,7 @@ mod topology;
 pub use batch::{Batch, Sample};
 pub use epoch::Epoch;
 pub use gather::{Column, RowsOf};
-pub use graphmill_cluster::{Facts, launched_copies};
+pub use graphmill_cluster::{Facts, launched_copies, ranks_on_machine, share_of_cores};
 pub use graphmill_dataset::Buffer;
 pub use job::{Job, Seat};
 pub use loader::{Loader, Sampling, Seeds};

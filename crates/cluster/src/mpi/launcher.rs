@@ -14,6 +14,15 @@ const TELLING_VARIABLES: [&str; 6] = [
     "PMIX_RANK",
 ];
 
+/// Each has the number of copies on this machine. An inner launcher's comes before an outer one's.
+const LOCAL_SIZE_VARIABLES: [&str; 5] = [
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "PALS_LOCAL_SIZE",
+    "SLURM_STEP_TASKS_PER_NODE",
+];
+
 /// The program that started the copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Launcher {
@@ -110,6 +119,16 @@ impl Launch {
 pub fn launched_copies() -> Option<(usize, usize)> {
     let launch = Launch::of_this_process()?;
     Some((launch.rank, launch.size?))
+}
+
+/// The number of copies on this machine, if a launcher's variables say.
+pub fn ranks_on_machine() -> Option<usize> {
+    LOCAL_SIZE_VARIABLES.into_iter().find_map(|name| {
+        let value = env::var(name).ok()?;
+        // Slurm lists the count of every machine, as in "4(x2),3".
+        let first_number = value.split(|letter: char| !letter.is_ascii_digit()).next()?;
+        first_number.parse().ok().filter(|&count| count > 0)
+    })
 }
 
 /// Whether a launcher gave this process a rank but no number of copies. Only

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::launcher::ranks_on_machine;
 use super::system::host_name;
+use crate::control_groups::{ControlGroups, CpuQuota};
 
 /// A rank's place on its machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,8 +28,7 @@ pub struct Seat {
     /// Tells apart machines that have the same name.
     boot: String,
     cpus: Vec<usize>,
-    /// The control groups that limit it, each with the cores that it allows.
-    quotas: Vec<(String, f64)>,
+    quotas: Vec<CpuQuota>,
 }
 
 impl Seat {
@@ -37,9 +38,24 @@ impl Seat {
             host: host_name(),
             boot: read("/proc/sys/kernel/random/boot_id"),
             cpus: allowed_cpus(&read("/proc/self/status")).unwrap_or_else(all),
-            quotas: quotas(&read("/proc/self/cgroup"), "/sys/fs/cgroup".as_ref()),
+            quotas: ControlGroups::of_this_process().cpu_quotas(),
         }
     }
+
+    /// Its cores as one of `ranks` on a machine with that many `cores`, when the seats of the others
+    /// are not known. They are taken to be under the same quotas.
+    fn even_share(&self, cores: usize, ranks: usize) -> usize {
+        let for_all = self.quotas.iter().map(|it| it.cores).fold(cores as f64, f64::min);
+        (for_all as usize / ranks).min(self.cpus.len()).max(1)
+    }
+}
+
+/// This process's share of its machine's cores, found without joining a job.
+pub fn share_of_cores() -> usize {
+    let seat = Seat::of_this_process();
+    let online = cpu_list(&read("/sys/devices/system/cpu/online"));
+    let cores = online.map_or(seat.cpus.len(), |cpus| cpus.len());
+    seat.even_share(cores, ranks_on_machine().unwrap_or(1))
 }
 
 /// The place of each rank, given the seats of all.
@@ -55,12 +71,12 @@ pub fn share_out(seats: &[Seat]) -> Vec<Machine> {
         let users = machines.entry((&seat.host, &seat.boot)).or_default();
         users.ranks.push(rank);
         seat.cpus.iter().for_each(|&cpu| *users.of_cpu.entry(cpu).or_default() += 1.0);
-        seat.quotas.iter().for_each(|it| *users.of_group.entry(&it.0).or_default() += 1.0);
+        seat.quotas.iter().for_each(|it| *users.of_group.entry(&it.group).or_default() += 1.0);
     }
     let place = |(rank, seat): (usize, &Seat)| {
         let users = &machines[&(&seat.host, &seat.boot)];
         let cores: f64 = seat.cpus.iter().map(|cpu| 1.0 / users.of_cpu[cpu]).sum();
-        let quotas = seat.quotas.iter().map(|(group, cores)| cores / users.of_group[&**group]);
+        let quotas = seat.quotas.iter().map(|it| it.cores / users.of_group[&*it.group]);
         Machine {
             rank: users.ranks.partition_point(|&other| other < rank),
             size: users.ranks.len(),
@@ -76,37 +92,17 @@ fn read(path: impl AsRef<Path>) -> String {
 }
 
 fn allowed_cpus(status: &str) -> Option<Vec<usize>> {
-    let list = status.lines().find_map(|it| it.strip_prefix("Cpus_allowed_list:"))?;
+    cpu_list(status.lines().find_map(|it| it.strip_prefix("Cpus_allowed_list:"))?)
+}
+
+/// Parses a list such as "0-3,8".
+fn cpu_list(list: &str) -> Option<Vec<usize>> {
     let mut cpus = Vec::new();
     for range in list.trim().split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         cpus.extend(first.parse::<usize>().ok()?..=last.parse().ok()?);
     }
     Some(cpus)
-}
-
-/// The quotas of the process's control groups and of those above them, in either version.
-fn quotas(membership: &str, root: &Path) -> Vec<(String, f64)> {
-    let mut quotas = Vec::new();
-    for line in membership.lines() {
-        let [_, controllers, group] = line.splitn(3, ':').collect::<Vec<_>>()[..] else { continue };
-        let (root, files): (_, &[_]) = match controllers {
-            "" => (root.to_owned(), &["cpu.max"]),
-            _ if controllers.split(',').any(|it| it == "cpu") => {
-                (root.join("cpu"), &["cpu.cfs_quota_us", "cpu.cfs_period_us"])
-            }
-            _ => continue,
-        };
-        for group in Path::new(group.trim_start_matches('/')).ancestors() {
-            let folder = root.join(group);
-            let text: String = files.iter().map(|it| read(folder.join(it)) + " ").collect();
-            let numbers: Vec<_> = text.split_whitespace().map(str::parse::<u64>).collect();
-            if let [Ok(quota), Ok(period @ 1..)] = numbers[..] {
-                quotas.push((folder.display().to_string(), quota as f64 / period as f64));
-            }
-        }
-    }
-    quotas
 }
 
 #[cfg(test)]
@@ -118,7 +114,10 @@ mod tests {
             host: host.into(),
             boot: String::new(),
             cpus: allowed_cpus(&format!("Name:\tx\nCpus_allowed_list:\t{cpus}\n")).unwrap(),
-            quotas: quota.into_iter().map(|it| (it.0.into(), it.1)).collect(),
+            quotas: quota
+                .into_iter()
+                .map(|(group, cores)| CpuQuota { group: group.into(), cores })
+                .collect(),
         }
     }
 
@@ -144,21 +143,14 @@ mod tests {
     }
 
     #[test]
-    fn quotas_are_read_in_either_version() {
-        let root = tempfile::tempdir().unwrap();
-        for (name, text) in [
-            ("job/cpu.max", "250000 100000\n"),
-            ("job/step/cpu.max", "max 100000\n"),
-            ("cpu/cpu.cfs_quota_us", "50000\n"),
-            ("cpu/cpu.cfs_period_us", "100000\n"),
-            ("cpu/x/cpu.cfs_quota_us", "-1\n"),
-            ("cpu/x/cpu.cfs_period_us", "100000\n"),
-        ] {
-            fs::create_dir_all(root.path().join(name).parent().unwrap()).unwrap();
-            fs::write(root.path().join(name), text).unwrap();
-        }
-        let cores = |text| quotas(text, root.path()).iter().map(|it| it.1).collect::<Vec<_>>();
-        assert_eq!(cores("0::/job/step\n"), [2.5]);
-        assert_eq!(cores("3:cpuset:/job\n2:cpu,cpuacct:/x\n"), [0.5]);
+    fn a_share_outside_a_job_keeps_to_the_binding_and_the_quota() {
+        let share = |cpus, quota: Option<f64>, ranks| {
+            seat("a", cpus, quota.map(|cores| ("job", cores))).even_share(64, ranks)
+        };
+        assert_eq!(share("0-63", None, 4), 16);
+        assert_eq!(share("0-2", None, 4), 3);
+        assert_eq!(share("0-63", Some(2.5), 1), 2);
+        assert_eq!(share("0-63", Some(8.0), 4), 2);
+        assert_eq!(share("0-63", Some(0.5), 4), 1);
     }
 }

@@ -23,9 +23,10 @@ mod world;
 
 pub use error::Error;
 pub use job::LongWork;
-pub use launcher::{how_to_run_alone, is_size_unstated, launched_copies};
-pub use machine::Machine;
+pub use launcher::{how_to_run_alone, is_size_unstated, launched_copies, ranks_on_machine};
+pub use machine::{Machine, share_of_cores};
 pub use search::describe_library;
+pub use system::physical_memory;
 pub use world::{Ending, Facts, World};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -14,6 +14,13 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// All the memory that this machine has, in bytes. `rustix` can tell that on Linux alone.
+pub fn physical_memory() -> Option<u64> {
+    // SAFETY: `sysconf` has no preconditions, and answers -1 where it does not know.
+    let ask = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
+    ask(libc::_SC_PHYS_PAGES)?.checked_mul(ask(libc::_SC_PAGESIZE)?)
+}
+
 /// Whether an interactive shell started this process, directly or through a script.
 ///
 /// Such a shell has a terminal, and puts each command in a process group of its own. A shell that
