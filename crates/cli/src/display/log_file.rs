@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use graphmill::internal::{self, LOG_SUFFIX};
 use graphmill::{Error, ErrorKind, Result};
+use graphmill_dataset::location::resolved;
 
 use super::printable;
 use crate::usage;
@@ -30,11 +31,9 @@ fn refusal(path: &Path, problem: &str) -> Error {
     usage(format!("--log-file {}: {problem}", path.display()))
 }
 
-/// Whether `path` lies directly in `folder`. Neither needs to exist yet.
-fn lies_in(path: &Path, folder: &Path) -> bool {
-    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let Ok(path) = std::path::absolute(path) else { return false };
-    path.parent().is_some_and(|parent| resolved(parent) == resolved(folder))
+/// Whether `path` leads to a file directly in `folder`. Neither needs to exist yet.
+fn is_directly_in(path: &Path, folder: &Path) -> bool {
+    resolved(path).parent() == Some(&resolved(folder))
 }
 
 fn is_empty_or_a_log(file: &File) -> io::Result<bool> {
@@ -47,9 +46,9 @@ impl LogFile {
     /// Opens the log of a command that has these `arguments`, and keeps its run in `run_folder`.
     pub fn open(path: &Path, run_folder: Option<&Path>, arguments: &[OsString]) -> Result<Self> {
         let failed = |cause| cannot_write(path, &cause);
-        if let Some(folder) = run_folder.filter(|folder| lies_in(path, folder)) {
+        if let Some(folder) = run_folder.filter(|folder| is_directly_in(path, folder)) {
             // Any other name could be one that the run is about to write.
-            if !path.to_string_lossy().ends_with(LOG_SUFFIX) {
+            if !resolved(path).to_string_lossy().ends_with(LOG_SUFFIX) {
                 let problem = format!("within --out, the name must end in {LOG_SUFFIX}");
                 return Err(refusal(path, &problem));
             }

@@ -58,6 +58,16 @@ fn a_bad_log_path_fails_before_any_data_is_read_and_changes_no_file() {
 }
 
 #[test]
+fn a_log_cannot_take_the_name_of_a_runs_file_through_dots_or_a_link() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink("run/metrics.jsonl", sandbox.path("link.log")).unwrap();
+    for flags in ["--log-file run/metrics.jsonl --out new/../run", "--log-file link.log --out run"]
+    {
+        sandbox.fails(&format!("train nowhere {flags}"), 2, &["must end in .log"]);
+    }
+}
+
+#[test]
 fn a_log_that_fills_up_lets_training_end_and_then_fails_the_command() {
     let sandbox = Sandbox::with(&Papers::new(100));
     let script = "ulimit -f 1; exec \"$0\" train data --epochs 40 --log-file train.log";
