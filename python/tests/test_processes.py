@@ -1,10 +1,13 @@
 """Ranks, forks, early exits, memory, the examples, and life without torch."""
 
+import os
 import re
 import sys
 from pathlib import Path
 
 import pytest
+from graphmill.__main__ import _silence_wayland
+from graphmill._epochs import thread_count
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"
@@ -76,6 +79,59 @@ for move in (Data.share_memory_, ForkingPickler.dumps):
     print(data.x.is_shared(), sum(torch.equal(it.x[:, 9].long(), it.n_id) for it in batches))
 """
     assert python("-c", LOADERS + script) == "True 19\nTrue 19\n"
+
+
+def test_a_child_forked_during_training_does_not_keep_the_lock_of_the_run(python):
+    script = """
+import os, signal, threading, time, graphmill
+def train(**options):
+    return graphmill.train("demo", "run", resume=True, hidden=8, progress=False, **options)
+def fork_once_it_runs():
+    while not os.path.exists("run/checkpoint.safetensors"):
+        time.sleep(0.001)
+    if os.fork() == 0:
+        os.close(parent_lives)
+        os.read(parent_ends, 1)
+        os._exit(0)
+    try:
+        train()
+    except OSError as error:
+        print(error)
+    signal.raise_signal(signal.SIGINT)
+parent_ends, parent_lives = os.pipe()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=fork_once_it_runs).start()
+try:
+    train(epochs=10**6)
+except KeyboardInterrupt:
+    epochs = len(graphmill.Run("run").history) + 2
+print(len(train(epochs=epochs).history) == epochs)
+"""
+    assert python("-c", script) == "run: another process is writing this run\nTrue\n"
+
+
+@pytest.mark.parametrize(
+    ("variable", "spelling"),
+    [("PALS_LOCAL_SIZE", "{}"), ("SLURM_STEP_TASKS_PER_NODE", "{}(x2),1")],
+)
+def test_the_ranks_of_a_machine_divide_its_cores(monkeypatch, variable, spelling):
+    monkeypatch.setenv(variable, spelling.format(os.cpu_count()))
+    assert thread_count(None) == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "display"),
+    [
+        ({}, os.devnull),
+        ({"WAYLAND_DISPLAY": "wayland-0"}, os.devnull),
+        ({"WAYLAND_DISPLAY": "/run/display"}, "/run/display"),
+        ({"XDG_RUNTIME_DIR": "/run/user/1"}, None),
+    ],
+)
+def test_the_command_only_hides_a_wayland_display_that_is_out_of_reach(monkeypatch, given, display):
+    monkeypatch.setattr(os, "environ", dict(given))
+    _silence_wayland()
+    assert os.environ.get("WAYLAND_DISPLAY") == display
 
 
 def test_numpy_alone_is_enough(python):

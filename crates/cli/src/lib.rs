@@ -1,11 +1,16 @@
 //! The `graphmill` command line, a thin front over the `graphmill` library (internal).
 
+#[allow(unsafe_code)]
+mod allocator;
 mod arguments;
+#[allow(unsafe_code)]
+mod bus_error;
 mod device_flags;
 mod display;
 mod foreign_flags;
 mod import_flags;
 mod job_flags;
+mod last_words;
 mod launch;
 mod log_flags;
 mod signals;
@@ -27,6 +32,7 @@ use crate::log_flags::LogFlags;
 /// Runs the command line `words`, the program's name first, and returns the exit status. `program`
 /// is what would start graphmill again.
 pub fn run(program: &[OsString], words: Vec<OsString>) -> u8 {
+    allocator::prepare_for_limits();
     let arguments = match Arguments::try_parse_from(arguments::with_hyphens(words.clone())) {
         Ok(arguments) => arguments,
         Err(error) => return print_usage(&error),
@@ -85,6 +91,8 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
         .on_event(move |event| observer.event(event));
     let context = precision.unwrap_or_default().apply_to(context);
     signals::stop_on_signals(context.stop_flag());
+    // Only now, since MPI may set a handler of its own when it starts.
+    bus_error::explain_bus_errors();
     match arguments.command {
         Command::Import { source, out, flags, tables, .. } => display.info(&match source {
             Some(source) => graphmill::import(&context, &source, &out, &flags.options())?,

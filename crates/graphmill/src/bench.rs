@@ -88,7 +88,7 @@ fn time<D: Backend>(
     // The cache looks ahead as far as training goes.
     let options = Options { epochs: None, max_steps: Some(i64::MAX as u64), ..options.clone() };
     let setup = Setup::new(context, device, &data, &options, |_| Ok(()))?;
-    let mut trainer = Trainer::new(&setup)?;
+    let mut trainer = Trainer::new(&setup, 0)?;
     setup.announce_model(&trainer.model);
     context.note(format!(
         "timing    {batches} batches of {}, with {} on {} threads; no evaluation, no checkpoint",

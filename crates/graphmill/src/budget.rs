@@ -6,42 +6,15 @@ use graphmill_kernels::Device;
 use graphmill_sample::{Block, BlockBuilder};
 
 use crate::batches::sampler;
+use crate::needs::{Needs, Plan};
 use crate::problem::Problem;
 use crate::schedule::Schedule;
-use crate::trainer::Trainer;
+use crate::setup::Setup;
 use crate::{Error, ErrorKind, Eval, Result};
 
-/// Buffers of reads and writes, and what the allocator holds back.
-const OVERHEAD: u64 = 96 << 20;
-/// A gradient, Adam's two moments, the best model, and a copy on its way into a checkpoint.
-const COPIES_OF_A_PARAMETER: u64 = 5;
-/// Of a batch's rows, one is being read while another is in use.
-const ROWS_UNDER_WAY: u64 = 2;
-const BYTES_PER_EDGE: u64 = 20;
-
-fn row_buffers<D: Device>(trainer: &Trainer<'_, D>, blocks: &[Block]) -> u64 {
-    let (inputs, types) = (&trainer.setup.problem.inputs, blocks[0].nodes.iter().enumerate());
-    ROWS_UNDER_WAY
-        * types.map(|(it, nodes)| nodes.len() * inputs.copied_bytes(it)).sum::<usize>() as u64
-}
-
-/// What training needs with batches like `blocks`, with a fifth more since batches vary.
-fn needs<D: Device>(trainer: &Trainer<'_, D>, blocks: &[Block]) -> u64 {
-    let problem = &trainer.setup.problem;
-    let edges: usize = blocks.iter().flat_map(|it| &it.edges).map(|it| it.sources.len()).sum();
-    let sampled = edges as u64 * BYTES_PER_EDGE * problem.context.batches_under_way();
-    let batch = sampled
-        + row_buffers(trainer, blocks)
-        + trainer.workspace.bytes_for(&trainer.model, blocks);
-    let parameters: usize =
-        trainer.model.parameters().iter().map(|it| it.rows() * it.width() * size_of::<f32>()).sum();
-    let working = trainer.model.working_bytes(problem.device, problem.context.threads());
-    OVERHEAD + working + COPIES_OF_A_PARAMETER * parameters as u64 + batch + batch / 5
-}
-
 /// This rank's blocks of the first step, were its batch of `size`.
-fn first_batch<D: Device>(trainer: &Trainer<'_, D>, size: usize) -> Result<Vec<Block>> {
-    let (setup, problem) = (trainer.setup, &trainer.setup.problem);
+fn first_batch<D: Device>(setup: &Setup<'_, D>, size: usize) -> Result<Vec<Block>> {
+    let problem = &setup.problem;
     let (sampler, mut nodes) = (sampler(setup), setup.shuffled(0));
     nodes.truncate(size);
     let mut builder = BlockBuilder::new(&problem.graph, &*sampler, false);
@@ -50,8 +23,8 @@ fn first_batch<D: Device>(trainer: &Trainer<'_, D>, size: usize) -> Result<Vec<B
 }
 
 /// Samples some batches that training will not see, and keeps the rows that they asked for most.
-fn fill_remote_cache<D: Device>(trainer: &Trainer<'_, D>, bytes: u64) -> Result {
-    let (setup, problem) = (trainer.setup, &trainer.setup.problem);
+fn fill_remote_cache<D: Device>(setup: &Setup<'_, D>, bytes: u64) -> Result {
+    let problem = &setup.problem;
     let Some((owners, mut remote)) = problem.parts().zip(problem.inputs.remote()) else {
         return Ok(());
     };
@@ -78,18 +51,18 @@ fn cache_and_window(disk: &DiskFeatures, size: u64, blocks: &[Block]) -> (u64, u
 }
 
 /// Opens the cache in front of the disk, if features are there, within the `left` bytes.
-fn open_disk_cache<D: Device>(trainer: &Trainer<'_, D>, blocks: &[Block], left: u64) -> Result {
-    let Problem { context, inputs, .. } = &trainer.setup.problem;
+fn open_disk_cache<D: Device>(plan: &Plan<'_, D>, blocks: &[Block], left: u64) -> Result {
+    let Problem { context, inputs, .. } = &plan.setup.problem;
     let Some(mut disk) = inputs.disk() else { return Ok(()) };
     // Exact validation and tests run while the cache is full, and are faster with more room.
-    let settings = trainer.setup.settings();
+    let settings = plan.setup.settings();
     let is_exact = settings.eval == Some(Eval::Exact) || settings.test_every.is_some();
     let share = if is_exact { left / 2 } else { left / 10 * 9 };
     let default = || share.saturating_sub(cache_and_window(&disk.features, share, blocks).1);
     let size = context.storage().cpu_cache_size.unwrap_or_else(default);
     let (size, window) = cache_and_window(&disk.features, size, blocks);
     // It also gets the buffers of the batches' rows.
-    disk.set_cache(size, left.saturating_sub(size + window) + row_buffers(trainer, blocks))?;
+    disk.set_cache(size, left.saturating_sub(size + window) + plan.row_buffers(blocks))?;
     let cache = match size {
         0 => "no cache".into(),
         _ => format!("a cache of {} ({})", Size(size), disk.features.policy()),
@@ -114,68 +87,98 @@ impl Budget {
         needed + self.caches() > self.spare.bytes
     }
 
-    /// The largest power of two below the batch size that fits on all ranks, or 0.
-    fn fitting_batch_size<D: Device>(&self, trainer: &Trainer<'_, D>) -> Result<usize> {
-        let (setup, ranks) = (trainer.setup, trainer.setup.problem.context.ranks().all());
+    /// The largest power of two below the batch size that fits on all ranks.
+    fn fitting_batch_size<D: Device>(&self, plan: &Plan<'_, D>) -> Result<Option<usize>> {
+        let setup = plan.setup;
+        let context = setup.problem.context;
         let nodes = setup.task.split_len(Split::Train);
-        let mut size = setup.settings().batch_size.min(nodes).next_power_of_two() / 2;
-        while size > 0
-            && ranks.any(self.is_exceeded_by(needs(trainer, &first_batch(trainer, size)?)))
-        {
-            size /= 2;
+        for size in powers_of_two_below(setup.settings().batch_size.min(nodes)) {
+            let needs = plan.needs(&first_batch(setup, size)?, context.threads());
+            if !context.ranks().all().any(self.is_exceeded_by(needs.total())) {
+                return Ok(Some(size));
+            }
         }
-        Ok(size)
+        Ok(None)
     }
 
-    /// Fails on all ranks, with a way out, if training has `needed` too much on any.
-    fn check<D: Device>(&self, trainer: &Trainer<'_, D>, needed: u64) -> Result {
-        let (ranks, Spare { bytes, bound }) = (trainer.setup.problem.context.ranks(), self.spare);
-        if !ranks.all().any(self.is_exceeded_by(needed)) {
+    /// The largest power of two below the number of threads with which `blocks` fit on this rank.
+    fn fitting_threads<D: Device>(&self, plan: &Plan<'_, D>, blocks: &[Block]) -> Option<usize> {
+        let mut fewer = powers_of_two_below(plan.setup.problem.context.threads());
+        fewer.find(|&threads| !self.is_exceeded_by(plan.needs(blocks, threads).total()))
+    }
+
+    /// What the user can do about training that `needs` too much. All ranks call this together.
+    fn way_out<D: Device>(
+        &self,
+        plan: &Plan<'_, D>,
+        blocks: &[Block],
+        needs: &Needs,
+    ) -> Result<String> {
+        let batch_size = self.fitting_batch_size(plan)?;
+        if needs.total() + self.remote_cache <= self.spare.bytes {
+            return Ok("lower --cpu-cache-size".into());
+        }
+        if needs.total() <= self.spare.bytes {
+            return Ok("lower --remote-cache-size".into());
+        }
+        let missing = Size(needs.total() + self.caches() - self.spare.bytes);
+        let fitting = match (batch_size, self.fitting_threads(plan, blocks)) {
+            (Some(size), Some(threads)) => {
+                format!("--batch-size {size} would fit, and so would --threads {threads}")
+            }
+            (Some(size), None) => format!("--batch-size {size} would fit"),
+            (None, Some(threads)) => format!("--threads {threads} would fit"),
+            (None, None) => format!("no batch size would fit, so allow {missing} more"),
+        };
+        Ok([vec![fitting], plan.large_parts(needs)].concat().join(". "))
+    }
+
+    /// Fails on all ranks, with a way out, if training with batches like `blocks` `needs` too much on any.
+    fn check<D: Device>(&self, plan: &Plan<'_, D>, blocks: &[Block], needs: &Needs) -> Result {
+        let ranks = plan.setup.problem.context.ranks();
+        let is_exceeded = self.is_exceeded_by(needs.total());
+        if !ranks.all().any(is_exceeded) {
             return Ok(());
         }
-        let way_out = match self.fitting_batch_size(trainer)? {
-            _ if needed + self.remote_cache <= bytes => "lower --cpu-cache-size".into(),
-            _ if needed <= bytes => "lower --remote-cache-size".into(),
-            0 => format!(
-                "no batch size would fit, so allow {} more",
-                Size(needed + self.caches() - bytes)
-            ),
-            size => format!("--batch-size {size} would fit"),
-        };
+        let way_out = self.way_out(plan, blocks, needs)?;
         let cache = match self.caches() {
             0 => String::new(),
             caches => format!(" beside {} for the cache", Size(caches)),
         };
         let each = if ranks.size() > 1 { " per rank" } else { "" };
         let message = format!(
-            "a batch of {} needs about {}{each}{cache}, and {bound} leaves {}; {way_out}",
-            trainer.setup.settings().batch_size,
-            Size(needed),
-            Size(bytes)
+            "training with a batch of {} needs about {}{each}{cache}, and {} leaves {}; {way_out}",
+            plan.setup.settings().batch_size,
+            Size(needs.total()),
+            self.spare.bound,
+            Size(self.spare.bytes)
         );
         let error = Error::new(ErrorKind::OutOfMemory, message);
-        ranks.agree(if self.is_exceeded_by(needed) { Err(error) } else { Ok(()) })
+        ranks.agree(if is_exceeded { Err(error) } else { Ok(()) })
     }
 }
 
-/// Refuses a batch that does not fit, and opens the host's caches. Returns what a GPU would need for
-/// training, its copies of the batches' rows included.
-pub(crate) fn share_memory<D: Device>(trainer: &Trainer<'_, D>) -> Result<u64> {
-    let problem @ Problem { context, inputs, .. } = &trainer.setup.problem;
+/// From the largest down to 1.
+fn powers_of_two_below(number: usize) -> impl Iterator<Item = usize> {
+    (0..number.next_power_of_two().ilog2()).rev().map(|power| 1 << power)
+}
+
+/// Refuses training that does not fit, and opens the host's caches. Returns what a GPU would need
+/// for training beside the model's weights.
+pub(crate) fn share_memory<D: Device>(plan: &Plan<'_, D>) -> Result<u64> {
+    let setup = plan.setup;
+    let problem @ Problem { context, inputs, .. } = &setup.problem;
     let (storage, spare) = (context.storage(), inputs.spare_memory(context));
-    let blocks = first_batch(trainer, trainer.setup.settings().batch_size)?;
+    let blocks = first_batch(setup, setup.settings().batch_size)?;
     let (cache, window) = (inputs.disk().zip(storage.cpu_cache_size))
         .map_or((0, 0), |(disk, size)| cache_and_window(&disk.features, size, &blocks));
     let remote_cache = storage.remote_cache_size.unwrap_or(0).min(problem.remote_bytes());
-    let needed = needs(trainer, &blocks);
-    Budget { spare, disk_cache: cache + window, remote_cache }.check(trainer, needed)?;
+    let needs = plan.needs(&blocks, context.threads());
+    Budget { spare, disk_cache: cache + window, remote_cache }.check(plan, &blocks, &needs)?;
 
     if let Some(bytes @ 1..) = storage.remote_cache_size {
-        fill_remote_cache(trainer, bytes)?;
+        fill_remote_cache(setup, bytes)?;
     }
-    open_disk_cache(trainer, &blocks, spare.bytes - needed - remote_cache)?;
-    let types = blocks[0].nodes.iter().enumerate();
-    let copied: usize =
-        types.filter_map(|(it, nodes)| Some(nodes.len() * inputs.row_bytes(it)?)).sum();
-    Ok(needed + (ROWS_UNDER_WAY + 1) * copied as u64)
+    open_disk_cache(plan, &blocks, spare.bytes - needs.total() - remote_cache)?;
+    Ok(plan.bytes_on_gpu(&blocks, &needs))
 }

@@ -7,6 +7,7 @@ use graphmill_kernels::Device;
 use crate::backend::Backend;
 use crate::evaluate::Evaluation;
 use crate::meter::Meter;
+use crate::needs::{bytes_of_scores, nodes_of_breakdown};
 use crate::periodic_test::PeriodicTest;
 use crate::report::{Breakdown, Report};
 use crate::results::{peak_gib, timed};
@@ -43,7 +44,7 @@ impl<'a, D: Device> Training<'a, D> {
         setup.check_intervals(folder.is_some())?;
         let periodic_test = settings.test_every.map(|every| PeriodicTest::new(setup, every));
         let periodic_test = periodic_test.transpose()?;
-        let mut trainer = Trainer::new(setup)?;
+        let mut trainer = Trainer::new(setup, bytes_of_scores(setup, folder.is_some()))?;
         let resumed = folder.map(|folder| folder.restore(&mut trainer)).transpose()?.flatten();
         let last_step = setup.last_step();
         let step = resumed.as_ref().map_or(0, |progress| progress.position.step);
@@ -171,7 +172,9 @@ impl<'a, D: Device> Training<'a, D> {
         let per_rank = self.meter.close_epoch(&profile, setup.problem.device);
         let scores = Scores { valid: valid.flatten(), test };
         let mut report = self.close(epoch, scores, [hits, valid_hits], profile.wait)?;
-        if is_regular {
+        if is_regular
+            && (self.is_finished() || self.saver.is_due_after_epoch(setup, &self.progress))
+        {
             self.saver.save(&self.trainer, &mut self.progress)?;
         }
         let save = std::mem::take(&mut self.saver.seconds);
@@ -280,8 +283,9 @@ impl<'a, D: Device> Training<'a, D> {
         let Trainer { mut model, .. } = { self.trainer };
         if let Some(best) = position.best {
             problem.context.note(format!("the best model is that of epoch {}", best.epoch));
-            let mut weights = self.progress.best_weights.iter().enumerate();
-            weights.try_for_each(|(id, values)| model.set(problem.device, id, values))?;
+            let mut weights =
+                std::mem::take(&mut self.progress.best_weights).into_iter().enumerate();
+            weights.try_for_each(|(id, values)| model.set(problem.device, id, &values))?;
         }
         let mut outcome = Outcome {
             metric: settings.metric,
@@ -296,11 +300,13 @@ impl<'a, D: Device> Training<'a, D> {
             if self.saver.folder.is_some() {
                 breakdown = Breakdown::of_first_labelled(setup, splits)?;
             }
+            let rescored = if breakdown.is_some() { nodes_of_breakdown(setup) } else { 0 };
             let observe =
                 |node, logits: &[f32]| breakdown.iter_mut().for_each(|it| it.add(node, logits));
             let scores = timed(&mut self.progress.position.times.test, || {
-                Evaluation::new(problem, &setup.record, setup.task, splits)?
-                    .scores_with(&model, "testing", observe)
+                let mut evaluation = Evaluation::new(problem, &setup.record, setup.task, splits)?;
+                evaluation.reserve_scores(rescored);
+                evaluation.scores_with(&model, "testing", observe)
             })?;
             (outcome.test, outcome.valid) = (scores[0], scores.get(1).copied().flatten());
         }

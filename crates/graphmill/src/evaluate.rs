@@ -37,7 +37,10 @@ fn evaluate_on<D: Device>(
     run.record.check_labels(&data, task)?;
     let splits = [Split::Valid, Split::Test];
     let evaluation = Evaluation::new(&problem, &run.record, task, &splits)?;
-    let scores = evaluation.scores(&run.load_model(&problem)?, "evaluating")?;
+    let model = run.load_model(&problem)?;
+    let purpose = format!("the metric {}", run.record.settings.metric);
+    context.ranks().agree(problem.require_memory(evaluation.inference.reserved, &purpose))?;
+    let scores = evaluation.scores(&model, "evaluating")?;
     Ok(Outcome {
         metric: run.record.settings.metric,
         valid: scores[0],
@@ -67,7 +70,16 @@ impl<'a, D: Device> Evaluation<'a, D> {
         let (labels, mut nodes) = (task.labels(), splits.concat());
         nodes.retain(|&node| labels.is_known(node));
         let inference = Inference::new(problem, &nodes, problem.spec.fanouts.len())?;
-        Ok(Self { problem, record, task, splits, inference })
+        let mut evaluation = Self { problem, record, task, splits, inference };
+        evaluation.reserve_scores(nodes.len());
+        Ok(evaluation)
+    }
+
+    /// Has inference leave the memory for the scores of that many more `nodes`, which rank 0 keeps.
+    pub fn reserve_scores(&mut self, nodes: usize) {
+        if self.problem.context.ranks().is_first() {
+            self.inference.reserved += self.record.scorer().bytes_for(nodes);
+        }
     }
 
     /// A score per split.

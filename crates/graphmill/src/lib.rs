@@ -40,6 +40,7 @@ pub mod internal;
 mod job;
 mod meter;
 mod metrics;
+mod needs;
 mod objective;
 mod options;
 mod partition;

@@ -5,6 +5,9 @@ use rayon::prelude::*;
 
 use crate::Metric;
 
+/// The scores grow by this fraction at a time. Doubling would ask for twice the memory they need.
+const GROWTH_DIVISOR: usize = 8;
+
 /// Accumulates one metric over rows of logits. Nodes and labels that are unknown do not count.
 #[derive(Clone, Debug)]
 pub(crate) struct Scorer {
@@ -75,11 +78,36 @@ impl Scorer {
         (self.words.is_empty() || self.words.len() == words.len()).then_some(Self { words, ..self })
     }
 
+    /// How many scores it keeps of each node: the ranking metrics keep them all, the others none.
+    fn scores_per_node(&self) -> usize {
+        match self.metric {
+            Metric::Accuracy | Metric::MacroF1 => 0,
+            Metric::RocAuc | Metric::AveragePrecision if self.positive.is_some() => 1,
+            Metric::RocAuc | Metric::AveragePrecision => self.classes,
+        }
+    }
+
+    /// The most memory that scoring that many `nodes` takes.
+    pub fn bytes_for(&self, nodes: usize) -> u64 {
+        let scores = nodes * self.scores_per_node();
+        ((scores + scores / GROWTH_DIVISOR) * size_of::<u64>()) as u64
+    }
+
+    fn make_room_for_a_node(&mut self) {
+        let more = self.scores_per_node();
+        if self.words.len() + more > self.words.capacity() {
+            self.words.reserve_exact(more.max(self.words.len() / GROWTH_DIVISOR));
+        }
+    }
+
     /// Adds a row of `logits` for each of `nodes`.
     pub fn add(&mut self, nodes: &[u32], logits: &[f32], labels: Labels<'_>) {
         for (&node, logits) in nodes.iter().zip(logits.chunks_exact(self.classes)) {
+            if !labels.is_known(node) {
+                continue;
+            }
+            self.make_room_for_a_node();
             match labels {
-                _ if !labels.is_known(node) => {}
                 Labels::Classes(classes) => self.add_class(logits, classes[node as usize] as usize),
                 Labels::Flags { values, width } => {
                     self.add_flags(logits, &values[node as usize * width..][..width]);
@@ -224,6 +252,19 @@ mod tests {
     fn several_labels() {
         let values = &[1, 0, 1, 0, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 0, 0, 1, 0, 1];
         check(3, None, Labels::Flags { values, width: 3 }, [0.25, 0.666_667, 0.697_917, 0.714_286]);
+    }
+
+    #[test]
+    fn a_ranking_metric_never_takes_more_memory_than_it_announced() {
+        let labels = Labels::Classes(&[1]);
+        for positive in [None, Some(1)] {
+            let mut scorer = Scorer::new(RocAuc, 24, positive);
+            for nodes in 1..2000 {
+                scorer.add(&[0], &LOGITS, labels);
+                let taken = (scorer.words.capacity() * size_of::<u64>()) as u64;
+                assert!(taken <= scorer.bytes_for(nodes), "{nodes} nodes take {taken} bytes");
+            }
+        }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! A data set, bound to a model's shape and to the device that it runs on.
 
 use graphmill_cluster::Owners;
-use graphmill_dataset::{Dataset, Graph};
+use graphmill_dataset::{Dataset, Graph, Size};
 use graphmill_features::Place;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Spec};
@@ -9,6 +9,9 @@ use graphmill_models::{Model, Spec};
 use crate::inputs::{Inputs, place};
 use crate::run::Record;
 use crate::{Context, Error, ErrorKind, Result};
+
+/// Exact inference goes on under any budget, with buffers of its own that are larger than this.
+const UNCHECKED_BYTES: u64 = 16 << 20;
 
 /// All that training and inference read, but for the labels and the weights.
 pub(crate) struct Problem<'a, D: Device> {
@@ -57,10 +60,34 @@ impl<'a, D: Device> Problem<'a, D> {
         self.context.ranks().parts(self.dataset)
     }
 
-    /// A model to initialise or load. Among several ranks, it has only this one's embeddings.
-    pub fn zeroed_model(&self) -> Result<Model<D>> {
+    /// The model, before it has any memory. Among several ranks, it has only this one's embeddings.
+    pub fn unallocated_model(&self) -> Model<D> {
         let held = |it: usize| Some(self.owners()?.held(it, self.graph.node_counts[it]));
-        Ok(Model::zeroed_share(self.device, self.spec.clone(), held)?)
+        Model::unallocated(self.spec.clone(), held)
+    }
+
+    /// Whether the device keeps its matrices in the host's memory.
+    pub fn computes_on_host(&self) -> bool {
+        self.device.room().is_none()
+    }
+
+    /// Fails unless this rank has room for `bytes` more. `purpose` completes "... needs".
+    pub fn require_memory(&self, bytes: u64, purpose: &str) -> Result {
+        if bytes <= UNCHECKED_BYTES {
+            return Ok(());
+        }
+        let spare = self.inputs.spare_memory(self.context);
+        if bytes <= spare.bytes {
+            return Ok(());
+        }
+        let message = format!(
+            "{purpose} needs {}, and {} leaves {}; allow {} more",
+            Size(bytes),
+            spare.bound,
+            Size(spare.bytes),
+            Size(bytes - spare.bytes)
+        );
+        Err(Error::new(ErrorKind::OutOfMemory, message))
     }
 
     /// The size of each type's features in the whole graph.

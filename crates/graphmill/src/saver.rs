@@ -7,14 +7,22 @@ use graphmill_kernels::Device;
 use crate::Result;
 use crate::ranks::Ranks;
 use crate::run::{Progress, RunFolder};
+use crate::setup::Setup;
 use crate::trainer::Trainer;
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
+/// A checkpoint holds the lines of all epochs so far. So that the cost of a run does not grow with
+/// the square of its length, a long run waits until one in this many of those lines is new.
+const LINES_PER_NEW_LINE: usize = 50;
+/// It waits no longer than this, so slow epochs are each saved.
+const EPOCH_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Writes checkpoints, if there is a folder, and keeps the clocks that go with them.
 pub(crate) struct Saver<'a> {
     pub folder: Option<&'a RunFolder>,
     last_saved: Instant,
+    /// The epochs that were closed by then.
+    saved_epochs: usize,
     /// Up to here, the epoch's time has been added to its [`Progress`].
     counted_until: Instant,
     /// Spent on saving, since the caller last took them.
@@ -24,7 +32,7 @@ pub(crate) struct Saver<'a> {
 impl<'a> Saver<'a> {
     pub fn new(folder: Option<&'a RunFolder>) -> Self {
         let now = Instant::now();
-        Self { folder, last_saved: now, counted_until: now, seconds: 0.0 }
+        Self { folder, last_saved: now, saved_epochs: 0, counted_until: now, seconds: 0.0 }
     }
 
     /// Whether all ranks are to save after `done` steps: at `every` so many, or else by the clock.
@@ -34,6 +42,20 @@ impl<'a> Saver<'a> {
             Some(every) => done.is_multiple_of(every),
             None => ranks.all().any(self.last_saved.elapsed() >= CHECKPOINT_INTERVAL),
         }
+    }
+
+    /// Whether all ranks are to save after the epoch that `progress` has just closed.
+    pub fn is_due_after_epoch<D: Device>(&self, setup: &Setup<'_, D>, progress: &Progress) -> bool {
+        if self.folder.is_none() {
+            return false;
+        }
+        let position = &progress.position;
+        let epochs = position.history.len();
+        let has_grown = epochs - self.saved_epochs >= epochs / LINES_PER_NEW_LINE;
+        let every = setup.settings().checkpoint_every;
+        let is_asked_for = every.is_some_and(|every| position.step.is_multiple_of(every));
+        let is_overdue = self.last_saved.elapsed() >= EPOCH_CHECKPOINT_INTERVAL;
+        has_grown || is_asked_for || setup.problem.context.ranks().all().any(is_overdue)
     }
 
     pub fn count_time(&mut self, progress: &mut Progress) {
@@ -46,6 +68,7 @@ impl<'a> Saver<'a> {
         self.count_time(progress);
         folder.save(trainer, progress)?;
         self.last_saved = Instant::now();
+        self.saved_epochs = progress.position.history.len();
         let seconds = (self.last_saved - self.counted_until).as_secs_f64();
         self.seconds += seconds;
         progress.position.times.save += seconds;

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::problem::Problem;
 
 /// A whole table passes through rank 0 in pieces of this many values.
-const VALUES_PER_PIECE: usize = 4 << 20;
+const VALUES_PER_PIECE: usize = 1 << 20;
 
 /// The embedding rows that one batch has borrowed: per parameter, its number and node type.
 #[derive(Default)]
@@ -90,8 +90,14 @@ impl Loans {
     }
 }
 
-fn pieces(parameter: &Parameter) -> impl Iterator<Item = Range<u32>> {
-    let (count, step) = (parameter.shape[0], VALUES_PER_PIECE.div_ceil(parameter.width()));
+/// The rows of the whole parameter, whichever ranks hold them, cut into pieces.
+fn pieces(parameter: &Parameter) -> impl Iterator<Item = Range<u32>> + use<> {
+    row_pieces(parameter.size() / parameter.width(), parameter.width())
+}
+
+/// Cuts `count` rows of `width` values into pieces that take little memory.
+pub(crate) fn row_pieces(count: usize, width: usize) -> impl Iterator<Item = Range<u32>> {
+    let step = VALUES_PER_PIECE.div_ceil(width);
     (0..count).step_by(step).map(move |first| first as u32..count.min(first + step) as u32)
 }
 
@@ -128,23 +134,51 @@ impl<D: Device> Problem<'_, D> {
         parameter: &Parameter,
         read: impl Fn(Range<usize>) -> Result<Vec<f32>>,
     ) -> Result<Vec<f32>> {
-        let read = |rows| {
-            Ok::<_, crate::Error>(self.context.ranks().on_first(|| read(rows))?.unwrap_or_default())
-        };
-        let Some(owners) = self.owners() else { return read(0..parameter.rows()) };
-        let Some(node_type) = sharded_type(parameter) else {
-            return Ok(owners.ranks.broadcast(&read(0..parameter.rows())?));
-        };
-        let (owner, width) = (owners.of(node_type), parameter.width());
-        let mut own = Vec::with_capacity(parameter.rows() * width);
-        for nodes in pieces(parameter) {
-            let piece = read(nodes.start as usize..nodes.end as usize)?;
-            let mut shards = vec![Vec::new(); owners.ranks.size()];
-            for (node, row) in nodes.zip(piece.chunks_exact(width)) {
-                shards[owner(node)].extend_from_slice(row);
-            }
-            own.extend(owners.ranks.all_to_all::<f32>(&shards).swap_remove(0));
+        let mut own = Vec::with_capacity(parameter.rows() * parameter.width());
+        for rows in pieces(parameter) {
+            own.extend(self.distribute_piece(parameter, rows, &read)?);
         }
         Ok(own)
+    }
+
+    /// Sets parameter number `id` of `model` likewise, without ever holding it twice.
+    pub fn load_parameter(
+        &self,
+        model: &mut Model<D>,
+        id: usize,
+        read: impl Fn(Range<usize>) -> Result<Vec<f32>>,
+    ) -> Result {
+        let parameter = model.parameters()[id].clone();
+        if !self.computes_on_host() {
+            return Ok(model.set(self.device, id, &self.distribute(&parameter, read)?)?);
+        }
+        let mut filled_rows = 0;
+        for rows in pieces(&parameter) {
+            let values = self.distribute_piece(&parameter, rows, &read)?;
+            self.context.compute(|| model.set_rows(self.device, id, filled_rows, &values))?;
+            filled_rows += values.len() / parameter.width();
+        }
+        Ok(())
+    }
+
+    /// Those of some `rows` of a parameter that this rank holds.
+    fn distribute_piece(
+        &self,
+        parameter: &Parameter,
+        rows: Range<u32>,
+        read: impl Fn(Range<usize>) -> Result<Vec<f32>>,
+    ) -> Result<Vec<f32>> {
+        let read = || read(rows.start as usize..rows.end as usize);
+        let piece = self.context.ranks().on_first(read)?.unwrap_or_default();
+        let Some(owners) = self.owners() else { return Ok(piece) };
+        let Some(node_type) = sharded_type(parameter) else {
+            return Ok(owners.ranks.broadcast(&piece));
+        };
+        let owner = owners.of(node_type);
+        let mut shards = vec![Vec::new(); owners.ranks.size()];
+        for (node, row) in rows.zip(piece.chunks_exact(parameter.width())) {
+            shards[owner(node)].extend_from_slice(row);
+        }
+        Ok(owners.ranks.all_to_all::<f32>(&shards).swap_remove(0))
     }
 }

@@ -14,6 +14,7 @@ use crate::batches::{Loader, Request, sampler};
 use crate::budget::share_memory;
 use crate::fetch::fetch;
 use crate::metrics::Scorer;
+use crate::needs::Plan;
 use crate::schedule::Schedule;
 use crate::setup::Setup;
 use crate::unread::Unread;
@@ -86,28 +87,26 @@ impl<D: Device> Scout<'_, D> {
 }
 
 impl<'a, D: Device> Trainer<'a, D> {
-    pub fn new(setup: &'a Setup<'a, D>) -> Result<Self>
+    /// `scores` is the memory that the caller's metric will take. Nothing large is allocated before
+    /// all is known to fit.
+    pub fn new(setup: &'a Setup<'a, D>, scores: u64) -> Result<Self>
     where
         D: Backend,
     {
         let (problem, settings) = (&setup.problem, setup.settings());
-        let mut model = problem.zeroed_model()?;
-        problem.context.ranks().patiently(|| model.initialize(problem.device, settings.seed))?;
+        let ranks = problem.context.ranks();
+        let mut model = problem.unallocated_model();
         let relations = 0..problem.graph.relations.len();
         let edge_counts: Vec<_> = relations.map(|it| problem.dataset.edge_count(it)).collect();
         let orders = Orders::for_batches(&model, settings.batch_size, &edge_counts);
-        let mut trainer = Self {
-            setup,
-            adam: Adam::new(problem.device, &model, settings.lr, settings.weight_decay)?,
-            workspace: Workspace::new(problem.device, &model, &orders)?,
-            summands: Vec::new(),
-            resident: None,
-            model,
-            orders,
-        };
-        let (needed, ranks) = (share_memory(&trainer)?, problem.context.ranks());
-        trainer.resident = ranks.agree(D::place(setup, needed))?;
-        Ok(trainer)
+        let needed = share_memory(&Plan { setup, model: &model, orders: &orders, scores })?;
+
+        model.allocate(problem.device)?;
+        ranks.patiently(|| model.initialize(problem.device, settings.seed))?;
+        let adam = Adam::new(problem.device, &model, settings.lr, settings.weight_decay)?;
+        let workspace = Workspace::new(problem.device, &model, &orders)?;
+        let resident = ranks.agree(D::place(setup, needed))?;
+        Ok(Self { setup, model, adam, workspace, summands: Vec::new(), resident, orders })
     }
 
     /// The share that came from a GPU's caches since the last call: of rows, and of neighbourhoods.

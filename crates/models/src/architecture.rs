@@ -161,7 +161,7 @@ impl LayerBuilder<'_> {
             let conv = if schema.is_homogeneous() {
                 format!("convs.{number}")
             } else {
-                format!("convs.{number}.{}", schema.triplet(relation, "__"))
+                format!("convs.{number}.{}", schema.module_name(relation))
             };
             let source = schema.relations[relation].source;
             let weight = self.linear_weight(format!("{conv}.lin_l"), source);

@@ -56,6 +56,11 @@ impl Parameter {
         self.held.as_ref().map_or(self.size() / self.width(), |it| it.len())
     }
 
+    /// The memory of those rows.
+    pub fn bytes(&self) -> u64 {
+        (self.rows() * self.width() * size_of::<f32>()) as u64
+    }
+
     /// The values before training, a function of the seed and the name alone.
     fn initial_values(&self, seed: u64) -> Vec<f32> {
         let key = Key::new(Purpose::Initialize, seed).with_name(&self.name);
@@ -82,27 +87,31 @@ pub struct Model<D: Device> {
 impl<D: Device> Model<D> {
     /// A model whose parameters are all zero, to be initialised or loaded.
     pub fn zeroed(device: &D, spec: Spec) -> Result<Self> {
-        Self::zeroed_share(device, spec, |_| None)
+        let mut model = Self::unallocated(spec, |_| None);
+        model.allocate(device)?;
+        Ok(model)
     }
 
-    /// The same, where a node type's embedding has only the rows of the nodes that `held` gives.
+    /// A model that knows its shapes and has no values yet, so that its memory can be checked
+    /// before it is [allocated](Self::allocate).
+    ///
+    /// A node type's embedding has only the rows of the nodes that `held` gives, if it gives any.
     /// Batches must then bring their rows as features.
-    pub fn zeroed_share(
-        device: &D,
-        spec: Spec,
-        held: impl Fn(usize) -> Option<Vec<u32>>,
-    ) -> Result<Self> {
+    pub fn unallocated(spec: Spec, held: impl Fn(usize) -> Option<Vec<u32>>) -> Self {
         let (layers, mut parameters) = architecture::build(&spec);
         for parameter in &mut parameters {
             if let Role::Embedding(node_type) = parameter.role {
                 parameter.held = held(node_type).map(Into::into);
             }
         }
-        let values = parameters
-            .iter()
-            .map(|it| device.zeros(it.rows(), it.width()))
-            .collect::<Result<_>>()?;
-        Ok(Self { spec, layers, parameters, values })
+        Self { spec, layers, parameters, values: Vec::new() }
+    }
+
+    /// Gives every parameter its memory, filled with zeros.
+    pub fn allocate(&mut self, device: &D) -> Result {
+        let zeros = self.parameters.iter().map(|it| device.zeros(it.rows(), it.width()));
+        self.values = zeros.collect::<Result<_>>()?;
+        Ok(())
     }
 
     /// Draws the parameters that training starts from.
@@ -130,6 +139,13 @@ impl<D: Device> Model<D> {
     /// Replaces the value of parameter number `id`.
     pub fn set(&mut self, device: &D, id: usize, values: &[f32]) -> Result {
         device.upload(values, self.parameters[id].width(), &mut self.values[id])
+    }
+
+    /// Replaces some rows of parameter number `id`, from `first_row` on.
+    pub fn set_rows(&mut self, device: &D, id: usize, first_row: usize, values: &[f32]) -> Result {
+        let mut rows = D::Buffer::default();
+        device.upload(values, self.parameters[id].width(), &mut rows)?;
+        device.copy_rows(&rows, &mut self.values[id], first_row)
     }
 
     /// The number of layers.

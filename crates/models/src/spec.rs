@@ -75,6 +75,17 @@ impl Schema {
         [self.node_types[*source].name.as_str(), name, &self.node_types[*destination].name]
             .join(separator)
     }
+
+    /// The name that `to_hetero` gives a relation's layer: its triplet, joined by `__`.
+    ///
+    /// Two relations can come to one such name, as `a:r__x:b` and `a:r:x__b` do. Those are joined
+    /// by colons, which no name may hold.
+    pub(crate) fn module_name(&self, relation: usize) -> String {
+        let name = self.triplet(relation, "__");
+        let mut others = (0..self.relations.len()).filter(|&other| other != relation);
+        let is_ambiguous = others.any(|other| self.triplet(other, "__") == name);
+        if is_ambiguous { self.triplet(relation, ":") } else { name }
+    }
 }
 
 /// A model's shape.

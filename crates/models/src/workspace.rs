@@ -71,10 +71,10 @@ impl<D: Device> Workspace<D> {
         })
     }
 
-    /// About what its buffers hold in a training step on `blocks`.
-    pub fn bytes_for(&self, model: &Model<D>, blocks: &[graphmill_sample::Block]) -> u64 {
+    /// About what the buffers of one would hold in a training step on `blocks`.
+    pub fn bytes_for(model: &Model<D>, orders: &Orders, blocks: &[graphmill_sample::Block]) -> u64 {
         let mut values = 0;
-        for ((layer, pass), block) in model.layers.iter().zip(&self.passes).zip(blocks) {
+        for ((layer, orders), block) in model.layers.iter().zip(&orders.0).zip(blocks) {
             // The result; the sum before a normalisation; and a gradient that cannot take its place.
             let copies = |output: &Output| match output.norm {
                 Some(_) => 3,
@@ -85,7 +85,7 @@ impl<D: Device> Workspace<D> {
                 .iter()
                 .map(|it| copies(it) * block.destinations[it.node_type] * layer.width)
                 .sum::<usize>();
-            for (path, &order) in layer.paths.iter().zip(&pass.orders) {
+            for (path, &order) in layer.paths.iter().zip(orders) {
                 let (sources, inputs) =
                     (block.nodes[path.source].len(), layer.input_widths[path.source]);
                 values += match order {

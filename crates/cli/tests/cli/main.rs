@@ -14,6 +14,7 @@ mod layouts;
 mod log_file;
 mod logging;
 mod mangled;
+mod memory;
 mod one_result;
 mod pairwise;
 mod partition;

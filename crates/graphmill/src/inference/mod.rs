@@ -155,6 +155,8 @@ impl<'a, D: Device> Inference<'a, D> {
     ) -> Result {
         let Problem { context, device, ref inputs, .. } = *self.problem;
         inputs.release_buffers();
+        // These come first, so that the choices below see the memory that they leave.
+        let shards = self.shards(model)?;
         let (layers, labels) = (self.fanouts.len(), self.communities(model));
         let keeps_answer = labels.is_some() || self.problem.owners().is_some();
         let bytes = self.peak_bytes(model, keeps_answer);
@@ -175,7 +177,7 @@ impl<'a, D: Device> Inference<'a, D> {
         }
         let held = self.reserved + WORKING_BYTES + if folder.is_some() { 0 } else { bytes };
         let sweep_memory = inputs.spare_memory(context).bytes.saturating_sub(held);
-        let (shards, mut previous) = (self.shards(model)?, Vec::new());
+        let mut previous = Vec::new();
         let held: Vec<_> =
             shards.iter().map(|it| Some(RowOrder::new(&it.as_ref()?.1, None))).collect();
         let order = |layer: usize| -> Vec<_> {
@@ -236,10 +238,10 @@ impl<'a, D: Device> Inference<'a, D> {
         let mut shards: Vec<_> = counts.iter().map(|_| None).collect();
         for (parameter, values) in model.parameters().iter().zip(model.values()) {
             if let Some((node_type, held)) = sharded_type(parameter).zip(parameter.held.as_ref()) {
-                let rows =
-                    Table::from_values(&self.problem.device.download(values)?, parameter.width());
-                shards[node_type] =
-                    Some((LayerRows::Memory(rows), NodeSet::new(counts[node_type], held)));
+                let Problem { context, device, .. } = *self.problem;
+                let mut rows = RowsWriter::new(held.len(), parameter.width(), None)?;
+                context.compute(|| rows.download(device, values, held.len()))?;
+                shards[node_type] = Some((rows.finish()?, NodeSet::new(counts[node_type], held)));
             }
         }
         Ok(shards)

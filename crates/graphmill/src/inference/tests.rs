@@ -26,7 +26,7 @@ fn compare(papers: &Papers, options: Options) {
         ..options
     };
     let setup = Setup::new(&context, &cpu, &data, &options, |_| Ok(())).unwrap();
-    let (mut trainer, mut sampled) = (Trainer::new(&setup).unwrap(), HashMap::new());
+    let (mut trainer, mut sampled) = (Trainer::new(&setup, 0).unwrap(), HashMap::new());
     let steps = trainer.take_steps(0..setup.steps_per_epoch(), |_, step| {
         sampled.extend(step.seeds.iter().copied().zip(step.logits.chunks(3).map(<[f32]>::to_vec)));
         Ok(crate::trainer::Then::GoOn)

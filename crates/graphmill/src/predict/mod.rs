@@ -184,6 +184,9 @@ impl<'a, D: Device> Predictor<'a, D> {
             Some(ids) => id_list::find(ids, layout.nodes, |_, problem| Error::usage(problem))?,
             None => (0..layout.nodes.count).collect(),
         };
+        let size = npy_file::size_in_bytes(layout, wanted.len());
+        self.problem.require_memory(size, "the result")?;
+        bytes.reserve_exact(size as usize);
         let writer = npy_file::Writer::new(&mut bytes, "memory".as_ref(), layout, wanted.len())?;
         self.write(&wanted, Some(Box::new(writer)))?;
         Ok(bytes)

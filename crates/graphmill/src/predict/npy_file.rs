@@ -17,15 +17,27 @@ pub(super) struct Writer<'a, W> {
     dtype: Dtype,
 }
 
+/// The type and the shape of the array that has that many `rows`.
+fn dtype_and_shape(layout: &Layout<'_>, rows: usize) -> (Dtype, Vec<u64>) {
+    let matrix = vec![rows as u64, layout.width as u64];
+    match layout.prediction {
+        Prediction::Labels if layout.is_multilabel() => (Dtype::I8, matrix),
+        Prediction::Labels => (Dtype::I64, vec![rows as u64]),
+        _ => (Dtype::F32, matrix),
+    }
+}
+
+/// The size of the whole file.
+pub(super) fn size_in_bytes(layout: &Layout<'_>, rows: usize) -> u64 {
+    let (dtype, shape) = dtype_and_shape(layout, rows);
+    let header = Header::encode(dtype, &shape).len() as u64;
+    header + shape.iter().product::<u64>() * dtype.size() as u64
+}
+
 impl<'a, W: Write> Writer<'a, W> {
     pub fn new(mut file: W, path: &'a Path, layout: &'a Layout<'a>, rows: usize) -> Result<Self> {
-        let shape = [rows as u64, layout.width as u64];
-        let (dtype, shape) = match layout.prediction {
-            Prediction::Labels if layout.is_multilabel() => (Dtype::I8, &shape[..]),
-            Prediction::Labels => (Dtype::I64, &shape[..1]),
-            _ => (Dtype::F32, &shape[..]),
-        };
-        file.write_all(&Header::encode(dtype, shape)).cannot("write", path)?;
+        let (dtype, shape) = dtype_and_shape(layout, rows);
+        file.write_all(&Header::encode(dtype, &shape)).cannot("write", path)?;
         Ok(Self { file, path, layout, dtype })
     }
 }

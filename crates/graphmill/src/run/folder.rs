@@ -1,12 +1,13 @@
 //! Claiming a folder for a run, and writing to it.
 
 use std::cell::Cell;
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use graphmill_dataset::{IoContext, durable};
 use graphmill_kernels::Device;
 
+use super::file_lock::FileLock;
 use super::{CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, METRICS_FILE, MODEL_FILE, RECORD_FILE};
 use super::{LOG_SUFFIX, Progress, REPORT_FILE, Record, embeddings};
 use crate::ranks::Ranks;
@@ -80,7 +81,7 @@ fn earlier_run(path: &Path) -> Result<Option<Record>> {
 /// A folder that only this process may write. The system releases it however the process ends.
 struct Lock {
     folder: PathBuf,
-    _file: File,
+    _file: FileLock,
     made_folder: bool,
 }
 
@@ -88,12 +89,10 @@ impl Lock {
     fn take(folder: &Path) -> Result<Self> {
         let (made_folder, path) = (!folder.exists(), folder.join(LOCK_FILE));
         fs::create_dir_all(folder).cannot("create", folder)?;
-        let file = File::options().create(true).append(true).open(&path).cannot("create", &path)?;
-        // Some cluster file systems have no locks, which is no reason to refuse to train.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        let Some(file) = FileLock::take(&path).cannot("create", &path)? else {
             let message = format!("{}: another process is writing this run", folder.display());
             return Err(Error::new(ErrorKind::Io, message));
-        }
+        };
         Ok(Self { folder: folder.into(), _file: file, made_folder })
     }
 }

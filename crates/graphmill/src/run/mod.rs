@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod embeddings;
+mod file_lock;
 mod folder;
 mod record;
 mod stored;

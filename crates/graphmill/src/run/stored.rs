@@ -6,9 +6,10 @@ use graphmill_kernels::Device;
 use graphmill_models::{Model, Parameter, Role};
 
 use super::checkpoint::{MODEL_FORMAT, ModelOrigin};
+use super::embeddings::{Refitted, Trained};
 use super::folder::seed_folders;
 use super::tensors::{OnFirst, TensorFile};
-use super::{MODEL_FILE, RECORD_FILE, Record, embeddings};
+use super::{MODEL_FILE, RECORD_FILE, Record};
 use crate::data::Data;
 use crate::problem::Problem;
 use crate::{Context, Error, ErrorKind, Result};
@@ -82,41 +83,61 @@ impl StoredRun {
         let file = OnFirst::open(ranks, &self.folder.join(MODEL_FILE))?;
         // This checks the version and the checksum. Weights that PyTorch has saved have neither.
         ranks.on_first(|| ranks.patiently(|| file.get().about::<ModelOrigin>(MODEL_FORMAT)))?;
-        let mut model = problem.zeroed_model()?;
+        let mut model = problem.unallocated_model();
+        ranks.agree(require_memory_to_infer(problem, &model))?;
+        model.allocate(problem.device)?;
         for (id, parameter) in model.parameters().to_vec().into_iter().enumerate() {
             let refit = || ranks.patiently(|| self.refitted(file.get(), &parameter, problem));
-            let (refitted, width) = (ranks.on_first(refit)?.flatten(), parameter.width());
-            let values = problem.distribute(&parameter, |rows| match &refitted {
-                Some(all) => Ok(all[rows.start * width..rows.end * width].to_vec()),
+            let refitted = ranks.on_first(refit)?.flatten();
+            problem.load_parameter(&mut model, id, |rows| match &refitted {
+                Some(embedding) => embedding.read(rows),
                 None => file.get().weights(&parameter.name, &parameter.shape, rows),
             })?;
-            model.set(problem.device, id, &values)?;
         }
         Ok(model)
     }
 
     /// On another graph than that of training, an embedding's rows for its nodes.
-    fn refitted<D: Device>(
+    fn refitted<'a, D: Device>(
         &self,
-        file: &TensorFile,
-        parameter: &Parameter,
+        file: &'a TensorFile,
+        parameter: &'a Parameter,
         problem: &Problem<'_, D>,
-    ) -> Result<Option<Vec<f32>>> {
+    ) -> Result<Option<Refitted<'a>>> {
         let is_training_data = problem.dataset.fingerprint() == self.record.fingerprint;
         let (Role::Embedding(node_type), false) = (parameter.role, is_training_data) else {
             return Ok(None);
         };
-        let (nodes, width) = (&problem.dataset.node_types()[node_type], parameter.width());
-        let trained = self.record.node_types.iter().find(|it| it.name == nodes.name);
-        let count = trained.map_or(0, |it| it.count as usize);
-        let trained = file.weights(&parameter.name, &[count, width], 0..count)?;
-        let (rows, unseen) = embeddings::match_rows(&self.folder, &trained, width, nodes)?;
-        if unseen > 0 {
+        let nodes = &problem.dataset.node_types()[node_type];
+        let record = self.record.node_types.iter().find(|it| it.name == nodes.name);
+        let count = record.map_or(0, |it| it.count as usize);
+        let trained = Trained { file, name: &parameter.name, count, width: parameter.width() };
+        let refitted = Refitted::new(&self.folder, trained, nodes, problem)?;
+        if let unseen @ 1.. = refitted.unseen() {
             problem.context.warn(format!(
                 "{unseen} of the {} '{}' ids were not seen in training, and get the mean embedding",
                 nodes.count, nodes.name
             ));
         }
-        Ok(Some(rows))
+        Ok(Some(refitted))
     }
+}
+
+/// Fails unless the host has room for `model`, and for the copies that inference makes of it.
+fn require_memory_to_infer<D: Device>(problem: &Problem<'_, D>, model: &Model<D>) -> Result {
+    let parameters = || model.parameters().iter();
+    let held: u64 = if problem.computes_on_host() {
+        let dense = parameters().filter(|it| it.role == Role::Dense);
+        // A layer packs the weights of a node's own row and of its neighbours for its products.
+        let packed = 2 * dense.map(Parameter::bytes).max().unwrap_or(0);
+        parameters().map(Parameter::bytes).sum::<u64>() + packed
+    } else {
+        // They pass through the host one at a time.
+        parameters().map(Parameter::bytes).max().unwrap_or(0)
+    };
+    // Other ranks read this one's embeddings from a copy.
+    let shared: u64 = parameters().filter(|it| it.held.is_some()).map(Parameter::bytes).sum();
+    let learns_inputs = parameters().any(|it| matches!(it.role, Role::Embedding(_)));
+    let purpose = if learns_inputs { "the model, with its embeddings," } else { "the model" };
+    problem.require_memory(held + shared, purpose)
 }

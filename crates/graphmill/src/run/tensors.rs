@@ -190,6 +190,11 @@ impl TensorFile {
         self.header.info(name).is_some()
     }
 
+    /// The size of all its tensors.
+    pub fn bytes(&self) -> u64 {
+        self.data.end - self.data.start
+    }
+
     /// The values of a tensor, which must have `shape` if one is given.
     pub fn get<T: Value>(&self, name: &str, shape: Option<&[usize]>) -> Result<Vec<T>> {
         self.get_some(name, shape, 0..usize::MAX)

@@ -18,20 +18,30 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// It has no margin to grow into, which a limit on the process's memory would count.
     pub(super) fn zeros(rows: usize, width: usize) -> Result<Self> {
         let mut buffer = Self::default();
-        buffer.reshape(rows, width)?;
+        buffer.reshape_with_margin(rows, width, |_| 0)?;
         Ok(buffer)
     }
 
     /// Sets the shape and lends the values, which are left over from earlier use.
     pub(super) fn reshape(&mut self, rows: usize, width: usize) -> Result<&mut [f32]> {
+        // Batches vary in size. Pages of the margin cost nothing until they are touched.
+        self.reshape_with_margin(rows, width, |bytes| bytes / 8)
+    }
+
+    fn reshape_with_margin(
+        &mut self,
+        rows: usize,
+        width: usize,
+        margin: impl FnOnce(usize) -> usize,
+    ) -> Result<&mut [f32]> {
         let out_of_memory = || Error::OutOfMemory { rows, width };
         let bytes = rows.checked_mul(width * size_of::<f32>()).ok_or_else(out_of_memory)?;
         if bytes > self.capacity() {
             *self = Self::default();
-            // Batches vary in size. Pages of the margin cost nothing until they are touched.
-            let mut capacity = bytes.saturating_add(bytes / 8);
+            let mut capacity = bytes.saturating_add(margin(bytes));
             if capacity >= 4 * HUGE_PAGE {
                 capacity =
                     capacity.checked_next_multiple_of(HUGE_PAGE).ok_or_else(out_of_memory)?;

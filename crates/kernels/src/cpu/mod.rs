@@ -149,7 +149,11 @@ impl Device for Cpu {
     }
 
     fn download(&self, buffer: &Buffer) -> Result<Vec<f32>> {
-        Ok(buffer.values().to_vec())
+        let mut values = Vec::new();
+        let out_of_memory = |_| Error::OutOfMemory { rows: buffer.rows(), width: buffer.width() };
+        values.try_reserve_exact(buffer.values().len()).map_err(out_of_memory)?;
+        values.extend_from_slice(buffer.values());
+        Ok(values)
     }
 
     fn download_into(&self, buffer: &Buffer, out: &mut [f32]) -> Result {
