@@ -55,6 +55,14 @@ def edge_pairs(value: Any, name: str) -> Array:
     return integers(array, name, narrow=True) if array.size else np.empty((2, 0), np.int64)
 
 
+def is_mask_of_numbers(array: Array, count: int) -> bool:
+    """Whether `array` has a 0 or a 1 for each of `count` nodes, held as a number."""
+    # Of one or two nodes, 0 and 1 are all the ids that there are.
+    if count <= 2 or array.shape != (count,) or array.dtype.kind not in "iuf":
+        return False
+    return bool(((array == 0) | (array == 1)).all())
+
+
 def node_list(value: Any, count: int, name: str) -> tuple[NDArray[np.int64], bool]:
     """The nodes that `value` selects out of `count`, and whether it was a mask."""
     array = as_array(value)
@@ -62,6 +70,11 @@ def node_list(value: Any, count: int, name: str) -> tuple[NDArray[np.int64], boo
     if array.ndim != 1:
         raise ValueError(
             f"{name} must be a list of nodes or a mask, not of shape {list(array.shape)}"
+        )
+    if is_mask_of_numbers(array, count):
+        raise ValueError(
+            f"{name} looks like a mask of 0 and 1 held as {array.dtype}, and numbers are read as "
+            "node ids; make it boolean, with .bool() or .astype(bool)"
         )
     if array.dtype != np.bool_:
         return integers(array, name), False

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import graphmill._import_pyg  # noqa: F401
 import torch
 from graphmill import _native
 from graphmill._arrays import Relation, table_array
+from graphmill._dataset import Dataset
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from torch_geometric.utils import scatter
 
 Rows = dict[str, Tensor]
+
+# Any large odd number mixes the bits of an edge well enough.
+MIXER = 0x2545F4914F6CDD1D
+
+
+def _digest(edge_index: Tensor) -> int:
+    """A number that tells these edges from others, whatever their order. Sums wrap around."""
+    keys = (edge_index[0].long() << 32) + edge_index[1].long() + 1
+    for _ in range(2):
+        keys = (keys ^ (keys >> 29)) * MIXER
+    return int(keys.sum())
 
 
 def _linear(weight: Tensor, has_bias: bool) -> nn.Linear:
@@ -24,9 +36,10 @@ class TrainedModel(nn.Module):
     """See `Run.to_pyg`."""
 
     def __init__(
-        self, record: Mapping[str, Any], exported: _native.Exported, node_types: Sequence[str]
+        self, record: Mapping[str, Any], exported: _native.Exported, dataset: Dataset
     ) -> None:
         super().__init__()
+        node_types = dataset.node_types
         settings = record["settings"]
         self._architecture, self._dropout = settings["model"], settings["dropout"]
         self._target = record["task"]["node_type"]
@@ -53,6 +66,13 @@ class TrainedModel(nn.Module):
             for name in weights:
                 self._add_layer_of(name, weights)
         self.load_state_dict(weights)
+
+        self._held_types = {name for name in node_types if self._held_rows(name) is not None}
+        self._edge_digests = {
+            relation: _digest(torch.from_numpy(dataset.edge_index(relation)))
+            for relation in self._relations
+            if self._held_types & {relation[0], relation[2]}
+        }
 
     def _add_layer_of(self, name: str, weights: Rows) -> None:
         """Add the layer whose main weight is `name`, at the place that the name gives."""
@@ -91,11 +111,31 @@ class TrainedModel(nn.Module):
             layer = layer and layer._modules.get(part)
         return layer
 
+    def _held_rows(self, name: str) -> Tensor | None:
+        """The input of every node of a type without features: its embedding or its means."""
+        embedding = self._layer(f"embeddings.{name}")
+        return (
+            embedding.weight if embedding else getattr(self, f"means_{self._numbers[name]}", None)
+        )
+
+    def _check_numbering(self, edges: Mapping[Relation, Tensor], n_id: Mapping[str, Any]) -> None:
+        """Without `n_id`, held rows are taken by position, which only suits the whole graph."""
+        unnumbered = {name for name in self._held_types if n_id.get(name) is None}
+        for relation, digest in self._edge_digests.items():
+            ends = unnumbered & {relation[0], relation[2]}
+            if ends and relation in edges and _digest(edges[relation]) != digest:
+                argument = "n_id_dict" if self._is_typed else "n_id"
+                raise ValueError(
+                    f"{min(ends)!r} has no features, and these are not the edges of the whole "
+                    f"graph, so the model cannot tell which nodes it was given; pass "
+                    f"batch.{argument} as the third argument, or torch.arange(nodes) as the n_id "
+                    "of a type whose nodes keep their numbers"
+                )
+
     def _input(self, name: str, x: Tensor | None, n_id: Tensor | None) -> Tensor | None:
         number = self._numbers[name]
         if self._inputs[name] != "features":
-            embedding = self._layer(f"embeddings.{name}")
-            table = embedding.weight if embedding else getattr(self, f"means_{number}", None)
+            table = self._held_rows(name)
             return table if table is None or n_id is None else table[n_id]
         if x is None:
             raise ValueError(f"x must have the features of {name!r}")
@@ -128,7 +168,9 @@ class TrainedModel(nn.Module):
                 mean = scatter(x[source][pairs[0]], pairs[1], 0, len(x[target]), "mean")
                 term = self._layer(f"layers.{number}.weight.{':'.join(relation)}")(mean)
             elif self._is_typed:
-                conv = self._layer(f"convs.{number}.{'__'.join(relation)}")
+                # Relations that would share PyG's name have their parts joined by colons.
+                names = (f"convs.{number}.{joint.join(relation)}" for joint in (":", "__"))
+                conv = next(filter(None, map(self._layer, names)))
                 term = conv(
                     (x.get(source, x[target].new_zeros(0, conv.in_channels[0])), x[target]), pairs
                 )
@@ -144,6 +186,7 @@ class TrainedModel(nn.Module):
                 {self._target: n_id},
                 {self._relations[0]: edge_index},
             )
+        self._check_numbering(edge_index, n_id or {})
         given = (
             (name, self._input(name, (x or {}).get(name), (n_id or {}).get(name)))
             for name in self._inputs

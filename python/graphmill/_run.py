@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from graphmill import _cuda, _native
-from graphmill._arrays import Array, as_array, is_tensor, whole_number
+from graphmill._arrays import Array, as_array, is_mask_of_numbers, is_tensor, whole_number
 from graphmill._dataset import Dataset, PathLike, as_dataset, is_in_parts
 from graphmill._epochs import storage_settings
 from graphmill._progress import Progress
@@ -199,13 +199,23 @@ class Run:
         outcome = json.loads(self._call(_native.evaluate, data)[0])
         return {key: outcome[key] for key in ("metric", "valid", "test")}
 
+    def _is_mask(self, ids: Any, texts: list[str]) -> bool:
+        """Whether `ids`, which read as `texts`, have a truth value or a 0 or 1 for each node."""
+        if set(texts) <= {"True", "False"}:
+            return bool(as_array(ids).dtype == np.bool_)
+        if not set(texts) <= {"0", "1"}:
+            return False
+        record = self._record()
+        counts = {entry["name"]: entry["count"] for entry in record["node_types"]}
+        return is_mask_of_numbers(as_array(ids), counts[record["task"]["node_type"]])
+
     def _output(self, what: str, ids: Iterable[Any] | None, data: Any) -> Array:
         if isinstance(ids, str):
             raise TypeError(f"ids must be a list of ids, not the text {ids!r}")
         texts = (
             None if ids is None else [str(it) for it in (as_array(ids) if is_tensor(ids) else ids)]
         )
-        if texts and set(texts) <= {"True", "False"} and as_array(ids).dtype == np.bool_:
+        if texts and self._is_mask(ids, texts):
             raise TypeError("ids must be a list of ids, not a mask; index the result with the mask")
         raw, _ = self._call(_native.predict, data, texts, what)
         header = io.BytesIO(raw[:NPY_HEADER_BYTES].tobytes())
@@ -234,12 +244,10 @@ class Run:
 
         `model(x, edge_index)` gives the logits; on a typed graph it takes dicts, and gives those of
         the labelled type. It standardises as training did, and holds the inputs that graphmill made
-        for node types without features: leave those out of `x` (or pass None), and on a sampled
-        batch pass `n_id` too.
+        for node types without features: leave those out of `x` (or pass None). Unless the edges
+        are those of the whole graph, as on a sampled batch, pass `n_id` (or `n_id_dict`) too.
         """
         from graphmill._pyg_model import TrainedModel
 
         exported, _held = self._call(_native.export, data)
-        return TrainedModel(
-            self._record(), exported, Dataset(exported["dataset"]).node_types
-        ).eval()
+        return TrainedModel(self._record(), exported, Dataset(exported["dataset"])).eval()

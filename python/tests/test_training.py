@@ -102,6 +102,61 @@ def test_to_pyg_gives_the_same_probabilities(graph, options):
         torch.testing.assert_close(model(*sampled)[:2].softmax(1), expected[[5, 8]])
 
 
+@pytest.mark.parametrize("featureless", ["mean", "embedding"])
+def test_to_pyg_refuses_a_sampled_batch_without_the_ids_of_a_featureless_type(featureless):
+    data = random_graph(0, typed=True)
+    data["paper"].train_mask = data["paper"].flag
+    data["author"].num_nodes = len(data["author"].pop("x"))
+    model = train(data, featureless=featureless).to_pyg()
+    # The second batch has every paper in its own place, so only the edges give it away.
+    for seeds in ([5, 8], range(40)):
+        [batch] = NeighborLoader(data, [-1] * 2, ("paper", seeds), batch_size=40)
+        for n_id in (None, {"paper": batch["paper"].n_id}):
+            with pytest.raises(ValueError, match=r"'author' has no features.*n_id_dict"):
+                model(batch.x_dict, batch.edge_index_dict, n_id)
+
+
+def test_to_pyg_refuses_a_sampled_batch_of_a_graph_without_any_features():
+    data = random_graph(0, typed=False)
+    data.train_mask, data.num_nodes = data.flag, len(data.pop("x"))
+    [batch] = NeighborLoader(data, [-1] * 2, [5, 8], batch_size=2)
+    with pytest.raises(ValueError, match=r"batch\.n_id "):
+        train(data).to_pyg()(None, batch.edge_index)
+
+
+def test_to_pyg_keeps_apart_relations_whose_names_join_alike():
+    torch.manual_seed(0)
+    x = {name: torch.randn(9, 3) for name in ("a", "b", "x__b")}
+    relations = [("a", "r__x", "b"), ("a", "r", "x__b"), ("x__b", "to", "b")]
+    edges = {relation: torch.randint(9, (2, 20)) for relation in relations}
+    labels = {"b": torch.arange(9) % 2}
+    run = train(graphmill.Dataset.from_arrays(edges, x=x, y=labels, train=range(6)))
+    expected = torch.from_numpy(run.predict(probabilities=True))
+    torch.testing.assert_close(run.to_pyg()(x, edges).softmax(1), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint8])
+def test_a_mask_held_as_integers_is_never_read_as_node_ids(dtype):
+    data = random_graph(0, typed=False)
+    mask = data.flag.to(dtype)
+    dataset = graphmill.Dataset.from_pyg(data, train=data.flag)
+    data.train_mask = mask
+    for name, attempt in {
+        "train": lambda: graphmill.Dataset.from_pyg(data),
+        "valid": lambda: graphmill.Dataset.from_arrays(
+            data.edge_index, y=data.y, train=[3], valid=mask.numpy()
+        ),
+        "input_nodes": lambda: NeighborLoader(data, [2], mask),
+        "nodes": lambda: graphmill.Loader(dataset, [2], mask.tolist()),
+    }.items():
+        with pytest.raises(ValueError, match=f"^{name} looks like a mask of 0 and 1"):
+            attempt()
+    with pytest.raises(TypeError, match="not a mask"):
+        train(dataset).predict(mask)
+    [batch] = NeighborLoader(data, [2], [1, 0, 1], batch_size=3)
+    assert batch.n_id[:3].tolist() == [1, 0, 1]
+
+
 def test_the_weights_fit_pygs_own_model():
     data = random_graph(0, False)
     data.train_mask = data.flag
