@@ -9,7 +9,8 @@ use graphmill_dataset::npy::{Dtype, Header};
 
 use crate::builder::Builder;
 use crate::files::{ArrayFile, Bytes, Numbers};
-use crate::labels::{LabelRows, SplitNodes, TaskParts, store_task};
+use crate::labels::{LabelRows, TaskParts, store_task};
+use crate::splits::read_listed;
 use crate::{ImportOptions, Imported, Job, Result, invalid};
 
 /// A vector or a row-major matrix.
@@ -111,7 +112,7 @@ impl Arrays {
             let node_type = builder.node_type(&node_type, labels.name.as_ref())?;
             let rows = LabelRows::read_per_node(table(labels)?, node_type, &builder)?;
             let [train, valid, test] =
-                splits.map(|it| SplitNodes::read(table(it)?, node_type, &builder));
+                splits.map(|it| read_listed(table(it)?, node_type, &builder));
             let declared =
                 class_names.as_ref().map(|names| (names.len() as u64, Path::new("class_names")));
             let task = TaskParts::new(node_type, rows, Some([train?, valid?, test?]));

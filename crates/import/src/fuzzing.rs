@@ -38,6 +38,44 @@ pub fn torch(bytes: &[u8]) -> bool {
     })
 }
 
+/// Erases the checksums in a zip file's directory, so that a changed member reaches its reader.
+fn without_checksums(bytes: &[u8]) -> Vec<u8> {
+    const CRC_IN_ENTRY: usize = 16;
+    let mut erased = bytes.to_vec();
+    for entry in memchr::memmem::find_iter(bytes, b"PK\x01\x02") {
+        erased.iter_mut().skip(entry + CRC_IN_ENTRY).take(4).for_each(|byte| *byte = 0);
+    }
+    erased
+}
+
+fn import_source(path: &std::path::Path) -> Result<crate::Imported> {
+    let out = path.with_file_name("data");
+    Source::detect(path)?.import(&ImportOptions::default(), Job::new(&out, Monitor::silent()))
+}
+
+/// A file that is given as a source: a graph in an `.npz` or torch file, or a format to refuse.
+pub fn graph_file(bytes: &[u8]) -> bool {
+    with_file("graph", &without_checksums(bytes), import_source)
+}
+
+/// What stands between the files in the bytes that [`planetoid`] takes.
+pub const PLANETOID_SEPARATOR: &[u8] = b"<next file>";
+/// The order of those files.
+pub const PLANETOID_PARTS: [&str; 7] = ["allx", "ally", "graph", "test.index", "tx", "ty", "y"];
+
+/// Planetoid's files, each followed by [`PLANETOID_SEPARATOR`].
+pub fn planetoid(bytes: &[u8]) -> bool {
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    let ends = memchr::memmem::find_iter(bytes, PLANETOID_SEPARATOR);
+    let mut start = 0;
+    for (part, end) in PLANETOID_PARTS.iter().zip(ends) {
+        let path = folder.path().join(format!("ind.fuzz.{part}"));
+        fs::write(path, &bytes[start..end]).expect("room for a small file");
+        start = end + PLANETOID_SEPARATOR.len();
+    }
+    import_source(&folder.path().join("ind.fuzz.graph")).is_ok()
+}
+
 /// The manifest of the data set in `folder`, which it replaces.
 pub fn manifest(folder: &std::path::Path, bytes: &[u8]) -> bool {
     fs::write(folder.join(MANIFEST_FILE), bytes).expect("room for a small file");

@@ -27,7 +27,7 @@ enum Kind {
     Demo,
     Download(&'static Download),
     Archive(Archive, PathBuf),
-    Folder(Layout, PathBuf),
+    Layout(Layout, PathBuf),
     Tables(Schema),
 }
 
@@ -54,8 +54,8 @@ impl Source {
 
     fn detect_on_disk(path: &Path) -> Result<Kind> {
         if path.is_dir() {
-            let (layout, folder) = Layout::find(path)?;
-            Ok(Kind::Folder(layout, folder))
+            let (layout, place) = Layout::find(path)?;
+            Ok(Kind::Layout(layout, place))
         } else if !path.exists() {
             let names = Download::names().collect::<Vec<_>>().join(", ");
             let cause = format!("no such file or folder, and none of the names {DEMO}, {names}");
@@ -64,9 +64,12 @@ impl Source {
             Ok(Kind::Archive(archive, path.into()))
         } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
             Schema::read(path).map(Kind::Tables)
+        } else if let Some(layout) = Layout::of_file(path)? {
+            Ok(Kind::Layout(layout, path.into()))
         } else {
-            let problem = "not an archive (.zip, .tar, .tar.gz) or a schema (.toml); a table is \
-                           read with `graphmill import --nodes FILE --edges FILE`";
+            let problem = "not a graph in one file (.npz, .pt), an archive (.zip, .tar, .tar.gz) \
+                           or a schema (.toml); a table is read with \
+                           `graphmill import --nodes FILE --edges FILE`";
             Err(invalid(path, problem))
         }
     }
@@ -92,7 +95,7 @@ impl Source {
         match &self.kind {
             Kind::Demo | Kind::Download(_) => Vec::new(),
             Kind::Archive(_, path) => vec![path.clone()],
-            Kind::Folder(layout, folder) => layout.parts(folder),
+            Kind::Layout(layout, place) => layout.parts(place),
             Kind::Tables(schema) => schema.files().chain([self.origin.clone()]).collect(),
         }
     }
@@ -102,7 +105,7 @@ impl Source {
         match &self.kind {
             Kind::Demo | Kind::Download(_) => Some(true),
             Kind::Archive(..) => None,
-            Kind::Folder(layout, _) => Some(layout.is_undirected_by_default()),
+            Kind::Layout(layout, _) => Some(layout.is_undirected_by_default()),
             Kind::Tables(schema) => Some(schema.directed != Some(true)),
         }
     }
@@ -110,7 +113,11 @@ impl Source {
     /// The name that the data set will have.
     pub fn name(&self) -> String {
         let name = self.origin.file_name().unwrap_or("data".as_ref()).to_string_lossy();
-        let is_file = matches!(self.kind, Kind::Archive(..) | Kind::Tables(_));
+        let is_file = match self.kind {
+            Kind::Archive(..) | Kind::Tables(_) => true,
+            Kind::Layout(Layout::Npz | Layout::Torch, _) => self.origin.is_file(),
+            _ => false,
+        };
         let stem = name.split('.').next().filter(|stem| is_file && !stem.is_empty());
         stem.unwrap_or(&name).into()
     }
@@ -145,7 +152,7 @@ impl Source {
         let scratch = builder.writer.scratch_folder().to_owned();
         match &self.kind {
             Kind::Demo => layouts::demo::generate(builder)?,
-            Kind::Folder(layout, folder) => layout.read(folder, builder)?,
+            Kind::Layout(layout, place) => layout.read(place, builder)?,
             Kind::Tables(schema) => tables::read(schema, builder)?,
             Kind::Download(download) => {
                 options.refuse(&layouts::TABLE_FLAGS, download.name)?;

@@ -1,12 +1,34 @@
-//! Making a split for nodes that come without one.
+//! Splits: reading those that a source lists, and making one for nodes that come without.
 
 use graphmill_dataset::Labels;
 use graphmill_sample::{Key, Purpose};
 use rayon::prelude::*;
 
-use crate::ImportOptions;
+use crate::builder::Builder;
+use crate::files::Numbers;
+use crate::labels::SplitNodes;
+use crate::{ImportOptions, Result, invalid};
 
 pub(crate) type Splits = [Vec<u32>; 3];
+
+/// Reads the ids of one split's nodes, and refuses a mask in their place.
+pub(crate) fn read_listed(
+    table: Numbers,
+    node_type: usize,
+    builder: &Builder<'_>,
+) -> Result<SplitNodes> {
+    let split = SplitNodes::read(table, node_type, builder)?;
+    let has_one_per_node = split.nodes.len() == builder.count(node_type) as usize;
+    // With two nodes, 0 and 1 are their ids just as well.
+    let is_mask =
+        has_one_per_node && split.nodes.len() > 2 && split.nodes.iter().all(|&it| it <= 1);
+    if is_mask && !builder.options.makes_split() {
+        let problem = "this is a mask, with a 0 or 1 per node, where the ids of a split's nodes \
+                       are expected; numpy.flatnonzero(mask) gives those";
+        return Err(invalid(split.path, problem));
+    }
+    Ok(split)
+}
 
 /// Where each split ends among `count` nodes. Training gets at least one.
 fn ends(ratio: [f64; 3], count: usize) -> [usize; 3] {

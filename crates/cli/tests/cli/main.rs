@@ -5,6 +5,7 @@ mod download_faults;
 mod downloads;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod graph_files;
 mod graphs;
 mod import;
 mod info;

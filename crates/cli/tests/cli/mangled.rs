@@ -9,7 +9,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 use crate::graphs::{foreign, imported, with_foreign_files};
 
 /// Checks that `parse` accepts each of `samples`, survives them mangled, and refuses some of those.
-fn check(samples: &[Vec<u8>], cases: u32, parse: impl Fn(&[u8]) -> bool) {
+pub fn check(samples: &[Vec<u8>], cases: u32, parse: impl Fn(&[u8]) -> bool) {
     assert!(samples.iter().all(|sample| parse(sample)));
     let byte = prop_oneof![any::<u8>(), prop::sample::select(&b"\0\xff\x7f019-.,;\"\n#([ "[..])];
     let edits = prop::collection::vec((any::<prop::sample::Index>(), 0..10_u8, byte), 1..4);

@@ -8,14 +8,15 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use graphmill_dataset::npy::{Dtype, Header};
-use graphmill_dataset::{IoContext, MAX_WIDTH, require_disk};
+use graphmill_dataset::{IoContext, MAX_WIDTH, Monitor, require_disk};
 use half::{bf16, f16};
 
-use super::TorchFile;
+use super::foreign::{self, Format};
 use super::numbers::{Advance, Chunk, Number, Take};
 use super::open_source;
 use super::zip_members::{Member, MemberReader, ZipMembers};
-use crate::{Result, invalid};
+use super::{Npz, TorchFile};
+use crate::{Result, invalid, shown};
 
 const CHUNK_VALUES: usize = 1 << 20;
 
@@ -26,6 +27,17 @@ pub(crate) enum Bytes {
     Deflated(Member, Vec<MemberReader>),
 }
 
+impl Clone for Bytes {
+    fn clone(&self) -> Self {
+        match self {
+            Self::File(file) => Self::File(Arc::clone(file)),
+            Self::Memory(bytes) => Self::Memory(Arc::clone(bytes)),
+            Self::Deflated(member, _) => Self::Deflated(member.clone(), Vec::new()),
+        }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct ArrayFile {
     pub path: PathBuf,
     pub dtype: Dtype,
@@ -34,6 +46,8 @@ pub(crate) struct ArrayFile {
     pub strides: Vec<u64>,
     /// The byte of the first element.
     pub offset: u64,
+    /// Whether each value is the negative of what is stored, as in a torch view with that bit set.
+    pub is_negated: bool,
     bytes: Bytes,
     /// Whether `offset` is a place in the file at `path`.
     is_at_path: bool,
@@ -59,6 +73,7 @@ impl ArrayFile {
             shape,
             strides,
             offset,
+            is_negated: false,
             bytes,
             is_at_path,
             row_name: "row",
@@ -94,19 +109,50 @@ impl ArrayFile {
         Ok(Some(Self { is_at_path: !member.is_deflated, ..Self::new(path.clone(), header, bytes) }))
     }
 
-    /// The one array of an `.npy`, `.npz` or torch file.
+    /// The one array of an `.npy`, `.npz` or torch file. A sparse one is written out in `scratch`.
     pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
-        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("pt" | "pth") => TorchFile::open(path)?.root_array(),
-            Some("npz") => {
-                let npz = ZipMembers::open(path)?;
-                let keys: Vec<_> = npz.names().filter_map(|it| it.strip_suffix(".npy")).collect();
-                let only =
-                    if let [key] = keys[..] { Self::in_npz(&npz, key, scratch)? } else { None };
-                only.ok_or_else(|| invalid(path, format!("expected one array, found {keys:?}")))
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let matrix = match (foreign::recognise(path)?, extension.to_str()) {
+            (Some(Format::Npy), _) => return Self::npy(path),
+            (Some(Format::Npz), _) | (None, Some("npz")) => Npz::open(path)?.only(scratch)?,
+            (Some(Format::Torch), _) | (_, Some("pt" | "pth")) => {
+                let file = TorchFile::open(path)?;
+                file.matrix(file.root())?
             }
-            _ => Self::npy(path),
+            (Some(Format::Other(other)), _) => return Err(other.refusal_as_array(path)),
+            (None, _) => return Self::npy(path),
+        };
+        matrix.into_dense(scratch, Monitor::silent())
+    }
+
+    /// Makes messages name the array as `key` of its file. It can then no longer be linked.
+    pub fn named(self, key: &str) -> Self {
+        Self { path: path_of_member(&self.path, key), is_at_path: false, ..self }
+    }
+
+    /// The same array, whose bytes are a temporary copy that nothing may link to.
+    pub fn temporary(self) -> Self {
+        Self { is_at_path: false, ..self }
+    }
+
+    /// The memory that it holds until it is dropped.
+    pub fn held_bytes(&self) -> u64 {
+        if let Bytes::Memory(bytes) = &self.bytes { (**bytes).as_ref().len() as u64 } else { 0 }
+    }
+
+    /// One row of a matrix as a vector, if it is a matrix and has that row.
+    pub fn row(&self, number: u64) -> Option<Self> {
+        if self.shape.len() != 2 || number >= self.shape[0] {
+            return None;
         }
+        let skipped = number.checked_mul(self.strides[0])?.checked_mul(self.dtype.size() as u64)?;
+        Some(Self {
+            shape: vec![self.shape[1]],
+            strides: vec![self.strides[1]],
+            offset: self.offset.checked_add(skipped)?,
+            row_name: "column",
+            ..self.clone()
+        })
     }
 
     /// An array of shape (2, E) as a table of E edges.
@@ -142,7 +188,8 @@ impl ArrayFile {
     /// Whether the rows lie one after another in the file at `path`.
     pub fn is_mappable(&self) -> bool {
         let is_packed = self.size().is_ok_and(|(_, width)| self.steps(width) == (width as u64, 1));
-        is_packed && self.is_at_path && self.offset.is_multiple_of(self.dtype.size() as u64)
+        let is_aligned = self.offset.is_multiple_of(self.dtype.size() as u64);
+        is_packed && is_aligned && self.is_at_path && !self.is_negated
     }
 
     /// Fills `out` with whole rows, from row `first` on.
@@ -165,8 +212,8 @@ impl ArrayFile {
             let (dtype, bytes) = (self.dtype, self.read_run(run, start, length)?);
             if let Some(wrong) = convert(dtype, bytes, &mut out[at..], stride) {
                 let row = first + ((at + wrong * stride) / width) as u64;
-                let problem = format!("{} {row}: not {}", self.row_name, T::EXPECTED);
-                return Err(invalid(&self.path, problem));
+                let cause = why_refused::<T>(dtype, &bytes[wrong * dtype.size()..][..dtype.size()]);
+                return Err(invalid(&self.path, format!("{} {row}: {cause}", self.row_name)));
             }
         }
         Ok(())
@@ -220,7 +267,54 @@ impl ArrayFile {
                     .cannot("inflate", &self.path)?;
             }
         }
+        if self.is_negated {
+            out.chunks_exact_mut(size).for_each(|element| negate(self.dtype, element));
+        }
         Ok(out)
+    }
+}
+
+/// What messages call the array `key` in the file at `path`.
+pub(super) fn path_of_member(path: &Path, key: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(format!("[{}]", shown(key)));
+    name.into()
+}
+
+/// Changes the sign of one little-endian element. Integers wrap around, as torch's do.
+fn negate(dtype: Dtype, element: &mut [u8]) {
+    let size = element.len();
+    if significant_bits(dtype).is_some() {
+        element[size - 1] ^= 0x80;
+    } else {
+        let mut wide = [0; 8];
+        wide[..size].copy_from_slice(element);
+        element.copy_from_slice(&u64::from_le_bytes(wide).wrapping_neg().to_le_bytes()[..size]);
+    }
+}
+
+/// The precision of a floating-point type: it tells apart all whole numbers below 2 to this power.
+const fn significant_bits(dtype: Dtype) -> Option<u32> {
+    match dtype {
+        Dtype::Bf16 => Some(bf16::MANTISSA_DIGITS),
+        Dtype::F16 => Some(f16::MANTISSA_DIGITS),
+        Dtype::F32 => Some(f32::MANTISSA_DIGITS),
+        Dtype::F64 => Some(f64::MANTISSA_DIGITS),
+        _ => None,
+    }
+}
+
+/// Says why [`convert`] did not take `element` as a `T`.
+fn why_refused<T: Number>(dtype: Dtype, element: &[u8]) -> String {
+    let mut decoded = [0.0_f64];
+    convert(dtype, element, &mut decoded, 1);
+    let [value] = decoded;
+    match significant_bits(dtype) {
+        Some(bits) if value.fract() == 0.0 => format!(
+            "the id {value} is stored as {dtype}, which rounds whole numbers from 2^{bits} on, so \
+             its last digits may be lost; make the array from the original ids, as integers"
+        ),
+        _ => format!("{value} is not {}", T::EXPECTED),
     }
 }
 
@@ -239,6 +333,11 @@ fn convert<T: Number>(dtype: Dtype, bytes: &[u8], out: &mut [T], stride: usize) 
         None
     }
     let whole = |value: i64| Some(T::from_integer(value));
+    let rounded_from = significant_bits(dtype).map_or(f64::INFINITY, |bits| (1_u64 << bits) as f64);
+    let float = |value: f64| match T::IS_ID && value.abs() >= rounded_from {
+        true => None,
+        false => T::from_float(value),
+    };
     match dtype {
         Dtype::Bool | Dtype::U8 => each(bytes, out, stride, |it: u8| whole(it.into())),
         Dtype::I8 => each(bytes, out, stride, |it: i8| whole(it.into())),
@@ -250,9 +349,9 @@ fn convert<T: Number>(dtype: Dtype, bytes: &[u8], out: &mut [T], stride: usize) 
         Dtype::U64 => each(bytes, out, stride, |it: u64| {
             i64::try_from(it).map_or_else(|_| T::from_float(it as f64), whole)
         }),
-        Dtype::F16 => each(bytes, out, stride, |it: f16| T::from_float(it.to_f32().into())),
-        Dtype::Bf16 => each(bytes, out, stride, |it: bf16| T::from_float(it.to_f32().into())),
-        Dtype::F32 => each(bytes, out, stride, |it: f32| T::from_float(it.into())),
-        Dtype::F64 => each(bytes, out, stride, T::from_float),
+        Dtype::F16 => each(bytes, out, stride, |it: f16| float(it.to_f32().into())),
+        Dtype::Bf16 => each(bytes, out, stride, |it: bf16| float(it.to_f32().into())),
+        Dtype::F32 => each(bytes, out, stride, |it: f32| float(it.into())),
+        Dtype::F64 => each(bytes, out, stride, float),
     }
 }

@@ -1,17 +1,24 @@
 //! The containers that layouts keep their arrays in: text, NumPy's files and torch's.
 
 mod array_file;
+pub(crate) mod foreign;
 mod lines;
 mod listing;
+mod matrix;
+mod npz;
 mod number_lines;
 mod numbers;
 mod pickle;
+mod pickled_matrix;
 mod sources;
+mod sparse;
 mod torch;
 mod zip_members;
 
 pub(crate) use array_file::{ArrayFile, Bytes};
 pub(crate) use lines::{Lines, MAX_LINE_BYTES, count_lines, inflated, pieces_of};
+pub(crate) use matrix::{DenseWriter, Entry, Matrix};
+pub(crate) use npz::Npz;
 pub(crate) use number_lines::NumberLines;
 pub(crate) use numbers::{Number, Numbers};
 pub(crate) use pickle::Object;

@@ -11,6 +11,8 @@ use crate::{Error, Result, invalid};
 pub(crate) trait Number: Copy + Default + Send + Sync {
     /// Completes "'x' is not ...".
     const EXPECTED: &str;
+    /// Whether values name things, so that one which may have been rounded is refused.
+    const IS_ID: bool = false;
 
     fn from_integer(value: i64) -> Self;
     fn from_float(value: f64) -> Option<Self>;
@@ -22,6 +24,7 @@ pub(crate) trait Number: Copy + Default + Send + Sync {
 
 impl Number for i64 {
     const EXPECTED: &str = "a whole number";
+    const IS_ID: bool = true;
 
     fn from_integer(value: i64) -> Self {
         value

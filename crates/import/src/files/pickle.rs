@@ -14,7 +14,8 @@ const MAX_NAME_BYTES: u64 = 1024;
 type Place = usize;
 
 enum Value {
-    /// None, a float or an integer beyond 64 bits: nothing that a layout asks for.
+    None,
+    /// A float or an integer beyond 64 bits: nothing that a layout asks for.
     Other,
     Integer(i64),
     Text(String),
@@ -41,6 +42,7 @@ pub(crate) struct Pickle {
 
 struct Machine<R> {
     input: R,
+    most_bytes: u64,
     values: Vec<Value>,
     stack: Vec<Place>,
     marks: Vec<usize>,
@@ -55,21 +57,21 @@ fn malformed() -> String {
     "the pickle in it is damaged or cut short".into()
 }
 
-pub(super) fn too_large() -> String {
-    format!("the pickle in it is over the limit of {} MiB", MAX_BYTES >> 20)
+pub(super) fn too_large(most_bytes: u64) -> String {
+    let whose = if most_bytes < MAX_BYTES { ", which a larger --memory raises" } else { "" };
+    format!("the pickle in it is over the limit of {} MiB{whose}", most_bytes >> 20)
 }
 
 impl Pickle {
-    /// Reads one pickle, and leaves `input` just after it.
-    pub fn read(input: impl BufRead) -> Outcome<Self> {
+    /// Reads one pickle of up to `most_bytes`, and leaves `input` just after it.
+    pub fn read(input: impl BufRead, most_bytes: u64) -> Outcome<Self> {
         let (values, stack, marks, memo) = Default::default();
-        let mut machine =
-            Machine { input: input.take(MAX_BYTES), values, stack, marks, memo, pushes: 0 };
-        loop {
-            match machine.integer(1)? as u8 {
-                b'.' => return Ok(Self { root: machine.pop()?, values: machine.values }),
-                opcode => machine.step(opcode)?,
-            }
+        let input = input.take(most_bytes);
+        let mut machine = Machine { input, most_bytes, values, stack, marks, memo, pushes: 0 };
+        match machine.run() {
+            Ok(root) => Ok(Self { root, values: machine.values }),
+            Err(_) if machine.input.limit() == 0 => Err(too_large(most_bytes)),
+            Err(problem) => Err(problem),
         }
     }
 
@@ -84,9 +86,19 @@ impl Pickle {
 }
 
 impl<R: BufRead> Machine<R> {
+    /// Follows the opcodes up to the last one, and returns the object that they made.
+    fn run(&mut self) -> Outcome<Place> {
+        loop {
+            match self.integer(1)? as u8 {
+                b'.' => return self.pop(),
+                opcode => self.step(opcode)?,
+            }
+        }
+    }
+
     fn bytes(&mut self, count: u64) -> Outcome<Vec<u8>> {
-        if count > MAX_BYTES {
-            return Err(too_large());
+        if count > self.most_bytes {
+            return Err(too_large(self.most_bytes));
         }
         let mut bytes = Vec::new();
         let read = self.input.by_ref().take(count).read_to_end(&mut bytes);
@@ -195,7 +207,7 @@ impl<R: BufRead> Machine<R> {
 
     fn value(&mut self, opcode: u8) -> Outcome<Value> {
         Ok(match opcode {
-            b'N' => Value::Other,
+            b'N' => Value::None,
             b'G' => self.integer(8).map(|_| Value::Other)?,
             0x88 => Value::Integer(1),
             0x89 => Value::Integer(0),
@@ -232,7 +244,11 @@ impl<R: BufRead> Machine<R> {
                 let (arguments, callee) = (self.pop()?, self.pop()?);
                 Value::Call { callee, arguments, state: None, entries: Vec::new() }
             }
-            _ => return Err(format!("not a file of torch.save: it has the opcode {opcode:#04x}")),
+            _ => {
+                return Err(format!(
+                    "the pickle in it has the opcode {opcode:#04x}, which is not read"
+                ));
+            }
         })
     }
 }
@@ -251,6 +267,20 @@ impl<'a> Object<'a> {
 
     fn at(self, place: Place) -> Self {
         Self { place, ..self }
+    }
+
+    /// Whether it is Python's `None`.
+    pub fn is_none(self) -> bool {
+        matches!(self.value(), Value::None)
+    }
+
+    /// Whether it is a list, a tuple or a set.
+    pub fn is_list(self) -> bool {
+        matches!(self.value(), Value::Items(_))
+    }
+
+    pub fn is_dict(self) -> bool {
+        matches!(self.value(), Value::Dict(_)) || self.entries().next().is_some()
     }
 
     pub fn integer(self) -> Option<i64> {
@@ -312,6 +342,11 @@ impl<'a> Object<'a> {
     pub fn call(self) -> Option<(&'a str, Self)> {
         let Value::Call { callee, arguments, .. } = *self.value() else { return None };
         Some((self.at(callee).global()?, self.at(arguments)))
+    }
+
+    /// The attribute `name` of an instance of a class.
+    pub fn attribute(self, name: &str) -> Option<Self> {
+        self.state()?.get(name)
     }
 
     /// What Python would have given to the result of that call.

@@ -15,7 +15,7 @@ use super::pickle::{self, Object, Pickle};
 use super::{ArrayFile, Bytes, ZipMembers};
 use crate::{Error, Result, invalid};
 
-const STORAGES: [(&str, Dtype); 10] = [
+const STORAGES: [(&str, Dtype); 11] = [
     ("torch.FloatStorage", Dtype::F32),
     ("torch.DoubleStorage", Dtype::F64),
     ("torch.HalfStorage", Dtype::F16),
@@ -26,8 +26,18 @@ const STORAGES: [(&str, Dtype); 10] = [
     ("torch.CharStorage", Dtype::I8),
     ("torch.ByteStorage", Dtype::U8),
     ("torch.BoolStorage", Dtype::Bool),
+    ("torch.storage.UntypedStorage", Dtype::U8),
 ];
+/// Types that came too late to get a class of storage. Their tensors name the type themselves.
+const NEWER_TYPES: [(&str, Dtype); 3] =
+    [("torch.uint16", Dtype::U16), ("torch.uint32", Dtype::U32), ("torch.uint64", Dtype::U64)];
+const REBUILD_V2: &str = "torch._utils._rebuild_tensor_v2";
+const REBUILD_V3: &str = "torch._utils._rebuild_tensor_v3";
 const MAX_AXES: usize = 32;
+/// Parameters and subclasses may wrap each other. The limit ends a loop of them.
+const MAX_WRAPPERS: usize = 8;
+/// A NumPy array in a pickle is held as it was read, as it is decoded, and while those grow.
+const MEMORY_PER_PICKLED_BYTE: u64 = 4;
 
 /// By key: the first byte, and the number of bytes.
 type Storages = HashMap<String, (u64, u64)>;
@@ -55,28 +65,78 @@ fn product(extents: &[u64]) -> Option<u64> {
     extents.iter().try_fold(1_u64, |product, &extent| product.checked_mul(extent))
 }
 
+/// The call that makes a plain tensor or array, inside any parameter, buffer or subclass.
+pub(super) struct Rebuild<'a> {
+    pub function: &'a str,
+    pub arguments: Object<'a>,
+}
+
+impl<'a> Rebuild<'a> {
+    pub fn of(mut object: Object<'a>) -> Option<Self> {
+        for _ in 0..MAX_WRAPPERS {
+            let (function, arguments) = object.call()?;
+            object = match function {
+                "torch._utils._rebuild_parameter"
+                | "torch._utils._rebuild_parameter_with_state" => arguments.item(0)?,
+                // Its arguments are a function, a class, that function's arguments, and attributes.
+                "torch._tensor._rebuild_from_type_v2" | "torch._tensor._rebuild_from_type" => {
+                    let is_of_pyg = arguments.item(1)?.global()?.starts_with("torch_geometric.");
+                    match arguments.item(3)?.get("_data") {
+                        // PyG's `EdgeIndex` and `Index` keep their values in an attribute.
+                        Some(values) if is_of_pyg => values,
+                        _ => {
+                            let function = arguments.item(0)?.global()?;
+                            return Some(Self { function, arguments: arguments.item(2)? });
+                        }
+                    }
+                }
+                _ => return Some(Self { function, arguments }),
+            };
+        }
+        None
+    }
+}
+
+fn most_pickled_bytes(memory: u64) -> u64 {
+    pickle::MAX_BYTES.min(memory / MEMORY_PER_PICKLED_BYTE)
+}
+
 impl TorchFile {
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_within(path, u64::MAX)
+    }
+
+    /// Refuses a file whose pickle could take more than `memory` bytes.
+    pub fn open_within(path: &Path, memory: u64) -> Result<Self> {
+        let most_bytes = most_pickled_bytes(memory);
         let file = Arc::new(open_source(path)?);
         let mut start = BufReader::new(&*file);
         let (pickle, storages) = match start.fill_buf().cannot("read", path)? {
-            [b'P', b'K', ..] => Self::read_zip(&ZipMembers::open(path)?),
-            [0x80, ..] => Self::read_legacy(start, &file),
+            [b'P', b'K', ..] => Self::read_zip(&ZipMembers::open(path)?, most_bytes),
+            [0x80, ..] => Self::read_legacy(start, &file, most_bytes),
             _ => Err("not a file of torch.save".into()),
         }
         .map_err(|problem| invalid(path, problem))?;
         Ok(Self { path: path.into(), pickle, file, storages })
     }
 
-    fn read_zip(zip: &ZipMembers) -> Result<(Pickle, Storages), String> {
+    /// A file of Python's `pickle.dump`, which can hold NumPy's arrays but no tensors.
+    pub fn open_plain_pickle(path: &Path, memory: u64) -> Result<Self> {
+        let file = Arc::new(open_source(path)?);
+        let pickle = Pickle::read(BufReader::new(&*file), most_pickled_bytes(memory))
+            .map_err(|problem| invalid(path, problem))?;
+        Ok(Self { path: path.into(), pickle, file, storages: Storages::new() })
+    }
+
+    fn read_zip(zip: &ZipMembers, most_bytes: u64) -> Result<(Pickle, Storages), String> {
         let top = zip.names().find_map(|name| name.strip_suffix("/data.pkl"));
         let top = top.ok_or("not a file of torch.save: it has no data.pkl")?;
         let read = |name: &str| zip.get(&format!("{top}/{name}"));
         if read("byteorder").is_some_and(|order| order.size == "big".len() as u64) {
             return Err("it was saved on a big-endian machine".into());
         }
-        let member = read("data.pkl").filter(|it| it.size <= pickle::MAX_BYTES);
-        let member = member.ok_or_else(pickle::too_large)?;
+        let member = read("data.pkl").filter(|it| it.size <= most_bytes);
+        let member = member.ok_or_else(|| pickle::too_large(most_bytes))?;
         let (prefix, mut storages) = (format!("{top}/data/"), HashMap::new());
         for key in zip.names().filter_map(|name| name.strip_prefix(&prefix)) {
             match read(&format!("data/{key}")) {
@@ -84,12 +144,16 @@ impl TorchFile {
                 _ => return Err("its tensors are compressed; save it again with torch.save".into()),
             };
         }
-        Ok((Pickle::read(BufReader::new(member.reader()))?, storages))
+        Ok((Pickle::read(BufReader::new(member.reader()), most_bytes)?, storages))
     }
 
     /// Before torch 1.6: three pickles of preamble, the object, its storages' keys, and their bytes.
-    fn read_legacy(mut input: BufReader<&File>, file: &File) -> Result<(Pickle, Storages), String> {
-        let mut next = || Pickle::read(&mut input);
+    fn read_legacy(
+        mut input: BufReader<&File>,
+        file: &File,
+        most_bytes: u64,
+    ) -> Result<(Pickle, Storages), String> {
+        let mut next = || Pickle::read(&mut input, most_bytes);
         next()?;
         if next().ok().and_then(|version| version.root().integer()) != Some(1001) {
             return Err("a plain pickle, and not a file of torch.save".into());
@@ -150,47 +214,72 @@ impl TorchFile {
 
     /// A tensor or a NumPy array.
     pub fn array(&self, object: Object<'_>) -> Result<ArrayFile> {
-        let object = match object.call() {
-            Some(("torch._utils._rebuild_parameter", arguments)) => {
-                arguments.item(0).unwrap_or(object)
-            }
-            _ => object,
+        let Some(call) = Rebuild::of(object) else {
+            return Err(invalid(&self.path, "expected a tensor, found something else"));
         };
-        let array = match object.call() {
-            Some(("torch._utils._rebuild_tensor_v2", arguments)) => self.tensor(arguments),
-            Some((name, arguments)) if name.starts_with("numpy.") => {
-                self.numpy(object, name, arguments)
+        let array = match call.function {
+            REBUILD_V2 | REBUILD_V3 => self.tensor(&call),
+            name if name.starts_with("numpy.") => self.numpy(object, name, call.arguments),
+            name if name.starts_with("torch_geometric.data.") => {
+                let problem = format!(
+                    "expected a tensor, found a graph of PyG; `graphmill import {}` reads that",
+                    self.path.display()
+                );
+                return Err(invalid(&self.path, problem));
             }
-            Some((name, _)) => {
+            name if name.starts_with("torch_sparse.") => {
+                let problem = "a SparseTensor of torch_sparse is not read; save its \
+                               .to_torch_sparse_coo_tensor() in its place";
+                return Err(invalid(&self.path, problem));
+            }
+            name => {
                 let problem =
                     format!("expected a tensor, found a call of {name:?}, which is not run");
                 return Err(invalid(&self.path, problem));
             }
-            None => return Err(invalid(&self.path, "expected a tensor, found something else")),
         };
         array.ok_or_else(|| {
-            let problem =
-                "a tensor in it is damaged, or is not plain numbers; save a .contiguous() one";
+            let problem = "a tensor in it is damaged, expanded, or of a type such as complex or \
+                           float8; save a .contiguous() one of real numbers, such as .float() gives";
             invalid(&self.path, problem)
         })
     }
 
     /// All of the storage that a tensor is a view of, as a vector, and where the view starts in it.
     pub fn storage(&self, tensor: Object<'_>) -> Option<(ArrayFile, u64)> {
-        self.storage_behind(tensor.call()?.1)
+        self.storage_behind(&Rebuild::of(tensor)?)
     }
 
-    fn storage_behind(&self, arguments: Object<'_>) -> Option<(ArrayFile, u64)> {
-        let (dtype, key) = storage_of(arguments.item(0)?)?;
+    fn storage_behind(&self, call: &Rebuild<'_>) -> Option<(ArrayFile, u64)> {
+        let arguments = call.arguments;
+        let (stored_as, key) = storage_of(arguments.item(0)?)?;
+        // Six arguments are common to both versions. The third puts a type before the flags.
+        let (dtype, flags) = if call.function == REBUILD_V3 {
+            let type_name = arguments.item(6)?.global()?;
+            (NEWER_TYPES.iter().find(|(name, _)| *name == type_name)?.1, arguments.item(7))
+        } else {
+            (stored_as, arguments.item(6))
+        };
         let (data_offset, bytes) = *self.storages.get(key)?;
         let shape = vec![bytes / dtype.size() as u64];
         let header = Header { dtype, shape, fortran_order: false, data_offset };
-        let whole = ArrayFile::new(self.path.clone(), header, Bytes::File(Arc::clone(&self.file)));
+        let bytes = Bytes::File(Arc::clone(&self.file));
+        let mut whole = ArrayFile::new(self.path.clone(), header, bytes);
+        for (flag, value) in flags.into_iter().flat_map(Object::entries) {
+            match flag.text()? {
+                "neg" => whole.is_negated = value.integer()? != 0,
+                // A real number is its own conjugate, and complex ones are not read.
+                "conj" => {}
+                // An unknown flag could change the values too.
+                _ => return None,
+            }
+        }
         Some((whole, u64::try_from(arguments.item(1)?.integer()?).ok()?))
     }
 
-    fn tensor(&self, arguments: Object<'_>) -> Option<ArrayFile> {
-        let (mut array, first) = self.storage_behind(arguments)?;
+    fn tensor(&self, call: &Rebuild<'_>) -> Option<ArrayFile> {
+        let arguments = call.arguments;
+        let (mut array, first) = self.storage_behind(call)?;
         let (shape, strides) = (extents(arguments.item(2)?)?, extents(arguments.item(3)?)?);
         let (stored, values) = (array.shape[0], product(&shape)?);
         let last = shape.iter().zip(&strides).try_fold(first, |last, (extent, &stride)| {

@@ -18,6 +18,8 @@ use crate::{Result, invalid};
 const MAX_MEMBERS: usize = 100_000;
 /// No deflated stream inflates further.
 const MAX_RATIO: u64 = 1032;
+/// What torch writes as the checksum after `torch.serialization.set_crc32_options(False)`.
+const NO_CRC: u32 = 0;
 
 pub(crate) struct ZipMembers {
     pub path: PathBuf,
@@ -111,7 +113,8 @@ impl Read for MemberReader {
         let count = self.bytes.read(buffer)?;
         self.position += count as u64;
         let has_ended = self.position == self.size || (count == 0 && !buffer.is_empty());
-        if has_ended && (self.position, self.bytes.crc().sum()) != (self.size, self.crc) {
+        let matches_checksum = self.crc == NO_CRC || self.crc == self.bytes.crc().sum();
+        if has_ended && !(self.position == self.size && matches_checksum) {
             return Err(io::Error::other("the contents do not match their checksum"));
         }
         Ok(count)

@@ -9,6 +9,7 @@ use super::read_yaml;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, DEFAULT_RELATION};
 use crate::files::{ArrayFile, Numbers, TorchFile};
 use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
+use crate::splits::read_listed;
 use crate::{Error, Result, invalid};
 
 const METADATA: &str = "metadata.yaml";
@@ -256,7 +257,7 @@ impl Reader<'_, '_> {
             let seeds = named(&["seeds", "seed_nodes"]).ok_or_else(|| {
                 self.error("a set has no 'seeds'; only node classification tasks can be read")
             })?;
-            *split = SplitNodes::read(self.open(seeds)?, node_type, self.builder)?;
+            *split = read_listed(self.open(seeds)?, node_type, self.builder)?;
 
             let Some(entry) = named(&["labels"]) else { continue };
             let (path, rows) =

@@ -14,8 +14,46 @@ use crate::{Error, Result, invalid};
 
 const WIDTH: u64 = 1024;
 const PAPERS_IN_FULL: u64 = 269_346_174;
-/// The name in the file's name, the classes, and how many of IGB-full's papers have a label.
-const LABELS: [(&str, u64, u64); 2] = [("19", 19, 227_130_858), ("2K", 2983, 157_675_969)];
+
+/// One of the files of labels.
+struct LabelFile {
+    /// As in the file's name.
+    name: &'static str,
+    classes: u64,
+    /// How many rows IGB's own loader maps of IGB-full's file, which may end there.
+    mapped_in_full: u64,
+    /// How many of those hold a label. The rest are padding of zeros, which is not class 0:
+    /// <https://github.com/IllinoisGraphBenchmark/IGB-Datasets/issues/57>.
+    labelled_in_full: u64,
+}
+
+const LABELS: [LabelFile; 2] = [
+    LabelFile {
+        name: "19",
+        classes: 19,
+        mapped_in_full: 227_130_858,
+        labelled_in_full: 227_130_858,
+    },
+    LabelFile {
+        name: "2K",
+        classes: 2983,
+        mapped_in_full: 157_675_969,
+        labelled_in_full: 153_383_374,
+    },
+];
+
+impl LabelFile {
+    /// How many of `papers`, from the first on, have a label.
+    fn labelled(&self, papers: u64) -> u64 {
+        if papers == PAPERS_IN_FULL { self.labelled_in_full } else { papers }
+    }
+
+    /// The numbers of rows that the file can have.
+    fn lengths(&self, papers: u64) -> [u64; 3] {
+        let mapped = if papers == PAPERS_IN_FULL { self.mapped_in_full } else { papers };
+        [papers, mapped, self.labelled(papers)]
+    }
+}
 
 pub(super) fn is_at(folder: &Path) -> bool {
     folder.join("paper").is_dir() && folder.join("paper__cites__paper").is_dir()
@@ -65,31 +103,43 @@ pub(super) fn read(root: &Path, builder: &mut Builder<'_>) -> Result<()> {
 }
 
 fn read_task(root: &Path, builder: &mut Builder<'_>) -> Result<()> {
-    let wanted = builder.options.label.clone().unwrap_or_else(|| LABELS[0].0.into());
+    let wanted = builder.options.label.clone().unwrap_or_else(|| LABELS[0].name.into());
     let is_wanted =
-        |it: &&(&str, u64, u64)| wanted.eq_ignore_ascii_case(it.0) || wanted == it.1.to_string();
-    let Some(&(name, classes, labelled_in_full)) = LABELS.iter().find(is_wanted) else {
+        |it: &&LabelFile| wanted.eq_ignore_ascii_case(it.name) || wanted == it.classes.to_string();
+    let Some(file @ &LabelFile { name, classes, .. }) = LABELS.iter().find(is_wanted) else {
         return Err(Error::Usage(format!("--label {wanted}: IGB's labels are 19 and 2K")));
     };
     let (path, paper) =
         (root.join(format!("paper/node_label_{name}.npy")), builder.node_type("paper", root)?);
     let papers = u64::from(builder.count(paper));
-    let labelled = if papers == PAPERS_IN_FULL { labelled_in_full } else { papers };
+    let lengths = file.lengths(papers);
     let guess = |bytes| {
-        let ways =
-            [Dtype::F32, Dtype::I64].map(|dtype| [papers, labelled].map(|rows| (dtype, rows)));
+        let ways = [Dtype::F32, Dtype::I64].map(|dtype| lengths.map(|rows| (dtype, rows)));
         let fits = |&(dtype, rows): &(Dtype, u64)| rows * dtype.size() as u64 == bytes;
         ways.into_iter().flatten().find(fits).map(|(dtype, rows)| (dtype, vec![rows]))
     };
     let mut labels = LabelRows::read(open(&path, guess)?.into(), builder)?;
-    if labels.rows() as u64 != labelled {
+    if !lengths.contains(&(labels.rows() as u64)) {
         builder.expect_rows(paper, labels.rows() as u64, &path)?;
     }
-    labels.resize(labelled as usize);
+    labels.resize(file.labelled(papers) as usize);
     labels.resize(papers as usize);
     builder.notes.push(format!("the labels are those with {classes} classes (--label 19 or 2K)"));
     add_task(
         builder,
         TaskParts { declared: Some((classes, &path)), ..TaskParts::new(paper, labels, None) },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_padding_after_igb_full_s_2k_labels_is_accepted_and_not_taken_for_labels() {
+        let [_, two_k] = &LABELS;
+        assert_eq!(two_k.labelled(PAPERS_IN_FULL), 153_383_374);
+        assert!(two_k.lengths(PAPERS_IN_FULL).contains(&157_675_969));
+        assert_eq!(two_k.labelled(100_000), 100_000);
+    }
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::relation_folders;
 use crate::builder::Builder;
 use crate::files::{ArrayFile, Numbers, TorchFile};
-use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
+use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::splits::read_listed;
 use crate::{Error, Result, invalid};
 
 pub(super) fn is_at(folder: &Path) -> bool {
@@ -27,7 +28,7 @@ pub(super) fn read(root: &Path, builder: &mut Builder<'_>) -> Result<()> {
     let file = TorchFile::open(&root.join("split_dict.pt"))?;
     let test = if file.root().get("test-whole").is_some() { "test-whole" } else { "test" };
     let [train, valid, test] = ["train", "valid", test]
-        .map(|key| SplitNodes::read(file.array_at(file.root(), key)?.into(), paper, builder));
+        .map(|key| read_listed(file.array_at(file.root(), key)?.into(), paper, builder));
     let times = match builder.options.split_by.as_deref() {
         Some("year" | "node_year") => Some(Numbers::npy(&papers.join("node_year.npy"))?),
         Some(other) => {

@@ -1,15 +1,18 @@
-//! The folders that other libraries keep their graphs in.
+//! The folders and files that other libraries keep their graphs in.
 
 pub(crate) mod demo;
 mod dgl_csv;
 mod fused_csc;
+mod graph_file;
 mod graphbolt;
 mod igb;
 mod mag240m;
 mod ogb;
 mod ogb_facts;
 mod ogb_task;
+mod planetoid;
 mod pyg_parts;
+mod search;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,13 +23,10 @@ use serde::de::DeserializeOwned;
 use crate::builder::Builder;
 use crate::{Result, invalid};
 
-/// How many folders deep a layout is looked for.
-const MAX_DEPTH: usize = 4;
-/// A folder with more below it is not a wrapper around one data set.
-const MAX_SEARCHED: usize = 64;
 pub(crate) const TABLE_FLAGS: [&str; 3] = ["--split-column", "--unknown-nodes", "--like"];
 pub(crate) const NO_LAYOUT: &str = "it holds no layout that graphmill knows: those of OGB, \
-    MAG240M, IGB, GraphBolt, PyG's partitions and DGL's CSV data sets. Tables are read with \
+    MAG240M, IGB, GraphBolt, Planetoid, PyG's partitions and DGL's CSV data sets, or a graph in \
+    one .npz or .pt file. Tables are read with \
     `graphmill import --nodes FILE --edges FILE`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,10 @@ pub(crate) enum Layout {
     GraphBolt,
     PygParts,
     DglCsv,
+    /// From here on, a layout's place is a file and not a folder.
+    Npz,
+    Torch,
+    Planetoid,
 }
 
 impl Layout {
@@ -53,62 +57,40 @@ impl Layout {
         tests.into_iter().find(|(_, is_at)| is_at(folder)).map(|(layout, _)| layout)
     }
 
-    /// The layout at `path`, or the only one below it, and its folder.
-    pub fn find(path: &Path) -> Result<(Self, PathBuf)> {
-        let mut level = vec![path.to_owned()];
-        for _ in 0..=MAX_DEPTH {
-            let found = level.iter().filter_map(|folder| Some((Self::at(folder)?, folder.clone())));
-            match &found.collect::<Vec<_>>()[..] {
-                [] => {}
-                [only] => return Ok(only.clone()),
-                [(_, a), (_, b), ..] => {
-                    let (a, b) = (a.display(), b.display());
-                    return Err(invalid(
-                        path,
-                        format!("it holds several data sets; give one, such as {a} or {b}"),
-                    ));
-                }
-            }
-            let below = |folder: &PathBuf| {
-                subfolders(folder).into_iter().map(|it| folder.join(it)).collect::<Vec<_>>()
-            };
-            level = level.iter().flat_map(below).collect();
-            if level.len() > MAX_SEARCHED {
-                break;
-            }
-        }
-        Err(invalid(path, NO_LAYOUT))
-    }
-
     pub fn is_undirected_by_default(self) -> bool {
-        matches!(self, Self::Ogb | Self::Mag240m | Self::Igb)
+        matches!(self, Self::Ogb | Self::Mag240m | Self::Igb | Self::Npz | Self::Planetoid)
     }
 
     /// The files and folders that an import reads.
-    pub fn parts(self, folder: &Path) -> Vec<PathBuf> {
-        let within = |names: &[&str]| names.iter().map(|name| folder.join(name)).collect();
+    pub fn parts(self, place: &Path) -> Vec<PathBuf> {
+        let within = |names: &[&str]| names.iter().map(|name| place.join(name)).collect();
         match self {
             Self::Ogb => within(&["raw", "split"]),
             Self::Mag240m => within(&["meta.pt", "split_dict.pt", "processed"]),
-            Self::Igb => igb::parts(folder),
-            Self::GraphBolt => graphbolt::parts(folder),
-            Self::PygParts => pyg_parts::parts(folder),
-            Self::DglCsv => dgl_csv::parts(folder),
+            Self::Igb => igb::parts(place),
+            Self::GraphBolt => graphbolt::parts(place),
+            Self::PygParts => pyg_parts::parts(place),
+            Self::DglCsv => dgl_csv::parts(place),
+            Self::Npz | Self::Torch => vec![place.into()],
+            Self::Planetoid => planetoid::parts(place),
         }
     }
 
-    pub fn read(self, folder: &Path, builder: &mut Builder<'_>) -> Result<()> {
+    pub fn read(self, place: &Path, builder: &mut Builder<'_>) -> Result<()> {
         if self != Self::DglCsv {
             builder.options.refuse(&TABLE_FLAGS, "a source that is not tables")?;
             builder.options.undirected.get_or_insert(self.is_undirected_by_default());
         }
         match self {
-            Self::Ogb => ogb::read(folder, builder),
-            Self::Mag240m => mag240m::read(folder, builder),
-            Self::Igb => igb::read(folder, builder),
-            Self::GraphBolt => graphbolt::read(folder, builder),
-            Self::PygParts => pyg_parts::read(folder, builder),
-            Self::DglCsv => dgl_csv::read(folder, builder),
+            Self::Ogb => ogb::read(place, builder),
+            Self::Mag240m => mag240m::read(place, builder),
+            Self::Igb => igb::read(place, builder),
+            Self::GraphBolt => graphbolt::read(place, builder),
+            Self::PygParts => pyg_parts::read(place, builder),
+            Self::DglCsv => dgl_csv::read(place, builder),
+            Self::Npz => graph_file::read_npz(place, builder),
+            Self::Torch => graph_file::read_torch(place, builder),
+            Self::Planetoid => planetoid::read(place, builder),
         }
     }
 }

@@ -9,7 +9,8 @@ use super::ogb_facts::Facts;
 use super::subfolders;
 use crate::builder::Builder;
 use crate::files::{Numbers, TorchFile};
-use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
+use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::splits::read_listed;
 use crate::{Error, Result, invalid};
 
 pub(super) struct TaskReader<'a> {
@@ -75,7 +76,7 @@ impl<'a> TaskReader<'a> {
         });
         let splits = self.split.as_ref().map(|folder| {
             let [train, valid, test] = Split::ALL.map(|split| {
-                SplitNodes::read(open_split(folder, split, type_name)?, node_type, builder)
+                read_listed(open_split(folder, split, type_name)?, node_type, builder)
             });
             Ok::<_, Error>([train?, valid?, test?])
         });

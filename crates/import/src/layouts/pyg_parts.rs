@@ -11,6 +11,7 @@ use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS, Triplet, check_nam
 use crate::features::FeatureWriter;
 use crate::files::{ArrayFile, Numbers, Object, TorchFile};
 use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
+use crate::splits::read_listed;
 use crate::{Result, invalid};
 
 const META: &str = "META.json";
@@ -249,7 +250,7 @@ fn read_split(
         let file = TorchFile::open(&folder.join(format!("partition{part}.pt")))?;
         let (storage, start) = file.storage(file.root()).unzip();
         are_views &= start == Some(split.nodes.len() as u64);
-        split.nodes.extend(SplitNodes::read(file.root_array()?.into(), node_type, builder)?.nodes);
+        split.nodes.extend(read_listed(file.root_array()?.into(), node_type, builder)?.nodes);
         whole = storage;
     }
     let lost = whole.as_ref().map_or(0, |it| it.shape[0].saturating_sub(split.nodes.len() as u64));
@@ -259,7 +260,7 @@ fn read_split(
                 "{lost} nodes that the pieces in {} leave out are put back",
                 folder.display()
             ));
-            SplitNodes::read(Numbers::Array(whole), node_type, builder)
+            read_listed(Numbers::Array(whole), node_type, builder)
         }
         None => Ok(split),
     }
