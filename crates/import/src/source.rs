@@ -152,7 +152,12 @@ impl Source {
         let scratch = builder.writer.scratch_folder().to_owned();
         match &self.kind {
             Kind::Demo => layouts::demo::generate(builder)?,
-            Kind::Layout(layout, place) => layout.read(place, builder)?,
+            Kind::Layout(layout, place) => {
+                if place.is_file() && self.origin.is_dir() {
+                    builder.notes.push(format!("the graph is that of {}", place.display()));
+                }
+                layout.read(place, builder)?;
+            }
             Kind::Tables(schema) => tables::read(schema, builder)?,
             Kind::Download(download) => {
                 options.refuse(&layouts::TABLE_FLAGS, download.name)?;

@@ -165,6 +165,7 @@ fn a_folder_with_one_graph_file_is_a_source_and_one_with_two_is_refused() {
     sandbox.write("set/raw/vectors.npz", npz(&[vector("x", &[1])]));
     sandbox.write("set/raw/README.md", "Twelve papers.");
     assert_papers(&imported(&sandbox, "set --directed"), HOMOGENEOUS, "raw");
+    sandbox.ok("import set --out data").says("the graph is that of set/raw/graph.npz");
     sandbox.write("set/raw/other.pt", sandbox.read("graphs/data.pt"));
     sandbox.fails("import set --out data", 1, &["several", "graph.npz", "other.pt"]);
     sandbox.write("set/processed/data.pt", sandbox.read("graphs/in-memory.pt"));
@@ -320,6 +321,12 @@ fn a_mask_may_be_integers_but_not_a_list_of_ids() {
     assert_refused(small_graph(&[vector("train_mask", &[1, 2])]), &["train_mask", "train_idx"]);
     assert_refused(small_graph(&[vector("train_mask", &[0, 1, 2, 3])]), &["0 or 1, not 2"]);
     assert_refused(small_graph(&[vector("test_mask", &[0, 1, 1, 0])]), &["no training nodes"]);
+}
+
+#[test]
+fn an_npz_file_without_edges_or_without_nodes_is_refused() {
+    assert_refused(npz(&[vector("vectors", &[1])]), &["\"vectors\"", "no edges", "edge_index"]);
+    assert_refused(npz(&[("edges", npy::<i64>(&[0, 2], &[]))]), &["no nodes"]);
 }
 
 #[test]

@@ -49,8 +49,11 @@ pub(crate) enum Unread {
 /// Fails if a file that was given as a table is an array or a graph in some other format. The
 /// message says how to import it. Folders, pipes and missing files are left to the caller.
 pub(crate) fn refuse(path: &Path) -> Result<()> {
+    let is_of_planetoid =
+        path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"ind."));
     let what = match recognise(path)? {
         None => return Ok(()),
+        Some(Format::Other(Unread::Pickle)) if is_of_planetoid => "one of Planetoid's files",
         Some(Format::Other(other)) => return Err(other.refusal(path)),
         Some(Format::Npy) => return Err(advice::refusal_of_npy(path)),
         Some(Format::Npz) => "NumPy's .npz",
@@ -148,7 +151,25 @@ fn of_text(start: &[u8]) -> Option<Unread> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
+
+    #[test]
+    fn a_graph_file_in_place_of_a_table_is_sent_to_import_and_a_table_passes() {
+        let folder = tempfile::tempdir().unwrap();
+        let legacy_torch = [b"\x80\x02\x8a\x0a", LEGACY_TORCH_MAGIC].concat();
+        for (name, bytes) in [("graph.bin", &legacy_torch[..]), ("ind.cora.graph", b"\x80\x02}.")] {
+            let path = folder.path().join(name);
+            fs::write(&path, bytes).unwrap();
+            let message = refuse(&path).unwrap_err().to_string();
+            assert!(message.contains(&format!("graphmill import {}", path.display())), "{message}");
+        }
+        let table = folder.path().join("edges.npz");
+        fs::write(&table, "src,dst\n1,2\n").unwrap();
+        assert!(refuse(&table).is_ok());
+        assert!(refuse(folder.path()).is_ok());
+    }
 
     #[test]
     fn tables_that_mention_a_format_are_not_taken_for_it() {

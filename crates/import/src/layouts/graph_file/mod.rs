@@ -97,7 +97,10 @@ fn read_homogeneous(store: &Store<'_>, builder: &mut Builder<'_>) -> Result<()> 
         })?),
     };
     let relations = [Relation { names: HOMOGENEOUS, edges }];
-    read_nodes(DEFAULT_NODE_TYPE, store, labels, &relations, builder)?;
+    let node_type = read_nodes(DEFAULT_NODE_TYPE, store, labels, &relations, builder)?;
+    if builder.count(node_type) == 0 {
+        return Err(invalid(store.path, "the graph has no nodes"));
+    }
     store_relations(relations, store.path, builder)?;
     note_unused(store, store.path.file_name().unwrap_or_default().display(), builder);
     Ok(())
@@ -156,13 +159,14 @@ fn labelled_type<'a>(nodes: &[NodeStore<'a>], builder: &Builder<'_>) -> Result<O
 }
 
 /// Adds a node type with its features, and the task if `labels` names an array of `store`.
+/// Returns the type's number.
 fn read_nodes<'a>(
     type_name: &str,
     store: &Store<'a>,
     labels: Option<&'a str>,
     relations: &[Relation<'_>],
     builder: &mut Builder<'_>,
-) -> Result<()> {
+) -> Result<usize> {
     // The labels must never be the input as well.
     let features = match store.find(FEATURES).filter(|&name| Some(name) != labels) {
         Some(name) if builder.options.link => Some(store.open_in_place(name, builder)?),
@@ -179,7 +183,10 @@ fn read_nodes<'a>(
         let dense = features.into_dense(builder.writer.scratch_folder(), builder.monitor())?;
         builder.add_features(node_type, dense.into())?;
     }
-    labels.map_or(Ok(()), |labels| task::read(store, labels, node_type, builder))
+    if let Some(labels) = labels {
+        task::read(store, labels, node_type, builder)?;
+    }
+    Ok(node_type)
 }
 
 /// The number of a type's nodes: as stated, or by the arrays with a row per node, or by the edges.
