@@ -30,9 +30,13 @@ mod runs;
 mod sandbox;
 mod storage;
 mod stored_formats;
+mod table_columns;
+mod table_joins;
+mod table_labels;
 mod table_text;
 mod tables;
 #[cfg(all(feature = "gpu", target_os = "linux"))]
 mod test_driver;
 mod train;
 mod usage;
+mod warnings;

@@ -37,6 +37,11 @@ impl Printed {
         self.lines.iter().filter(|line| line["event"] == "epoch").collect()
     }
 
+    /// Each warning, without its first word.
+    pub fn warnings(&self) -> Vec<&str> {
+        self.notes.lines().filter_map(|line| line.strip_prefix("warning: ")).collect()
+    }
+
     #[track_caller]
     pub fn says(&self, words: &str) -> &Self {
         assert!(self.notes.contains(words), "no '{words}' in:\n{}", self.notes);

@@ -14,6 +14,7 @@ dé,Di Roy,40,,4,
 e,Ed Fox,40,Rome,1,no
 ";
 pub const EDGES: &str = "src,dst\n007,b 2\n=c,dé\ne,007\n";
+pub const FILES: &str = "--nodes nodes --edges edges";
 pub const BOTH: &str = "--nodes nodes --edges edges --label churned";
 
 pub fn with_tables(nodes: impl AsRef<[u8]>, edges: impl AsRef<[u8]>) -> Sandbox {
@@ -21,6 +22,17 @@ pub fn with_tables(nodes: impl AsRef<[u8]>, edges: impl AsRef<[u8]>) -> Sandbox 
     sandbox.write("nodes", nodes);
     sandbox.write("edges", edges);
     sandbox
+}
+
+/// A table of `rows` lines below `header`.
+pub fn table_of(header: &str, rows: u32, line: impl Fn(u32) -> String) -> String {
+    (0..rows).fold(format!("{header}\n"), |table, row| table + &line(row) + "\n")
+}
+
+/// A table of nodes with the ids 0, 1 and so on before `cells`, and an edge between the first two.
+pub fn with_columns(header: &str, rows: u32, cells: impl Fn(u32) -> String) -> Sandbox {
+    let nodes = table_of(&format!("id,{header}"), rows, |row| format!("{row},{}", cells(row)));
+    with_tables(nodes, "src,dst\n0,1\n")
 }
 
 #[track_caller]

@@ -118,23 +118,21 @@ impl Inspection<'_> {
         Ok(warnings)
     }
 
-    /// How to be rid of `subjects`.
+    /// The end of a sentence on how to be rid of `subjects`.
     fn removal(&self, subjects: &[&Subject<'_>]) -> String {
         let columns: Option<Vec<_>> = subjects.iter().map(|subject| subject.column).collect();
         let Some(columns) = columns else {
-            return "remove it from the features, which are numbered from 0".into();
+            return "take such a feature out of its file, where they count from 0".into();
         };
         let mut names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
         names.dedup();
         let is_plain = |letter: char| letter.is_alphanumeric() || "_-.:".contains(letter);
         let can_be_typed = names.len() <= MAX_NAMED && names.concat().chars().all(is_plain);
-        let option = self.wording.option("ignore");
-        match self.wording {
-            Wording::Flags if can_be_typed => {
-                format!("leave it out with {option} {}", names.join(","))
-            }
-            _ => format!("leave it out with {option}"),
+        let mut advice = format!("leave such a column out with {}", self.wording.option("ignore"));
+        if can_be_typed && self.wording == Wording::Flags {
+            advice += &format!(" {}", names.join(","));
         }
+        advice
     }
 
     fn of_leaks(&self, features: &Features<'_>) -> Result<Option<String>> {
@@ -148,8 +146,8 @@ impl Inspection<'_> {
             subjects.filter(|it| targets.follow_from(&sample.keys(it.features.clone()))).collect();
         Ok((!leaks.is_empty()).then(|| {
             format!(
-                "the label is given away by {}, so the scores will be too good; whatever is not \
-                 known before the label is, {}",
+                "the label is given away by {}, so the scores may be too good; unless it is known \
+                 before the label is, {}",
                 listed(leaks.iter().map(|subject| subject.title()).collect()),
                 self.removal(&leaks)
             )
@@ -174,8 +172,8 @@ impl Inspection<'_> {
             return Ok(None);
         }
         let mut warning = format!(
-            "extreme values drown all others in {}, so a model will learn little from those; \
-             replace any that only stand for \"no value\"",
+            "extreme values drown the others in {}, so a model will learn little from it; replace \
+             any that only stand for \"no value\"",
             listed(phrases)
         );
         if are_numbers && !self.follows_earlier {
@@ -189,10 +187,9 @@ impl Inspection<'_> {
         let Features { table, extremes, subjects, .. } = features;
         let is_constant = |at: usize| extremes.of(at).least == extremes.of(at).greatest;
         if (0..table.width()).all(is_constant) {
-            let way_out = "without features, a model learns an embedding of each node";
-            return Some(format!(
-                "all nodes have the same features; leave them out, since {way_out}"
-            ));
+            let warning = "all nodes have the same features; leave them out, so that a model \
+                           learns an embedding of each node";
+            return Some(warning.into());
         }
         let is_mistake = |subject: &&Subject<'_>| {
             let Some(column) = subject.column else { return false };
@@ -204,7 +201,8 @@ impl Inspection<'_> {
         let constants: Vec<_> = subjects.iter().filter(is_mistake).collect();
         (!constants.is_empty()).then(|| {
             format!(
-                "all nodes have the same value in {}; whatever is meant to be so, {}",
+                "all nodes have the same value in {}, which teaches a model nothing; mend the \
+                 table, or {}",
                 listed(constants.iter().map(|subject| subject.title()).collect()),
                 self.removal(&constants)
             )

@@ -91,7 +91,7 @@ impl Hints<'_> {
         }
         let has_gaps = RARE_GAPS * (rows - filled) >= *rows;
         if has_gaps && stored.encoding.is_numeric() && !stored.marks_missing {
-            advice.push(format!("{} tells a model which", self.schema.flag("mark-missing")));
+            advice.push(format!("{} flags them", self.schema.flag("mark-missing")));
         }
         if advice.is_empty() { String::new() } else { format!(" ({})", advice.join("; ")) }
     }
