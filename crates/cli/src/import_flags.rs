@@ -52,8 +52,8 @@ pub struct TableFlags {
     /// Whether the table of edges has one
     #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     edges_header: Option<bool>,
-    /// What separates the cells: one character, tab or space
-    #[arg(long, help_heading = TEXT, value_name = "CHARACTER")]
+    /// What separates the cells: a character, several such as ::, tab or space
+    #[arg(long, help_heading = TEXT, value_name = "CHARACTERS")]
     delimiter: Option<String>,
     /// What stands before the fraction of a number
     #[arg(long, help_heading = TEXT, value_name = "MARK", value_parser = choice::<Decimal>(Decimal::NAMES))]

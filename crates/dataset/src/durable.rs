@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempDir};
@@ -29,16 +30,18 @@ pub fn open_file(path: &Path) -> Result<File> {
     File::open(path).cannot("open", path)
 }
 
-/// Reads a small text file, less its byte-order mark.
+/// Reads a small text file. It is UTF-8, unless a byte-order mark says that it is UTF-16.
 pub fn read_text(path: &Path) -> Result<String> {
+    let file = open_file(path)?;
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut bytes = Vec::new();
-    open_file(path)?.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).cannot("read", path)?;
+    decoded.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).cannot("read", path)?;
     if bytes.len() as u64 > MAX_TEXT_BYTES {
         return Err(Error::invalid(path, format!("over the limit of {MAX_TEXT_BYTES} bytes")));
     }
-    let text = String::from_utf8(bytes)
-        .map_err(|_| Error::invalid(path, "the file is not UTF-8 text; save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    // UTF-16 without a mark can be valid UTF-8, with a zero beside each letter.
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| Error::invalid(path, "the file is not UTF-8 text; save it as UTF-8"))
 }
 
 /// A stored JSON format: its name, and the newest version that this release knows.

@@ -67,3 +67,37 @@ pub fn table(bytes: &[u8]) -> bool {
         source.import(&options, Job::new(&path.with_file_name("data"), Monitor::silent()))
     })
 }
+
+/// A table in JSON Lines. The start of a first row is put before `bytes` unless they have one, so
+/// that they reach that reader and not the one for text.
+pub fn json_lines(bytes: &[u8]) -> bool {
+    let start: &[u8] = if bytes.starts_with(b"{\"") { b"" } else { b"{\"a\":" };
+    table(&[start, bytes].concat())
+}
+
+/// A Parquet file of nodes. Its first four bytes are set to Parquet's mark, for the same reason.
+pub fn parquet(bytes: &[u8]) -> bool {
+    with_file("nodes", &[b"PAR1", bytes.get(4..).unwrap_or_default()].concat(), |nodes| {
+        let edges = nodes.with_file_name("edges");
+        fs::write(&edges, "src,dst\n0,1\n").expect("room for a small file");
+        let source =
+            Source::tables(&Tables { edges, nodes: Some(nodes.into()), ..Tables::default() });
+        let options =
+            ImportOptions { unknown_nodes: Some(UnknownNodes::Add), ..Default::default() };
+        source.import(&options, Job::new(&nodes.with_file_name("data"), Monitor::silent()))
+    })
+}
+
+/// The only commit in the log of a Delta table of edges, whose folder holds the file `part`.
+pub fn delta_log(bytes: &[u8]) -> bool {
+    with_file("commit", bytes, |commit| {
+        let edges = commit.with_file_name("edges");
+        let log = edges.join("_delta_log");
+        fs::create_dir_all(&log).expect("room for a folder");
+        fs::rename(commit, log.join("00000000000000000000.json")).expect("the commit is there");
+        fs::write(edges.join("part"), "src,dst\n1,2\n").expect("room for a small file");
+        let out = commit.with_file_name("data");
+        let source = Source::tables(&Tables { edges, ..Tables::default() });
+        source.import(&ImportOptions::default(), Job::new(&out, Monitor::silent()))
+    })
+}

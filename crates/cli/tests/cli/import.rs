@@ -52,7 +52,7 @@ fn files_as_people_save_them_give_the_same_data_set() {
     type Way<'a> = &'a dyn Fn(&str) -> Vec<u8>;
     let ways: [Way<'_>; 8] = [
         &|text| gzip(text),
-        &|text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        &|text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         &|text| text.replace('\n', "\r").into(),
         &|text| text.trim_end().into(),

@@ -28,6 +28,7 @@ mod runs;
 mod sandbox;
 mod storage;
 mod stored_formats;
+mod table_formats;
 mod table_text;
 mod tables;
 #[cfg(all(feature = "gpu", target_os = "linux"))]

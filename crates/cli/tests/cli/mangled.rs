@@ -75,3 +75,28 @@ fn tables() {
     check(&texts.map(Vec::from), 200, fuzzing::table);
     check(&[fs::read(foreign("parquet/nodes.parquet")).unwrap()], 200, fuzzing::table);
 }
+
+#[test]
+fn json_lines() {
+    let lines = r#"{"a":"x","b":"y","n":{"m":1.5,"v":[1,2]},"t":["p\"q"],"kind":"p"}
+{"a":"y","b":123456789012345678901234567890,"n":null,"t":[],"kind":"q"}
+"#;
+    check(&[lines.into()], 200, fuzzing::json_lines);
+}
+
+#[test]
+fn parquet_files_with_notes_in_the_footer() {
+    let names = ["pandas-types", "range-index", "spark"];
+    let read = |name| fs::read(foreign(&format!("tables/{name}.parquet"))).unwrap();
+    check(&names.map(read), 300, fuzzing::parquet);
+}
+
+#[test]
+fn delta_logs() {
+    let commit = r#"{"protocol":{"minReaderVersion":3,"readerFeatures":["timestampNtz"]}}
+{"metaData":{"partitionColumns":[],"configuration":{"delta.columnMapping.mode":"none"}}}
+{"remove":{"path":"old"}}
+{"add":{"path":"p%61rt","deletionVector":null}}
+"#;
+    check(&[commit.into()], 200, fuzzing::delta_log);
+}

@@ -1,6 +1,6 @@
 //! Tables in text, as people and other programs save them.
 
-use crate::graphs::{gzip, imported, lists};
+use crate::graphs::{gzip, ids, imported, lists};
 use crate::tables::{BOTH, EDGES, NODES, refuses, with_tables};
 
 #[test]
@@ -24,7 +24,7 @@ fn files_as_people_save_them_give_the_same_data_set() {
         &|text| text.replace('\n', "\r").into(),
         &|text| text.trim_end().into(),
         &|text| utf16(&format!("\u{feff}{}", text.replace(',', "\t")), u16::to_le_bytes),
-        &|text| utf16(text, u16::to_be_bytes),
+        &|text| utf16(&format!("\u{feff}{text}"), u16::to_be_bytes),
         &|text| text.replace(',', ";").replace('.', ",").into(),
         &|text| format!("sep=|\n{}", text.replace(',', "|")).into(),
         &|text| quoted(text, ",").replace('\n', "\r\n").into(),
@@ -188,4 +188,68 @@ fn edges_as_other_programs_write_them_are_one_triangle() {
     with_tables("", "src,dst\na,b\n# 1,b\n")
         .ok("import --edges edges --out data")
         .says("1 lines that start with #");
+}
+
+#[test]
+fn utf_16_without_a_byte_order_mark_needs_the_flag() {
+    let expected = imported(&with_tables(NODES, EDGES), BOTH).fingerprint();
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>();
+    let sandbox = with_tables(utf16(NODES), utf16(EDGES));
+    refuses(&sandbox, BOTH, 1, &["UTF-16", "byte-order mark", "utf-16be", "--encoding"]);
+    assert_eq!(imported(&sandbox, &format!("{BOTH} --encoding utf-16be")).fingerprint(), expected);
+}
+
+#[test]
+fn a_byte_order_mark_overrides_the_flag_and_counts_in_a_schema() {
+    let expected = imported(&with_tables(NODES, EDGES), BOTH).fingerprint();
+    let latin: Vec<_> = EDGES.chars().map(|it| it as u8).collect();
+    let sandbox = with_tables(format!("\u{feff}{NODES}"), latin);
+    assert_eq!(imported(&sandbox, &format!("{BOTH} --encoding latin1")).fingerprint(), expected);
+    refuses(&sandbox, &format!("{BOTH} --encoding utf-8"), 1, &["line 3", "not UTF-8"]);
+
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let schema = "[[edges]]\nfile = 'edges'\nencoding = 'latin1'\n";
+    sandbox.write("graph.toml", utf16(&format!("\u{feff}{schema}")));
+    assert_eq!(imported(&sandbox, "graph.toml").node_types()[0].count, 5);
+    sandbox.write("graph.toml", utf16(schema));
+    refuses(&sandbox, "graph.toml", 1, &["save it as UTF-8"]);
+}
+
+#[test]
+fn a_line_that_starts_like_a_comment_and_has_a_row_s_cells_is_a_row() {
+    let nodes = "## a preamble, of sorts\nid,label\nplay,a\n##ing,b\n## a real comment\n% fat,\"a,b\"\n\
+                 % it, \"never closes\n%%x,a\n";
+    let edges = "src\tdst\n##ing\tplay\n% a real comment\n% fat\t%%x\n";
+    let dataset = imported(&with_tables(nodes, edges), "--nodes nodes --edges edges --directed");
+    assert_eq!(ids(&dataset, 0), ["play", "##ing", "% fat", "%%x"]);
+    assert_eq!(lists(&dataset, 0), [&[1][..], &[], &[], &[2]]);
+
+    let between_blanks = with_tables("", "src dst\nplay sing\n##ing play\n## a real comment\n");
+    assert_eq!(ids(&imported(&between_blanks, "--edges edges"), 0), ["play", "sing", "##ing"]);
+}
+
+#[test]
+fn a_comment_with_a_row_s_cells_is_counted_among_numbers_and_above_the_table() {
+    for edges in ["1,2\n% old, unused\n2,3\n", "##ing,a\na,b\nb,c\n"] {
+        let sandbox = with_tables("", edges);
+        sandbox.ok("import --edges edges --out data").says("2 rows").says("taken as comments");
+    }
+}
+
+#[test]
+fn a_delimiter_may_have_several_characters() {
+    let expected = imported(&with_tables(NODES, EDGES), BOTH).fingerprint();
+    for delimiter in ["::", "|~|", "§"] {
+        let sandbox = with_tables(NODES.replace(',', delimiter), EDGES.replace(',', delimiter));
+        let dataset = imported(&sandbox, &format!("{BOTH} --delimiter {delimiter}"));
+        assert_eq!(dataset.fingerprint(), expected, "{delimiter}");
+    }
+
+    let sandbox = with_tables("", "Up: Again::\"std::vec\"\n\"Cats\" (1998)::Up: Again\n");
+    sandbox.write("graph.toml", "[[edges]]\nfile = 'edges'\ndelimiter = '::'\nheader = false\n");
+    assert_eq!(ids(&imported(&sandbox, "graph.toml"), 0), ["Up: Again", "std::vec", "Cats (1998)"]);
+    sandbox.write("edges", "1::2\n2::3\n3::4::5\n");
+    refuses(&sandbox, "graph.toml", 1, &["line 3", "between \"::\"", "\"3::4::5\" has 3"]);
+    refuses(&sandbox, "--edges edges", 1, &["--delimiter"]);
+    refuses(&sandbox, "--edges edges --delimiter comma", 2, &["one character", "\"comma\""]);
 }

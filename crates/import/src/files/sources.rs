@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 
 use graphmill_dataset::location::{is_same, lies_in};
 use graphmill_dataset::{IoContext, KeptFile, durable};
+use tempfile::NamedTempFile;
 
 use super::listing::list_files;
+use super::streams::Pipe;
 use crate::{Error, Result, invalid};
 
 thread_local! {
@@ -35,6 +37,8 @@ struct Sources {
     files: BTreeMap<PathBuf, SourceFile>,
     /// The files below each folder among the parts of the source.
     listings: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// What has come through each pipe.
+    spools: BTreeMap<Pipe, NamedTempFile>,
 }
 
 /// Keeps the sources of the import on this thread until it is dropped.
@@ -46,8 +50,12 @@ pub(crate) struct KeptSources {
 impl KeptSources {
     /// Opens `parts`, which are files and folders, for an import that will replace `out`.
     pub fn open(parts: &[PathBuf], out: &Path) -> Result<Self> {
-        let mut sources =
-            Sources { out: out.into(), files: BTreeMap::new(), listings: BTreeMap::new() };
+        let mut sources = Sources {
+            out: out.into(),
+            files: BTreeMap::new(),
+            listings: BTreeMap::new(),
+            spools: BTreeMap::new(),
+        };
         for part in parts {
             sources.check_outside(part)?;
         }
@@ -95,6 +103,17 @@ pub(crate) fn refuse_leftovers(parts: &[PathBuf], out: &Path) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+/// If `path` stands for a pipe, copies it to `scratch`, where [`open_source`] finds it from now on.
+pub(crate) fn keep_if_piped(path: &Path, scratch: &Path) -> Result<()> {
+    let Some(pipe) = Pipe::at(path) else { return Ok(()) };
+    RUNNING.with_borrow_mut(|running| {
+        if let Some(sources) = running.as_mut().filter(|it| !it.spools.contains_key(&pipe)) {
+            sources.spools.insert(pipe, pipe.spool(path, scratch)?);
+        }
+        Ok(())
+    })
 }
 
 /// Opens the file that was at `path` when the import began.
@@ -148,6 +167,9 @@ impl Sources {
     }
 
     fn open(&mut self, path: &Path) -> Result<File> {
+        if let Some(spool) = Pipe::at(path).and_then(|pipe| self.spools.get(&pipe)) {
+            return Ok(spool.reopen().cannot("read", path)?);
+        }
         self.check_outside(path)?;
         let source = self.note(path)?;
         source.is_read = true;

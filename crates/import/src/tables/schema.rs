@@ -47,7 +47,7 @@ pub struct Tables {
     pub nodes_header: Option<bool>,
     /// Whether the table of edges has one.
     pub edges_header: Option<bool>,
-    /// What separates the cells: one character, `tab` or `space`.
+    /// What separates the cells: a character, several such as `::`, `tab` or `space`.
     pub delimiter: Option<String>,
     /// What stands before the fraction of a number.
     pub decimal: Option<Decimal>,

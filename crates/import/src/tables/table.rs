@@ -1,4 +1,4 @@
-//! A table: one file or a folder of them, text or Parquet, behind one way to read it.
+//! A table: one file or a folder of them, text, JSON Lines or Parquet, behind one way to read it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,11 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use graphmill_dataset::Monitor;
 
 use super::batch::{Batch, Part};
-use super::names;
+use super::json_lines::{self, JsonReader, Keys};
 use super::parquet::ParquetReader;
-use super::text::{Clues, Format, TextReader};
-use crate::files::source_files_in;
+use super::text::{Clues, Dialect, Format, TextReader};
+use super::{lake, names};
+use crate::files::{Lines, keep_if_piped};
 use crate::{Error, Result, invalid, shown};
+
+const JSON_LINES: &str = "JSON Lines";
 
 /// What a file itself says about a column, beyond its cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +25,26 @@ pub(super) enum Declared {
     Category,
     /// Floats of 32 or 16 bits.
     Single,
+    /// Lengths of time, in seconds. They are amounts, however many of them differ.
+    Duration,
+    /// Lists of text. Each cell is a JSON array of strings.
+    TextLists,
+}
+
+/// A column as a reader finds it.
+pub(super) struct Heading {
+    pub name: String,
+    pub declared: Option<Declared>,
+    /// What it holds, if that is nothing that a cell can.
+    pub unreadable: Option<&'static str>,
+    /// False for an index that pandas has only described.
+    pub is_stored: bool,
+}
+
+impl Heading {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), declared: None, unreadable: None, is_stored: true }
+    }
 }
 
 pub(super) struct Table {
@@ -34,8 +57,10 @@ pub(super) struct Table {
     pub format: Format,
     /// Columns that cannot be read, and what they hold.
     pub unreadable: Vec<(usize, String)>,
-    /// By column. It is empty for formats that declare nothing.
+    /// By column, for those of the files.
     declared: Vec<Option<Declared>>,
+    /// A column that the file does not store. The numbers that users give do not count it.
+    unstored: Option<usize>,
     parts: Vec<Arc<Part>>,
     /// How many of the names are the files' own; the rest are their folders'.
     width: usize,
@@ -50,49 +75,64 @@ pub(super) struct Table {
 
 enum Reader {
     Text(TextReader),
+    Json(JsonReader),
     Parquet(ParquetReader),
 }
 
-/// The columns that the folders between `root` and `file` add, as in `year=2024`.
-fn folder_columns(root: &Path, file: &Path) -> (Vec<String>, Vec<String>) {
+impl Reader {
+    /// The next rows, or `None` at the end; and how much of the file has been read, of how much.
+    fn next(&mut self) -> Result<(Option<Vec<Batch>>, (u64, u64))> {
+        Ok(match self {
+            Self::Text(reader) => (reader.next()?, reader.progress()),
+            Self::Json(reader) => (reader.next()?, reader.progress()),
+            Self::Parquet(reader) => (reader.next()?, reader.progress()),
+        })
+    }
+}
+
+/// A column that a folder's name adds, as in `year=2024`.
+struct FolderColumn {
+    name: String,
+    value: String,
+}
+
+/// The columns that the folders between `root` and `file` add.
+fn folder_columns(root: &Path, file: &Path) -> Vec<FolderColumn> {
     let decoded =
         |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     let folders = file.parent().and_then(|it| it.strip_prefix(root).ok()).into_iter().flatten();
     let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
-    pairs
-        .map(|(name, value)| {
-            (decoded(name), decoded(&value.replace("__HIVE_DEFAULT_PARTITION__", "")))
-        })
-        .unzip()
+    let column = |(name, value): (&str, &str)| FolderColumn {
+        name: decoded(name),
+        value: decoded(&value.replace("__HIVE_DEFAULT_PARTITION__", "")),
+    };
+    pairs.map(column).collect()
+}
+
+fn mixed_formats(part: &Part) -> Error {
+    let problem = "some files of the table are JSON Lines and others are not; move those elsewhere \
+                   that hold none of its rows";
+    invalid(&part.path, problem)
 }
 
 impl Table {
     pub fn open(path: &Path, format: Format, clues: &Clues<'_>, scratch: &Path) -> Result<Self> {
-        let files = if path.is_dir() { source_files_in(path)? } else { vec![path.into()] };
-        let (added, mut parts) =
-            (files.first().map(|it| folder_columns(path, it).0).unwrap_or_default(), Vec::new());
+        keep_if_piped(path, scratch)?;
+        let files = if path.is_dir() { lake::live_files_in(path)? } else { vec![path.into()] };
+        let mut parts = Vec::new();
         for file in files {
-            let (names, constants) = folder_columns(path, &file);
-            if names != added {
-                return Err(invalid(
-                    file,
-                    format!("its folders name the columns {names:?}, and others {added:?}"),
-                ));
-            }
-            parts.push(Arc::new(Part {
-                is_parquet: ParquetReader::recognises(&file)?,
-                path: file,
-                constants,
-            }));
+            let is_parquet = ParquetReader::recognises(&file)?;
+            parts.push(Arc::new(Part { path: file, is_parquet, constants: Vec::new() }));
         }
         let mut table = Self {
             path: path.into(),
             names: Vec::new(),
             has_header: true,
-            description: "Parquet".into(),
+            description: String::new(),
             format,
             unreadable: Vec::new(),
             declared: Vec::new(),
+            unstored: None,
             parts,
             width: 0,
             given: clues.columns.iter().map(|&it| it.into()).collect(),
@@ -101,44 +141,96 @@ impl Table {
             scratch: scratch.into(),
             comments_like_rows: AtomicU64::new(0),
         };
-        let mut readers =
-            table.parts.iter().filter_map(|part| table.reader(part, clues).transpose());
-        match readers.next().ok_or_else(|| invalid(path, "the table is empty"))?? {
-            Reader::Parquet(reader) => {
-                (table.names, table.unreadable) = (reader.names(), reader.unreadable())
-            }
-            Reader::Text(TextReader { dialect, .. }) => {
-                table.has_header = dialect.header.is_some();
-                let header = if table.has_header { "a header" } else { "no header" };
-                table.description = format!("between {}, with {header}", dialect.delimiter_name());
-                table.description.extend(
-                    dialect.title.iter().map(|it| format!(", below the title {}", shown(it))),
-                );
-                if dialect.may_have_unnamed_header {
-                    let flag = (clues.flag)(clues.header_key);
-                    table.description +=
-                        &format!(" (if its first line is pandas' header, say so with {flag})");
-                }
-                table.format = Format {
-                    header: Some(dialect.has_header_row()),
-                    delimiter: Some(dialect.delimiter),
-                    ..format
-                };
-                table.names = dialect
-                    .header
-                    .unwrap_or_else(|| (1..=dialect.width).map(|it| it.to_string()).collect());
-            }
+        for (column, heading) in table.find_headings(clues)?.into_iter().enumerate() {
+            table.names.push(heading.name);
+            table.declared.push(heading.declared);
+            table.unreadable.extend(heading.unreadable.map(|what| (column, what.into())));
+            table.unstored = table.unstored.or((!heading.is_stored).then_some(column));
         }
         table.width = table.names.len();
-        table.names.extend(added);
+        table.add_folder_columns()?;
         Ok(table)
     }
 
+    /// The columns of the files. It notes what kind of file they are on the way.
+    fn find_headings(&mut self, clues: &Clues<'_>) -> Result<Vec<Heading>> {
+        let first = self.parts.iter().find_map(|part| self.reader(part, clues).transpose());
+        match first.ok_or_else(|| invalid(&self.path, "the table is empty"))?? {
+            Reader::Parquet(reader) => {
+                self.description = "Parquet".into();
+                Ok(reader.headings())
+            }
+            Reader::Json(_) => {
+                self.description = JSON_LINES.into();
+                let mut keys = Keys::default();
+                for part in &self.parts {
+                    match self.reader(part, clues)? {
+                        Some(Reader::Json(reader)) => reader.add_keys_to(&mut keys)?,
+                        Some(_) => return Err(mixed_formats(part)),
+                        None => {}
+                    }
+                }
+                keys.headings().map_err(|problem| invalid(&self.path, problem))
+            }
+            Reader::Text(reader) => Ok(self.adopt_dialect(&reader.dialect, clues)),
+        }
+    }
+
+    /// Takes the layout of the first file of text as that of all, and returns its columns.
+    fn adopt_dialect(&mut self, dialect: &Dialect, clues: &Clues<'_>) -> Vec<Heading> {
+        self.has_header = dialect.header.is_some();
+        let header = if self.has_header { "a header" } else { "no header" };
+        self.description = format!("between {}, with {header}", dialect.delimiter.name());
+        if let Some(title) = &dialect.title {
+            self.description += &format!(", below the title {}", shown(title));
+        }
+        if dialect.may_have_unnamed_header {
+            let flag = (clues.flag)(clues.header_key);
+            self.description +=
+                &format!(" (if its first line is pandas' header, say so with {flag})");
+        }
+        self.format.header = Some(dialect.has_header_row());
+        self.format.delimiter = Some(dialect.delimiter.byte);
+        match &dialect.header {
+            Some(names) => names.iter().map(|name| Heading::named(name)).collect(),
+            None => (1..=dialect.width).map(|number| Heading::named(&number.to_string())).collect(),
+        }
+    }
+
+    /// Adds the columns that the folders name, less those that polars and DuckDB keep in the files too.
+    fn add_folder_columns(&mut self) -> Result<()> {
+        let mut added: Option<Vec<String>> = None;
+        for part in &mut self.parts {
+            let mut columns = folder_columns(&self.path, &part.path);
+            columns.retain(|it| !self.names.iter().any(|name| name.eq_ignore_ascii_case(&it.name)));
+            let names: Vec<_> = columns.iter().map(|it| it.name.clone()).collect();
+            let first = added.get_or_insert_with(|| names.clone());
+            if names != *first {
+                let problem =
+                    format!("its folders name the columns {names:?}, and others {first:?}");
+                return Err(invalid(&part.path, problem));
+            }
+            let constants = columns.into_iter().map(|it| it.value).collect();
+            *part =
+                Arc::new(Part { path: part.path.clone(), is_parquet: part.is_parquet, constants });
+        }
+        self.names.extend(added.unwrap_or_default());
+        Ok(())
+    }
+
+    /// `None` if the file has no row.
     fn reader(&self, part: &Arc<Part>, clues: &Clues<'_>) -> Result<Option<Reader>> {
-        Ok(match part.is_parquet {
-            true => Some(Reader::Parquet(ParquetReader::open(Arc::clone(part), &self.scratch)?)),
-            false => TextReader::open(Arc::clone(part), self.format, clues)?.map(Reader::Text),
-        })
+        let part = Arc::clone(part);
+        if part.is_parquet {
+            return Ok(Some(Reader::Parquet(ParquetReader::open(part, &self.scratch)?)));
+        }
+        let encoding_flag = (clues.flag)("encoding");
+        let advice = format!("give utf-16le or utf-16be to {encoding_flag}");
+        let mut lines = Lines::open_advising(&part.path, self.format.encoding, &advice)?;
+        if json_lines::recognises(lines.peek()).map_err(|problem| invalid(&part.path, problem))? {
+            return Ok(Some(Reader::Json(JsonReader::new(lines, part, encoding_flag))));
+        }
+        Ok(TextReader::open(lines, part, self.format, clues)?.map(Reader::Text))
     }
 
     /// What the table's first file says about `column`.
@@ -154,12 +246,14 @@ impl Table {
 
     /// The column with this name or number, which the option `flag` gives.
     pub fn column(&self, name: &str, flag: &str) -> Result<usize> {
-        let count = self.names.len() as i64;
+        let counted: Vec<_> =
+            (0..self.names.len()).filter(|&it| Some(it) != self.unstored).collect();
+        let count = counted.len() as i64;
         let numbered = name.trim().parse::<i64>().ok().and_then(|number| match number {
             1.. => (number <= count).then_some(number - 1),
             _ => (number < 0 && number >= -count).then_some(count + number),
         });
-        let problem = match self.named(name).or(numbered.map(|it| it as usize)) {
+        let problem = match self.named(name).or(numbered.map(|it| counted[it as usize])) {
             Some(at)
                 if self.named(name).is_some() && self.names[at + 1..].contains(&self.names[at]) =>
             {
@@ -228,6 +322,13 @@ impl Table {
                     it.dialect.width == own.len()
                         && it.dialect.header.as_ref().is_none_or(|it| it == own)
                 }
+                Reader::Json(_) if self.description != JSON_LINES => {
+                    return Err(mixed_formats(part));
+                }
+                Reader::Json(it) => {
+                    it.select(own, wanted);
+                    true
+                }
                 Reader::Parquet(it) => it.select(own, wanted),
             };
             if !fits {
@@ -236,11 +337,7 @@ impl Table {
                     "its columns are not those of the table's first file",
                 ));
             }
-            let mut next = || match &mut reader {
-                Reader::Text(it) => Ok((it.next()?, it.progress())),
-                Reader::Parquet(it) => Ok::<_, Error>((it.next()?, it.progress())),
-            };
-            let mut read = next();
+            let mut read = reader.next();
             while let (Some(batches), (done, total)) = read? {
                 const STEPS: u64 = 1000;
                 monitor.advance(
@@ -251,7 +348,7 @@ impl Table {
                 self.comments_like_rows
                     .fetch_add(batches.iter().map(|it| it.comments_like_rows).sum(), Relaxed);
                 let taken;
-                (read, taken) = rayon::join(&mut next, || take(&batches));
+                (read, taken) = rayon::join(|| reader.next(), || take(&batches));
                 taken?;
             }
         }

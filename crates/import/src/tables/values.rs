@@ -1,7 +1,7 @@
 //! The text of a cell as a number, a time or a list.
 
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
 use super::batch::Cell;
@@ -125,12 +125,18 @@ fn days(text: &str, is_day_first: bool) -> Option<f64> {
     };
     let date = Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok()?;
     let time = time.trim_end_matches(" UTC");
-    let moment = format!("{date}T{time}").parse::<Timestamp>().ok().or_else(|| {
-        let clocks = ["%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I:%M:%S %p"];
-        let time = clocks.iter().find_map(|clock| Time::strptime(clock, time).ok())?;
-        Offset::UTC.to_timestamp(DateTime::from_parts(date, time)).ok()
-    })?;
-    Some(moment.as_duration().as_secs_f64() / SECONDS_PER_DAY)
+    // A `Timestamp` would not do: it ends hours before 9999-12-31, which stands for "never", does.
+    let with_offset = format!("{date}T{time}");
+    let with_offset = Pieces::parse(&with_offset).ok();
+    let (time, offset) =
+        with_offset.and_then(|it| it.time().zip(it.to_numeric_offset())).or_else(|| {
+            let clocks = ["%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I:%M:%S %p"];
+            let time = clocks.iter().find_map(|clock| Time::strptime(clock, time).ok())?;
+            Some((time, Offset::UTC))
+        })?;
+    let epoch = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+    let local = DateTime::from_parts(date, time).duration_since(epoch);
+    Some((local - offset.duration_since(Offset::UTC)).as_secs_f64() / SECONDS_PER_DAY)
 }
 
 /// Puts the numbers of `[1, 2]`, `{1,2}` or `1 2` in `items`, and says whether `cell` is a list.

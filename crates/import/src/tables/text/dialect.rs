@@ -1,24 +1,26 @@
 //! Finding the table in a text file: its delimiter, its header, and where its rows start.
+//!
+//! [`Dialect::sniff`] lists the guesses in the order in which they are made. Where they do not
+//! settle a file, the error names the option that does.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use graphmill_dataset::MAX_WIDTH;
 
 use super::Format;
+use super::delimiter::{BLANKS, Delimiter};
 use super::header::{Clues, Verdict, is_number, is_unnamed};
-use super::records::{BLANKS, Cut, Splitter, is_comment};
+use super::records::{Splitter, may_start_a_row};
+use super::sample::{Record, Sample};
 use crate::shown;
-use crate::tables::batch::Batch;
 
 /// Of two that fit equally well, the later one is taken: a comma may be a decimal one.
 const DELIMITERS: [u8; 4] = [b',', b'|', b';', b'\t'];
-const SAMPLED_RECORDS: usize = 200;
-const SAMPLED_CELLS: usize = 1 << 18;
 const MAX_TITLE_RECORDS: usize = 20;
 
 #[derive(Clone, Debug)]
 pub(in crate::tables) struct Dialect {
-    pub delimiter: u8,
+    pub delimiter: Delimiter,
     /// Empty columns before the first real one, and the real ones.
     pub margin: usize,
     pub width: usize,
@@ -35,205 +37,69 @@ pub(in crate::tables) struct Dialect {
     delimiter_flag: String,
 }
 
-pub(super) struct Record {
-    start: usize,
-    end: usize,
-    pub cells: Vec<String>,
-    filled: usize,
+/// The start of a file whose delimiter is known, for the guesses that follow.
+struct Sniffer<'a> {
+    text: &'a str,
+    clues: &'a Clues<'a>,
+    delimiter: Delimiter,
+    /// The number of cells in a row, with the empty ones around the table.
+    width: usize,
+    records: Vec<Record>,
+    /// The last comment above the records.
+    comment: Option<&'a str>,
 }
 
-/// The first records that hold anything, and the last comment above them.
-fn sample(text: &str, delimiter: u8, width: usize) -> (Vec<Record>, Option<&str>) {
-    let (mut splitter, mut batch) =
-        (Splitter::new(delimiter), Batch { text: text.into(), ..Batch::default() });
-    let (mut records, mut comment, mut start, mut cells) = (Vec::new(), None, 0, 0);
-    while start < text.len()
-        && records.len() < SAMPLED_RECORDS
-        && (cells < SAMPLED_CELLS || records.len() < 4)
-    {
-        let line = text[start..].split_inclusive('\n').next().unwrap_or_default();
-        if is_comment(line) || (records.is_empty() && line.starts_with("sep=")) {
-            comment = if records.is_empty() { Some(line) } else { comment };
-            start += line.len();
-            continue;
-        }
-        batch.slots.clear();
-        let Cut::End(end) = splitter.split(text, start, width, &mut batch) else {
-            // Reading the rows will meet it again, and say what is wrong and where.
-            let (cells, filled) = (vec![line.trim().into()], 1);
-            records.push(Record { start, end: start + line.len(), cells, filled });
-            break;
-        };
-        let own: Vec<String> = batch.slots.iter().map(|&it| batch.read(it).text().into()).collect();
-        let filled = own.iter().filter(|it| !it.is_empty()).count();
-        if filled > 0 {
-            cells += own.len();
-            records.push(Record { start, end, cells: own, filled });
-        }
-        start = end;
-    }
-    (records, comment)
-}
-
-/// The commonest number of cells, of two or more, and the share of records that have it; if at
-/// least half of the records have several cells at all.
-fn usual_width(records: &[Record]) -> Option<(usize, f64)> {
-    let mut counts = BTreeMap::new();
-    for (at, record) in records.iter().enumerate().filter(|(_, it)| it.cells.len() > 1) {
-        counts.entry(record.cells.len()).or_insert((0_usize, std::cmp::Reverse(at))).0 += 1;
-    }
-    let several: usize = counts.values().map(|it| it.0).sum();
-    let (width, (count, _)) = counts.into_iter().max_by_key(|it| it.1)?;
-    (2 * several >= records.len()).then(|| (width, count as f64 / records.len() as f64))
-}
-
-fn choose_delimiter(text: &str) -> u8 {
-    let fit =
-        |delimiter| usual_width(&sample(text, delimiter, 0).0).map(|(_, share)| (delimiter, share));
+/// The delimiter under which most records have one number of cells.
+fn choose_delimiter(text: &str) -> Delimiter {
+    let fit = |byte| Some(Sample::of(text, Delimiter::of(byte), 0).usual_width()?.share);
     let present =
         DELIMITERS.into_iter().filter(|&it| memchr::memchr(it, text.as_bytes()).is_some());
-    match present.filter_map(fit).max_by(|a, b| a.1.total_cmp(&b.1)) {
+    let fits = present.filter_map(|byte| Some((byte, fit(byte)?)));
+    Delimiter::of(match fits.max_by(|(_, a), (_, b)| a.total_cmp(b)) {
         // Columns that are lined up with tabs and blanks.
-        Some((b'\t', share)) if share < 0.9 && fit(BLANKS).is_some_and(|it| it.1 == 1.0) => BLANKS,
-        Some((delimiter, _)) => delimiter,
+        Some((b'\t', share)) if share < 0.9 && fit(BLANKS) == Some(1.0) => BLANKS,
+        Some((byte, _)) => byte,
         None => fit(BLANKS).map_or(b',', |_| BLANKS),
-    }
+    })
 }
 
 impl Dialect {
     /// `None` if `text` has no record.
     pub fn sniff(text: &str, format: Format, clues: &Clues<'_>) -> Result<Option<Self>, String> {
-        let delimiter = format.delimiter.unwrap_or_else(|| choose_delimiter(text));
-        let first_line = text.lines().next().unwrap_or_default();
-        if memchr::memchr_iter(delimiter, first_line.as_bytes()).count() > MAX_WIDTH {
-            return Err(format!("line 1: over the limit of {MAX_WIDTH} columns"));
-        }
-        let width = usual_width(&sample(text, delimiter, 0).0).map_or(1, |it| it.0);
-        let (mut records, comment) = sample(text, delimiter, width);
-        // In that format, the first line after the comments gives the matrix's size.
-        if text.starts_with("%%MatrixMarket") && !records.is_empty() {
-            records.remove(0);
-        }
-        if records.is_empty() {
+        let delimiter = format.given_delimiter().unwrap_or_else(|| choose_delimiter(text));
+        let mut sniffer = Sniffer::new(text, delimiter, clues)?;
+        sniffer.skip_matrix_market_size();
+        if sniffer.records.is_empty() {
             return Ok(None);
         }
-        // R writes no name above its row names; others end each row, but not the header, with a delimiter.
-        let ends_empty =
-            records.iter().skip(1).all(|it| it.cells.last().is_some_and(String::is_empty));
-        if records[0].cells.len() + 1 == width
-            && width > 2
-            && clues.verdict(&records[0], &[]) != Verdict::Row
-        {
-            records[0].cells.insert(if ends_empty { width - 1 } else { 0 }, String::new());
+        sniffer.pad_short_header();
+        let mut columns = sniffer.columns_within_margins();
+        let commented = sniffer.commented_header(format.header);
+        let has_header_row = sniffer.has_header_row(format.header, commented.is_some());
+        let header_at = sniffer.find_header(columns.len(), has_header_row)?;
+        let first_at = header_at.unwrap_or_else(|| sniffer.first_row_below_title());
+        if header_at.is_none() && sniffer.may_fill_last_column(first_at) {
+            columns.end = sniffer.width;
         }
-        let is_blank = |column: &usize| {
-            records.iter().all(|it| it.cells.len() != width || it.cells[*column].is_empty())
-        };
-        let margin = (0..width - 1).take_while(is_blank).count();
-        let mut end = width - (margin + 1..width).rev().take_while(is_blank).count();
 
-        let commented = comment.filter(|_| format.header != Some(false));
-        let commented = commented.and_then(|line| {
-            sample(line.trim_start_matches(['#', '%', ' ']), delimiter, 0).0.pop()
-        });
-        let commented = commented.filter(|it| {
-            it.cells.len() == width && (format.header.is_some() || clues.is_commented_header(it))
-        });
-        let given = match commented {
-            Some(_)
-                if format.header.is_some()
-                    && clues.verdict(&records[0], &records[1..]) != Verdict::Header =>
-            {
-                Some(false)
-            }
-            _ => format.header,
-        };
-        let header = Self::find_header(text, &records, [width, end - margin], given, clues)?;
-        let first = header.unwrap_or_else(|| {
-            records.iter().position(|it| it.cells.len() >= width.min(2)).unwrap_or(0)
-        });
-        // Without a header, a last column that is empty at first may still be a real one.
-        let ending = [delimiter, b'\n'].map(char::from);
-        if header.is_none()
-            && !text[records[first].start..]
-                .lines()
-                .all(|it| it.trim().is_empty() || it.ends_with(ending))
-        {
-            end = width;
-        }
-        let names: Option<Vec<String>> =
-            header.map(|at| &records[at]).or(commented.as_ref()).map(|record| {
-                record.cells[margin..end]
-                    .iter()
-                    .map(|name| name.trim_start_matches(['#', '\u{feff}']).trim().into())
-                    .collect()
-            });
-        let line = |record: &Record| &text[record.start..record.end];
+        let first = &sniffer.records[first_at];
+        let header_row = header_at.map(|_| first);
+        let header =
+            header_row.or(commented.as_ref()).map(|it| names_in(&it.cells[columns.clone()]));
         Ok(Some(Self {
             delimiter,
-            margin,
-            width: end - margin,
-            starts_with_numbers: records.len() > first + 1
-                && records[first + 1..]
-                    .iter()
-                    .all(|it| it.cells[0].starts_with('#') || is_number(&it.cells[0]))
-                && records[first..].iter().any(|it| is_number(&it.cells[0])),
+            margin: columns.start,
+            width: columns.len(),
+            starts_with_numbers: sniffer.rows_start_with_numbers(first_at),
             may_have_unnamed_header: format.header.is_none()
-                && names.is_none()
-                && is_unnamed(&records[first].cells),
-            header: names,
-            header_line: header.map(|at| line(&records[at]).into()),
-            start: header.map_or(records[first].start, |at| records[at].end),
-            title: (first > 0).then(|| line(&records[0]).trim().into()),
+                && header.is_none()
+                && is_unnamed(&first.cells),
+            header,
+            header_line: header_row.map(|record| sniffer.line(record).into()),
+            start: header_row.map_or(first.start, |record| record.end),
+            title: (first_at > 0).then(|| sniffer.as_written(&sniffer.records[0])),
             delimiter_flag: (clues.flag)("delimiter"),
         }))
-    }
-
-    /// The header among `records`, which have `width` cells, of which `real` are ever filled.
-    fn find_header(
-        text: &str,
-        records: &[Record],
-        [width, real]: [usize; 2],
-        given: Option<bool>,
-        clues: &Clues<'_>,
-    ) -> Result<Option<usize>, String> {
-        let first_with = |filled: usize| {
-            records
-                .iter()
-                .take(MAX_TITLE_RECORDS)
-                .position(|it| it.cells.len() == width && it.filled >= filled)
-        };
-        let verdict = |at: usize| clues.verdict(&records[at], &records[at + 1..]);
-        // A title may be padded to the table's width, and a header may leave one name out.
-        let candidates =
-            [first_with((real - 1).max(real.min(2))), first_with(real.min(2)), first_with(1)];
-        let Some(first) = candidates.into_iter().flatten().next().filter(|_| given != Some(false))
-        else {
-            return Ok(None);
-        };
-        let found = candidates.into_iter().flatten().find(|&at| verdict(at) == Verdict::Header);
-        // A title may also have just as many cells as the header below it.
-        let is_title = |at: usize| {
-            records.get(at + 1).is_some_and(|next| {
-                let is_apart =
-                    text[records[at].end..next.start].lines().any(|it| !it.starts_with('#'));
-                let is_named = clues.names_columns(next) && !clues.names_columns(&records[at]);
-                next.cells.len() == width
-                    && verdict(at + 1) == Verdict::Header
-                    && (is_apart || is_named || (given.is_some() && found != Some(at)))
-            })
-        };
-        match (found, verdict(first), given) {
-            _ if is_title(found.unwrap_or(first)) => Ok(Some(found.unwrap_or(first) + 1)),
-            (Some(at), ..) => Ok(Some(at)),
-            (None, _, Some(_)) => Ok(Some(first)),
-            (None, Verdict::Row, _) => Ok(None),
-            _ => Err(format!(
-                "{} may be a header or a row; say whether there is a header with {}",
-                shown(text[records[first].start..records[first].end].trim()),
-                (clues.flag)(clues.header_key)
-            )),
-        }
     }
 
     /// Whether the header is a line of its own, and not a comment.
@@ -252,30 +118,195 @@ impl Dialect {
 
     /// Whether `line` has as many delimiters as a row has.
     pub fn looks_like_a_row(&self, line: &str) -> bool {
-        let delimiters = memchr::memchr_iter(self.delimiter, line.as_bytes()).count();
-        self.width > 1 && self.delimiter != BLANKS && delimiters + 1 == self.margin + self.width
+        let byte = self.delimiter.byte;
+        let delimiters = memchr::memchr_iter(byte, line.as_bytes()).count();
+        self.width > 1 && byte != BLANKS && delimiters + 1 == self.margin + self.width
+    }
+
+    /// Whether `line` is a row, though it starts as a comment does: `##ing` and `% fat` can be ids.
+    pub(super) fn is_row_despite_mark(&self, line: &str, splitter: &mut Splitter) -> bool {
+        if self.starts_with_numbers || self.margin > 0 || !may_start_a_row(line) {
+            return false;
+        }
+        // Any line has one cell, so in a table of one column only a mark within a word is text.
+        let after_mark = line.trim_start_matches(['#', '%']);
+        let is_in_word = after_mark.starts_with(|letter: char| !letter.is_whitespace());
+        splitter.has_cells(line, self.width) && (self.width > 1 || is_in_word)
+    }
+
+    /// How many of the lines `above` a table with no header would be rows further down. They are
+    /// taken as comments, since that is where comments and commented headers stand.
+    pub(super) fn count_rows_in_doubt(&self, above: &str) -> u64 {
+        let mut splitter = Splitter::new(self.delimiter);
+        let lines = above.split_inclusive('\n').filter(|_| self.header.is_none());
+        lines.filter(|line| self.is_row_despite_mark(line, &mut splitter)).count() as u64
     }
 
     pub fn misfit(&self, cells: usize, line: &str) -> String {
-        let (width, name, flag) =
-            (self.margin + self.width, self.delimiter_name(), &self.delimiter_flag);
         let way_out = match line.contains("\\\"") {
             true => "a quote within quotes must be doubled, and not follow a backslash".into(),
-            false => format!("mend the line, or name another delimiter with {flag}"),
+            false => {
+                format!("mend the line, or name another delimiter with {}", self.delimiter_flag)
+            }
         };
         format!(
-            "the table has {width} cells between {name}, and {} has {cells}; {way_out}",
-            shown(line)
+            "the table has {} cells between {}, and {} has {cells}; {way_out}",
+            self.margin + self.width,
+            self.delimiter.name(),
+            shown(&self.delimiter.restore(line))
         )
     }
+}
 
-    pub fn delimiter_name(&self) -> String {
-        match self.delimiter {
-            b',' => "commas".into(),
-            b';' => "semicolons".into(),
-            b'\t' => "tabs".into(),
-            BLANKS => "blanks".into(),
-            other => format!("{:?}", char::from(other)),
+fn names_in(cells: &[String]) -> Vec<String> {
+    cells.iter().map(|name| name.trim_start_matches(['#', '\u{feff}']).trim().into()).collect()
+}
+
+impl<'a> Sniffer<'a> {
+    fn new(text: &'a str, delimiter: Delimiter, clues: &'a Clues<'a>) -> Result<Self, String> {
+        let first_line = text.lines().next().unwrap_or_default();
+        if memchr::memchr_iter(delimiter.byte, first_line.as_bytes()).count() > MAX_WIDTH {
+            return Err(format!("line 1: over the limit of {MAX_WIDTH} columns"));
         }
+        let width = Sample::of(text, delimiter, 0).usual_width().map_or(1, |usual| usual.cells);
+        let Sample { records, comment } = Sample::of(text, delimiter, width);
+        Ok(Self { text, clues, delimiter, width, records, comment })
+    }
+
+    fn line(&self, record: &Record) -> &'a str {
+        &self.text[record.start..record.end]
+    }
+
+    fn as_written(&self, record: &Record) -> String {
+        self.delimiter.restore(self.line(record).trim()).into()
+    }
+
+    fn verdict(&self, at: usize) -> Verdict {
+        self.clues.verdict(&self.records[at], &self.records[at + 1..])
+    }
+
+    /// In Matrix Market's format, the first line after the comments gives the matrix's size.
+    fn skip_matrix_market_size(&mut self) {
+        if self.text.starts_with("%%MatrixMarket") && !self.records.is_empty() {
+            self.records.remove(0);
+        }
+    }
+
+    /// A header can be one cell short. R writes no name above its row names, and other programs
+    /// end each row, but not the header, with a delimiter.
+    fn pad_short_header(&mut self) {
+        let (first, rows) = self.records.split_first_mut().expect("there is a record");
+        let is_short = first.cells.len() + 1 == self.width && self.width > 2;
+        if is_short && self.clues.verdict(first, &[]) != Verdict::Row {
+            let rows_end_empty =
+                rows.iter().all(|it| it.cells.last().is_some_and(String::is_empty));
+            let missing = if rows_end_empty { self.width - 1 } else { 0 };
+            first.cells.insert(missing, String::new());
+        }
+    }
+
+    /// The columns that are left without the empty ones that a spreadsheet has around a table.
+    fn columns_within_margins(&self) -> Range<usize> {
+        let is_blank = |column: &usize| {
+            let mut whole = self.records.iter().filter(|record| record.cells.len() == self.width);
+            whole.all(|record| record.cells[*column].is_empty())
+        };
+        let left = (0..self.width - 1).take_while(is_blank).count();
+        let right = (left + 1..self.width).rev().take_while(is_blank).count();
+        left..self.width - right
+    }
+
+    /// The comment above the table, if it names the columns. `given` is what the user has said.
+    fn commented_header(&self, given: Option<bool>) -> Option<Record> {
+        let comment = self.comment.filter(|_| given != Some(false))?;
+        let names = comment.trim_start_matches(['#', '%', ' ']);
+        let record = Sample::of(names, self.delimiter, 0).records.pop()?;
+        let names_columns = given.is_some() || self.clues.is_commented_header(&record);
+        (record.cells.len() == self.width && names_columns).then_some(record)
+    }
+
+    /// Whether a record is the header, if the user has said so. They may have meant the comment.
+    fn has_header_row(&self, given: Option<bool>, has_commented_header: bool) -> Option<bool> {
+        let means_comment = || has_commented_header && self.verdict(0) != Verdict::Header;
+        given.map(|has_header| has_header && !means_comment())
+    }
+
+    /// The record that is the header, in a table with `columns` columns within its margins.
+    fn find_header(&self, columns: usize, given: Option<bool>) -> Result<Option<usize>, String> {
+        let candidates = self.header_candidates(columns);
+        let Some(&first) = candidates.first().filter(|_| given != Some(false)) else {
+            return Ok(None);
+        };
+        let found = candidates.into_iter().find(|&at| self.verdict(at) == Verdict::Header);
+        let likeliest = found.unwrap_or(first);
+        // The user says that there is a header, and this record does not look like one.
+        let is_doubted = given.is_some() && found.is_none();
+        if self.is_title_above_header(likeliest, is_doubted) {
+            Ok(Some(likeliest + 1))
+        } else if found.is_some() || given.is_some() {
+            Ok(Some(likeliest))
+        } else if self.verdict(first) == Verdict::Row {
+            Ok(None)
+        } else {
+            Err(self.doubt_about(&self.records[first]))
+        }
+    }
+
+    /// The message for a `record` that may be a header or a row.
+    fn doubt_about(&self, record: &Record) -> String {
+        let mut message = format!(
+            "{} may be a header or a row; say whether there is a header with {}",
+            shown(&self.as_written(record)),
+            (self.clues.flag)(self.clues.header_key)
+        );
+        // A delimiter that is never guessed, such as `::`, leaves each line as one cell.
+        if self.width == 1 {
+            let flag = (self.clues.flag)("delimiter");
+            message += &format!(", or what separates its cells with {flag}");
+        }
+        message
+    }
+
+    /// The records that may be the header, the likeliest first. A title may be padded to the
+    /// table's width, and a header may leave one name out, so a fuller record is likelier.
+    fn header_candidates(&self, columns: usize) -> Vec<usize> {
+        let first_with = |filled: usize| {
+            let mut top = self.records.iter().take(MAX_TITLE_RECORDS);
+            top.position(|record| record.cells.len() == self.width && record.filled >= filled)
+        };
+        let several = columns.min(2);
+        [(columns - 1).max(several), several, 1].into_iter().filter_map(first_with).collect()
+    }
+
+    /// Whether the record `at` is a title that has just as many cells as the header below it.
+    fn is_title_above_header(&self, at: usize, is_doubted: bool) -> bool {
+        let record = &self.records[at];
+        let Some(next) = self.records.get(at + 1) else { return false };
+        let is_apart = self.text[record.end..next.start].lines().any(|it| !it.starts_with('#'));
+        let only_next_is_named =
+            self.clues.names_columns(next) && !self.clues.names_columns(record);
+        next.cells.len() == self.width
+            && self.verdict(at + 1) == Verdict::Header
+            && (is_apart || only_next_is_named || is_doubted)
+    }
+
+    /// Without a header, lines of one cell above a table of several are its title.
+    fn first_row_below_title(&self) -> usize {
+        self.records.iter().position(|record| record.cells.len() >= self.width.min(2)).unwrap_or(0)
+    }
+
+    /// Without a header, a last column that is empty at first is real unless it is empty throughout.
+    fn may_fill_last_column(&self, first_row: usize) -> bool {
+        let empty_ending = [self.delimiter.byte, b'\n'].map(char::from);
+        let mut lines = self.text[self.records[first_row].start..].lines();
+        !lines.all(|line| line.trim().is_empty() || line.ends_with(empty_ending))
+    }
+
+    /// Whether the first column holds numbers. The record `first` is the header, or the first row.
+    fn rows_start_with_numbers(&self, first: usize) -> bool {
+        let below = &self.records[first + 1..];
+        !below.is_empty()
+            && below.iter().all(|it| it.cells[0].starts_with('#') || is_number(&it.cells[0]))
+            && self.records[first..].iter().any(|it| is_number(&it.cells[0]))
     }
 }

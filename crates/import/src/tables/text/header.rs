@@ -1,6 +1,6 @@
 //! Telling a header from a first row.
 
-use super::dialect::Record;
+use super::sample::Record;
 use crate::tables::names;
 use crate::tables::values::{Reading, has_digit, is_missing};
 

@@ -1,18 +1,21 @@
 //! Tables in text: CSV, TSV and their kin, as people save them.
 
+mod delimiter;
 mod dialect;
 mod header;
 mod records;
+mod sample;
 
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use graphmill_dataset::Size;
 use rayon::prelude::*;
 
-use self::dialect::Dialect;
+use self::delimiter::{Delimiter, LongDelimiter};
+pub(super) use self::dialect::Dialect;
 pub(super) use self::header::Clues;
 use self::records::Piece;
 use super::batch::{Batch, Part};
@@ -27,6 +30,9 @@ pub(super) struct Format {
     pub header: Option<bool>,
     /// A blank stands for any run of blanks.
     pub delimiter: Option<u8>,
+    /// What `delimiter` stands in for, if the user has given one of several bytes.
+    long_delimiter: Option<LongDelimiter>,
+    /// `None` is UTF-8, which is checked and not decoded.
     pub encoding: Option<&'static Encoding>,
 }
 
@@ -36,15 +42,7 @@ impl Format {
         delimiter: Option<&str>,
         encoding: Option<&str>,
     ) -> Result<Self> {
-        let delimiter = delimiter.map(|text| match text.as_bytes() {
-            b"tab" | b"\\t" => Ok(b'\t'),
-            b"space" => Ok(b' '),
-            &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-            _ => Err(Error::Usage(format!(
-                "the delimiter is one character, tab or space, not {}",
-                shown(text)
-            ))),
-        });
+        let delimiter = delimiter.map(Delimiter::parse).transpose()?;
         let encoding = encoding.map(|name| {
             let found = [name, &name.replace('-', "")]
                 .map(|it| Encoding::for_label_no_replacement(it.as_bytes()));
@@ -52,7 +50,16 @@ impl Format {
                 || Error::Usage(format!("{} is not an encoding, as windows-1252 is", shown(name)));
             found[0].or(found[1]).ok_or_else(unknown)
         });
-        Ok(Self { header, delimiter: delimiter.transpose()?, encoding: encoding.transpose()? })
+        Ok(Self {
+            header,
+            delimiter: delimiter.map(|it| it.byte),
+            long_delimiter: delimiter.and_then(|it| it.long),
+            encoding: encoding.transpose()?.filter(|&it| it != UTF_8),
+        })
+    }
+
+    fn given_delimiter(&self) -> Option<Delimiter> {
+        self.delimiter.map(|byte| Delimiter { byte, long: self.long_delimiter })
     }
 }
 
@@ -65,10 +72,24 @@ pub(super) struct TextReader {
     block: Vec<u8>,
     line: u64,
     encoding_flag: String,
+    /// Comments above the table that may be rows, until the first batch reports them.
+    rows_in_doubt: u64,
+}
+
+/// Appends the next lines to `block`, with a delimiter of one byte. Returns false at the end.
+fn next_block(lines: &mut Lines, long: Option<LongDelimiter>, block: &mut Vec<u8>) -> Result<bool> {
+    let start = block.len();
+    let has_more = lines.next_block(block)?;
+    if let Some(long) = long {
+        let shortened = long.shorten_in(&block[start..]).map_err(|it| invalid(&lines.path, it))?;
+        block.truncate(start);
+        block.extend(shortened);
+    }
+    Ok(has_more)
 }
 
 /// `text`, which starts at line `line` of `path`, if it is UTF-8.
-fn checked<'a>(text: &'a [u8], path: &Path, line: u64, flag: &str) -> Result<&'a str> {
+pub(super) fn checked<'a>(text: &'a [u8], path: &Path, line: u64, flag: &str) -> Result<&'a str> {
     str::from_utf8(text).map_err(|error| {
         let line = line + count_lines(&text[..error.valid_up_to()]);
         let way_out = format!(
@@ -80,9 +101,14 @@ fn checked<'a>(text: &'a [u8], path: &Path, line: u64, flag: &str) -> Result<&'a
 
 impl TextReader {
     /// Finds out how the file is laid out. `None` if it has no row at all.
-    pub fn open(part: Arc<Part>, format: Format, clues: &Clues<'_>) -> Result<Option<Self>> {
-        let (mut lines, mut block) = (Lines::open(&part.path, format.encoding)?, Vec::new());
-        lines.next_block(&mut block)?;
+    pub fn open(
+        mut lines: Lines,
+        part: Arc<Part>,
+        format: Format,
+        clues: &Clues<'_>,
+    ) -> Result<Option<Self>> {
+        let mut block = Vec::new();
+        next_block(&mut lines, format.long_delimiter, &mut block)?;
         let encoding_flag = (clues.flag)("encoding");
         let text = checked(&block, &part.path, 1, &encoding_flag)?;
         let dialect = Dialect::sniff(text, format, clues).map_err(|it| invalid(&part.path, it))?;
@@ -92,9 +118,10 @@ impl TextReader {
                 false => Ok(None),
             };
         };
+        let rows_in_doubt = dialect.count_rows_in_doubt(&text[..dialect.start]);
         let line = 1 + count_lines(&block[..dialect.start]);
         block.drain(..dialect.start);
-        Ok(Some(Self { lines, part, dialect, block, line, encoding_flag }))
+        Ok(Some(Self { lines, part, dialect, block, line, encoding_flag, rows_in_doubt }))
     }
 
     pub fn progress(&self) -> (u64, u64) {
@@ -104,7 +131,7 @@ impl TextReader {
     /// The rows of the next block; `None` at the end of the file.
     pub fn next(&mut self) -> Result<Option<Vec<Batch>>> {
         let (mut block, path) = (std::mem::take(&mut self.block), &self.part.path);
-        let has_more = self.lines.next_block(&mut block)?;
+        let has_more = next_block(&mut self.lines, self.dialect.delimiter.long, &mut block)?;
         if block.is_empty() {
             return Ok(None);
         }
@@ -120,7 +147,7 @@ impl TextReader {
         }
 
         let mut batches = Vec::new();
-        for (start, Piece { batch, lines, open_at, failure }) in pieces {
+        for (start, Piece { mut batch, lines, open_at, failure }) in pieces {
             let first_place = self.line;
             self.line += u64::from(lines);
             let unclosed = open_at.map(|at| &block[start + at..]);
@@ -136,6 +163,7 @@ impl TextReader {
                 return Err(invalid(path, format!("line {}: {problem}", self.line)));
             }
             self.block.extend_from_slice(unclosed.unwrap_or_default());
+            batch.comments_like_rows += std::mem::take(&mut self.rows_in_doubt);
             batches.push(Batch { part: Arc::clone(&self.part), first_place, ..batch });
         }
         Ok(Some(batches))

@@ -3,11 +3,10 @@
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 use graphmill_dataset::MAX_WIDTH;
 
+use super::delimiter::{BLANKS, Delimiter};
 use super::dialect::Dialect;
 use crate::files::count_lines;
 use crate::tables::batch::{Batch, Slot};
-
-pub(super) const BLANKS: u8 = b' ';
 
 pub(super) enum Cut {
     /// The record ends before this byte.
@@ -18,14 +17,14 @@ pub(super) enum Cut {
 }
 
 pub(super) struct Splitter {
-    delimiter: u8,
+    delimiter: Delimiter,
     /// Built on the first quote, since that takes longer than a small piece does.
     csv: Option<Box<Reader>>,
     unquoted: Vec<u8>,
 }
 
-/// Whether the line that `text` starts with is a comment, or the rule or footer of a database's
-/// client, whatever the table is like. `#rust,5` may be a row, with a hashtag as its id.
+/// Whether the line that `text` starts with is marked as a comment, or is the rule or footer of a
+/// database's client. `#rust,5` is not: it may be a row, with a hashtag as its id.
 #[inline]
 pub(super) fn is_comment(text: &str) -> bool {
     let line = || text.lines().next().unwrap_or_default();
@@ -39,9 +38,21 @@ pub(super) fn is_comment(text: &str) -> bool {
     }
 }
 
+/// Whether the mark of a comment that `line` starts with is one that ids start with too.
+pub(super) fn may_start_a_row(line: &str) -> bool {
+    ["##", "%%", "% "].iter().any(|mark| line.starts_with(mark))
+}
+
 impl Splitter {
-    pub fn new(delimiter: u8) -> Self {
+    pub fn new(delimiter: Delimiter) -> Self {
         Self { delimiter, csv: None, unquoted: Vec::new() }
+    }
+
+    /// Whether `line` is a whole record of `width` cells, and perhaps some empty ones after them.
+    pub fn has_cells(&mut self, line: &str, width: usize) -> bool {
+        let mut batch = Batch { text: line.into(), ..Batch::default() };
+        let is_whole = matches!(self.split(line, 0, width, &mut batch), Cut::End(_));
+        is_whole && batch.slots.get(width..).is_some_and(|beyond| beyond.iter().all(is_empty))
     }
 
     /// Appends the cells of the record at byte `at` of `text`, whose lines all end in `\n`, to
@@ -54,13 +65,14 @@ impl Splitter {
             return self.split_quoted(bytes, at, batch);
         }
         let line = &bytes[at..end];
-        if line.len() > MAX_WIDTH && memchr::memchr_iter(self.delimiter, line).count() > MAX_WIDTH {
+        let delimiter = self.delimiter.byte;
+        if line.len() > MAX_WIDTH && memchr::memchr_iter(delimiter, line).count() > MAX_WIDTH {
             return too_wide();
         }
         let mut cut = |is_delimiter: fn(u8, u8) -> bool, keeps_empty: bool| {
             batch.slots.truncate(before);
             let mut start = at;
-            for cell in line.split(|&byte| is_delimiter(byte, self.delimiter)) {
+            for cell in line.split(|&byte| is_delimiter(byte, delimiter)) {
                 let first = start + cell.len() - cell.trim_ascii_start().len();
                 let length = cell.trim_ascii().len();
                 if keeps_empty || length > 0 {
@@ -71,7 +83,7 @@ impl Splitter {
             batch.slots.len() - before
         };
         // Between single blanks, as pandas writes them, two in a row are an empty cell.
-        if self.delimiter != BLANKS
+        if delimiter != BLANKS
             || (cut(|byte, _| byte.is_ascii_whitespace(), false) < width
                 && memchr::memchr_iter(BLANKS, line).count() + 1 == width)
         {
@@ -81,7 +93,7 @@ impl Splitter {
     }
 
     fn split_quoted(&mut self, bytes: &[u8], mut at: usize, batch: &mut Batch) -> Cut {
-        let (delimiter, before) = (self.delimiter, batch.slots.len());
+        let (delimiter, before) = (self.delimiter.byte, batch.slots.len());
         let build = || {
             ReaderBuilder::new()
                 .delimiter(delimiter)
@@ -115,7 +127,7 @@ impl Splitter {
             }
             if delimiter != BLANKS || raw.len() > outside {
                 let cell = &self.unquoted[..self.unquoted.len().saturating_sub(outside)];
-                let slot = batch.add_text(&String::from_utf8_lossy(cell));
+                let slot = batch.add_text(&self.delimiter.restore(&String::from_utf8_lossy(cell)));
                 batch.slots.push(slot);
             }
             match is_last {
@@ -125,6 +137,11 @@ impl Splitter {
             }
         }
     }
+}
+
+#[inline]
+fn is_empty(slot: &Slot) -> bool {
+    matches!(slot, Slot::Text(start, end) if start == end)
 }
 
 fn too_wide() -> Cut {
@@ -147,16 +164,18 @@ impl Piece {
             (dialect.margin + dialect.width, Splitter::new(dialect.delimiter), 0);
         let batch = Batch { text: text.into(), width: dialect.width, ..Batch::default() };
         let mut piece = Self { batch, lines: 0, open_at: None, failure: None };
-        let is_empty = |slot: &Slot| matches!(slot, Slot::Text(start, end) if start == end);
         while at < text.len() {
             let (batch, rest) = (&mut piece.batch, &text[at..]);
             let (before, unquoted) = (batch.slots.len(), batch.text.len());
             let is_hashed = rest.starts_with('#');
-            let is_comment = is_comment(rest) || (is_hashed && dialect.starts_with_numbers);
+            let line = || rest.split_inclusive('\n').next().unwrap_or(rest);
+            let is_comment = (is_comment(rest) || (is_hashed && dialect.starts_with_numbers))
+                && !dialect.is_row_despite_mark(line(), &mut splitter);
             // Files that are joined together repeat their header.
             let cut = if is_comment || dialect.is_header(rest) {
-                let line = rest.split_inclusive('\n').next().unwrap_or(rest);
-                batch.comments_like_rows += u64::from(is_hashed && dialect.looks_like_a_row(line));
+                let line = line();
+                let is_marked = is_hashed || may_start_a_row(line);
+                batch.comments_like_rows += u64::from(is_marked && dialect.looks_like_a_row(line));
                 Cut::End(at + line.len())
             } else {
                 splitter.split(text, at, width, batch)
