@@ -39,7 +39,8 @@ pub enum Command {
     #[command(override_usage = "graphmill import <SOURCE> --out <DATA> [OPTIONS]
        graphmill import --nodes <FILE> --edges <FILE> --label <COLUMN> --out <DATA> [OPTIONS]")]
     Import {
-        /// A folder or archive of OGB, IGB, GraphBolt, PyG or DGL, a schema .toml, or a name to download
+        /// A folder or archive of OGB, IGB, GraphBolt, Planetoid, PyG or DGL, a graph in one .npz or
+        /// .pt file, a schema .toml, or a name to download
         #[arg(required_unless_present = "edges")]
         source: Option<PathBuf>,
         /// Where the data set goes; an earlier data set there is replaced

@@ -16,7 +16,7 @@ const SPLIT: &str = "Split";
 #[derive(Args)]
 #[group(id = "tables", conflicts_with = "source")]
 pub struct TableFlags {
-    /// A row per edge: CSV, TSV, blank-separated or Parquet, or a folder of such files
+    /// A row per edge: CSV, TSV, JSON Lines or Parquet, a folder of such files, or - for standard input
     #[arg(long, help_heading = TABLES, value_name = "FILE")]
     edges: Option<PathBuf>,
     /// A row per node [default: the nodes are those of the edges]
@@ -31,7 +31,7 @@ pub struct TableFlags {
     /// Columns that do not become features
     #[arg(long, help_heading = TABLES, value_name = "COLUMN,...", value_delimiter = ',')]
     ignore: Vec<String>,
-    /// More features: a table with the ids, .npy or .pt with a row per node, or .json from id to
+    /// More features: a table with the ids, .npy, .npz or .pt with a row per node, or .json from id to
     /// feature indices
     #[arg(long, help_heading = TABLES, value_name = "FILE")]
     node_features: Option<PathBuf>,
@@ -88,8 +88,8 @@ pub struct TableFlags {
     /// Whether the table of --node-features has one
     #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     node_features_header: Option<bool>,
-    /// What separates the cells: one character, tab or space
-    #[arg(long, help_heading = TEXT, value_name = "CHARACTER")]
+    /// What separates the cells: a character, several such as ::, tab or space
+    #[arg(long, help_heading = TEXT, value_name = "CHARACTERS")]
     delimiter: Option<String>,
     /// What stands before the fraction of a number
     #[arg(long, help_heading = TEXT, value_name = "MARK", value_parser = choice::<Decimal>(Decimal::NAMES))]
@@ -118,10 +118,10 @@ impl TableFlags {
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct ImportFlags {
-    /// Add the missing reverse edges [default for tables, OGB and IGB]
+    /// Add the missing reverse edges [default for tables, OGB, IGB, Planetoid and .npz]
     #[arg(long, conflicts_with = "directed")]
     undirected: bool,
-    /// Take the edges as stored [default for GraphBolt, PyG and DGL folders]
+    /// Take the edges as stored [default for GraphBolt, PyG, DGL and .pt]
     #[arg(long)]
     directed: bool,
     /// Keep one of each repeated edge
@@ -153,7 +153,7 @@ pub struct ImportFlags {
     #[arg(long, help_heading = TABLES, value_name = "DATA")]
     like: Option<PathBuf>,
 
-    /// Which split to take, where an OGB folder has several
+    /// Which split to take, where the source has several
     #[arg(long, help_heading = SPLIT, value_name = "NAME")]
     split_name: Option<String>,
     /// Draw a split with these shares of each class [default, if none is stored: 0.6,0.2,0.2]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use graphmill_cluster::{check_part_count, facts_of};
 use graphmill_dataset::{Dataset, Parts, durable};
 use graphmill_features::{Footprint, spare_memory};
-use graphmill_import::{IMPORT_VERSION, Imported, Job, Source};
+use graphmill_import::{Imported, Job, Source};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{Context, Error, ImportOptions, Info, Result, Tables};
@@ -110,9 +110,9 @@ impl Data {
         (options.undirected, options.deduplicate) =
             (undirected.or(source.is_undirected_by_default()), deduplicate);
         let (origin, source_parts) = (source.origin().to_owned(), source.parts());
-        let (name, key) = (source.name(), cache_key(&origin, &source_parts, &options));
+        let (name, key) = (source.name(), cache_key(&source, &origin, &source_parts, &options));
         let folder = context.cache()?.join("data").join(format!("{name:.40}-{key}"));
-        let folder = under_another_spelling(&folder, &origin, &options).unwrap_or(folder);
+        let folder = under_another_spelling(&folder, &source, &options).unwrap_or(folder);
         // Asked first: a folder that appears later is another process's finished import.
         if folder.exists() {
             if let Ok(dataset) = Dataset::open(&folder) {
@@ -140,12 +140,13 @@ fn open_part(context: &Context, path: &Path) -> Result<Dataset> {
 }
 
 /// Release 0.1.0 cached a download under its name as it was typed, such as `ogbn-papers100m`.
-/// Finds such an import of `origin`, if there is none at `folder`.
+/// Finds such an import of `source`, if there is none at `folder`.
 fn under_another_spelling(
     folder: &Path,
-    origin: &Path,
+    source: &Source,
     options: &ImportOptions,
 ) -> Option<PathBuf> {
+    let origin = source.origin();
     if folder.exists() || origin.is_absolute() {
         return None;
     }
@@ -153,7 +154,7 @@ fn under_another_spelling(
         let name_and_key = path.file_name().and_then(|it| it.to_str()?.rsplit_once('-'));
         name_and_key.is_some_and(|(name, key)| {
             origin.as_os_str().eq_ignore_ascii_case(name)
-                && key == cache_key(name.as_ref(), &[], options)
+                && key == cache_key(source, name.as_ref(), &[], options)
         })
     };
     let imports = fs::read_dir(folder.parent()?).ok()?.flatten().map(|entry| entry.path());
@@ -161,9 +162,9 @@ fn under_another_spelling(
 }
 
 /// Changes when a file of the source does. Other things in its folder, such as runs, do not count.
-fn cache_key(origin: &Path, parts: &[PathBuf], options: &ImportOptions) -> String {
+fn cache_key(source: &Source, origin: &Path, parts: &[PathBuf], options: &ImportOptions) -> String {
     let mut digest = Xxh3::new();
-    digest.update(&IMPORT_VERSION.to_le_bytes());
+    digest.update(&source.import_version().to_le_bytes());
     digest.update(&[options.undirected.map_or(2, u8::from), options.deduplicate.into()]);
     digest.update(origin.as_os_str().as_encoded_bytes());
     parts.iter().for_each(|part| add_stamps(&mut digest, part, MAX_DEPTH));

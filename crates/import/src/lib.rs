@@ -28,9 +28,6 @@ pub use crate::options::{FeatureDtype, ImportOptions, TaskType, UnknownNodes};
 pub use crate::source::Source;
 pub use crate::tables::{Decimal, Tables};
 
-/// Changes whenever the same source would give another data set, so that caches are refilled.
-pub const IMPORT_VERSION: u32 = 2;
-
 /// Why an import failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

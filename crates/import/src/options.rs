@@ -70,7 +70,7 @@ pub struct ImportOptions {
     pub task: Option<TaskType>,
     /// Whether to take the first of several rows with one node's id, in place of failing.
     pub keep_first: bool,
-    /// Which of an OGB folder's splits to take, where it has several.
+    /// Which of a source's splits to take, where it has several.
     pub split_name: Option<String>,
     /// Draws a split with these shares of training, validation and test nodes.
     pub split_ratio: Option<[f64; 3]>,

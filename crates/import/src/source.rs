@@ -110,6 +110,15 @@ impl Source {
         }
     }
 
+    /// Changes whenever the same source would give another data set, so that caches are refilled.
+    /// It goes by the kind of source, since importing a large download again takes hours.
+    pub fn import_version(&self) -> u32 {
+        match &self.kind {
+            Kind::Demo | Kind::Download(_) => 2,
+            Kind::Archive(..) | Kind::Layout(..) | Kind::Tables(_) => 3,
+        }
+    }
+
     /// The name that the data set will have.
     pub fn name(&self) -> String {
         let name = self.origin.file_name().unwrap_or("data".as_ref()).to_string_lossy();

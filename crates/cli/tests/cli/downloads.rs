@@ -253,7 +253,7 @@ fn a_name_is_cached_once_however_it_is_spelled() {
 
 #[test]
 fn an_import_that_was_cached_under_another_spelling_is_used() {
-    // Where release 0.1.0 put it, which holds for as long as `IMPORT_VERSION` stays the same.
+    // Where release 0.1.0 put it, which holds while `Source::import_version` stays the same.
     // The mirror is no address, so a second import would fail.
     let cached = "ogbn-papers100m-eff61f427426eede";
     let sandbox = Sandbox::new();

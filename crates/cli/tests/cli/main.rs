@@ -31,6 +31,7 @@ mod sandbox;
 mod storage;
 mod stored_formats;
 mod table_columns;
+mod table_formats;
 mod table_joins;
 mod table_labels;
 mod table_text;

@@ -75,3 +75,41 @@ fn tables() {
     check(&texts.map(Vec::from), 200, fuzzing::table);
     check(&[fs::read(foreign("parquet/nodes.parquet")).unwrap()], 200, fuzzing::table);
 }
+
+#[test]
+fn json_lines() {
+    let lines = r#"{"a":"x","b":"y","n":{"m":1.5,"v":[1,2]},"t":["p\"q"],"kind":"p"}
+{"a":"y","b":123456789012345678901234567890,"n":null,"t":[],"kind":"q"}
+"#;
+    check(&[lines.into()], 200, fuzzing::json_lines);
+}
+
+#[test]
+fn parquet_files_with_notes_in_the_footer() {
+    let names = ["pandas-types", "range-index", "spark"];
+    let read = |name| fs::read(foreign(&format!("tables/{name}.parquet"))).unwrap();
+    check(&names.map(read), 300, fuzzing::parquet);
+}
+
+#[test]
+fn delta_logs() {
+    let commit = r#"{"protocol":{"minReaderVersion":3,"readerFeatures":["timestampNtz"]}}
+{"metaData":{"partitionColumns":[],"configuration":{"delta.columnMapping.mode":"none"}}}
+{"remove":{"path":"old"}}
+{"add":{"path":"p%61rt","deletionVector":null}}
+"#;
+    check(&[commit.into()], 200, fuzzing::delta_log);
+}
+
+#[test]
+fn columns_of_every_encoding_and_a_joined_table() {
+    let sample = |(choice, cells): (u8, [&str; 2])| {
+        let [a, b] = cells;
+        let nodes = format!("id,x,label\n1,{a},\"1,2\"\n2,{b},3\n3,,2\n1,{a},1\n");
+        [&[choice], nodes.as_bytes(), b"\0id,y,z\n2,1.5,\"[1, 2]\"\n4,-3,\"[0, 5]\"\n"].concat()
+    };
+    let words = ["a|b c", "\"['b', 'd']\""];
+    let numbers = ["20240131", "20231201"];
+    let cells = [numbers, words, words, words, numbers, numbers, numbers, numbers, numbers];
+    check(&(0..).zip(cells).map(sample).collect::<Vec<_>>(), 300, fuzzing::columns);
+}

@@ -58,6 +58,22 @@ fn tables_of_version_1_are_encoded_as_they_were() {
 }
 
 #[test]
+fn tables_runs_and_parts_of_version_2_open_and_are_encoded_as_they_were() {
+    let sandbox = sample("v2-tables");
+    sandbox.ok("import --nodes users.csv --edges follows.csv --like data --out newer");
+    for data in ["data", "newer"] {
+        sandbox.ok(&format!("predict run --data {data} --probabilities --out now.csv"));
+        assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("run.csv").concat());
+    }
+    sandbox.ok("train data --out run --resume --max-steps 4").says("resuming after step 2");
+    sandbox.ok("info parts --verify");
+    let whole = Dataset::open(&sandbox.path("data")).unwrap();
+    let part = Dataset::open_part(&sandbox.path("parts"), 1).unwrap();
+    assert_eq!(part.node_types()[0].columns, whole.node_types()[0].columns);
+    assert_eq!((part.warnings(), whole.warnings().len()), (whole.warnings(), 1));
+}
+
+#[test]
 fn parts_of_version_1_open_and_hold_what_their_data_set_does() {
     let [of_parts, of_whole] = ["v1-parts", "v1"].map(sample);
     let printed = of_parts.ok("info parts --verify");

@@ -31,6 +31,19 @@ fn lists_of_categories_take_a_flag_that_the_summary_suggests() {
 }
 
 #[test]
+fn lists_need_no_flag_where_the_format_says_that_they_are_lists() {
+    let sandbox = Sandbox::new();
+    sandbox.write("nodes", "1::Drama|War\n2::Comedy\n3::Drama|War\n");
+    sandbox.write("edges", "1::2\n");
+    let expected = [[0.0, 1.0, 1.0], [1.0, 0.0, 0.0]];
+    assert_eq!(rows(&sandbox, "--delimiter :: --edges-header no", [0, 1]), expected);
+
+    sandbox.write("nodes", "{\"id\":1,\"g\":[\"War\",\"Drama\"]}\n{\"id\":2,\"g\":[\"Comedy\"]}\n");
+    sandbox.write("edges", "src,dst\n1,2\n");
+    assert_eq!(rows(&sandbox, "", [0, 1]), expected);
+}
+
+#[test]
 fn lists_of_indices_among_single_ones_need_no_flag() {
     let cell =
         |row| if row % 5 == 0 { format!("\"11,{},4\"", row % 3) } else { (row % 9).to_string() };

@@ -130,9 +130,18 @@ impl Chooser<'_> {
         if self.candidate.wish == Wish::Category {
             return self.categories();
         }
-        match self.table.declared(*column) {
-            Some(Declared::Category) if self.candidate.scale.is_none() => return self.categories(),
-            _ if self.table.declares_lists(signs) => return Ok(Choice::Use(self.tags())),
+        if self.table.declares_lists(*column, signs.found_separator()) {
+            return Ok(Choice::Use(self.tags()));
+        }
+        match (self.table.declared(*column), self.candidate.wish) {
+            (Some(Declared::Category), _) if self.candidate.scale.is_none() => {
+                return self.categories();
+            }
+            (Some(Declared::Duration), _) => return self.number().map(Choice::Use),
+            (Some(Declared::TextLists), Wish::None) => {
+                return self.leave(format!("it holds lists of text ({})", self.hints.for_lists()));
+            }
+            (Some(Declared::TextLists), _) => return Ok(Choice::Use(self.tags())),
             _ => {}
         }
         let are_index_lists = signs.are_index_lists()

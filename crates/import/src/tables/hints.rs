@@ -45,12 +45,16 @@ impl Hints<'_> {
     /// For cells that are lists or sentences.
     fn parts(self) -> Option<String> {
         if self.are_lists() {
-            Some(format!("{} takes the items of its lists", self.schema.flag("lists")))
+            Some(self.for_lists())
         } else if 2 * self.profile.phrases > self.profile.filled {
             Some(format!("{} takes its words", self.schema.flag("text")))
         } else {
             None
         }
+    }
+
+    pub fn for_lists(self) -> String {
+        format!("{} takes the items of its lists", self.schema.flag("lists"))
     }
 
     pub fn for_unique_numbers(self) -> String {

@@ -142,8 +142,13 @@ impl ListSigns {
         self.index_lists > 0 && !self.has_other_cells
     }
 
+    /// What stands between the items of lists without brackets, if there are any.
+    pub fn found_separator(&self) -> Option<char> {
+        self.has_separator.iter().position(|&has| has).map(|at| SEPARATORS[at])
+    }
+
     pub fn separator(&self) -> char {
-        SEPARATORS[self.has_separator.iter().position(|&has| has).unwrap_or(0)]
+        self.found_separator().unwrap_or(SEPARATORS[0])
     }
 }
 

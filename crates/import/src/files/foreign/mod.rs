@@ -1,6 +1,7 @@
 //! Telling the files of other tools by their first bytes, whatever they are called.
 
 mod advice;
+mod tables;
 
 use std::io::Read;
 use std::os::unix::fs::FileExt;
@@ -10,8 +11,9 @@ use flate2::read::MultiGzDecoder;
 use graphmill_dataset::{IoContext, npy};
 use memchr::memmem;
 
+pub(super) use self::tables::{refuse_binary, refuse_markup, refuse_zipped};
 use super::{ZipMembers, open_source};
-use crate::{Result, invalid};
+use crate::Result;
 
 /// How much of a file is looked at.
 const START_BYTES: usize = 4096;
@@ -46,27 +48,6 @@ pub(crate) enum Unread {
     Pickle,
 }
 
-/// Fails if a file that was given as a table is an array or a graph in some other format. The
-/// message says how to import it. Folders, pipes and missing files are left to the caller.
-pub(crate) fn refuse(path: &Path) -> Result<()> {
-    let is_of_planetoid =
-        path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"ind."));
-    let what = match recognise(path)? {
-        None => return Ok(()),
-        Some(Format::Other(Unread::Pickle)) if is_of_planetoid => "one of Planetoid's files",
-        Some(Format::Other(other)) => return Err(other.refusal(path)),
-        Some(Format::Npy) => return Err(advice::refusal_of_npy(path)),
-        Some(Format::Npz) => "NumPy's .npz",
-        Some(Format::Torch) => "a file of torch.save",
-    };
-    let problem = format!(
-        "this is {what}, and not a table. If it holds a graph, run `graphmill import {} --out \
-         DATA`; an array of features is given as --node-features",
-        path.display()
-    );
-    Err(invalid(path, problem))
-}
-
 /// The format of the file at `path`, if it is a regular file and has one of these.
 pub(crate) fn recognise(path: &Path) -> Result<Option<Format>> {
     if !path.is_file() {
@@ -90,10 +71,15 @@ pub(crate) fn recognise(path: &Path) -> Result<Option<Format>> {
 /// A zip file that cannot be listed is left for its reader to report.
 fn of_zip(path: &Path) -> Option<Format> {
     let zip = ZipMembers::open(path).ok()?;
-    if zip.names().any(|name| name.ends_with("/data.pkl")) {
+    of_members(&zip.names().collect::<Vec<_>>())
+}
+
+/// The format of a zip file whose members have these `names`.
+fn of_members(names: &[&str]) -> Option<Format> {
+    if names.iter().any(|name| name.ends_with("/data.pkl")) {
         return Some(Format::Torch);
     }
-    zip.names().all(|name| name.ends_with(".npy")).then_some(Format::Npz)
+    names.iter().all(|name| name.ends_with(".npy")).then_some(Format::Npz)
 }
 
 fn of_binary(start: &[u8]) -> Option<Format> {
@@ -151,25 +137,7 @@ fn of_text(start: &[u8]) -> Option<Unread> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::*;
-
-    #[test]
-    fn a_graph_file_in_place_of_a_table_is_sent_to_import_and_a_table_passes() {
-        let folder = tempfile::tempdir().unwrap();
-        let legacy_torch = [b"\x80\x02\x8a\x0a", LEGACY_TORCH_MAGIC].concat();
-        for (name, bytes) in [("graph.bin", &legacy_torch[..]), ("ind.cora.graph", b"\x80\x02}.")] {
-            let path = folder.path().join(name);
-            fs::write(&path, bytes).unwrap();
-            let message = refuse(&path).unwrap_err().to_string();
-            assert!(message.contains(&format!("graphmill import {}", path.display())), "{message}");
-        }
-        let table = folder.path().join("edges.npz");
-        fs::write(&table, "src,dst\n1,2\n").unwrap();
-        assert!(refuse(&table).is_ok());
-        assert!(refuse(folder.path()).is_ok());
-    }
 
     #[test]
     fn tables_that_mention_a_format_are_not_taken_for_it() {
