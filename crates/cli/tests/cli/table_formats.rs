@@ -387,7 +387,12 @@ fn a_table_may_come_on_standard_input() {
         ("--nodes /dev/stdin --edges edges", NODES.into()),
     ] {
         let mut command = sandbox.command(&format!("import {words} --label churned --out piped"));
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         child.stdin.take().unwrap().write_all(&input).unwrap();
         assert!(child.wait().unwrap().success(), "{words}");
         assert_eq!(Dataset::open(&sandbox.path("piped")).unwrap().fingerprint(), expected);
