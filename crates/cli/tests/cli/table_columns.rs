@@ -45,8 +45,9 @@ fn lists_need_no_flag_where_the_format_says_that_they_are_lists() {
 
 #[test]
 fn lists_of_indices_among_single_ones_need_no_flag() {
-    let cell =
-        |row| if row % 5 == 0 { format!("\"11,{},4\"", row % 3) } else { (row % 9).to_string() };
+    let cell = |row: u32| {
+        if row % 5 == 0 { format!("\"11,{},4\"", row % 3) } else { (row % 11).to_string() }
+    };
     let [list, single] = rows(&with_columns("words", 40, cell), "", [5, 7]);
     assert_eq!((list.len(), ones(&list), ones(&single)), (12, vec![2, 4, 11], vec![7]));
 }

@@ -342,7 +342,7 @@ fn formats_that_are_not_read_are_refused_by_name_with_a_way_out() {
         ("graphml", ["GraphML", "read_graphml"]),
         ("gml", ["GML", "read_gml"]),
         ("net", ["Pajek", "read_pajek"]),
-        ("npz", ["NumPy", "savetxt"]),
+        ("npz", ["NumPy", "graphmill import edges.npz"]),
     ] {
         refuses(&sandbox, &format!("--edges edges.{ending}"), 1, &causes);
     }

@@ -124,6 +124,13 @@ fn one_file_can_hold_the_nodes_and_the_edges_as_neo4j_exports_them() {
 }
 
 #[test]
+fn a_schema_cannot_name_standard_input() {
+    let sandbox = Sandbox::new();
+    sandbox.write("graph.toml", "[[edges]]\nfile = '-'\n");
+    refuses(&sandbox, "graph.toml", 1, &["cannot name a pipe"]);
+}
+
+#[test]
 fn the_two_ends_can_be_two_types() {
     let sandbox = with_tables("user_id,label\n1,a\n2,b\n", "user_id,item_id\n1,1\n2,1\n1,7\n");
     let dataset = imported(&sandbox, &format!("{FILES} --src-type user --dst-type item"));

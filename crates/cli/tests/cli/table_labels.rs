@@ -43,7 +43,7 @@ fn words_between_bars_are_one_class_until_the_task_says_otherwise() {
     let dataset = imported(&sandbox, &format!("{FILES} --task multilabel"));
     assert_eq!(flags(&dataset)[..4], [[0, 1, 1], [0, 0, 1], [1, 0, 0], [0, 1, 1]]);
     sandbox.ok("train data --epochs 1 --out run");
-    sandbox.ok("predict run --out out.csv");
+    sandbox.ok("predict run --probabilities --out out.csv");
     assert!(sandbox.table("out.csv")[0].iter().any(|name| name.contains("Drama")));
 
     sandbox.write("nodes", "id,label\n0,War\n1,Western|Comedy\n");

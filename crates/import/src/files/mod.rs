@@ -28,6 +28,7 @@ pub(crate) use sources::{
     KeptSources, check_still_in_place, keep_if_piped, open_source, refuse_leftovers,
     source_files_in,
 };
+pub(crate) use streams::is_pipe;
 pub(crate) use torch::TorchFile;
 pub(crate) use unpacked::{Packing, Unpacked, inflated};
 pub(crate) use zip_members::ZipMembers;

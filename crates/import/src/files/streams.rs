@@ -21,6 +21,11 @@ pub(super) enum Pipe {
     Descriptor(u32),
 }
 
+/// Whether `path` stands for what can be read only once.
+pub(crate) fn is_pipe(path: &Path) -> bool {
+    Pipe::at(path).is_some()
+}
+
 impl Pipe {
     /// The pipe that `path` stands for. A named pipe is none: opening it could block for ever.
     pub fn at(path: &Path) -> Option<Self> {

@@ -44,7 +44,8 @@ impl Layout {
             // The name counts where the content says nothing, so that a reader reports the damage.
             (Some(Format::Npz), _) | (None, Some("npz")) => Ok(Some(Self::Npz)),
             (Some(Format::Torch), _) | (None, Some("pt" | "pth")) => Ok(Some(Self::Torch)),
-            _ => foreign::refuse(path).map(|()| None),
+            (Some(other), _) => Err(foreign::refusal(other, path)),
+            (None, _) => Ok(None),
         }
     }
 }

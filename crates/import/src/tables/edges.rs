@@ -10,7 +10,7 @@ use super::nodes::Nodes;
 use super::rows::Line;
 use super::schema::{EdgeTable, Schema};
 use super::summary::summary;
-use super::table::Table;
+use super::table::{Declared, Table};
 use super::text::{Clues, Format};
 use super::two_kinds::SeenEnds;
 use super::values::{is_missing, is_null};
@@ -35,11 +35,16 @@ fn end_columns(
     spec: &EdgeTable,
     earlier: Option<&[String; 2]>,
 ) -> Result<[usize; 2]> {
+    // In text, the index that pandas writes has no name.
+    let is_index =
+        |at: usize| table.names[at].is_empty() || table.declared(at) == Some(Declared::Index);
+    let real: Vec<_> =
+        (0..table.names.len()).filter(|&it| table.names.len() == 2 || !is_index(it)).collect();
     let find = |end: usize| match [&spec.src, &spec.dst][end] {
         Some(name) => table.column(&name.0, &schema.flag(KEYS[end])).map(Some),
         None => {
             let mut named = (0..table.names.len()).filter(|&it| {
-                let (name, are_two) = (&table.names[it], table.names.len() == 2);
+                let (name, are_two) = (&table.names[it], real.len() == 2);
                 names::edge_end(name).or_else(|| names::hinted_end(name).filter(|_| are_two))
                     == Some(end)
             });
@@ -48,10 +53,6 @@ fn end_columns(
             Ok(earlier.and_then(|it| table.named(&it[end])).or(only).or_else(of_neo4j))
         }
     };
-    // The index that pandas writes has no name.
-    let real: Vec<_> = (0..table.names.len())
-        .filter(|&it| table.names.len() == 2 || !table.names[it].is_empty())
-        .collect();
     let [src, dst] = KEYS.map(|key| schema.flag(key));
     match (find(0)?, find(1)?, &real[..]) {
         (Some(a), Some(b), _) if a == b => {
@@ -66,7 +67,7 @@ fn end_columns(
         (None, Some(one), &[a, b]) if real.contains(&one) => {
             Ok([table.readable(a + b - one)?, one])
         }
-        (.., [] | [_]) => Err(invalid(
+        _ if table.names.len() < 2 => Err(invalid(
             &table.path,
             format!(
                 "edges need two columns, and there is one; {} says what separates them",

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::side_file::SideFile;
 use super::wishes::{Demand, Scale, Wish};
 use crate::builder::{DEFAULT_NODE_TYPE, DEFAULT_RELATION, check_name};
+use crate::files::is_pipe;
 use crate::options::Wording;
 use crate::{Error, ImportOptions, Result, TaskType, UnknownNodes, invalid};
 
@@ -269,6 +270,10 @@ impl Schema {
         let of_nodes =
             schema.nodes.iter_mut().flat_map(|it| it.file.iter_mut().chain(&mut it.node_features));
         for file in of_nodes.chain(schema.edges.iter_mut().map(|it| &mut it.file)) {
+            // An import of a schema is cached until its files change, which a pipe does not show.
+            if is_pipe(file) {
+                return Err(invalid(path, "a schema cannot name a pipe; save the table to a file"));
+            }
             *file = folder.join(&*file);
         }
         if schema.edges.is_empty() {

@@ -1,18 +1,16 @@
 //! Features in a file of their own: an array, or JSON from each id to the features that are 1.
 
 use std::fmt;
-use std::io::Read;
 use std::path::Path;
 
 use graphmill_dataset::{ColumnEncoding, MAX_WIDTH};
 use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
 
 use super::ids::IdTable;
-use crate::files::{ArrayFile, Lines, open_source};
+use crate::files::{ArrayFile, Lines, foreign};
 use crate::{Result, invalid, shown};
 
 const JSON_ENDINGS: [&str; 2] = [".json", ".json.gz"];
-const NPY_MAGIC: &[u8; 6] = b"\x93NUMPY";
 
 pub(super) enum SideFile {
     /// A row per row of the table of nodes.
@@ -69,13 +67,11 @@ fn has_ending(path: &Path, endings: &[&str]) -> bool {
 }
 
 impl SideFile {
-    /// Whether `path` is one, and not a table. An array of NumPy's may have any name.
+    /// Whether `path` is one, or is an array in some format that is not read, and so is no table.
     pub fn is_at(path: &Path) -> bool {
-        let mut start = [0; NPY_MAGIC.len()];
-        let mut read_start = || open_source(path).ok()?.read_exact(&mut start).ok();
         has_ending(path, &[".npy", ".npz", ".pt", ".pth"])
             || has_ending(path, &JSON_ENDINGS)
-            || (path.is_file() && read_start().is_some() && start == *NPY_MAGIC)
+            || foreign::recognise(path).is_ok_and(|format| format.is_some())
     }
 
     pub fn open(path: &Path, scratch: &Path) -> Result<Self> {

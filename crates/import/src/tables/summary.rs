@@ -91,7 +91,7 @@ pub(super) fn summary(table: &Table, rows: u64, fates: &[String]) -> String {
     let comments = match table.comments_like_rows.load(Relaxed) {
         0 => String::new(),
         count => format!(
-            "\n  {count} lines that start with # are taken as comments; quote the first cell of any that is a row"
+            "\n  {count} lines that start with # or % are taken as comments; quote the first cell of any that is a row"
         ),
     };
     format!("{}: {rows} rows, {}{lines}{comments}", table.path.display(), table.description)

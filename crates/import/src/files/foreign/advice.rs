@@ -163,7 +163,7 @@ impl Unread {
 /// The error for a lone `.npy` array that was given as a source or a table.
 pub(super) fn refusal_of_npy(path: &Path) -> Error {
     let problem = format!(
-        "this is one array in NumPy's .npy format. Features are given as --node-features. Edges \
+        "this is one array in NumPy's binary .npy format. Features are given as --node-features. Edges \
          go into an .npz file, beside any features= and labels=:{}",
         Way::new(NPY_TO_NPZ, IMPORT_NPZ).text(path)
     );

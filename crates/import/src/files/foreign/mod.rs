@@ -11,6 +11,7 @@ use flate2::read::MultiGzDecoder;
 use graphmill_dataset::{IoContext, npy};
 use memchr::memmem;
 
+pub(crate) use self::tables::refusal;
 pub(super) use self::tables::{refuse_binary, refuse_markup, refuse_zipped};
 use super::{ZipMembers, open_source};
 use crate::Result;

@@ -11,7 +11,7 @@ const WORKBOOK: &str = "a spreadsheet's workbook; save the sheet as CSV";
 const UNPACK: &str = "unpack it, or use gzip, zstd or zip";
 
 /// The error for an array or a graph, which says how to import it.
-fn refusal(format: Format, path: &Path) -> Error {
+pub(crate) fn refusal(format: Format, path: &Path) -> Error {
     let is_of_planetoid =
         path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"ind."));
     let what = match format {
@@ -78,7 +78,9 @@ pub(crate) fn refuse_binary(path: &Path, start: &[u8]) -> Result<()> {
 
 /// Refuses text that starts as a language for describing graphs does.
 pub(crate) fn refuse_markup(path: &Path, start: &[u8]) -> Result<()> {
-    if let Some(format) = of_text(&start[..start.len().min(super::START_BYTES)]) {
+    let format = of_text(&start[..start.len().min(super::START_BYTES)]);
+    // The entries of a Matrix Market file are a table of edges.
+    if let Some(format) = format.filter(|&it| it != Unread::MatrixMarket) {
         return Err(format.refusal(path));
     }
     let start = String::from_utf8_lossy(&start[..start.len().min(1024)]).to_lowercase();
