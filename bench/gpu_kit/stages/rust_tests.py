@@ -1,5 +1,6 @@
 """The stage `tests`: Rust's GPU tests, each in its own process, because a CUDA fault is sticky."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -60,6 +61,9 @@ def _run_test(kit: Kit, suite: Suite, test: str, shell: Shell) -> Result:
     if kit.device.is_cuda:
         variables["GRAPHMILL_TEST_CUDA"] = "1"
     command = [kit.bundle.executable(suite.executable), "--exact", test, "--nocapture"]
+    # The tests with several ranks are marked as ignored, since they need an MPI.
+    if "GRAPHMILL_TEST_MPICH" in os.environ:
+        command.append("--include-ignored")
     return judge_test(shell.run(command, TEST_SECONDS, variables))
 
 

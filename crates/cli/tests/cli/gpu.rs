@@ -166,8 +166,9 @@ fn an_interrupted_run_counts_the_steps_that_the_gpu_was_ahead() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn two_ranks_follow_one_cpu_with_the_whole_graph_or_on_parts() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers { typed: true, ..Papers::new(200) }, &[2]);
     let flags = format!("{SMALL} --featureless embedding --embedding-dim 12 --epochs 2");
     sandbox.ok(&format!("train data {flags} --out cpu"));
@@ -179,8 +180,9 @@ fn two_ranks_follow_one_cpu_with_the_whole_graph_or_on_parts() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_rank_whose_cache_lacks_nothing_still_serves_its_part() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers::new(200), &[2]);
     // Rank 1 has no share of an epoch's last batch, and soon each cache holds every row.
     let size = sandbox.ok("info data").last()["train"].as_u64().unwrap() - 1;
@@ -208,8 +210,9 @@ fn many_threads_share_one_cache() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "needs MPI"]
 fn gpus_all_starts_a_rank_on_each() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let Ok(manifest) = std::env::var("VK_ICD_FILENAMES") else {
         eprintln!("skipped: VK_ICD_FILENAMES names no driver to make a copy of");
         return;
@@ -273,13 +276,4 @@ fn the_self_test_passes_and_auto_takes_no_software_driver() {
     let has_real = ["discrete", "integrated", "virtual"].iter().any(|it| found.contains(it));
     let notes = sandbox.ok("train data --device auto --max-steps 1").notes;
     assert_eq!(notes.contains("device    the CPU"), !has_real, "{found}\n{notes}");
-}
-
-#[test]
-fn cora_trains_to_the_accuracy_of_the_cpu() {
-    let Some(sandbox) = crate::real_graphs::with_graph("cora") else { return };
-    let flags =
-        "train graph --model gcn --hidden 64 --num-neighbors 10,10 --epochs 30 --eval-every 0";
-    let [on_cpu, on_gpu] = ["", gpu()].map(|it| sandbox.ok(&format!("{flags} {it}")).test_score());
-    assert!(on_cpu > 0.75 && (on_gpu - on_cpu).abs() <= 0.005, "{on_gpu} against {on_cpu}");
 }

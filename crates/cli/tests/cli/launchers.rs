@@ -19,6 +19,7 @@ fn run(command: &mut Command) -> (bool, String) {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn copies_that_are_given_a_rank_but_no_size_form_one_job() {
     for mpi in Launcher::stating_no_size() {
         let sandbox = Sandbox::with(&Papers::new(100));
@@ -29,6 +30,7 @@ fn copies_that_are_given_a_rank_but_no_size_form_one_job() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn copies_that_are_given_no_size_do_not_each_import() {
     for mpi in Launcher::stating_no_size() {
         let sandbox = Sandbox::new();
@@ -39,6 +41,7 @@ fn copies_that_are_given_no_size_do_not_each_import() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn the_only_copy_of_a_launcher_that_gives_no_size_runs_one_command_after_another() {
     for mpi in Launcher::stating_no_size() {
         let sandbox = Sandbox::with(&Papers::new(100));
@@ -51,8 +54,9 @@ fn the_only_copy_of_a_launcher_that_gives_no_size_runs_one_command_after_another
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_rank_of_pals_that_mpi_does_not_see_does_not_train_alone() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = Sandbox::with(&Papers::new(100));
     let mut command = sandbox.command(TRAIN);
     command.env_remove("PMI_RANK").env_remove("PMI_SIZE").env_remove("PMI_FD");
@@ -64,9 +68,10 @@ fn a_rank_of_pals_that_mpi_does_not_see_does_not_train_alone() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn copies_of_srun_name_the_variables_that_make_them_copies() {
     let sandbox = Sandbox::with(&Papers::new(100));
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     for words in ["import demo --out other", TRAIN] {
         let mut command = sandbox.command(words);
         command.env_remove("PMI_RANK").env_remove("PMI_SIZE").env_remove("PMI_FD");
@@ -124,8 +129,9 @@ mod linux {
     }
 
     #[test]
+    #[ignore = "needs MPI"]
     fn under_srun_the_sites_library_wins_over_that_of_pip() {
-        let Some(mpi) = Launcher::mpich() else { return };
+        let mpi = Launcher::mpich();
         for (name, shown) in
             [("libmpi_cray.so.12", "(libmpi_cray.so.12)"), ("libmpi.so.12", "site/libmpi.so.12)")]
         {
@@ -138,8 +144,9 @@ mod linux {
     }
 
     #[test]
+    #[ignore = "needs MPI"]
     fn a_launchers_library_on_the_loaders_path_wins_over_that_of_pip() {
-        let Some(mpi) = Launcher::mpich() else { return };
+        let mpi = Launcher::mpich();
         let sandbox = Sandbox::new();
         let doctor = doctor_at_site(&sandbox, &mpi, "libmpi.so.12");
         // A shell stands in for a distribution's launcher, which has no library in `../lib`.

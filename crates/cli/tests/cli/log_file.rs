@@ -79,8 +79,9 @@ fn a_log_that_fills_up_lets_training_end_and_then_fails_the_command() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn of_several_ranks_one_writes_the_log_and_all_end_if_it_cannot() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = Sandbox::with(&Papers::new(100));
     sandbox.ok_on(&mpi, 2, "train data --epochs 1 --log-file train.log");
     let log = sandbox.text("train.log");

@@ -172,8 +172,9 @@ fn a_run_of_one_step_has_a_time_per_step_and_no_deviation() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn several_ranks_log_the_steps_and_tests_of_one_process() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers::new(300), &[2]);
     let flags = format!("{FLAGS} --epochs 2 --log-every 3 --test-every 1");
     let one = sandbox.ok(&format!("train data {flags} --out one"));
@@ -188,8 +189,9 @@ fn several_ranks_log_the_steps_and_tests_of_one_process() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn each_rank_reports_its_own_share_of_an_epoch() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = Sandbox::with(&Papers::new(300));
     let examples = sandbox.ok("info data").last()["train"].as_f64().unwrap();
     // An odd batch gives the ranks unequal shares.

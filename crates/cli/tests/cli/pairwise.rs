@@ -166,7 +166,7 @@ fn every_pair_is_in_a_row_and_in_one_that_runs_if_any_would() {
 }
 
 fn check_results(is_chosen: impl Fn(Row) -> bool) {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let (sandbox, rows) = (sandbox(), rows());
     let train = |row: Row, length: &str, run: &str| {
         let outcome = row.train(&sandbox, &mpi, &format!("{length} --out {run}"));
@@ -203,25 +203,29 @@ fn check_results(is_chosen: impl Fn(Row) -> bool) {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_row_without_a_conflict_gives_the_one_result() {
     check_results(|row| row.has("cpu"));
 }
 
 #[test]
 #[cfg(feature = "gpu")]
+#[ignore = "needs MPI"]
 fn every_pair_of_settings_gives_one_result_on_a_gpu() {
     check_results(|row| row.has("gpu") && row.has("one-rank"));
 }
 
 #[test]
 #[cfg(feature = "gpu")]
+#[ignore = "needs MPI"]
 fn every_pair_of_settings_gives_one_result_on_two_ranks_with_gpus() {
     check_results(|row| row.has("gpu") && !row.has("one-rank"));
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_row_with_a_conflict_is_refused_at_the_start_with_its_reason() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let (sandbox, rows) = (sandbox(), rows());
     for row in rows.iter().map(|it| Row(it)).filter(|it| !it.reasons().is_empty()) {
         let run = row.name();

@@ -32,8 +32,9 @@ fn assert_refused(job: Job, status: i32, causes: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn ranks_that_differ_say_in_what() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers::new(100), &[2]);
     sandbox.add("other", &Papers::new(101));
     sandbox.ok("partition data --parts 2 --method random --out random");
@@ -50,8 +51,9 @@ fn ranks_that_differ_say_in_what() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn what_cannot_work_is_refused_once() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers::new(100), &[2, 3]);
     fs::remove_dir_all(sandbox.path("parts-3/part-2")).unwrap();
     for (ranks, words, status, causes) in [
@@ -80,8 +82,9 @@ fn copies_that_are_no_mpi_job_do_not_each_train_alone() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_rank_that_fails_alone_ends_the_job_with_its_own_message() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers::new(300), &[2]);
     let words =
         "train parts-2 --epochs 100000 --features-on disk --cpu-cache-size 0 --eval-every 0";
@@ -120,6 +123,7 @@ fn typed() -> Sandbox {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_rank_that_is_killed_stopped_or_interrupted_ends_the_job_and_a_resume_finishes_it() {
     for mpi in Launcher::all() {
         let sandbox = typed();
@@ -136,8 +140,9 @@ fn a_rank_that_is_killed_stopped_or_interrupted_ends_the_job_and_a_resume_finish
 }
 
 #[test]
-fn so_does_a_cut_link_between_two_hosts_that_each_see_only_their_own_part() {
-    let Some(mpi) = Launcher::mpich() else { return };
+#[ignore = "needs MPI"]
+fn a_job_resumes_after_a_cut_link_between_two_hosts_that_each_see_only_their_own_part() {
+    let mpi = Launcher::mpich();
     let sandbox = typed();
     ["run", "unbroken"].iter().for_each(|run| fs::create_dir(sandbox.path(run)).unwrap());
     let [data, first, second, run, unbroken] =
@@ -146,7 +151,5 @@ fn so_does_a_cut_link_between_two_hosts_that_each_see_only_their_own_part() {
         let command = sandbox.command(words);
         mpi.start_linked([&command; 2], [&[&data, &second], &[&data, &first, &run, &unbroken]])
     };
-    if start("--version").is_some() {
-        check_recovery(&sandbox, |words| start(words).unwrap(), &[(Job::cut_link, &["--timeout"])]);
-    }
+    check_recovery(&sandbox, start, &[(Job::cut_link, &["--timeout"])]);
 }

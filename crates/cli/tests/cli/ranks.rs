@@ -47,7 +47,7 @@ pub fn assert_same_metrics(sandbox: &Sandbox, [found, expected]: [&str; 2]) {
 }
 
 fn check_recipe(recipe: &str, typed: bool) {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     // Most papers have more neighbours than any recipe takes, and one class is rare.
     let papers = Papers { typed, citations: 24, one_in: Some(6), ..Papers::new(200) };
     let sandbox = with_parts(&papers, &[2, 3, 4]);
@@ -71,33 +71,38 @@ fn check_recipe(recipe: &str, typed: bool) {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn sage_has_the_gradients_and_losses_of_one_process() {
     check_recipe("sage", false);
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn so_has_sage_wide() {
     check_recipe("sage-wide", true);
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn so_has_gcn() {
     check_recipe("gcn", false);
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn so_has_gat() {
     check_recipe("gat", false);
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn so_has_rgcn() {
     check_recipe("rgcn", true);
 }
 
 /// Trains and predicts in one process and on three ranks, replicated and partitioned.
 fn check_flags(papers: &Papers, flags: &str, placement: &str) {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(papers, &[3]);
     let flags = format!("{flags} --hidden 16 --num-neighbors 3,4 --batch-size 50 --epochs 2");
     sandbox.ok(&format!("train data {flags} --out one"));
@@ -120,12 +125,14 @@ fn check_flags(papers: &Papers, flags: &str, placement: &str) {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn learned_embeddings_get_one_update_per_row_and_step() {
     let papers = Papers { typed: true, features: Features::None, ..Papers::new(300) };
     check_flags(&papers, "--model rgcn --embedding-dim 8 --eval sampled", "");
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn neighbour_means_of_raw_features_on_disk_are_those_of_one_process() {
     let papers =
         Papers { typed: true, features: Features::Raw, multilabel: true, ..Papers::new(300) };
@@ -137,14 +144,16 @@ fn neighbour_means_of_raw_features_on_disk_are_those_of_one_process() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn so_are_sparse_features_under_gcn() {
     let papers = Papers { features: Features::OneHot, ..Papers::new(300) };
     check_flags(&papers, "--model gcn --norm layer --drop-last", "");
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn uneven_shares_end_and_use_each_node_once() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     for train in [5, 1] {
         let sandbox = Sandbox::new();
         let split = |node| if node < train { "train" } else { "test" };
@@ -168,8 +177,9 @@ fn uneven_shares_end_and_use_each_node_once() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn predictions_from_parts_are_under_the_users_ids() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let ids = [30, 10, 20].into_iter().chain(100..137).collect();
     let sandbox = with_parts(&Papers { ids: UserIds::Integers(ids), ..Papers::new(40) }, &[2]);
     let trained = sandbox.ok_on(&mpi, 2, "train parts-2 --epochs 3 --out run");
@@ -190,8 +200,9 @@ fn predictions_from_parts_are_under_the_users_ids() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn the_remote_cache_saves_bytes_and_changes_no_bit() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers::new(3000), &[2]);
     let train = |run: &str, flags: &str| {
         let common = "--num-neighbors 5,5 --batch-size 100 --hidden 4 --epochs 1 --eval sampled";
@@ -220,8 +231,9 @@ fn the_remote_cache_saves_bytes_and_changes_no_bit() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_run_resumes_on_another_number_of_ranks_with_its_global_batch() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers { typed: true, ..Papers::new(300) }, &[3]);
     let flags = "--featureless embedding --hidden 16 --num-neighbors 3,3";
     sandbox.ok(&format!("train data {flags} --batch-size 40 --epochs 3 --out one"));
@@ -237,6 +249,7 @@ fn a_run_resumes_on_another_number_of_ranks_with_its_global_batch() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn under_either_mpi_one_rank_imports_and_one_speaks() {
     for mpi in Launcher::all() {
         let sandbox = Sandbox::new();
@@ -263,8 +276,9 @@ fn under_either_mpi_one_rank_imports_and_one_speaks() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn ranks_with_unequal_memory_take_unequal_sweeps_to_the_same_bits() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     // 4096 columns make a chunk of 1024 nodes, so each rank has two.
     let sandbox = with_parts(&Papers::new(2400), &[2]);
     sandbox.ok("train data --model gcn --hidden 4096 --num-neighbors 2,2 --max-steps 1 --eval-every 0 --no-test --out run");
@@ -278,8 +292,9 @@ fn ranks_with_unequal_memory_take_unequal_sweeps_to_the_same_bits() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn patience_ends_all_ranks_after_the_same_epoch() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = with_parts(&Papers::new(200), &[2]);
     sandbox.ok("train data --patience 2 --out one");
     sandbox.ok_on(&mpi, 2, "train parts-2 --patience 2 --out two").says("stopped after 2");

@@ -1,4 +1,4 @@
-//! Accuracy on public graphs against PyG 2.7's, where `../shared/data` holds them in OGB's layout.
+//! Accuracy on public graphs against PyG 2.7's. `GRAPHMILL_TEST_GRAPHS` names the folder that has them.
 
 use std::path::Path;
 
@@ -8,15 +8,11 @@ use crate::sandbox::Sandbox;
 const REFERENCE: &str =
     "--hidden 64 --num-neighbors 10,10 --dropout 0.5 --lr 0.01 --weight-decay 5e-4 --epochs 30";
 
-pub fn with_graph(name: &str) -> Option<Sandbox> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(name);
-    if !folder.is_dir() {
-        eprintln!("skipped: {} is absent", folder.display());
-        return None;
-    }
+fn with_graph(name: &str) -> Sandbox {
+    let graphs = std::env::var_os("GRAPHMILL_TEST_GRAPHS").expect("GRAPHMILL_TEST_GRAPHS is set");
     let sandbox = Sandbox::new();
-    std::os::unix::fs::symlink(folder, sandbox.path("graph")).unwrap();
-    Some(sandbox)
+    std::os::unix::fs::symlink(Path::new(&graphs).join(name), sandbox.path("graph")).unwrap();
+    sandbox
 }
 
 fn percent(sandbox: &Sandbox, flags: &str) -> f64 {
@@ -25,7 +21,7 @@ fn percent(sandbox: &Sandbox, flags: &str) -> f64 {
 
 /// `figures` are PyG's test accuracies, SAGE's first.
 fn check(name: &str, figures: &[(&str, f64)]) {
-    let Some(sandbox) = with_graph(name) else { return };
+    let sandbox = with_graph(name);
     for (model, figure) in figures {
         let found = percent(&sandbox, &format!("--model {model} {REFERENCE} --runs 5"));
         assert!(found >= figure - 1.5, "{name}, {model}: {found:.1} against {figure}");
@@ -35,44 +31,52 @@ fn check(name: &str, figures: &[(&str, f64)]) {
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn cora() {
     check("cora", &[("sage", 78.4), ("gcn", 80.7), ("gat", 79.1)]);
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn citeseer() {
     check("citeseer", &[("sage", 67.1)]);
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn pubmed() {
     check("pubmed", &[("sage", 76.2), ("gcn", 78.0), ("gat", 76.8)]);
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn amazon_computers() {
     check("amazon-computers", &[("sage", 88.0)]);
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn acm() {
     check("acm", &[("sage", 89.6)]);
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn imdb() {
     check("imdb", &[("sage", 55.9)]);
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn coauthor_physics_comes_near_its_published_figure_with_no_flags() {
-    let Some(sandbox) = with_graph("coauthor-physics") else { return };
+    let sandbox = with_graph("coauthor-physics");
     assert!(percent(&sandbox, "") >= 97.2 - 2.0);
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn pcg_beats_a_model_that_ignores_edges() {
-    let Some(sandbox) = with_graph("pcg") else { return };
+    let sandbox = with_graph("pcg");
     let [with, without] =
         ["--runs 3", "--runs 3 --num-neighbors 0,0"].map(|flags| percent(&sandbox, flags));
     assert!(with > without + 1.0, "ROC AUC {with:.1} with edges, {without:.1} without");
@@ -81,8 +85,9 @@ fn pcg_beats_a_model_that_ignores_edges() {
 /// Imports published tables in one command, trains with no flags, and compares the predictions
 /// with the table, whose rows have the id first and the label last.
 fn check_tables(name: &str, nodes: &str, flags: &str, least: f64) {
-    let Some(sandbox) = with_graph(&format!("tables/{name}")) else { return };
-    sandbox.ok(&format!("import --nodes graph/{nodes} {flags} --out data"));
+    let sandbox = with_graph(&format!("tables/{name}"));
+    let imported = sandbox.ok(&format!("import --nodes graph/{nodes} {flags} --out data"));
+    assert_eq!(imported.warnings(), [""; 0]);
     let found = 100.0 * sandbox.ok("train data --out run").test_score();
     assert!(found >= least, "{name}: {found:.1}");
     sandbox.ok("predict run --out labels.csv");
@@ -99,13 +104,37 @@ fn check_tables(name: &str, nodes: &str, flags: &str, least: f64) {
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn tables_of_cora() {
     check_tables("cora-linqs", "cora.content", "--edges graph/cora.cites --label -1", 85.0);
 }
 
 #[test]
+#[ignore = "needs the public graphs"]
 fn tables_of_facebook() {
     let flags =
         "--edges graph/facebook_edges.csv --node-features graph/facebook.json --label page_type";
     check_tables("facebook-musae", "facebook_target.csv", flags, 90.0);
+}
+
+#[test]
+#[cfg(feature = "gpu")]
+#[ignore = "needs the public graphs"]
+fn cora_trains_on_a_gpu_to_the_accuracy_of_the_cpu() {
+    let sandbox = with_graph("cora");
+    let flags =
+        "train graph --model gcn --hidden 64 --num-neighbors 10,10 --epochs 30 --eval-every 0";
+    let [on_cpu, on_gpu] =
+        ["", crate::sandbox::gpu()].map(|it| sandbox.ok(&format!("{flags} {it}")).test_score());
+    assert!(on_cpu > 0.75 && (on_gpu - on_cpu).abs() <= 0.005, "{on_gpu} against {on_cpu}");
+}
+
+#[test]
+#[ignore = "needs the public graphs"]
+fn no_public_graph_gets_a_warning() {
+    let names =
+        ["acm", "amazon-computers", "citeseer", "cora", "imdb", "minesweeper", "pcg", "pubmed"];
+    for name in names {
+        assert_eq!(with_graph(name).ok("import graph --out data").warnings(), [""; 0], "{name}");
+    }
 }

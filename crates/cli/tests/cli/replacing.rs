@@ -25,10 +25,7 @@ pub const IMPORT_RING: &str = "import --nodes nodes.csv --edges edges.csv --out 
 /// and so on. Calls `check` after each kill. Without `exchange`, the file system seems to lack it.
 fn kill_at_each_rename(sandbox: &Sandbox, words: &str, exchange: bool, check: impl Fn()) {
     let can_trace = sandbox.program("strace").args(["-o", "trace", "true"]).status();
-    if !can_trace.is_ok_and(|status| status.success()) {
-        eprintln!("skipped: strace is missing, or may not trace");
-        return;
-    }
+    assert!(can_trace.is_ok_and(|status| status.success()), "strace is missing, or may not trace");
     let calls = ["?rename", "?renameat", "renameat2"];
     let mut kills = 0;
     for call in calls.into_iter().filter(|&call| exchange || call != "renameat2") {
@@ -52,6 +49,7 @@ fn kill_at_each_rename(sandbox: &Sandbox, words: &str, exchange: bool, check: im
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn a_kill_at_any_rename_leaves_a_whole_data_set_and_whole_parts() {
     let sandbox = with_ring();
     let partition = "partition data --parts 2 --out parts";
@@ -66,6 +64,7 @@ fn a_kill_at_any_rename_leaves_a_whole_data_set_and_whole_parts() {
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn without_an_atomic_exchange_the_next_command_finds_a_whole_data_set() {
     let sandbox = with_ring();
     sandbox.ok(IMPORT_RING);

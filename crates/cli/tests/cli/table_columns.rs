@@ -46,7 +46,7 @@ fn lists_need_no_flag_where_the_format_says_that_they_are_lists() {
 #[test]
 fn lists_of_indices_among_single_ones_need_no_flag() {
     let cell = |row: u32| {
-        if row % 5 == 0 { format!("\"11,{},4\"", row % 3) } else { (row % 11).to_string() }
+        if row.is_multiple_of(5) { format!("\"11,{},4\"", row % 3) } else { (row % 11).to_string() }
     };
     let [list, single] = rows(&with_columns("words", 40, cell), "", [5, 7]);
     assert_eq!((list.len(), ones(&list), ones(&single)), (12, vec![2, 4, 11], vec![7]));

@@ -119,7 +119,7 @@ fn a_list_of_text_is_a_cell_that_holds_a_json_array() {
 #[test]
 fn the_last_day_of_9999_is_a_date() {
     let sandbox = with_written_tables();
-    let expected = [[1.0, 1.75], [2_932_896.0, 2_932_896.75]];
+    let expected = [[1.0, 1.75], [2_932_896.0, 2_932_896.0 + 0.75]];
     let dataset = imported(&sandbox, "--nodes far-dates.parquet --edges edges");
     assert_eq!(features(&dataset)[..2], expected);
     let text =

@@ -247,8 +247,9 @@ fn files_that_the_driver_will_not_pin_are_copied_with_a_warning() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn two_ranks_add_up_their_gradients_through_nccl_unless_they_share_a_gpu() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = Sandbox::with(&Papers { typed: true, ..Papers::new(200) });
     let flags = "train data --hidden 16 --num-neighbors 3,3 --batch-size 32 --epochs 2 \
                  --featureless embedding --embedding-dim 12";
@@ -268,8 +269,9 @@ fn two_ranks_add_up_their_gradients_through_nccl_unless_they_share_a_gpu() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn n_devices_starts_a_rank_on_each_cuda_device_and_each_reports_its_peak_of_memory() {
-    let Some(mpi) = Launcher::mpich() else { return };
+    let mpi = Launcher::mpich();
     let sandbox = Sandbox::with(&Papers::new(100));
     let words = "train data --device cuda --n_devices -1 --num-neighbors 2 --epochs 1 --json";
     let mut command =

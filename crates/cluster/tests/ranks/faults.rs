@@ -30,6 +30,7 @@ fn assert_blamed(outcome: &Outcome, words: &str) {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn failures_that_all_ranks_see_to_the_end_are_reported_once_without_an_abort() {
     with_each_mpi(|launcher| {
         let mixed = ["error: rank 1: no such flag", "error: rank 2: the disk is full"];
@@ -45,6 +46,7 @@ fn failures_that_all_ranks_see_to_the_end_are_reported_once_without_an_abort() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_rank_that_fails_while_others_wait_aborts_the_job_with_its_status() {
     with_each_mpi(|launcher| {
         for job in ["fail", "fail and hang"].map(|role| start(launcher, &["wait", role])) {
@@ -56,6 +58,7 @@ fn a_rank_that_fails_while_others_wait_aborts_the_job_with_its_status() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_killed_rank_ends_the_job() {
     with_each_mpi(|launcher| {
         // These launchers notice before the watchdog does, and say so in their own words.
@@ -66,6 +69,7 @@ fn a_killed_rank_ends_the_job() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_stopped_rank_is_named() {
     with_each_mpi(|launcher| {
         let outcome = end_by(start(launcher, &["train"; 3]), 3, |job| job.signal(2, "STOP"));
@@ -74,6 +78,7 @@ fn a_stopped_rank_is_named() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_stopped_rank_0_is_named() {
     with_each_mpi(|launcher| {
         let outcome = end_by(start(launcher, &["train"; 2]), 2, |job| job.signal(0, "STOP"));
@@ -82,6 +87,7 @@ fn a_stopped_rank_0_is_named() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_live_rank_that_never_arrives_is_named() {
     with_each_mpi(|launcher| {
         let outcome = end_by(start(launcher, &["train", "stall", "train"]), 3, |_| ());
@@ -91,13 +97,15 @@ fn a_live_rank_that_never_arrives_is_named() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_cut_link_ends_the_job() {
-    let Some(mpich) = Launcher::mpich() else { return };
-    let Some(job) = mpich.start_linked([&rank("train"); 2], [&[]; 2]) else { return };
+    let mpich = Launcher::mpich();
+    let job = mpich.start_linked([&rank("train"); 2], [&[]; 2]);
     assert_blamed(&end_by(job, 2, Job::cut_link), "rank 0 hears no more from rank 1 (");
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn long_work_slow_progress_and_a_suspended_job_outlast_the_timeout() {
     with_each_mpi(|launcher| {
         let folder = tempfile::tempdir().unwrap();

@@ -20,6 +20,7 @@ fn an_sbatch_script_runs_alone_and_loads_no_library() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn torchrun_is_refused_but_not_its_variables_under_mpiexec() {
     let variables = [("RANK", "1"), ("WORLD_SIZE", "2")];
     assert_failed_saying(&without_launcher(&variables), &["torchrun", "mpiexec -n 2"]);
@@ -39,8 +40,9 @@ fn a_wrong_library_is_named() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn the_library_of_another_launcher_is_refused() {
-    let [Some(mpich), Some(open_mpi)] = [Launcher::mpich(), Launcher::open_mpi()] else { return };
+    let [mpich, open_mpi] = Launcher::all();
     for (launcher, other, version) in [(&mpich, &open_mpi, 40), (&open_mpi, &mpich, 12)] {
         let (mut command, library) = (rank("succeed"), other.library("mpi", version));
         command.env("GRAPHMILL_MPI_LIB", &library);
@@ -55,8 +57,9 @@ fn the_library_of_another_launcher_is_refused() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn an_srun_that_the_library_does_not_see_is_refused() {
-    let Some(mpich) = Launcher::mpich() else { return };
+    let mpich = Launcher::mpich();
     let mut command = rank("succeed");
     command.env_remove("PMI_RANK").env_remove("PMI_SIZE").env_remove("PMI_FD");
     command.env("SLURM_PROCID", "1").env("SLURM_STEP_NUM_TASKS", "2");
@@ -65,6 +68,7 @@ fn an_srun_that_the_library_does_not_see_is_refused() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_rank_that_never_joins_times_the_start_out() {
     with_each_mpi(|launcher| {
         let outcome =
@@ -78,9 +82,9 @@ fn a_rank_that_never_joins_times_the_start_out() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn an_mpi_that_the_program_initialised_is_used_and_left_to_it() {
     for (launcher, version) in [(Launcher::mpich(), 12), (Launcher::open_mpi(), 40)] {
-        let Some(launcher) = launcher else { continue };
         let mut command = rank("succeed");
         command.env("OWN_MPI", launcher.library("mpi", version));
         let outcome = launcher.start(2, command.env("THREAD_LEVEL", "3")).finish();

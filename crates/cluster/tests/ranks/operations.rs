@@ -9,6 +9,7 @@ use graphmill_testing::mpi::Launcher;
 use crate::{assert_all_ended_well, rank, with_each_mpi};
 
 #[test]
+#[ignore = "needs MPI"]
 fn one_to_four_ranks_get_the_right_answers() {
     with_each_mpi(|launcher| {
         let alone = launcher.start(1, &rank("operate")).finish();
@@ -20,16 +21,18 @@ fn one_to_four_ranks_get_the_right_answers() {
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn the_standard_interface_gives_the_right_answers() {
-    let Some(mpich) = Launcher::mpich() else { return };
+    let mpich = Launcher::mpich();
     let mut command = rank("operate");
     command.env("GRAPHMILL_MPI_LIB", mpich.library("mpi_abi", 1));
     assert_all_ended_well(&mpich.start(2, &command).finish(), 2);
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn two_ranks_get_the_right_answers_over_tcp_each_seeing_its_own_folder() {
-    let Some(mpich) = Launcher::mpich() else { return };
+    let mpich = Launcher::mpich();
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let files = folders.each_ref().map(|it| it.path().join("part"));
     files.iter().for_each(|it| std::fs::write(it, "").unwrap());
@@ -41,13 +44,14 @@ fn two_ranks_get_the_right_answers_over_tcp_each_seeing_its_own_folder() {
         shell
     });
     let hidden = [&[folders[1].path()][..], &[folders[0].path()]];
-    let Some(job) = mpich.start_linked(commands.each_ref(), hidden) else { return };
+    let job = mpich.start_linked(commands.each_ref(), hidden);
     assert_all_ended_well(&job.finish(), 2);
 }
 
 #[test]
+#[ignore = "needs MPI"]
 fn a_transport_that_moves_little_per_poll_is_not_slept_through() {
-    let Some(mpich) = Launcher::mpich() else { return };
+    let mpich = Launcher::mpich();
     // As where one process may not read another's memory, which is Ubuntu's default.
     let job = mpich.start(2, rank("stream").env("MPIR_CVAR_CH4_CMA_ENABLE", "0"));
     assert_all_ended_well(&job.finish(), 2);

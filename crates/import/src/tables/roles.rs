@@ -152,8 +152,8 @@ impl<'a> Request<'a> {
 
         let graph = spec.dgl_graph_column.as_ref().and_then(|it| table.named(&it.0));
         let label_name = roles.label.map(|label| &table.names[label]);
-        for column in 0..table.names.len() {
-            if !roles.fates[column].is_empty() || is_asked[column] {
+        for (column, is_asked) in is_asked.into_iter().enumerate() {
+            if !roles.fates[column].is_empty() || is_asked {
                 continue;
             }
             let unreadable = table.unreadable.iter().find(|it| it.0 == column);

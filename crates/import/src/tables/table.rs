@@ -81,14 +81,23 @@ enum Reader {
     Parquet(ParquetReader),
 }
 
+/// What a reader gives at a time.
+struct Block {
+    batches: Vec<Batch>,
+    /// How much of the file has been read, of how much.
+    done: u64,
+    total: u64,
+}
+
 impl Reader {
-    /// The next rows, or `None` at the end; and how much of the file has been read, of how much.
-    fn next(&mut self) -> Result<(Option<Vec<Batch>>, (u64, u64))> {
-        Ok(match self {
+    /// The next rows, or `None` at the end.
+    fn next(&mut self) -> Result<Option<Block>> {
+        let (batches, (done, total)) = match self {
             Self::Text(reader) => (reader.next()?, reader.progress()),
             Self::Json(reader) => (reader.next()?, reader.progress()),
             Self::Parquet(reader) => (reader.next()?, reader.progress()),
-        })
+        };
+        Ok(batches.map(|batches| Block { batches, done, total }))
     }
 }
 
@@ -379,7 +388,7 @@ impl Table {
                 ));
             }
             let mut read = reader.next();
-            while let (Some(batches), (done, total)) = read? {
+            while let Some(Block { batches, done, total }) = read? {
                 const STEPS: u64 = 1000;
                 monitor.advance(
                     stage,
