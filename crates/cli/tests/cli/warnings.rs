@@ -139,6 +139,11 @@ fn a_constant_among_other_features_stays_and_is_named() {
     let sandbox = with_columns("kind,age", 20, |row| format!("3,{}", row % 7));
     assert!(only_warning(&sandbox, FILES).ends_with("--ignore kind"));
     assert_eq!(row(&Dataset::open(&sandbox.path("data")).unwrap(), 0, 1), [3.0, 1.0]);
+
+    let ticks =
+        with_columns("tick,age", 20, |row| format!("{},{}", ["1", ""][row as usize % 2], row % 7));
+    assert!(only_warning(&ticks, FILES).ends_with("--mark-missing flags them"));
+    assert_silent(&ticks, &format!("{FILES} --mark-missing tick"));
 }
 
 #[test]

@@ -199,14 +199,20 @@ impl Inspection<'_> {
             is_whole_column && !is_unused_word && subject.features.clone().all(is_constant)
         };
         let constants: Vec<_> = subjects.iter().filter(is_mistake).collect();
-        (!constants.is_empty()).then(|| {
-            format!(
-                "all nodes have the same value in {}, which teaches a model nothing; mend the \
-                 table, or {}",
-                listed(constants.iter().map(|subject| subject.title()).collect()),
-                self.removal(&constants)
-            )
-        })
+        if constants.is_empty() {
+            return None;
+        }
+        let mut warning = format!(
+            "all nodes have the same value in {}, which teaches a model nothing; mend the table, \
+             or {}",
+            listed(constants.iter().map(|subject| subject.title()).collect()),
+            self.removal(&constants)
+        );
+        if constants.iter().flat_map(|subject| subject.column).any(|column| column.imputed > 0) {
+            let option = self.wording.option("mark-missing");
+            warning += &format!("; if it matters which cells are empty, {option} flags them");
+        }
+        Some(warning)
     }
 }
 
