@@ -35,6 +35,9 @@ pub struct TableFlags {
     /// feature indices
     #[arg(long, help_heading = TABLES, value_name = "FILE")]
     node_features: Option<PathBuf>,
+    /// The ids in a table of more features [default: the column named so, or the first]
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
+    node_features_id: Option<String>,
     /// The edges' sources
     #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
     src: Option<String>,
@@ -106,7 +109,7 @@ impl TableFlags {
             ($($field:ident),*) => { $(tables.$field = self.$field;)* };
         }
         copy! {
-            nodes, id, features, ignore, node_features, src, dst, src_type, dst_type, numbers,
+            nodes, id, features, ignore, node_features, node_features_id, src, dst, src_type, dst_type, numbers,
             categories, commonest, lists, text, text_width, times, skewed, center, mark_missing,
             nodes_header, edges_header, node_features_header, delimiter, decimal, encoding
         }
@@ -138,7 +141,7 @@ pub struct ImportFlags {
     #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
     label: Option<String>,
     /// Labels that mean "no label", such as unknown or -1
-    #[arg(long, help_heading = TABLES, value_name = "VALUE,...", value_delimiter = ',', allow_hyphen_values = true)]
+    #[arg(long, help_heading = TABLES, value_name = "VALUE,...", value_delimiter = ',', allow_hyphen_values = true, value_parser = label_value)]
     unlabelled: Vec<String>,
     /// Whether a cell of the label is one class or lists several [default: as the cells look]
     #[arg(long, help_heading = TABLES, value_name = "KIND", value_parser = choice::<TaskType>(TaskType::NAMES))]
@@ -168,6 +171,12 @@ pub struct ImportFlags {
     /// Fixes a split that is drawn [default: 0]
     #[arg(long, help_heading = SPLIT, value_name = "N")]
     seed: Option<u64>,
+}
+
+/// A label may be `-1` or `--`, but a forgotten value must not swallow the next flag.
+fn label_value(text: &str) -> Result<String, &'static str> {
+    let is_flag = text.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic));
+    if is_flag { Err("expected a value of the label, and not a flag") } else { Ok(text.into()) }
 }
 
 fn shares(text: &str) -> Result<[f64; 3], &'static str> {

@@ -52,7 +52,8 @@ pub enum ColumnEncoding {
     /// The same, and a last feature for every other category.
     Commonest { values: Vec<String> },
     /// A feature per value, 1 for each that the cell lists; with `has_other`, one for all others.
-    Tags { values: Vec<String>, separator: char, has_other: bool },
+    /// It has no `separator` if no cell showed one.
+    Tags { values: Vec<String>, separator: Option<char>, has_other: bool },
     /// 1 at the hash of each word.
     Words { width: usize },
     /// A row of a side file.

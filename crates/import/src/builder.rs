@@ -33,6 +33,8 @@ pub(crate) struct Builder<'a> {
     pub notes: Vec<String>,
     /// What is probably not meant. They are kept with the data set.
     pub warnings: Vec<String>,
+    /// The columns that one of those says are flattened by rounding.
+    pub flattened: Vec<String>,
     /// How the user gives the options that a message suggests.
     pub wording: Wording,
     /// Of each node type whose features are written.
@@ -58,6 +60,7 @@ impl<'a> Builder<'a> {
             job,
             notes: Vec::new(),
             warnings: Vec::new(),
+            flattened: Vec::new(),
             wording: Wording::Flags,
             extremes: Vec::new(),
             node_types: Vec::new(),
@@ -256,6 +259,7 @@ impl<'a> Builder<'a> {
         let inspection = Inspection {
             dataset: &self.writer.preview()?,
             wording: self.wording,
+            flattened: &self.flattened,
             follows_earlier: self.job.like.is_some(),
         };
         self.warnings.extend(inspection.warnings(&self.extremes)?);

@@ -31,6 +31,29 @@ fn lists_of_categories_take_a_flag_that_the_summary_suggests() {
 }
 
 #[test]
+fn the_separator_of_lists_is_that_of_most_cells_and_may_first_show_in_newer_data() {
+    let cell = |row: u32| if row == 0 { "a; b".into() } else { "\"a, b\"".into() };
+    assert_eq!(rows(&with_columns("tags", 30, cell), "--lists tags", [1]), [[1.0, 0.0, 1.0]]);
+
+    let sandbox = with_columns("tags", 2, |row| ["a", "b"][row as usize].into());
+    imported(&sandbox, &format!("{FILES} --lists tags"));
+    sandbox.write("nodes", "id,tags\n0,a;b\n1,b\n");
+    sandbox.ok(&format!("import {FILES} --like data --out newer"));
+    assert_eq!(row(&Dataset::open(&sandbox.path("newer")).unwrap(), 0, 0), [1.0, 1.0]);
+}
+
+#[test]
+fn counting_the_values_of_many_columns_stays_within_the_budget() {
+    let names: Vec<_> = (0..20).map(|column| format!("c{column}")).collect();
+    let sandbox =
+        with_columns(&names.join(","), 40_000, |row| vec![format!("v{row}"); 20].join(","));
+    for flag in ["--commonest", "--categories"] {
+        let words = format!("{FILES} {flag} {} --memory 224MiB", names.join(","));
+        refuses(&sandbox, &words, 1, &["needs", "--memory"]);
+    }
+}
+
+#[test]
 fn lists_need_no_flag_where_the_format_says_that_they_are_lists() {
     let sandbox = Sandbox::new();
     sandbox.write("nodes", "1::Drama|War\n2::Comedy\n3::Drama|War\n");
@@ -133,6 +156,12 @@ fn a_missing_number_gets_a_flag_on_request() {
         1,
         &["\"plan\"", "not hold numbers"],
     );
+}
+
+#[test]
+fn a_mark_for_empty_cells_does_not_make_amounts_of_codes() {
+    let sandbox = with_columns("zip", 30, |row| ["10115", "80331", ""][row as usize % 3].into());
+    refuses(&sandbox, &format!("{FILES} --mark-missing zip"), 1, &["categories"]);
 }
 
 #[test]

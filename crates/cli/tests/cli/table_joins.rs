@@ -31,6 +31,22 @@ fn a_table_of_features_is_joined_by_id_in_whatever_order() {
 }
 
 #[test]
+fn the_row_numbers_that_pandas_writes_are_not_taken_for_the_ids_of_a_joined_table() {
+    let sandbox = with_tables("id\n0\n1\n", "src,dst\n0,1\n");
+    sandbox.write("more", ",uid,x\n0,1,1.5\n1,0,0.5\n");
+    refuses(&sandbox, JOINED, 2, &["numbers of the rows", "--node-features-id"]);
+    let dataset = imported(&sandbox, &format!("{JOINED} --node-features-id uid"));
+    assert_eq!(all_rows(&dataset), [[0.5], [1.5]]);
+}
+
+#[test]
+fn each_of_two_tables_has_its_own_decimal_mark() {
+    let sandbox = with_tables("id;x\n7;7,25\n8;1,5\n", "src,dst\n7,8\n");
+    sandbox.write("more", "id,y\n7,6.125\n8,1.375\n");
+    assert_eq!(all_rows(&imported(&sandbox, JOINED)), [[7.25, 6.125], [1.5, 1.375]]);
+}
+
+#[test]
 fn a_long_table_in_reverse_order_is_joined_row_by_row() {
     const ROWS: u32 = 70_000;
     let sandbox = with_tables(table_of("id", ROWS, |row| format!("u{row}")), "src,dst\nu0,u1\n");
@@ -118,6 +134,14 @@ fn one_file_can_hold_the_nodes_and_the_edges_as_neo4j_exports_them() {
     assert_eq!((all_rows(&dataset).concat(), classes(&dataset)), (vec![20.0, 30.0], &[1, 0][..]));
     assert_eq!(edges(&dataset, "node:to:node"), [(0, 1), (1, 1)]);
 
+    // The edges may have ids of their own.
+    sandbox.write("nodes", export.replace(",,,5", "6,,,5").replace(",,,6,6", "9,,,6,6"));
+    assert_eq!(imported(&sandbox, both).fingerprint(), dataset.fingerprint());
+
+    // Where each row has ends, it is a node as well.
+    sandbox.write("nodes", "id,src,dst,risk\n1,2,2,low\n2,1,2,high\n");
+    assert_eq!(ids(&imported(&sandbox, both), 0), ["1", "2"]);
+
     // A row that is neither is not dropped.
     sandbox.write("nodes", format!("{export},40,low,,,\n"));
     refuses(&sandbox, both, 1, &["line 6", "is empty"]);
@@ -136,6 +160,8 @@ fn the_two_ends_can_be_two_types() {
     let dataset = imported(&sandbox, &format!("{FILES} --src-type user --dst-type item"));
     assert_eq!(ids(&dataset, 1), ["1", "7"]);
     assert_eq!(edges(&dataset, "user:to:item"), [(0, 0), (0, 1), (1, 0)]);
+    sandbox.ok(&format!("import {FILES} --like data --out newer"));
+    assert_eq!(Dataset::open(&sandbox.path("newer")).unwrap().fingerprint(), dataset.fingerprint());
     let swapped = format!("{FILES} --src item_id --dst user_id --src-type item --dst-type user");
     refuses(&sandbox, &swapped, 2, &["--nodes lists the sources"]);
 }

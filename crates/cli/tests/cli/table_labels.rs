@@ -73,6 +73,28 @@ fn a_value_that_means_no_label_is_warned_of_until_the_flag_names_it() {
 }
 
 #[test]
+fn all_values_that_may_mean_no_label_are_named_at_once_and_in_lists_too() {
+    let import =
+        |sandbox: &Sandbox, flags| sandbox.ok(&format!("import {FILES} {flags} --out data"));
+    import(&with_labels(&["0", "1", "-1", "-99", "999"]), "").says("--unlabelled -99,-1,999");
+    import(&with_labels(&["a|b", "b", "unknown"]), "--task multilabel")
+        .says("--unlabelled unknown");
+    assert!(import(&with_labels(&["-1", "0", "1"]), "--task classification").warnings().is_empty());
+    refuses(
+        &with_labels(&["a", "b"]),
+        &format!("{FILES} --unlabelled --keep-first"),
+        2,
+        &["not a flag"],
+    );
+}
+
+#[test]
+fn pairs_that_may_be_decimals_stay_classes_with_a_warning() {
+    let printed = with_labels(&["1", "1,5", "2", "2,5"]).ok(&format!("import {FILES} --out data"));
+    printed.says("4 classes").says("set --task to multilabel if it lists several");
+}
+
+#[test]
 fn minus_one_and_one_are_two_classes() {
     let printed = with_labels(&["-1", "1", "1"]).ok(&format!("import {FILES} --out data"));
     assert!(printed.says("2 classes").warnings().is_empty());

@@ -63,7 +63,7 @@ fn the_features_of_an_array_are_looked_at_too() {
     sandbox
         .write("side.npy", npy(&[100, 3], (0..100).map(values).collect::<Vec<_>>().as_flattened()));
     let printed = sandbox.ok(&format!("import {FILES} --node-features side.npy --link --out data"));
-    printed.says("given away by feature 2,").says("in feature 1 (which reaches 1.0e30)");
+    printed.says("given away by feature 2,").says("in feature 1 (such as 1.0e30)");
     sandbox.write("side.npy", npy(&[100], &[1_f32; 100]));
     assert!(
         only_warning(&sandbox, &format!("{FILES} --node-features side.npy"))
@@ -100,21 +100,46 @@ fn an_outlier_that_drowns_a_column_is_named_and_the_flag_lets_a_model_learn() {
     };
     let sandbox = with_columns("degree,label", 2000, cells);
     let warning = only_warning(&sandbox, FILES);
-    assert!(
-        warning.contains("\"degree\" (which reaches -9.2e18)") && warning.ends_with("--skewed")
-    );
+    assert!(warning.contains("\"degree\" (such as -9.2e18)") && warning.ends_with("--skewed"));
     assert!(sandbox.ok("train data --epochs 20").test_score() < 0.6);
     assert_silent(&sandbox, &format!("{FILES} --skewed degree"));
     assert!(sandbox.ok("train data --epochs 20").test_score() > 0.75);
 }
 
 #[test]
+fn an_outlier_is_found_beside_an_empty_cell_or_a_second_outlier() {
+    for other in ["", "9223372036854775807"] {
+        let cell = |row: u32| match row {
+            7 => i64::MIN.to_string(),
+            8 => other.into(),
+            _ => (row % 2).to_string(),
+        };
+        assert!(only_warning(&with_columns("flag", 100, cell), FILES).contains("extreme values"));
+    }
+}
+
+#[test]
+fn one_word_or_item_that_gives_the_label_away_is_found() {
+    let cells = |row: u32| format!("w{row} {0},t{row}|{0},{0}", ["kept", "gone"][row as usize % 2]);
+    let sandbox = with_columns("note,tags,label", 100, cells);
+    let warning = only_warning(&sandbox, &format!("{FILES} --text note --lists tags"));
+    assert!(warning.ends_with("--ignore note,tags"), "{warning}");
+}
+
+#[test]
+fn a_zero_does_not_hide_that_rounding_flattens_the_other_values() {
+    let cell = |row: u32| if row == 3 { 0 } else { 1_000_000_000 + row % 9 }.to_string();
+    assert!(only_warning(&with_columns("reading", 100, cell), FILES).contains("--center"));
+}
+
+#[test]
 fn a_column_that_rounding_would_flatten_is_named_and_the_flag_keeps_it_apart() {
     let sandbox = with_columns("reading,age", 41, |row| format!("5000000000.{row:02},{}", row % 5));
-    let printed = sandbox.ok(&format!("import {FILES} --out data"));
-    printed
-        .says("warning: column \"reading\" has values so close for their size that f32")
-        .says("--center");
+    let warning = only_warning(&sandbox, FILES);
+    assert!(
+        warning.starts_with("column \"reading\" has values so close")
+            && warning.contains("--center")
+    );
     assert_silent(&sandbox, &format!("{FILES} --center reading"));
     let centered = row(&Dataset::open(&sandbox.path("data")).unwrap(), 0, 21)[0];
     assert!((centered - 0.01).abs() < 1e-4, "{centered}");
@@ -122,7 +147,7 @@ fn a_column_that_rounding_would_flatten_is_named_and_the_flag_keeps_it_apart() {
     let years = with_columns("year", 60, |row| (2000 + row % 20).to_string());
     assert_silent(&years, FILES);
     assert!(
-        only_warning(&years, &format!("{FILES} --feature-dtype bf16")).contains("that bf16 tells")
+        only_warning(&years, &format!("{FILES} --feature-dtype bf16")).contains("that bf16 makes")
     );
 }
 

@@ -39,6 +39,14 @@ impl Subject<'_> {
         }
     }
 
+    /// What its empty cells have become, if there are any.
+    fn fill(&self) -> Option<f32> {
+        match self.column.filter(|column| column.imputed > 0)?.encoding {
+            ColumnEncoding::Number { fill } | ColumnEncoding::Time { fill } => Some(fill),
+            _ => None,
+        }
+    }
+
     /// Whether it is a column that holds one number.
     fn is_number(&self) -> bool {
         self.column.is_some_and(|it| matches!(it.encoding, ColumnEncoding::Number { .. }))
@@ -61,7 +69,12 @@ fn subjects(nodes: &NodeType, width: usize) -> Vec<Subject<'_>> {
         } else if column.encoding.is_numeric() {
             subjects.extend(each_alone(features, Some(column)));
         } else {
-            subjects.push(Subject { features, column: Some(column) });
+            subjects.push(Subject { features: features.clone(), column: Some(column) });
+            // One word or item may tell what the whole cell, which is rarely repeated, does not.
+            if matches!(column.encoding, ColumnEncoding::Tags { .. } | ColumnEncoding::Words { .. })
+            {
+                subjects.extend(each_alone(features, Some(column)));
+            }
         }
     }
     subjects
@@ -85,6 +98,8 @@ fn listed(mut phrases: Vec<String>) -> String {
 pub(crate) struct Inspection<'a> {
     pub dataset: &'a Dataset,
     pub wording: Wording,
+    /// Columns that rounding may have made constant, and that have a warning already.
+    pub flattened: &'a [String],
     /// Under `--like` the columns are settled, and only their new values can be wrong.
     pub follows_earlier: bool,
 }
@@ -161,11 +176,14 @@ impl Inspection<'_> {
         let mut are_numbers = true;
         for subject in subjects.iter().filter(|it| it.features.len() == 1) {
             let feature = subject.features.start;
-            let values = sample.values(feature);
+            let mut values = sample.values(feature);
+            // An outlier pulls the mean far out too, and empty cells are filled with that.
+            let fill = subject.fill();
+            values.retain(|&value| Some(value) != fill);
             let Some(outlier) = outliers::find(values, extremes.of(feature), nodes.count) else {
                 continue;
             };
-            phrases.push(format!("{} (which reaches {})", subject.title(), legible(outlier)));
+            phrases.push(format!("{} (such as {})", subject.title(), legible(outlier)));
             are_numbers &= subject.is_number();
         }
         if phrases.is_empty() {
@@ -186,13 +204,14 @@ impl Inspection<'_> {
     fn of_constants(&self, features: &Features<'_>) -> Option<String> {
         let Features { table, extremes, subjects, .. } = features;
         let is_constant = |at: usize| extremes.of(at).least == extremes.of(at).greatest;
-        if (0..table.width()).all(is_constant) {
+        if self.flattened.is_empty() && (0..table.width()).all(is_constant) {
             let warning = "all nodes have the same features; leave them out, so that a model \
                            learns an embedding of each node";
             return Some(warning.into());
         }
         let is_mistake = |subject: &&Subject<'_>| {
-            let Some(column) = subject.column else { return false };
+            let column = subject.column.filter(|column| !self.flattened.contains(&column.name));
+            let Some(column) = column else { return false };
             let is_whole_column = subject.features.len() == column.width();
             let is_unused_word =
                 table.width() > FEW_FEATURES && extremes.of(subject.features.start).least == 0.0;

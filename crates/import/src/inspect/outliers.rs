@@ -15,7 +15,7 @@ pub(super) fn find(mut sample: Vec<f32>, bounds: Bounds, rows: u32) -> Option<f3
     // Each value counts once, so that neither zeros nor a mark for "no value" pass for the usual.
     let runs: Vec<&[f32]> = sample.chunk_by(f32::eq).collect();
     let range = |runs: &[&[f32]]| f64::from(runs[runs.len() - 1][0]) - f64::from(runs[0][0]);
-    let halves = runs.windows(runs.len() / 2 + 1);
+    let halves = runs.windows(runs.len().div_ceil(2).max(2));
     let usual = halves.min_by(|a, b| range(a).total_cmp(&range(b)))?;
     let counts = usual.iter().map(|run| run.len());
     if counts.clone().sum::<usize>() - counts.max()? < MIN_VARYING_ROWS {

@@ -69,7 +69,9 @@ impl Chooser<'_> {
             return Err(self.refusal("it does not hold amounts, so it has no scale to change"));
         }
         if marks_missing && !can_be_marked {
-            return Err(self.refusal("it does not hold numbers, and its empty cells need no mark"));
+            return Err(self.refusal(
+                "it does not hold numbers but categories, whose empty cells need no mark",
+            ));
         }
         feature.hint = self.hints.for_feature(&feature.stored);
         Ok(Choice::Use(feature))
@@ -78,7 +80,18 @@ impl Chooser<'_> {
     fn feature(&self, encoding: ColumnEncoding) -> Feature {
         let column = self.profile.column;
         let stored = Column::new(self.table.names[column].clone(), encoding);
-        Feature { column, reading: Reading::Point, clock: None, stored, hint: String::new() }
+        let separator = match stored.encoding {
+            ColumnEncoding::Tags { separator: Some(separator), .. } => separator,
+            _ => self.profile.list_signs.separator(),
+        };
+        Feature {
+            column,
+            reading: Reading::Point,
+            clock: None,
+            separator,
+            stored,
+            hint: String::new(),
+        }
     }
 
     /// A number or a time, with the transform that is asked for, and its mean for empty cells.
@@ -119,7 +132,7 @@ impl Chooser<'_> {
     }
 
     fn tags(&self) -> Feature {
-        let separator = self.profile.list_signs.separator();
+        let separator = self.profile.list_signs.found_separator();
         self.feature(ColumnEncoding::Tags { values: Vec::new(), separator, has_other: false })
     }
 
@@ -163,15 +176,17 @@ impl Chooser<'_> {
             return self.leave("it is empty".into());
         }
         let name = &self.table.names[profile.column];
-        let is_unasked = self.candidate.wish == Wish::None;
         let are_whole = profile.whole.count == filled;
-        if is_unasked && are_whole && !names::is_amount(name) && looks_like_a_key(profile) {
+        let may_be_key = !self.candidate.is_asked() && are_whole && !names::is_amount(name);
+        if may_be_key && looks_like_a_key(profile) {
             let advice = self.hints.for_unique_numbers();
             return Ok(Choice::Leave(format!(
                 "nearly unique whole numbers, like a key ({advice})"
             )));
         }
-        if is_unasked && names::is_key(name, are_whole || numbers < filled) {
+        // A mark for empty cells does not say that codes are amounts, as a scale does.
+        let may_be_codes = self.candidate.wish == Wish::None && self.candidate.scale.is_none();
+        if may_be_codes && names::is_key(name, are_whole || numbers < filled) {
             return self.categories();
         }
         if profile.lists.count == filled && numbers < filled {
@@ -252,9 +267,10 @@ impl Chooser<'_> {
 
     /// A column that the user has asked for cannot just be left out.
     fn leave(&self, reason: String) -> Result<Choice> {
-        match self.candidate.wish {
-            Wish::None => Ok(Choice::Leave(reason)),
-            _ => Err(self.refusal(&reason)),
+        if self.candidate.is_asked() {
+            Err(self.refusal(&reason))
+        } else {
+            Ok(Choice::Leave(reason))
         }
     }
 

@@ -13,7 +13,7 @@ const UNITS: [&str; 4] = ["seconds", "milliseconds", "microseconds", "nanosecond
 /// One way to read a number as a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Clock {
-    /// 20241231, or 20241231235959.
+    /// 20241231, 202412312359 or 20241231235959.
     Digits,
     /// Since 1970, in seconds divided this many times by 1,000.
     Unix(u8),
@@ -51,6 +51,7 @@ fn days_of_digits(number: f64) -> Option<f64> {
     let digits = match number {
         _ if number.fract() != 0.0 => return None,
         1e7..1e8 => number as i64 * 1_000_000,
+        1e11..1e12 => number as i64 * 100,
         1e13..1e14 => number as i64,
         _ => return None,
     };
@@ -72,6 +73,7 @@ mod tests {
             assert_eq!(Clock::unix_for(number).unwrap().days(number), Some(20_088.5));
         }
         assert_eq!(Clock::Digits.days(20_241_231_120_000.0), Some(20_088.5));
+        assert_eq!(Clock::Digits.days(202_412_311_200.0), Some(20_088.5));
         assert_eq!(Clock::Digits.days(20_241_231.0), Some(20_088.0));
         assert_eq!(Clock::Digits.days(99_991_231.0), Some(2_932_896.0));
     }

@@ -1,5 +1,6 @@
 //! A table of edges: its two columns of ids, into a sorter.
 
+use graphmill_dataset::Dataset;
 use rayon::prelude::*;
 
 use super::batch::Batch;
@@ -29,7 +30,17 @@ pub(super) struct Edges {
     pub warning: Option<String>,
 }
 
-fn end_columns(
+/// The columns that held the ends of the relation `names` in the data set of `--like`.
+pub(super) fn earlier_ends<'a>(
+    like: Option<&'a Dataset>,
+    names: [&str; 3],
+) -> Option<&'a [String; 2]> {
+    let earlier = like?;
+    let mut relations = 0..earlier.graph().relations.len();
+    earlier.edge_columns(relations.find(|&id| earlier.triplet(id) == names.join(":"))?)
+}
+
+pub(super) fn end_columns(
     table: &Table,
     schema: &Schema,
     spec: &EdgeTable,
@@ -89,8 +100,8 @@ struct Strangers<'a> {
     policy: UnknownNodes,
     columns: [usize; 2],
     exact: &'a [ExactIds<'a>; 2],
-    /// The column of the nodes' ids, if the file is a table of nodes too.
-    node_ids: Option<usize>,
+    /// Whether the lines without ends are nodes.
+    has_nodes: bool,
     skipped: u64,
     node_rows: u64,
 }
@@ -105,13 +116,9 @@ impl Strangers<'_> {
         nodes: &mut [Nodes<'_>],
         types: [usize; 2],
     ) -> Result<Option<[u32; 2]>> {
-        if let Some(id) = self.node_ids {
-            let has_id = !line.cell(id).text().is_empty();
-            let has_ends = self.columns.iter().any(|&it| !is_null(&line.cell(it).text()));
-            if has_id && !has_ends {
-                self.node_rows += 1;
-                return Ok(None);
-            }
+        if self.has_nodes && !line.has_any(self.columns) {
+            self.node_rows += 1;
+            return Ok(None);
         }
         let mut end = |end: usize| match found[end] {
             NOT_FOUND => self.resolve(&mut nodes[types[end]], line, end),
@@ -134,7 +141,8 @@ impl Strangers<'_> {
                 return Ok(None);
             }
             None if is_empty => format!(
-                "{} is empty; setting {} to skip leaves such edges out",
+                "{} is empty; setting {} to skip leaves such edges out. If such rows are nodes, give \
+                 the file as the table of nodes too",
                 self.table.title(self.columns[end]),
                 flag()
             ),
@@ -188,11 +196,9 @@ impl Edges {
         let policy = builder.options.unknown_nodes.unwrap_or(UnknownNodes::Error);
         let ends = columns.map(|column| table.names[column].as_str());
         check_listed_end(ends, types, nodes, schema)?;
-        let shared_file =
-            nodes.iter().flat_map(|it| &it.listed).find(|it| spec.is_at(&it.rows.table.path));
-        let node_ids = shared_file.map(|it| it.rows.id).filter(|&id| id < table.names.len());
-        let wanted: Vec<_> =
-            columns.into_iter().chain(node_ids.filter(|id| !columns.contains(id))).collect();
+        let listed = nodes[types[0]].listed.as_ref().map(|listed| &listed.rows);
+        let has_nodes =
+            listed.is_some_and(|rows| rows.edge_ends.is_some() && spec.is_at(&rows.table.path));
         let exact = columns.map(|column| ExactIds::of(&table, column));
         let mut strangers = Strangers {
             table: &table,
@@ -200,14 +206,14 @@ impl Edges {
             policy,
             columns,
             exact: &exact,
-            node_ids,
+            has_nodes,
             skipped: 0,
             node_rows: 0,
         };
         let mut seen = (!spec.has_types()).then(SeenEnds::default);
         let mut rows = 0;
 
-        table.read(&wanted, builder.monitor(), "reading edges", |batches| {
+        table.read(&columns, builder.monitor(), "reading edges", |batches| {
             let look_up = |batch: &Batch| {
                 [0, 1].map(|end| {
                     let cells = (0..batch.rows()).map(|row| batch.cell(row, columns[end]));

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::feature::{CellEncoder, Feature};
 use super::ids::IdTable;
 use super::nodes::{Listed, Nodes};
-use super::rows::Row;
+use super::rows::{NodeRows, Row};
 use super::side_file::SideFile;
 use super::summary::{Counts, describe, summary};
 use super::table::Table;
@@ -205,8 +205,8 @@ impl Nodes<'_> {
                 }
             };
         let mut columns = NodeColumns::default();
-        if let Some(Listed { rows, mut roles, features, repeated, notes, .. }) = self.listed {
-            let table = &rows.table;
+        if let Some(Listed { rows, mut roles, features, notes, .. }) = self.listed {
+            let NodeRows { table, repeated, .. } = &rows;
             columns.id = Some(table.names[rows.id].clone());
             columns.label = roles.label.map(|it| table.names[it].clone());
             if roles.label.is_some() {
@@ -225,7 +225,7 @@ impl Nodes<'_> {
                 ));
             }
             let mut summary = summary(table, self.rows.into(), &roles.fates);
-            if repeated > 0 {
+            if *repeated > 0 {
                 summary += &format!("\n  {repeated} rows with an earlier row's id are left out");
             }
             builder.notes.push(summary);

@@ -17,6 +17,8 @@ pub(super) struct Feature {
     pub reading: Reading,
     /// Set if the cells are numbers that stand for times.
     pub clock: Option<Clock>,
+    /// What stands between the items of lists.
+    pub separator: char,
     pub stored: Column,
     /// The end of its line in the summary, with the options that may suit it better.
     pub hint: String,
@@ -78,8 +80,8 @@ impl<'a> CellEncoder<'a> {
         match encoding {
             ColumnEncoding::Categories { .. } => mark(without_zero_fraction(&cell.text()), false),
             ColumnEncoding::Commonest { .. } => mark(without_zero_fraction(&cell.text()), true),
-            ColumnEncoding::Tags { separator, has_other, .. } => {
-                for_each_item(cell, *separator, |item| mark(item, *has_other))?;
+            ColumnEncoding::Tags { has_other, .. } => {
+                for_each_item(cell, self.feature.separator, |item| mark(item, *has_other))?;
             }
             ColumnEncoding::Words { width } => mark_words(&cell.text(), &mut out[..*width]),
             ColumnEncoding::List { fill } => {

@@ -3,29 +3,24 @@
 use std::path::Path;
 
 use graphmill_dataset::{Dataset, TaskKind};
-use rayon::prelude::*;
 
-use super::choose::MAX_CATEGORIES;
+use super::edges::{earlier_ends, end_columns};
 use super::exact_ids::ExactIds;
 use super::ids::IdTable;
 use super::joined::Joined;
-use super::label_form::LabelSigns;
 use super::nodes::Listed;
-use super::profile::Profile;
 use super::readings::Readings;
-use super::roles::{Request, Roles};
+use super::roles::Request;
 use super::rows::{Line, NodeRows, Row};
 use super::selection::Selection;
+use super::survey::Survey;
 use super::table::Table;
 use super::text::{Clues, Format};
-use super::unlabelled::Unlabelled;
 use super::values::Reading;
-use super::wishes::Scale;
 use crate::budget::Budget;
 use crate::builder::Builder;
 use crate::{Error, Result, TaskType, invalid, shown};
 
-const COLUMNS_PER_TASK: usize = 16;
 /// The memory that the ids take is checked whenever this many more have come.
 const IDS_PER_CHECK: u32 = 1 << 16;
 
@@ -45,31 +40,32 @@ pub(super) fn read<'a>(
         request,
         budget: builder.budget(),
         exact: ExactIds::of(&rows.table, rows.id),
-        has_edges: request.schema.has_edges_in(path),
         ids,
         repeated: 0,
-        edges: 0,
     };
-    let add_rows = |rows: &[Row<'_>]| survey.add(rows);
-    rows.read_own(&wanted, builder.monitor(), "reading nodes", |it| register.add(it), add_rows)?;
-    let Register { repeated, edges, .. } = register;
-    rows.has_skipped = repeated + edges > 0;
+    let budget = builder.budget();
+    let mut add_rows = |rows: &[Row<'_>]| {
+        survey.add(rows);
+        budget.spare(survey.bytes(), "holding the values of the columns").map(drop)
+    };
+    let is_node = |line: Line<'_>| register.add(line);
+    rows.read_own(&wanted, builder.monitor(), "reading nodes", is_node, &mut add_rows)?;
+    rows.repeated = register.repeated;
     if ids.len() == 0 {
         return Err(invalid(path, "the table has no rows"));
     }
     let mut notes = Vec::new();
     if let Some(joined) = &mut rows.joined {
         notes.push(joined.settle_ids(ids, request)?);
-        rows.read_added(|rows| survey.add(rows))?;
+        rows.read_added(add_rows)?;
     }
     survey.check_guessed_id(&rows.table, request)?;
 
-    let Survey { profiles, label_signs, .. } = survey;
-    let profiles = &profiles[..profiles.len() - usize::from(roles.is_id_a_guess)];
-    let readings = Readings::new(&rows.table, request.schema, request.spec.decimal, profiles);
+    let readings = Readings::new(&rows, request, survey.profiles());
+    let profiles = &survey.candidates;
     let selection = Selection { request, rows: &rows, ids, readings: &readings, profiles };
     let features = selection.features(&mut roles, builder)?;
-    let time_reading = match profiles.last().filter(|_| roles.split_by.is_some()) {
+    let time_reading = match &survey.order {
         Some(profile) => readings.order_reading(profile)?,
         None => Reading::Point,
     };
@@ -78,8 +74,9 @@ pub(super) fn read<'a>(
         TaskKind::Multilabel => TaskType::Multilabel,
     });
     let task = request.options.task.or(earlier_task);
-    let label_form = label_signs.form(task, readings.has_decimal_commas());
-    Ok(Listed { rows, roles, features, time_reading, label_form, repeated, notes })
+    let has_decimal_commas = roles.label.is_some_and(|label| readings.has_decimal_commas(label));
+    let label_form = survey.label_signs.form(task, has_decimal_commas);
+    Ok(Listed { rows, roles, features, time_reading, label_form, notes })
 }
 
 fn open_rows(path: &Path, request: &Request<'_>, builder: &Builder<'_>) -> Result<NodeRows> {
@@ -102,7 +99,38 @@ fn open_rows(path: &Path, request: &Request<'_>, builder: &Builder<'_>) -> Resul
         Joined::read(second, id_name, request, builder)
     });
     let joined = joined.transpose()?;
-    Ok(NodeRows::new(table, id, joined))
+    let edge_ends = edge_ends(&table, id, request, builder)?;
+    Ok(NodeRows::new(table, id, edge_ends, joined))
+}
+
+/// The columns of the ends, if some rows of `table` are nodes and the others are the edges between
+/// them, as Neo4j exports a graph. Where each row has ends, or is an end itself, it is both.
+fn edge_ends(
+    table: &Table,
+    id: usize,
+    request: &Request<'_>,
+    builder: &Builder<'_>,
+) -> Result<Option<[usize; 2]>> {
+    let Request { schema, spec, .. } = request;
+    for edges in schema.edges.iter().filter(|edges| edges.is_at(&table.path)) {
+        let names = schema.triplet(edges)?;
+        if [names[0], names[2]] != [spec.type_name(); 2] {
+            continue;
+        }
+        let ends = end_columns(table, schema, edges, earlier_ends(builder.job.like, names))?;
+        if ends.contains(&id) {
+            continue;
+        }
+        let mut has_nodes = false;
+        table.read(&ends, builder.monitor(), "telling nodes from edges", |batches| {
+            has_nodes |= Line::all(batches).any(|line| !line.has_any(ends));
+            Ok(())
+        })?;
+        if has_nodes {
+            return Ok(Some(ends));
+        }
+    }
+    Ok(None)
 }
 
 /// Gives each line that is a node its number.
@@ -111,22 +139,14 @@ struct Register<'a> {
     request: &'a Request<'a>,
     budget: Budget,
     exact: ExactIds<'a>,
-    /// Whether the file is a table of edges too, as Neo4j exports a graph.
-    has_edges: bool,
     ids: &'a mut IdTable,
-    /// The lines that are left out.
     repeated: u64,
-    edges: u64,
 }
 
 impl Register<'_> {
     /// Returns whether `line` is a node.
     fn add(&mut self, line: Line<'_>) -> Result<bool> {
         let id = self.exact.text(line)?;
-        if id.is_empty() && self.has_edges {
-            self.edges += 1;
-            return Ok(false);
-        }
         let is_repeated = self.ids.node(&id).is_some();
         if is_repeated && self.request.options.keep_first {
             self.repeated += 1;
@@ -155,70 +175,5 @@ impl Register<'_> {
         };
         let title = self.rows.table.title(self.rows.id);
         line.error(format!("{problem}; the ids are {title}, and {} names another", flag("id")))
-    }
-}
-
-/// What is found out about the cells.
-struct Survey<'a> {
-    /// Of each candidate, then of the column that a split follows, then of an id that is a guess.
-    profiles: Vec<Profile>,
-    is_id_a_guess: bool,
-    label: Option<usize>,
-    unlabelled: Unlabelled<'a>,
-    label_signs: LabelSigns,
-}
-
-impl<'a> Survey<'a> {
-    fn new(roles: &Roles<'a>, id: usize) -> Self {
-        let mut profiles = Vec::new();
-        for candidate in &roles.candidates {
-            let mut profile = Profile::new(candidate.column, candidate.most_categories());
-            profile.keeps_logs = candidate.scale == Some(Scale::Log);
-            profiles.push(profile);
-        }
-        profiles.extend(roles.split_by.map(|column| Profile::new(column, MAX_CATEGORIES)));
-        profiles.extend(roles.is_id_a_guess.then(|| Profile::new(id, 0)));
-        Self {
-            profiles,
-            is_id_a_guess: roles.is_id_a_guess,
-            label: roles.label,
-            unlabelled: roles.unlabelled,
-            label_signs: LabelSigns::default(),
-        }
-    }
-
-    fn columns(&self) -> impl Iterator<Item = usize> {
-        self.profiles.iter().map(|profile| profile.column).chain(self.label)
-    }
-
-    fn add(&mut self, rows: &[Row<'_>]) -> Result<()> {
-        self.profiles.par_chunks_mut(COLUMNS_PER_TASK).for_each(|profiles| {
-            for &row in rows {
-                profiles.iter_mut().for_each(|profile| profile.add(row));
-            }
-        });
-        let Some(label) = self.label else { return Ok(()) };
-        let cells = rows.iter().map(|row| row.cell(label));
-        for cell in cells.filter(|&cell| self.unlabelled.find(cell).is_none()) {
-            self.label_signs.add(cell);
-        }
-        Ok(())
-    }
-
-    /// Refuses to take the first column for the ids if another has the same numbers.
-    fn check_guessed_id(&self, table: &Table, request: &Request<'_>) -> Result<()> {
-        let Some((id, others)) = self.profiles.split_last().filter(|_| self.is_id_a_guess) else {
-            return Ok(());
-        };
-        let Some(rival) = others.iter().find(|other| other.is_reordering_of(id)) else {
-            return Ok(());
-        };
-        Err(Error::Usage(format!(
-            "{}: {} and {} could both be the ids; name one with {}",
-            table.path.display(),
-            table.title(id.column),
-            table.title(rival.column),
-            request.schema.flag("id")
-        )))
     }
 }

@@ -85,8 +85,8 @@ impl Hints<'_> {
         let mut advice = Vec::new();
         match stored.encoding {
             ColumnEncoding::Number { .. } if stored.transform.is_none() => {
-                let is_skewed =
-                    tallies[0].least >= 0.0 && magnitudes.mean() > SKEW * magnitudes.typical();
+                let is_skewed = tallies[0].least >= 0.0
+                    && magnitudes.sizes.mean() > SKEW * magnitudes.typical();
                 let skewed = || format!("{} suits its long tail", self.schema.flag("skewed"));
                 advice.extend(self.times().or_else(|| is_skewed.then(skewed)));
             }
@@ -102,7 +102,12 @@ impl Hints<'_> {
 
     /// The rest of a warning, if storing `feature` makes most of its different values equal.
     pub fn of_rounding(self, feature: &Feature, dtype: FeatureDtype) -> Option<String> {
-        let tally = &self.profile.tallies[feature.reading as usize];
+        let all = &self.profile.tallies[feature.reading as usize];
+        let large = &self.profile.magnitudes.sizes;
+        // A few cells of 0, 1 or -1 must not hide that all others are flattened.
+        let has_few_small = all.least >= -1.0 && (all.count / 2..all.count).contains(&large.count);
+        let (tally, small_values) = if has_few_small { (large, 3) } else { (all, 0) };
+        let distinct = self.profile.distinct().saturating_sub(small_values);
         let is_scalar =
             feature.stored.encoding.width() == 1 && feature.stored.encoding.is_numeric();
         if !is_scalar || feature.stored.transform.is_some() || tally.least >= tally.greatest {
@@ -117,9 +122,9 @@ impl Hints<'_> {
         };
         let step = (least.abs().max(greatest.abs()).log2().floor() - fraction_bits).exp2();
         let levels = ((greatest - least) / step).floor() + 1.0;
-        (levels < FEW_LEVELS && self.profile.distinct() as f64 > levels).then(|| {
+        (levels < FEW_LEVELS && distinct as f64 > levels).then(|| {
             format!(
-                "has values so close for their size that {dtype} tells only about {levels} apart; \
+                "has values so close for their size that {dtype} makes most of them equal; \
                  {} stores their distances from the mean",
                 self.schema.flag("center")
             )

@@ -17,9 +17,10 @@ use super::ids::IdTable;
 use super::names;
 use super::roles::Request;
 use super::rows::Line;
+use super::schema::ColumnName;
 use super::table::{Declared, Table};
 use crate::builder::Builder;
-use crate::{Result, UnknownNodes, invalid, shown};
+use crate::{Error, Result, UnknownNodes, invalid, shown};
 
 /// About this much of it is in memory at a time.
 const BYTES_AT_ONCE: u64 = 8 << 20;
@@ -81,14 +82,28 @@ fn load(stored: &mut &[u8], batch: &mut Batch) -> Option<Slot> {
     })
 }
 
-/// The column that is called as the ids of the nodes are, or as ids usually are, or the first.
-fn id_column(table: &Table, id_name: Option<&str>, node_type: &str) -> Result<usize> {
+/// The column that is given, or is called as the ids of the nodes are, or as ids usually are, or
+/// else the first.
+fn id_column(table: &Table, id_name: Option<&str>, request: &Request<'_>) -> Result<usize> {
+    let flag = request.schema.flag("node-features-id");
+    if let Some(ColumnName(given)) = &request.spec.node_features_id {
+        return table.column(given, &flag);
+    }
     let mut columns = 0..table.names.len();
-    let named = id_name.and_then(|name| table.named(name));
-    let usual = || columns.clone().find(|&it| names::is_id(&table.names[it], node_type));
-    let found = named.or_else(usual);
-    let index = || columns.find(|&it| table.declared(it) == Some(Declared::Index));
-    table.readable(found.or_else(index).unwrap_or(0))
+    let is_usual = |&column: &usize| names::is_id(&table.names[column], request.spec.type_name());
+    let named =
+        id_name.and_then(|name| table.named(name)).or_else(|| columns.clone().find(is_usual));
+    let index = || columns.find(|&column| table.declared(column) == Some(Declared::Index));
+    let column = named.or_else(index).unwrap_or(0);
+    // Row numbers would match ids that count from 0, in the wrong order.
+    if named.is_none() && names::is_row_number(&table.names[column]) {
+        return Err(Error::Usage(format!(
+            "{}: {} may hold just the numbers of the rows; say which column has the ids with {flag}",
+            table.path.display(),
+            table.title(column)
+        )));
+    }
+    table.readable(column)
 }
 
 impl Joined {
@@ -99,7 +114,7 @@ impl Joined {
         request: &Request<'_>,
         builder: &Builder<'_>,
     ) -> Result<Self> {
-        let id = id_column(&table, id_name, request.spec.type_name())?;
+        let id = id_column(&table, id_name, request)?;
         let columns: Vec<_> = (0..table.names.len()).filter(|&column| column != id).collect();
         let stored: Vec<_> = columns.iter().copied().chain([id]).collect();
         let wanted: Vec<_> =
@@ -122,7 +137,7 @@ impl Joined {
                 }
                 if text.is_empty() || ids.node(&text).is_some() {
                     let problem = if text.is_empty() { "is empty" } else { "comes twice" };
-                    let advice = how_it_is_joined(&table, id);
+                    let advice = how_it_is_joined(&table, id, request);
                     let flag = request.schema.flag("keep-first");
                     return Err(line.error(format!(
                         "the id {} {problem}; {advice}. {flag} takes the first of several rows",
@@ -194,7 +209,7 @@ impl Joined {
                 let problem = format!(
                     "the id {} is not in the table of nodes; {}. {} can skip or add such ids",
                     shown(self.ids.id(first)),
-                    how_it_is_joined(&self.table, self.id),
+                    how_it_is_joined(&self.table, self.id, request),
                     request.schema.flag("unknown-nodes")
                 );
                 return Err(self.row(first)?.error(0, problem));
@@ -244,10 +259,11 @@ fn held_by(ids: &IdTable, entries: &Vec<Entry>) -> u64 {
     ids.bytes() + (entries.capacity() * size_of::<Entry>()) as u64
 }
 
-fn how_it_is_joined(table: &Table, id: usize) -> String {
+fn how_it_is_joined(table: &Table, id: usize, request: &Request<'_>) -> String {
     format!(
-        "a table of features is joined by the ids in its {}, and one without ids goes in a .npy \
-         file",
-        table.title(id)
+        "the table is joined by the ids in {}, and {} names another. Features without ids go in a \
+         .npy file",
+        table.title(id),
+        request.schema.flag("node-features-id")
     )
 }

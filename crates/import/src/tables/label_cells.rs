@@ -113,8 +113,8 @@ impl LabelCells {
         let is_flag = |item: &f32| *item == 0.0 || *item == 1.0 || item.is_nan();
         if !is_list || self.list.len() != width || !self.list.iter().all(is_flag) {
             return Err(format!(
-                "the labels {} are not a list of {width} zeros and ones; if the cells list \
-                 classes, set {} to multilabel",
+                "the labels {} are not a list of {width} zeros and ones; set {} to multilabel \
+                 if the cells list classes, or to classification if each is one",
                 shown(&cell.text()),
                 self.task_option
             ));

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::batch::Cell;
-use super::lists::{ListSigns, for_each_item};
+use super::lists::{ListSigns, for_each_item, index};
 use super::names;
 use super::schema::Schema;
 use super::summary::look_alikes;
@@ -26,6 +26,7 @@ const PLACEHOLDERS: [&str; 14] = [
     "unlabelled",
     "unspecified",
 ];
+const MAX_NAMED: usize = 8;
 /// More numbers than this are amounts, unless they count from 0 or 1 as the codes of classes do.
 const FEW_CLASSES: usize = 12;
 
@@ -35,6 +36,8 @@ pub(super) struct Doubts<'a> {
     pub name: &'a str,
     /// What messages call the column.
     pub title: &'a str,
+    /// Whether the cells list any number of the classes.
+    pub are_listed: bool,
     pub task: Option<TaskType>,
     pub schema: &'a Schema,
 }
@@ -44,33 +47,45 @@ impl Doubts<'_> {
         let alike = look_alikes(self.classes)
             .map(|pair| format!("in the label, {}, {pair} are taken as two classes", self.title));
         // The user who names the task has said what a cell is.
-        let of_kind = || self.of_amounts().or_else(|| self.of_lists());
-        let of_kind = if self.task.is_none() { of_kind() } else { None };
+        let of_kind = || self.of_lists().or_else(|| self.of_amounts());
+        let of_kind = if self.task.is_none() && !self.are_listed { of_kind() } else { None };
         [self.of_placeholders(), of_kind, alike].into_iter().flatten().collect()
     }
 
-    fn of_placeholders(&self) -> Option<String> {
-        let is_negative = |class: &&String| class.parse::<i64>().is_ok_and(|number| number < 0);
+    /// Whether `class` is a number that often stands for no label, and stands apart from the others.
+    fn is_odd_number(&self, class: &str) -> bool {
+        let has = |number: &str| self.classes.iter().any(|class| class == number);
+        let digits = class.trim_start_matches('-');
+        let is_all_nines = !digits.is_empty() && digits.bytes().all(|digit| digit == b'9');
         // Of -1 and 1, or of -2 to 2, the negative ones are classes like the others.
-        let is_lone_negative =
-            self.classes.len() > 2 && self.classes.iter().filter(is_negative).count() == 1;
-        let is_placeholder = |class: &&String| {
+        let is_odd = || match class {
+            "-1" => !has("-2"),
+            _ => is_all_nines && class != "9" && !has(&format!("{}8", &class[..class.len() - 1])),
+        };
+        self.task != Some(TaskType::Classification) && self.classes.len() > 2 && is_odd()
+    }
+
+    fn of_placeholders(&self) -> Option<String> {
+        let is_placeholder = |class: &&str| {
             let words = class.trim_matches(|it| "()<>[] ".contains(it)).replace('_', " ");
             is_missing(class)
                 || PLACEHOLDERS.contains(&&*words.to_lowercase())
-                || (is_lone_negative && is_negative(class))
+                || self.is_odd_number(class)
         };
-        let placeholder = self.classes.iter().find(is_placeholder)?;
+        let classes = self.classes.iter().map(String::as_str);
+        let placeholders: Vec<_> = classes.filter(is_placeholder).take(MAX_NAMED).collect();
+        let named: Vec<_> = placeholders.iter().map(|class| shown(class)).collect();
+        let problem = match &named[..] {
+            [] => return None,
+            [only] => format!("{only} is taken as a class; if it means"),
+            _ => format!("{} are taken as classes; if they mean", named.join(" and ")),
+        };
         let mut option = self.schema.flag("unlabelled");
-        let can_be_typed = placeholder.chars().all(|it| it.is_alphanumeric() || "-_".contains(it));
-        if self.schema.origin.is_none() && can_be_typed {
-            option += &format!(" {placeholder}");
+        let is_plain = |letter: char| letter.is_alphanumeric() || "-_".contains(letter);
+        if self.schema.origin.is_none() && placeholders.concat().chars().all(is_plain) {
+            option += &format!(" {}", placeholders.join(","));
         }
-        Some(format!(
-            "in the label, {}, {} is taken as a class; if it means no label, say so with {option}",
-            self.title,
-            shown(placeholder)
-        ))
+        Some(format!("in the label, {}, {problem} no label, say so with {option}", self.title))
     }
 
     fn of_amounts(&self) -> Option<String> {
@@ -85,7 +100,7 @@ impl Doubts<'_> {
         let are_amounts = match count {
             ..=2 => false,
             _ if has_fractions => true,
-            _ if names::is_amount(self.name) => count > FEW_CLASSES || !are_codes,
+            _ if names::is_amount_to_predict(self.name) => count > FEW_CLASSES || !are_codes,
             _ => count > FEW_CLASSES && !are_codes,
         };
         are_amounts.then(|| {
@@ -100,7 +115,7 @@ impl Doubts<'_> {
     }
 
     /// Cells such as `Drama|War` are lists if one of their items is a class by itself too, or if
-    /// two have the same items.
+    /// two have the same items. `1,2` may always be one.
     fn of_lists(&self) -> Option<String> {
         let mut signs = ListSigns::default();
         self.classes.iter().for_each(|class| signs.add(Cell::Text(class), None));
@@ -111,9 +126,11 @@ impl Doubts<'_> {
             let _ = for_each_item(Cell::Text(class), signs.separator(), |it| items.push(it.into()));
             items.sort_unstable();
             let has_class = items.iter().any(|item: &String| classes.contains(&**item));
-            items.len() > 1 && (has_class || !sets.insert(items))
+            let are_indices = items.iter().all(|item| index(item).is_some());
+            items.len() > 1 && (has_class || are_indices || !sets.insert(items))
         };
-        let list = self.classes.iter().find(is_list)?;
+        // Round brackets hold ranges and pairs.
+        let list = self.classes.iter().filter(|class| !class.contains(['(', ')'])).find(is_list)?;
         Some(format!(
             "in the label, {}, {} is taken as one class; set {} to multilabel if it lists several, \
              or else to classification",

@@ -1,8 +1,12 @@
 //! Whether a column of labels holds classes, lists of classes, or a flag for each class.
 
+use std::collections::HashSet;
+
+use graphmill_dataset::MAX_CLASSES;
+
 use super::batch::Cell;
 use super::lists::{ListSigns, for_each_item, inside_brackets};
-use super::values::{Reading, is_missing, read_list};
+use super::values::{is_missing, read_list};
 use crate::TaskType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +34,9 @@ pub(super) struct LabelSigns {
     /// Cells in brackets, and whether any has several items.
     bracketed: u64,
     has_several_in_brackets: bool,
-    /// Cells such as `1,234`, which may be a number with its thousands marked.
-    grouped_numbers: u64,
+    /// The lists of two numbers without brackets, until one of them has come in both orders.
+    pairs: HashSet<[u32; 2]>,
+    has_reversed_pair: bool,
     list: Vec<f32>,
 }
 
@@ -40,7 +45,9 @@ impl LabelSigns {
         let (number, is_bracketed, commas) = match cell {
             Cell::Text(text) if is_missing(text) => return,
             Cell::Text(text) => {
-                (text.parse().ok(), inside_brackets(text).is_some(), text.matches(',').count())
+                // Round brackets hold ranges and pairs, which are classes.
+                let is_bracketed = text.starts_with(['[', '{']) && inside_brackets(text).is_some();
+                (text.parse().ok(), is_bracketed, text.matches(',').count())
             }
             Cell::Number(number) => (Some(number), false, 0),
             Cell::List(_) => (None, true, 0),
@@ -53,14 +60,22 @@ impl LabelSigns {
             let _ = for_each_item(cell, ',', |_| items += 1);
             self.bracketed += 1;
             self.has_several_in_brackets |= items > 1;
-        } else if commas > 0 {
-            self.grouped_numbers += u64::from(Reading::Point.value(cell).is_some());
         }
         if number.is_none() && read_list(cell, &mut self.list) && self.list.len() > 1 {
             self.plain_lists += u64::from(is_bracketed || commas > 1);
+            if let [first, second] = self.list[..] {
+                self.add_pair([first, second].map(f32::to_bits));
+            }
             let is_flag = |item: &f32| *item == 0.0 || *item == 1.0 || item.is_nan();
             let width = *self.flag_width.get_or_insert(self.list.len());
             self.flag_lists += u64::from(self.list.len() == width && self.list.iter().all(is_flag));
+        }
+    }
+
+    fn add_pair(&mut self, [first, second]: [u32; 2]) {
+        self.has_reversed_pair |= self.pairs.contains(&[second, first]) && first != second;
+        if self.pairs.len() < MAX_CLASSES {
+            self.pairs.insert([first, second]);
         }
     }
 
@@ -68,17 +83,17 @@ impl LabelSigns {
     pub fn form(&self, task: Option<TaskType>, has_decimal_commas: bool) -> LabelForm {
         let sets = LabelForm::Sets { separator: self.lists.separator() };
         let are_flags = self.flag_lists == self.filled && self.filled > 0;
-        let may_be_numbers = self.grouped_numbers == self.lists.index_lists
-            || (has_decimal_commas && self.plain_lists == 0);
+        // `1,5` alone may be a number. As classes, `1,5` and `5,1` would be the worse mistake.
+        let are_lists = self.plain_lists > 0 || (self.has_reversed_pair && !has_decimal_commas);
         match task {
             Some(TaskType::Classification) => LabelForm::Classes,
             Some(TaskType::Multilabel) if are_flags => LabelForm::Flags,
             Some(TaskType::Multilabel) => sets,
             None if are_flags && self.plain_lists == 0 => LabelForm::Classes,
             None if are_flags => LabelForm::Flags,
-            None if self.lists.are_index_lists() && !may_be_numbers => sets,
+            None if self.lists.are_index_lists() && are_lists => sets,
             // Flags with a flaw, which reading them will name.
-            None if self.plain_lists > 0 => LabelForm::Flags,
+            None if 2 * self.plain_lists > self.filled => LabelForm::Flags,
             None if self.has_several_in_brackets && self.bracketed == self.filled => sets,
             None => LabelForm::Classes,
         }
@@ -106,6 +121,9 @@ mod tests {
         assert_eq!(form(&["[0,1]", "[1,0]"], None), Flags);
         assert_eq!(form(&["0,1,1", "0,2,1"], None), Flags);
         assert_eq!(form(&["0,1", "1,0"], None), Classes);
+        assert_eq!(form(&["1", "1,5", "2", "4,5"], None), Classes);
+        assert_eq!(form(&["(Asia, East)", "(Asia, West)"], None), Classes);
+        assert_eq!(form(&["[0, 10)", "[10, 20)", "[20, 50]"], None), Classes);
         assert_eq!(form(&["1,234", "567"], None), Classes);
         assert_eq!(form(&["Drama|War", "War"], None), Classes);
     }

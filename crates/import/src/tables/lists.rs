@@ -3,9 +3,11 @@
 use super::batch::Cell;
 use super::values::{is_null, without_numpy_type, without_zero_fraction};
 
-/// What may stand between items. The first that a column has is taken, since an item is likelier
-/// to hold a comma than a bar.
+/// What may stand between items. The first that is not rare in a column is taken, since an item is
+/// likelier to hold a comma than a bar.
 const SEPARATORS: [char; 3] = ['|', ';', ','];
+/// A separator is rare if another is in this many times as many cells.
+const RARE: u64 = 10;
 /// From here on, single precision does not hold every whole number.
 const MAX_EXACT_ITEM: f32 = (1 << 24) as f32;
 
@@ -82,8 +84,8 @@ fn split_bracketed(text: &str, inside: &str, take: &mut impl FnMut(&str)) {
 /// What the cells of a column show of being lists.
 #[derive(Default)]
 pub(super) struct ListSigns {
-    /// By [`SEPARATORS`], whether a cell without brackets has it.
-    has_separator: [bool; 3],
+    /// By [`SEPARATORS`], the cells without brackets that have it.
+    with_separator: [u64; 3],
     /// Cells in brackets, or with a separator that is not set as in prose.
     pub like_lists: u64,
     /// Cells of several indices, none of them twice.
@@ -112,8 +114,8 @@ impl ListSigns {
             _ => None,
         };
         if let Some(text) = bare {
-            for (has, separator) in self.has_separator.iter_mut().zip(SEPARATORS) {
-                *has |= text.contains(separator);
+            for (cells, separator) in self.with_separator.iter_mut().zip(SEPARATORS) {
+                *cells += u64::from(text.contains(separator));
             }
         }
         let is_tight = |text: &str| text.split([';', ',']).skip(1).any(|it| !it.starts_with(' '));
@@ -144,7 +146,8 @@ impl ListSigns {
 
     /// What stands between the items of lists without brackets, if there are any.
     pub fn found_separator(&self) -> Option<char> {
-        self.has_separator.iter().position(|&has| has).map(|at| SEPARATORS[at])
+        let most = self.with_separator.into_iter().max()?;
+        self.with_separator.iter().position(|&cells| RARE * cells > most).map(|at| SEPARATORS[at])
     }
 
     pub fn separator(&self) -> char {

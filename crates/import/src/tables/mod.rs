@@ -33,6 +33,7 @@ mod selection;
 mod side_file;
 mod split_cells;
 mod summary;
+mod survey;
 mod table;
 mod task;
 mod text;
@@ -51,7 +52,7 @@ pub(crate) use self::schema::{ColumnName, EdgeTable, NodeTable, Schema};
 pub use self::schema::{Decimal, Tables};
 use self::side_file::SideFile;
 use self::task::Task;
-use crate::builder::Builder;
+use crate::builder::{Builder, DEFAULT_RELATION};
 use crate::{Error, Result, UnknownNodes, invalid, shown};
 
 pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
@@ -63,7 +64,11 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     }
     let given = builder.options.clone();
     builder.wording = schema.wording();
-    let schema = &with_every_type(schema.merged_with(&mut builder.options)?)?;
+    let mut schema = schema.merged_with(&mut builder.options)?;
+    if let Some(earlier) = like {
+        adopt_types(&mut schema, earlier);
+    }
+    let schema = &with_every_type(schema)?;
     builder.options.undirected.get_or_insert(true);
 
     let (options, mut nodes, mut task) = (builder.options.clone(), Vec::new(), None);
@@ -101,11 +106,7 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
         let names = schema.triplet(spec)?;
         let types = [names[0], names[2]]
             .map(|name| nodes.iter().position(|it| it.name() == name).expect("it was added"));
-        let earlier = like.and_then(|it| {
-            it.edge_columns(
-                (0..it.graph().relations.len()).find(|&id| it.triplet(id) == names.join(":"))?,
-            )
-        });
+        let earlier = edges::earlier_ends(like, names);
         relations.push((names, Edges::read((schema, spec), types, earlier, &mut nodes, builder)?));
     }
 
@@ -141,6 +142,20 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
         builder.warnings.extend(warning);
     }
     Ok(())
+}
+
+/// Gives the two ends the types that `--src-type` and `--dst-type` gave them in `earlier`.
+fn adopt_types(schema: &mut Schema, earlier: &Dataset) {
+    let graph = earlier.graph();
+    let Some(relation) = graph.relations.first().filter(|it| it.name == DEFAULT_RELATION) else {
+        return;
+    };
+    let [source, destination] =
+        [relation.source, relation.destination].map(|at| &earlier.node_types()[at].name);
+    if schema.origin.is_none() && !schema.edges[0].has_types() {
+        schema.nodes[0].r#type = Some(source.clone());
+        schema.edges[0].r#type = Some(format!("{source}:{DEFAULT_RELATION}:{destination}"));
+    }
 }
 
 /// Adds the node types that only the edges name.

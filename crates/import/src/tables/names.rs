@@ -33,18 +33,23 @@ const AMOUNTS: [&str; 16] = [
 /// Words for things that edges often join. Those of one line may name one kind.
 const KINDS: [&str; 7] = [
     "account actor author buyer client customer director driver employee investor listener member \
-     patient person player reader reviewer seller student user viewer visitor voter",
-    "album anime app article artist asin book content course document film game isbn item listing \
-     movie news page paper post product question recipe repo show sku song title track tweet video",
-    "brand business company constructor firm hotel merchant restaurant shop store team vendor venue",
+     patient person player reader reviewer seller student uid user viewer visitor voter",
+    "album anime app article artist asin book content course document film game iid isbn item listing \
+     movie news order page paper post product question recipe repo show sku song title track tweet video",
+    "brand business company constructor firm hospital hotel merchant restaurant school shop store team vendor venue",
     "category community genre group hashtag keyword subject subreddit tag topic",
     "compound drug",
     "gene protein",
     "disease",
 ];
 
+/// What two names have in common if they are the [`same`].
+pub(super) fn folded(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
 pub(super) fn same(a: &str, b: &str) -> bool {
-    a.trim().to_lowercase() == b.trim().to_lowercase()
+    folded(a) == folded(b)
 }
 
 /// The words of `FromNodeId`, `from_node_id` or `id 1`, in lower case and without digits.
@@ -87,7 +92,8 @@ pub(super) fn hinted_end(name: &str) -> Option<usize> {
 /// The same, under the names that Neo4j's exports have.
 pub(super) fn neo4j_end(name: &str) -> Option<usize> {
     let bare = name.split('(').next().unwrap_or(name);
-    [["_start", ":START_ID"], ["_end", ":END_ID"]].iter().position(|names| names.contains(&bare))
+    let ends = [["_start", ":start_id"], ["_end", ":end_id"]];
+    ends.iter().position(|names| names.contains(&&*folded(bare)))
 }
 
 /// Whether the names of an edge's two ends are those of two kinds of thing.
@@ -124,6 +130,18 @@ pub(super) fn is_key(name: &str, are_whole: bool) -> bool {
 /// Whether the numbers under it are amounts, however many differ.
 pub(super) fn is_amount(name: &str) -> bool {
     !is_key(name, true) && words(name).iter().any(|word| AMOUNTS.contains(&&**word))
+}
+
+/// The same for a label, of which more words say so. Among features, they would change what a table
+/// has always been encoded as.
+pub(super) fn is_amount_to_predict(name: &str) -> bool {
+    let more = ["age", "days", "quantity", "sales", "score", "spend", "spent", "value"];
+    is_amount(name) || words(name).iter().any(|word| more.contains(&&**word))
+}
+
+/// Whether it is what pandas calls the row numbers that it writes.
+pub(super) fn is_row_number(name: &str) -> bool {
+    name.is_empty() || ["index", "unnamed", "indexlevel"].contains(&&*words(name).concat())
 }
 
 pub(super) fn is_split(name: &str) -> bool {

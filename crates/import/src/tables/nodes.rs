@@ -22,8 +22,6 @@ pub(super) struct Listed<'a> {
     /// How the column of `--split-by` is read.
     pub time_reading: Reading,
     pub label_form: LabelForm,
-    /// How many rows are left out for having an earlier row's id.
-    pub repeated: u64,
     /// What follows its summary.
     pub notes: Vec<String>,
 }
@@ -131,7 +129,7 @@ impl<'a> Nodes<'a> {
                 (0..rows)
                     .try_for_each(|id| self.ids.add(digits.format(id)).map(drop))
                     .map_err(|it| invalid(path, it))?;
-            } else if self.listed.as_ref().is_some_and(|listed| listed.repeated > 0) {
+            } else if self.listed.as_ref().is_some_and(|listed| listed.rows.repeated > 0) {
                 let problem = "an array follows the rows of the table of nodes, and some of those \
                                are left out as repeated; remove them from both, or give the \
                                features as a table with the ids";

@@ -16,6 +16,9 @@ use crate::shown;
 /// Distinct values are counted exactly up to here, and estimated to about 2% beyond.
 const SKETCH_SIZE: usize = 4096;
 
+/// What a kept value takes beyond its text.
+pub(super) const BYTES_PER_VALUE: usize = 64;
+
 /// The cells that one way of reading accepts.
 #[derive(Clone)]
 pub(super) struct Tally {
@@ -65,8 +68,7 @@ impl Tally {
 /// The sizes of the numbers beyond 1. Smaller ones, such as 0 and -1, often mean "none".
 #[derive(Default)]
 pub(super) struct Magnitudes {
-    count: u64,
-    sum: f64,
+    pub sizes: Tally,
     /// Of the bits of each float, which rise with its logarithm and cost nothing.
     bits: u128,
 }
@@ -76,19 +78,14 @@ impl Magnitudes {
     fn add(&mut self, number: f64) {
         let size = number.abs();
         if size > 1.0 {
-            self.count += 1;
-            self.sum += size;
+            self.sizes.add(Some(size), String::new);
             self.bits += u128::from(size.to_bits());
         }
     }
 
-    pub fn mean(&self) -> f64 {
-        self.sum / self.count.max(1) as f64
-    }
-
     /// The geometric mean, to about 6%. A few extreme values hardly move it.
     pub fn typical(&self) -> f64 {
-        f64::from_bits((self.bits / u128::from(self.count.max(1))) as u64)
+        f64::from_bits((self.bits / u128::from(self.sizes.count.max(1))) as u64)
     }
 }
 
@@ -152,6 +149,8 @@ pub(super) struct Profile {
     /// The distinct values, while there are at most `most_categories`.
     pub categories: Option<BTreeSet<String>>,
     most_categories: usize,
+    /// About the memory of those values.
+    category_bytes: usize,
     sketch: Sketch,
     list: Vec<f32>,
 }
@@ -159,6 +158,12 @@ pub(super) struct Profile {
 impl Profile {
     pub fn new(column: usize, most_categories: usize) -> Self {
         Self { column, categories: Some(BTreeSet::new()), most_categories, ..Self::default() }
+    }
+
+    /// About the memory that it holds.
+    pub fn bytes(&self) -> u64 {
+        let categories = if self.categories.is_some() { self.category_bytes } else { 0 };
+        (categories + self.sketch.hashes.allocation_size()) as u64
     }
 
     pub fn distinct(&self) -> u64 {
@@ -265,7 +270,10 @@ impl Profile {
             self.sketch.add(xxh3_64(text.as_bytes()), SKETCH_SIZE.max(self.most_categories + 1));
         match &mut self.categories {
             Some(all) if is_new && all.len() == self.most_categories => self.categories = None,
-            Some(all) if is_new => drop(all.insert(text.into())),
+            Some(all) if is_new => {
+                all.insert(text.into());
+                self.category_bytes += text.len() + BYTES_PER_VALUE;
+            }
             _ => {}
         }
     }

@@ -3,6 +3,8 @@
 use super::Decimal;
 use super::clock::Clock;
 use super::profile::Profile;
+use super::roles::Request;
+use super::rows::NodeRows;
 use super::schema::Schema;
 use super::table::Table;
 use super::values::Reading;
@@ -11,20 +13,30 @@ use crate::{Error, Result, invalid};
 pub(super) struct Readings<'a> {
     table: &'a Table,
     schema: &'a Schema,
-    /// What the user has said, or else what the table's columns agree on.
-    decimal: Option<Reading>,
+    /// Whether the user has said what the decimal mark is.
     is_given: bool,
+    own: Marks,
+    /// The joined table may come from another program.
+    joined: Marks,
 }
 
-impl<'a> Readings<'a> {
-    pub fn new(
-        table: &'a Table,
-        schema: &'a Schema,
+/// What one file shows of its decimal mark.
+#[derive(Clone, Copy)]
+struct Marks {
+    /// What the user has said, or else what its columns agree on.
+    decimal: Option<Reading>,
+    /// Semicolons hint at a land of decimal commas.
+    is_between_semicolons: bool,
+}
+
+impl Marks {
+    fn of<'a>(
+        table: &Table,
         given: Option<Decimal>,
-        profiles: &[Profile],
+        profiles: impl Iterator<Item = &'a Profile> + Clone,
     ) -> Self {
         let only = |own: usize| {
-            profiles.iter().any(|it| {
+            profiles.clone().any(|it| {
                 it.tallies[own].count == it.filled && it.tallies[1 - own].count < it.filled
             })
         };
@@ -33,19 +45,35 @@ impl<'a> Readings<'a> {
             (Some(_), ..) | (None, true, false) => Some(Reading::Point),
             _ => None,
         };
-        Self { table, schema, decimal, is_given: given.is_some() }
+        Self { decimal, is_between_semicolons: table.format.delimiter == Some(b';') }
+    }
+}
+
+impl<'a> Readings<'a> {
+    pub fn new<'b>(
+        rows: &'a NodeRows,
+        request: &Request<'a>,
+        profiles: impl Iterator<Item = &'b Profile> + Clone,
+    ) -> Self {
+        let table = &rows.table;
+        let given = request.spec.decimal;
+        let marks = |file: &Table, is_joined: bool| {
+            let own = profiles.clone().filter(move |it| table.is_joined(it.column) == is_joined);
+            Marks::of(file, given, own)
+        };
+        let own = marks(table, false);
+        let joined = rows.joined.as_ref().map_or(own, |joined| marks(&joined.table, true));
+        Self { table, schema: request.schema, is_given: given.is_some(), own, joined }
     }
 
-    /// Whether `1,5` is likely to be a number. Semicolons hint at a land of decimal commas.
-    pub fn has_decimal_commas(&self) -> bool {
-        match self.decimal {
-            Some(reading) => reading == Reading::Comma,
-            None => self.is_between_semicolons(),
-        }
+    fn marks(&self, column: usize) -> Marks {
+        if self.table.is_joined(column) { self.joined } else { self.own }
     }
 
-    fn is_between_semicolons(&self) -> bool {
-        self.table.format.delimiter == Some(b';')
+    /// Whether `1,5` is likely to be a number in `column`.
+    pub fn has_decimal_commas(&self, column: usize) -> bool {
+        let marks = self.marks(column);
+        marks.decimal.map_or(marks.is_between_semicolons, |reading| reading == Reading::Comma)
     }
 
     fn error(&self, profile: &Profile, evidence: Option<&String>, problem: &str) -> Error {
@@ -71,12 +99,13 @@ impl<'a> Readings<'a> {
         let [point, comma] = [Reading::Point, Reading::Comma];
         let likelier =
             if profile.tallies[0].count >= profile.tallies[1].count { point } else { comma };
-        let reading = match (self.decimal, &profile.ambiguous[0]) {
+        let marks = self.marks(profile.column);
+        let reading = match (marks.decimal, &profile.ambiguous[0]) {
             (Some(given), _) if self.is_given => given,
             _ if !fits(point) || !fits(comma) => likelier,
             (Some(agreed), _) => agreed,
             // 1.234 is a fraction, unless semicolons hint at a land of decimal commas.
-            (None, Some(cell)) if cell.contains(',') || self.is_between_semicolons() => {
+            (None, Some(cell)) if cell.contains(',') || marks.is_between_semicolons => {
                 let flag = self.schema.flag("decimal");
                 let problem =
                     format!("may have a fraction or thousands; set {flag} to point or comma");

@@ -194,13 +194,15 @@ fn is_named_index(table: &Table, column: usize) -> bool {
 
 /// The column of an earlier data set's feature, among those that are free: several may share a name.
 fn find_again(table: &Table, name: &str, is_free: impl Fn(usize) -> bool) -> Result<usize> {
-    let other =
-        || (0..table.names.len()).find(|&it| is_free(it) && names::same(&table.names[it], name));
-    match table.named(name).filter(|&it| is_free(it)).or_else(other) {
+    match table.all_named(name).find(|&column| is_free(column)) {
         Some(column) => table.readable(column),
         None => Err(invalid(
             &table.path,
-            format!("the earlier data set has the feature '{name}', and {}", table.listing()),
+            format!(
+                "the earlier data set has the feature '{name}', and {}; if it came from a second \
+                 table, give that again too",
+                table.listing()
+            ),
         )),
     }
 }

@@ -9,6 +9,7 @@ use super::batch::{Batch, Cell};
 use super::ids::IdTable;
 use super::joined::Joined;
 use super::table::Table;
+use super::values::is_null;
 use crate::{Error, Result};
 
 /// A row of one file.
@@ -26,6 +27,11 @@ impl<'a> Line<'a> {
     #[inline]
     pub fn cell(self, column: usize) -> Cell<'a> {
         self.batch.cell(self.row, column)
+    }
+
+    /// Whether any of its cells in `columns` has a value.
+    pub fn has_any(self, columns: [usize; 2]) -> bool {
+        columns.iter().any(|&column| !is_null(&self.cell(column).text()))
     }
 
     pub fn error(self, problem: impl Display) -> Error {
@@ -77,18 +83,25 @@ pub(super) struct NodeRows {
     /// The column of ids.
     pub id: usize,
     pub joined: Option<Joined>,
-    /// Whether the first pass left any line out, so that later ones must look for them.
-    pub has_skipped: bool,
+    /// The lines that have a value in these columns are edges, and no nodes.
+    pub edge_ends: Option<[usize; 2]>,
+    /// How many lines the first pass left out for having an earlier one's id.
+    pub repeated: u64,
     own_columns: usize,
 }
 
 impl NodeRows {
-    pub fn new(mut table: Table, id: usize, joined: Option<Joined>) -> Self {
+    pub fn new(
+        mut table: Table,
+        id: usize,
+        edge_ends: Option<[usize; 2]>,
+        joined: Option<Joined>,
+    ) -> Self {
         let own_columns = table.names.len();
         if let Some(joined) = &joined {
             table.join(&joined.table, &joined.columns);
         }
-        Self { table, id, joined, has_skipped: false, own_columns }
+        Self { table, id, joined, edge_ends, repeated: 0, own_columns }
     }
 
     /// Gives `take` the lines of the table that `is_node` accepts, in order.
@@ -103,13 +116,15 @@ impl NodeRows {
         let is_own = |column: &usize| *column < self.own_columns;
         let joined = self.joined.as_ref().filter(|_| !wanted.iter().all(is_own));
         let mut own: Vec<_> = wanted.iter().copied().filter(is_own).collect();
-        if (joined.is_some() || self.has_skipped) && !own.contains(&self.id) {
-            own.push(self.id);
-        }
+        own.extend((joined.is_some() || self.repeated > 0).then_some(self.id));
+        own.extend(self.edge_ends.into_iter().flatten());
+        own.sort_unstable();
+        own.dedup();
+        let is_edge = |line: Line<'_>| self.edge_ends.is_some_and(|ends| line.has_any(ends));
         self.table.read(&own, monitor, stage, |batches| {
             let mut rows = Vec::new();
             for line in Line::all(batches) {
-                if is_node(line)? {
+                if !is_edge(line) && is_node(line)? {
                     rows.push(Row { own: Some(line), joined: None, rows: self });
                 }
             }
@@ -147,10 +162,10 @@ impl NodeRows {
         stage: &str,
         mut take: impl FnMut(&[Row<'_>]) -> Result<()> + Send,
     ) -> Result<()> {
-        // A line that was left out has no id, or that of an earlier node.
+        // A line that was left out has the id of an earlier node.
         let mut next = 0;
         let is_node = |line: Line<'_>| {
-            let is_next = !self.has_skipped || ids.node(&line.cell(self.id).text()) == Some(next);
+            let is_next = self.repeated == 0 || ids.node(&line.cell(self.id).text()) == Some(next);
             next += u32::from(is_next);
             Ok(is_next)
         };

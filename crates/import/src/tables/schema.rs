@@ -60,6 +60,8 @@ pub struct Tables {
     /// More features: a table with the ids, an array with a row per node, or JSON from id to
     /// feature indices.
     pub node_features: Option<PathBuf>,
+    /// The column of the ids in the table of `node_features`.
+    pub node_features_id: Option<String>,
     /// The column of the edges' sources.
     pub src: Option<String>,
     /// The column of their destinations.
@@ -163,6 +165,8 @@ pub(crate) struct NodeTable {
     pub mark_missing: Vec<ColumnName>,
     #[serde(alias = "node_features")]
     pub node_features: Option<PathBuf>,
+    #[serde(alias = "node_features_id")]
+    pub node_features_id: Option<ColumnName>,
     #[serde(alias = "node_features_header")]
     pub node_features_header: Option<bool>,
     pub header: Option<bool>,
@@ -229,7 +233,11 @@ impl NodeTable {
         if self.node_features_header.is_some() && self.joined_table().is_none() {
             return needs("node-features-header", "a table of features");
         }
+        if self.node_features_id.is_some() && self.joined_table().is_none() {
+            return needs("node-features-id", "a table of features");
+        }
         if self.file.is_none() && self.joined_table().is_some() {
+            self.id = self.node_features_id.take().or(self.id.take());
             self.file = self.node_features.take();
             self.header = self.header.or(self.node_features_header.take());
         }
@@ -303,6 +311,7 @@ impl Schema {
             center: many(&tables.center),
             mark_missing: many(&tables.mark_missing),
             node_features: tables.node_features.clone(),
+            node_features_id: one(&tables.node_features_id),
             node_features_header: tables.node_features_header,
             header: tables.nodes_header,
             delimiter: delimiter.clone(),
@@ -328,11 +337,6 @@ impl Schema {
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         let of_nodes = self.nodes.iter().flat_map(|it| it.file.iter().chain(&it.node_features));
         of_nodes.chain(self.edges.iter().map(|it| &it.file)).cloned()
-    }
-
-    /// Whether the file at `path` is a table of edges.
-    pub(super) fn has_edges_in(&self, path: &Path) -> bool {
-        self.edges.iter().any(|edges| edges.is_at(path))
     }
 
     pub fn wording(&self) -> Wording {

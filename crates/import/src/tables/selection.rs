@@ -55,9 +55,9 @@ impl<'a> Selection<'a> {
         let dtype = self.request.options.feature_dtype.unwrap_or(FeatureDtype::F32);
         for Chosen { feature, profile, .. } in chosen.iter().filter(|_| self.request.like.is_none())
         {
-            let problem = self.hints(profile).of_rounding(feature, dtype);
-            let title = self.rows.table.title(feature.column);
-            builder.warnings.extend(problem.map(|problem| format!("{title} {problem}")));
+            let Some(problem) = self.hints(profile).of_rounding(feature, dtype) else { continue };
+            builder.warnings.push(format!("{} {problem}", self.rows.table.title(feature.column)));
+            builder.flattened.push(feature.stored.name.clone());
         }
         let mut features: Vec<_> = chosen.into_iter().map(|chosen| chosen.feature).collect();
         if self.request.like.is_none() {
@@ -74,6 +74,9 @@ impl<'a> Selection<'a> {
         let flag = |key| self.request.schema.flag(key);
         let problem = match self.request.spec.text_width {
             None => return Ok(DEFAULT_TEXT_WIDTH),
+            Some(_) if self.request.like.is_some() && self.request.schema.origin.is_none() => {
+                "has no effect with --like, which decides the features".into()
+            }
             Some(_) if self.request.spec.text.is_empty() => format!("needs {}", flag("text")),
             Some(width @ 1..=MAX_WIDTH) => return Ok(width),
             Some(_) => format!("is from 1 to {MAX_WIDTH}"),
@@ -96,7 +99,7 @@ impl<'a> Selection<'a> {
                 roles.split_column = roles.split_column.or(is_taken.then_some(column));
                 continue;
             }
-            if wish == Wish::None && names::is_split(&table.names[column]) {
+            if !candidate.is_asked() && names::is_split(&table.names[column]) {
                 roles.fates[column] =
                     "unused: it may hold a split, but not as train, valid and test".into();
                 continue;
@@ -124,17 +127,20 @@ impl<'a> Selection<'a> {
         let table = &self.rows.table;
         let wanted: Vec<_> = counted.iter().map(|(feature, _)| feature.column).collect();
         let stage = "counting categories";
+        let budget = builder.budget();
         self.rows.read(&wanted, self.ids, self.ids.len(), builder.monitor(), stage, |rows| {
             let results = counted.par_iter_mut().map(|(feature, vocabulary)| {
                 rows.iter().try_for_each(|row| {
                     let cell = row.cell(feature.column);
-                    vocabulary.add(cell, &feature.stored.encoding).map_err(|problem| {
+                    vocabulary.add(cell, feature).map_err(|problem| {
                         let (cell, title) = (shown(&cell.text()), table.title(feature.column));
                         row.error(feature.column, format!("{cell} in {title} {problem}"))
                     })
                 })
             });
-            results.collect::<Vec<_>>().into_iter().collect()
+            results.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
+            let held: u64 = counted.iter().map(|(_, vocabulary)| vocabulary.bytes()).sum();
+            budget.spare(self.ids.bytes() + held, "counting the categories").map(drop)
         })?;
         for (feature, vocabulary) in counted {
             vocabulary.complete(&mut feature.stored.encoding);
@@ -158,7 +164,7 @@ impl Chosen<'_> {
             ColumnEncoding::Categories { values } => values.len() == 1 && self.profile.nulls == 0,
             _ => false,
         };
-        is_constant && self.candidate.wish == Wish::None
+        is_constant && !self.candidate.is_asked()
     }
 }
 

@@ -1,5 +1,6 @@
 //! A table: one file or a folder of them, text, JSON Lines or Parquet, behind one way to read it.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,8 +14,6 @@ use super::text::{Clues, Dialect, Format, TextReader};
 use super::{lake, names};
 use crate::files::{Lines, keep_if_piped};
 use crate::{Error, Result, invalid, shown};
-
-const JSON_LINES: &str = "JSON Lines";
 
 /// What a file itself says about a column, beyond its cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +54,9 @@ pub(super) struct Table {
     /// What was found out about the file, in words.
     pub description: String,
     pub format: Format,
+    is_json: bool,
+    /// The columns of each name, in lower case and without blanks around it.
+    by_name: HashMap<String, Vec<usize>>,
     /// Columns that cannot be read, and what they hold.
     pub unreadable: Vec<(usize, String)>,
     /// By column, for those of the files.
@@ -141,6 +143,8 @@ impl Table {
             has_header: true,
             description: String::new(),
             format,
+            is_json: false,
+            by_name: HashMap::new(),
             unreadable: Vec::new(),
             declared: Vec::new(),
             unstored: None,
@@ -161,6 +165,7 @@ impl Table {
         }
         table.width = table.names.len();
         table.add_folder_columns()?;
+        table.index_names();
         Ok(table)
     }
 
@@ -173,7 +178,8 @@ impl Table {
                 Ok(reader.headings())
             }
             Reader::Json(_) => {
-                self.description = JSON_LINES.into();
+                self.description = "JSON Lines".into();
+                self.is_json = true;
                 let mut keys = Keys::default();
                 for part in &self.parts {
                     match self.reader(part, clues)? {
@@ -250,29 +256,50 @@ impl Table {
         self.declared.get(column).copied().flatten()
     }
 
+    fn index_names(&mut self) {
+        self.by_name.clear();
+        for (column, name) in self.names.iter().enumerate() {
+            self.by_name.entry(names::folded(name)).or_default().push(column);
+        }
+    }
+
+    /// All columns with this name, in any letter case. Those with the very name come first.
+    pub fn all_named(&self, name: &str) -> impl Iterator<Item = usize> {
+        let alike = self.by_name.get(&names::folded(name)).into_iter().flatten().copied();
+        let exact = alike.clone().filter(move |&column| self.names[column] == name);
+        exact.chain(alike.filter(move |&column| self.names[column] != name))
+    }
+
     /// The column with this name, in any letter case.
     pub fn named(&self, name: &str) -> Option<usize> {
-        let exact = self.names.iter().position(|it| it == name);
-        exact.or_else(|| self.names.iter().position(|it| names::same(it, name)))
+        self.all_named(name).next()
+    }
+
+    /// The column with this number. Only the stored columns of the table itself count, so that -1
+    /// stays its last whatever is joined to it.
+    fn numbered(&self, number: i64) -> Option<usize> {
+        let own = self.joined.as_ref().map_or(self.names.len(), |(first, _)| *first);
+        let count = own - usize::from(self.unstored.is_some());
+        let place = if number < 0 { count as i64 + number } else { number - 1 };
+        let place = usize::try_from(place).ok().filter(|&place| place < count)?;
+        Some(place + usize::from(self.unstored.is_some_and(|unstored| unstored <= place)))
     }
 
     /// The column with this name or number, which the option `flag` gives.
     pub fn column(&self, name: &str, flag: &str) -> Result<usize> {
-        // A number counts among the table's own columns, so that -1 stays its last.
-        let own = self.joined.as_ref().map_or(self.names.len(), |(first, _)| *first);
-        let counted: Vec<_> = (0..own).filter(|&it| Some(it) != self.unstored).collect();
-        let count = counted.len() as i64;
-        let numbered = name.trim().parse::<i64>().ok().and_then(|number| match number {
-            1.. => (number <= count).then_some(number - 1),
-            _ => (number < 0 && number >= -count).then_some(count + number),
-        });
-        let problem = match self.named(name).or(numbered.map(|it| counted[it as usize])) {
-            Some(at)
-                if self.named(name).is_some() && self.names[at + 1..].contains(&self.names[at]) =>
-            {
-                "several columns of that name; give the number of one".into()
-            }
-            Some(at) => return self.readable(at),
+        let numbered = || self.numbered(name.trim().parse().ok()?);
+        let twin = |first: usize| {
+            self.all_named(name).find(|&it| it != first && self.names[it] == self.names[first])
+        };
+        let problem = match self.named(name).or_else(numbered) {
+            Some(at) => match twin(at) {
+                Some(twin) if self.is_joined(twin) && !self.is_joined(at) => format!(
+                    "a column of that name, and so has {}; give its number",
+                    self.path_of(twin).display()
+                ),
+                Some(_) => "several columns of that name; give the number of one".into(),
+                None => return self.readable(at),
+            },
             None => format!("no such column; {}", self.listing()),
         };
         Err(Error::Usage(format!("{flag} {}: {} has {problem}", shown(name), self.path.display())))
@@ -317,6 +344,12 @@ impl Table {
                 false => format!("features:{}", column + 1),
             });
         }
+        self.index_names();
+    }
+
+    /// Whether another table has added `column`.
+    pub fn is_joined(&self, column: usize) -> bool {
+        self.joined_path(column).is_some()
     }
 
     fn joined_path(&self, column: usize) -> Option<&Path> {
@@ -330,14 +363,13 @@ impl Table {
 
     /// Whether messages call `column` by its name, and not by its number.
     pub fn is_named(&self, column: usize) -> bool {
-        (self.has_header || self.joined_path(column).is_some()) && !self.names[column].is_empty()
+        (self.has_header || self.is_joined(column)) && !self.names[column].is_empty()
     }
 
     /// Whether the format itself says that `column` holds lists, given the `separator` in its cells.
     /// JSON does so with arrays, and the files of MovieLens, which `::` marks, with bars.
     pub fn declares_lists(&self, column: usize, separator: Option<char>) -> bool {
-        let is_json_array =
-            self.description == JSON_LINES && self.declared(column) == Some(Declared::TextLists);
+        let is_json_array = self.is_json && self.declared(column) == Some(Declared::TextLists);
         is_json_array || (self.format.is_of_movielens() && separator == Some('|'))
     }
 
@@ -372,7 +404,7 @@ impl Table {
                     it.dialect.width == own.len()
                         && it.dialect.header.as_ref().is_none_or(|it| it == own)
                 }
-                Reader::Json(_) if self.description != JSON_LINES => {
+                Reader::Json(_) if !self.is_json => {
                     return Err(mixed_formats(part));
                 }
                 Reader::Json(it) => {

@@ -130,11 +130,12 @@ impl Task {
                 format!("no cell of the label, {title}, is {}, which {option} names", shown(value))
             }));
         }
-        if earlier.is_none() && *label_form == LabelForm::Classes {
+        if earlier.is_none() && *label_form != LabelForm::Flags {
             let doubts = Doubts {
                 classes: &classes.names,
                 name: &table.names[label],
                 title: &title,
+                are_listed: *label_form != LabelForm::Classes,
                 task: builder.options.task,
                 schema,
             };

@@ -11,12 +11,14 @@ const MIN_RANGE: u64 = 20;
 pub(super) struct SeenEnds {
     /// A bit per node, for the sources and for the destinations.
     seen: [Vec<u64>; 2],
+    edges: u64,
     has_self_loop: bool,
 }
 
 impl SeenEnds {
     #[inline]
     pub fn add(&mut self, source: u32, destination: u32) {
+        self.edges += 1;
         self.has_self_loop |= source == destination;
         for (words, node) in self.seen.iter_mut().zip([source, destination]) {
             let word = node as usize / 64;
@@ -53,6 +55,8 @@ impl SeenEnds {
             (count >= MIN_RANGE && greatest <= count + count / 10).then_some(count)
         };
         let ranges = || range(0).zip(range(1));
-        self.has_self_loop && ranges().is_some_and(|(a, b)| 4 * a.max(b) >= 5 * a.min(b))
+        // In a tree that is numbered from its root, the parents are such a range too.
+        let are_apart = |(a, b): (u64, u64)| 4 * a.max(b) >= 5 * a.min(b) && self.edges > a.max(b);
+        self.has_self_loop && ranges().is_some_and(are_apart)
     }
 }

@@ -6,7 +6,9 @@ use graphmill_dataset::ColumnEncoding;
 
 use super::batch::Cell;
 use super::choose::{MAX_ASKED_CATEGORIES, MAX_CATEGORIES};
+use super::feature::Feature;
 use super::lists::{for_each_item, index};
+use super::profile::BYTES_PER_VALUE;
 use super::values::{is_null, without_zero_fraction};
 
 /// Up to this many different values, the counts are exact.
@@ -19,13 +21,15 @@ const MAX_SPARSITY: usize = 16;
 pub(super) struct Vocabulary {
     counts: HashMap<String, u64>,
     has_forgotten: bool,
+    /// The length of all keys.
+    text_bytes: usize,
 }
 
 impl Vocabulary {
-    /// Counts `cell` as a column of the kind of `encoding` needs it.
-    pub fn add(&mut self, cell: Cell<'_>, encoding: &ColumnEncoding) -> Result<(), String> {
-        if let ColumnEncoding::Tags { separator, .. } = encoding {
-            return for_each_item(cell, *separator, |item| self.count(item));
+    /// Counts `cell` as a column of the kind of `feature` needs it.
+    pub fn add(&mut self, cell: Cell<'_>, feature: &Feature) -> Result<(), String> {
+        if let ColumnEncoding::Tags { .. } = feature.stored.encoding {
+            return for_each_item(cell, feature.separator, |item| self.count(item));
         }
         let text = cell.text();
         if !is_null(&text) {
@@ -42,6 +46,12 @@ impl Vocabulary {
             self.forget_the_rarer_half();
         }
         self.counts.insert(value.into(), 1);
+        self.text_bytes += value.len();
+    }
+
+    /// About the memory that it holds.
+    pub fn bytes(&self) -> u64 {
+        (self.counts.capacity() * BYTES_PER_VALUE + self.text_bytes) as u64
     }
 
     /// The summary of Misra and Gries: every count falls by the median, and a value that is common
@@ -54,6 +64,7 @@ impl Vocabulary {
             *count > 0
         });
         self.has_forgotten = true;
+        self.text_bytes = self.counts.keys().map(String::len).sum();
     }
 
     /// Gives `encoding` its values.

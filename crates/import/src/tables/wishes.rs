@@ -1,5 +1,7 @@
 //! What the user has said about the columns of a table of nodes.
 
+use std::collections::{HashMap, HashSet};
+
 use graphmill_dataset::Column;
 
 use super::choose::{MAX_ASKED_CATEGORIES, MAX_CATEGORIES};
@@ -54,6 +56,11 @@ impl<'a> Candidate<'a> {
         Self { column, wish, scale: None, marks_missing: false }
     }
 
+    /// Whether the user has said that it is a feature.
+    pub fn is_asked(&self) -> bool {
+        self.wish != Wish::None || self.scale.is_some() || self.marks_missing
+    }
+
     pub fn most_categories(&self) -> usize {
         match self.wish {
             Wish::Feature | Wish::Category => MAX_ASKED_CATEGORIES,
@@ -65,6 +72,7 @@ impl<'a> Candidate<'a> {
     fn meet(&mut self, demand: Demand) -> bool {
         match demand {
             Demand::Ignore => return false,
+            Demand::Read(wish) if self.wish == Wish::None => self.wish = wish,
             Demand::Read(Wish::Feature) => {}
             Demand::Read(wish) if self.wish == Wish::Feature => self.wish = wish,
             Demand::Read(wish) => return self.wish == wish,
@@ -80,7 +88,9 @@ impl<'a> Candidate<'a> {
 pub(super) struct Wishes {
     /// The columns that must be features, in the order that they were first named.
     pub asked: Vec<Candidate<'static>>,
-    pub ignored: Vec<usize>,
+    /// The place of each column among those.
+    places: HashMap<usize, usize>,
+    pub ignored: HashSet<usize>,
 }
 
 impl Wishes {
@@ -120,16 +130,15 @@ impl Wishes {
 
     /// Options that ignore columns come last.
     fn add(&mut self, column: usize, demand: Demand, role: &str) -> Result<(), String> {
-        let known = self.asked.iter().position(|candidate| candidate.column == column);
-        if demand == Demand::Ignore && known.is_none() {
-            self.ignored.push(column);
+        if demand == Demand::Ignore && !self.places.contains_key(&column) {
+            self.ignored.insert(column);
             return Ok(());
         }
         if !role.is_empty() {
             return Err(format!("is {role}, so it cannot be a feature"));
         }
-        let at = known.unwrap_or_else(|| {
-            self.asked.push(Candidate::new(column, Wish::Feature));
+        let at = *self.places.entry(column).or_insert_with(|| {
+            self.asked.push(Candidate::new(column, Wish::None));
             self.asked.len() - 1
         });
         if self.asked[at].meet(demand) { Ok(()) } else { Err("is given another use too".into()) }
