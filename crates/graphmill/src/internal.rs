@@ -5,18 +5,18 @@ use std::path::Path;
 use graphmill_dataset::{Dataset, Monitor};
 use graphmill_import::arrays::Arrays;
 
-pub use crate::bench::{Benchmark, bench};
-use crate::data::Data;
-pub use crate::doctor::{Finding, doctor};
-pub use crate::export::{Exported, export};
-pub use crate::gpu::prefer_cuda_libraries_in;
-pub use crate::job::Job;
-pub use crate::precision_name::PrecisionName;
-pub use crate::predict::predict_in_memory;
+use crate::config::Options;
+use crate::data::{Data, Info};
+pub use crate::infer::predict_in_memory;
 pub use crate::run::LOG_SUFFIX;
-pub use crate::self_test::self_test;
-pub use crate::statistics::{RelationStatistics, Statistics, statistics};
-use crate::{Context, DeviceName, Error, ErrorKind, Info, Options, Result};
+pub use crate::runtime::gpu::prefer_cuda_libraries_in;
+use crate::runtime::{Context, DeviceName};
+pub use crate::runtime::{Job, PrecisionName};
+pub use crate::tools::{
+    Benchmark, Exported, Finding, RelationStatistics, Statistics, bench, doctor, export, self_test,
+    statistics,
+};
+use crate::{Error, ErrorKind, Result};
 
 /// A failure of a front's own, to be reported as the library's are.
 pub fn error(kind: ErrorKind, message: String) -> Error {
@@ -30,7 +30,7 @@ pub fn monitored<T: Send>(context: &Context, work: impl FnOnce(Monitor<'_>) -> T
 
 /// How many GPUs of that name the ranks on this machine could share out.
 pub fn count_gpus(name: DeviceName) -> Result<usize> {
-    crate::gpu::count(name)
+    crate::runtime::gpu::count(name)
 }
 
 /// Opens the data set that `data` stands for, importing it first if it is a source.

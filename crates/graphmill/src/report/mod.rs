@@ -1,6 +1,5 @@
 //! `report.html`: one page about a finished run, with no script and no other file.
 
-mod breakdown;
 mod chart;
 mod elements;
 mod scores;
@@ -9,13 +8,13 @@ use graphmill_dataset::{Dataset, Split, TaskKind};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::Value;
 
-pub(crate) use breakdown::Breakdown;
+use crate::config::{Eval, Metric, as_typed};
+use crate::data::Info;
+use crate::run::{Position, Record};
+use crate::runtime::{Epoch, Outcome};
+use crate::task::Breakdown;
 use chart::{Curve, chart};
 use elements::{bar, count, duration, legible, legible_within, score, section};
-
-use crate::options::as_typed;
-use crate::run::{Position, Record};
-use crate::{Epoch, Eval, Info, Metric, Outcome};
 
 /// Should any markup ever slip through, it can neither run nor fetch anything.
 const POLICY: &str =

@@ -3,10 +3,9 @@
 use graphmill_dataset::{Split, TaskKind};
 use maud::{Markup, html};
 
-use super::breakdown::{Breakdown, ClassTally, largest};
 use super::elements::{bar, count, name, score, section};
-use crate::metrics::ratio;
 use crate::run::Record;
+use crate::task::{Breakdown, ClassTally, largest, ratio};
 
 /// The most classes that get a row of scores.
 const LISTED_CLASSES: usize = 100;

@@ -10,10 +10,10 @@ use graphmill_kernels::Device;
 use serde::{Deserialize, Serialize};
 
 use super::tensors::{OnFirst, TensorWriter};
-use crate::metrics::Scorer;
-use crate::results::StageTimes;
-use crate::trainer::{Step, Trainer};
-use crate::{Epoch, Result};
+use crate::Result;
+use crate::runtime::{Epoch, StageTimes};
+use crate::task::Scorer;
+use crate::train::{Step, Trainer};
 
 const CHECKPOINT_FORMAT: Format = Format { name: "graphmill-checkpoint", version: 1 };
 pub(super) const MODEL_FORMAT: Format = Format { name: "graphmill-model", version: 1 };

@@ -11,8 +11,7 @@ use graphmill_kernels::Device;
 use super::IDS_FILE;
 use super::tensors::{TensorFile, TensorWriter};
 use crate::Result;
-use crate::problem::Problem;
-use crate::shards::row_pieces;
+use crate::data::{Problem, row_pieces};
 
 const FORMAT: Format = Format { name: "graphmill-embedding-ids", version: 1 };
 /// An entry in the map from ids to rows, when that is as empty as it gets.

@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use graphmill_dataset::{IoContext, durable};
 use graphmill_kernels::Device;
 
+use super::LOG_SUFFIX;
+use super::checkpoint::Progress;
 use super::file_lock::FileLock;
+use super::record::Record;
 use super::{CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, METRICS_FILE, MODEL_FILE, RECORD_FILE};
-use super::{LOG_SUFFIX, Progress, REPORT_FILE, Record, embeddings};
-use crate::ranks::Ranks;
-use crate::setup::Setup;
-use crate::trainer::Trainer;
-use crate::{Context, Epoch, Error, ErrorKind, Outcome, Result};
+use super::{REPORT_FILE, embeddings};
+use crate::runtime::{Context, Epoch, Outcome, Ranks};
+use crate::train::{Setup, Trainer};
+use crate::{Error, ErrorKind, Result};
 
 const SEED_PREFIX: &str = "seed-";
 

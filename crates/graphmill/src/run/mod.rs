@@ -8,10 +8,10 @@ mod record;
 mod stored;
 mod tensors;
 
-pub(crate) use checkpoint::{Best, Position, Progress};
-pub(crate) use folder::{RunFolder, SeedFolders};
-pub(crate) use record::Record;
-pub(crate) use stored::StoredRun;
+pub(crate) use self::checkpoint::{Best, Position, Progress};
+pub(crate) use self::folder::{RunFolder, SeedFolders};
+pub(crate) use self::record::Record;
+pub(crate) use self::stored::StoredRun;
 
 const RECORD_FILE: &str = "run.json";
 const CONFIG_FILE: &str = "config.toml";

@@ -8,10 +8,9 @@ use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_CLASSES, MAX_WIDTH,
 use serde::{Deserialize, Serialize};
 
 use super::RECORD_FILE;
-use crate::data::Data;
-use crate::encoding::Encoding;
-use crate::metrics::Scorer;
-use crate::settings::Settings;
+use crate::config::Settings;
+use crate::data::{Data, Encoding};
+use crate::task::Scorer;
 use crate::{Error, Result};
 
 const FORMAT: Format = Format { name: "graphmill-run", version: 2 };

@@ -8,11 +8,12 @@ use graphmill_models::{Model, Parameter, Role};
 use super::checkpoint::{MODEL_FORMAT, ModelOrigin};
 use super::embeddings::{Refitted, Trained};
 use super::folder::seed_folders;
+use super::record::Record;
 use super::tensors::{OnFirst, TensorFile};
-use super::{MODEL_FILE, RECORD_FILE, Record};
-use crate::data::Data;
-use crate::problem::Problem;
-use crate::{Context, Error, ErrorKind, Result};
+use super::{MODEL_FILE, RECORD_FILE};
+use crate::data::{Data, Problem};
+use crate::runtime::Context;
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct StoredRun {
     folder: PathBuf,

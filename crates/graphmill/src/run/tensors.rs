@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::ranks::Ranks;
+use crate::runtime::Ranks;
 use crate::{Error, Result};
 
 /// Metadata is a hash map, so only with a single key are a file's bytes always the same.

@@ -1,0 +1,35 @@
+//! A batch's features onto its device: from the host, or through what the device keeps.
+
+use graphmill_features::Foresight;
+use graphmill_kernels::{Block, Device};
+
+use crate::data::{Loaded, Problem};
+use crate::train::Resident;
+use crate::{Error, Result};
+
+/// The features of the nodes of a batch's first `block`, per type.
+pub(crate) fn fetch<D: Device>(
+    problem: &Problem<'_, D>,
+    resident: Option<&dyn Resident<D>>,
+    block: &Block<D>,
+    step: Option<(u64, Foresight<'_, Error>)>,
+) -> Result<Vec<Option<Loaded<D>>>> {
+    let Problem { context, dataset, device, inputs, .. } = problem;
+    let parts = context.ranks().parts_ahead(dataset);
+    if let Some(resident) = resident.filter(|it| it.has_features()) {
+        let fetch = |(node_type, nodes)| {
+            let mut read = |missing: &[u32]| inputs.fetch_type(parts, node_type, missing);
+            resident.fetch(node_type, nodes, &mut read).transpose()
+        };
+        return block.nodes.iter().enumerate().map(fetch).collect();
+    }
+    let nodes =
+        block.nodes.iter().map(|it| device.read_index(it)).collect::<Result<Vec<_>, _>>()?;
+    let fetched =
+        inputs.fetch(parts, &nodes.iter().map(AsRef::as_ref).collect::<Vec<_>>(), step)?;
+    let load = |(node_type, rows): (usize, Option<_>)| {
+        rows.map(|(table, index)| Ok(device.load_rows(table, inputs.scaling(node_type), index)?))
+            .transpose()
+    };
+    fetched.into_iter().enumerate().map(load).collect()
+}

@@ -1,0 +1,15 @@
+//! What the user can ask for.
+//!
+//! [`Options`] are the user's wishes, from flags, a recipe or a file. [`Settings`] are the same with
+//! every gap filled in to suit the data, and are what a run stores.
+
+mod choices;
+mod options;
+mod settings;
+
+pub use self::choices::{
+    ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize,
+};
+pub use self::options::Options;
+pub(crate) use self::options::as_typed;
+pub(crate) use self::settings::{DEFAULT_EMBEDDING_DIM, Settings};

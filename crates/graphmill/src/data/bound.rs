@@ -1,0 +1,137 @@
+//! A data set, bound to a model's shape and to the device that it runs on.
+
+use graphmill_cluster::Owners;
+use graphmill_dataset::{Dataset, Graph, Size};
+use graphmill_features::Place;
+use graphmill_kernels::Device;
+use graphmill_models::{Model, Spec};
+
+use super::inputs::{Inputs, place};
+use crate::run::Record;
+use crate::runtime::Context;
+use crate::{Error, ErrorKind, Result};
+
+/// Exact inference goes on under any budget, with buffers of its own that are larger than this.
+const UNCHECKED_BYTES: u64 = 16 << 20;
+
+/// All that training and inference read, but for the labels and the weights.
+pub(crate) struct Problem<'a, D: Device> {
+    pub context: &'a Context,
+    pub device: &'a D,
+    pub dataset: &'a Dataset,
+    pub graph: Graph<'a>,
+    pub inputs: Inputs,
+    pub spec: Spec,
+}
+
+impl<'a, D: Device> Problem<'a, D> {
+    /// Binds the model of `record` to `dataset`, which must have the same types.
+    pub fn new(
+        context: &'a Context,
+        device: &'a D,
+        dataset: &'a Dataset,
+        record: &Record,
+    ) -> Result<Self> {
+        Self::placed(context, device, dataset, record, place(context, dataset, &record.settings)?)
+    }
+
+    /// The same, when it has been decided where the features lie.
+    pub fn placed(
+        context: &'a Context,
+        device: &'a D,
+        dataset: &'a Dataset,
+        record: &Record,
+        place: Place<'_>,
+    ) -> Result<Self> {
+        let (encodings, target) = record.match_types(dataset)?;
+        record.settings.check_shape(dataset)?;
+        let inputs =
+            Inputs::open(context, dataset, &encodings, (target, record.task.classes), place)?;
+        let spec = record.settings.spec(dataset, inputs.schema.clone())?;
+        Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, spec })
+    }
+
+    /// The owners of the nodes, if there are several ranks.
+    pub fn owners(&self) -> Option<Owners<'a>> {
+        self.context.ranks().owners(self.dataset)
+    }
+
+    /// The same, if each has only its own part.
+    pub fn parts(&self) -> Option<Owners<'a>> {
+        self.context.ranks().parts(self.dataset)
+    }
+
+    /// The model, before it has any memory. Among several ranks, it has only this one's embeddings.
+    pub fn unallocated_model(&self) -> Model<D> {
+        let held = |it: usize| Some(self.owners()?.held(it, self.graph.node_counts[it]));
+        Model::unallocated(self.spec.clone(), held)
+    }
+
+    /// Whether the device keeps its matrices in the host's memory.
+    pub fn computes_on_host(&self) -> bool {
+        self.device.room().is_none()
+    }
+
+    /// Fails unless this rank has room for `bytes` more. `purpose` completes "... needs".
+    pub fn require_memory(&self, bytes: u64, purpose: &str) -> Result {
+        if bytes <= UNCHECKED_BYTES {
+            return Ok(());
+        }
+        let spare = self.inputs.spare_memory(self.context);
+        if bytes <= spare.bytes {
+            return Ok(());
+        }
+        let message = format!(
+            "{purpose} needs {}, and {} leaves {}; allow {} more",
+            Size(bytes),
+            spare.bound,
+            Size(spare.bytes),
+            Size(bytes - spare.bytes)
+        );
+        Err(Error::new(ErrorKind::OutOfMemory, message))
+    }
+
+    /// The size of each type's features in the whole graph.
+    pub fn table_sizes(&self) -> impl Iterator<Item = u64> {
+        let types = self.graph.node_counts.iter().enumerate();
+        types.map(|(it, &count)| u64::from(count) * self.inputs.row_bytes(it).unwrap_or(0) as u64)
+    }
+
+    /// The size of the features that other ranks hold.
+    pub fn remote_bytes(&self) -> u64 {
+        self.table_sizes().sum::<u64>() - self.inputs.bytes()
+    }
+
+    /// The edges into each of `nodes` of the labelled type, over all relations.
+    pub fn in_degrees(&self, nodes: &[u32]) -> Result<Vec<u64>> {
+        let target = self.spec.schema.target;
+        let incoming = || self.graph.relations.iter().filter(|it| it.destination == target);
+        let degree = |&node: &u32| {
+            incoming().filter_map(|it| it.neighbors(node)).map(|it| it.len() as u64).sum()
+        };
+        let degrees = |nodes: &[u32]| Ok(nodes.iter().map(degree).collect());
+        self.parts().map_or_else(|| degrees(nodes), |it| it.ask(target, nodes, degrees))
+    }
+
+    /// Refuses outputs that no score or prediction should be taken from.
+    pub fn check_output(&self, values: &[f32]) -> Result {
+        match values.iter().all(|value| value.is_finite()) {
+            true => Ok(()),
+            false => Err(self.diverged("the model's output is NaN or infinite")),
+        }
+    }
+
+    /// The error for NaN or infinity. Import lets neither into the features, so either they have
+    /// been damaged since, or the numbers have outgrown `f32`.
+    pub fn diverged(&self, what: &str) -> Error {
+        match self.context.ranks().patiently(|| self.context.compute(|| self.dataset.verify())) {
+            Err(damage) => damage.into(),
+            Ok(()) => Error::new(
+                ErrorKind::Diverged,
+                format!(
+                    "{what}; train with a lower --lr or, if features are huge, --standardize always"
+                ),
+            ),
+        }
+    }
+}

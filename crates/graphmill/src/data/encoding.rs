@@ -1,0 +1,142 @@
+//! What a model reads of each node type: stored features, derived ones or an embedding.
+
+use graphmill_dataset::{Dataset, Scaling};
+use graphmill_features::{ColumnStatistics, Place, Scaled, plan_derivations};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::config::{DEFAULT_EMBEDDING_DIM, Featureless, Settings, Standardize};
+use crate::runtime::Context;
+use crate::{Error, Result};
+
+/// How one node type becomes input rows. A run keeps it, to treat a newer graph the same way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "input", rename_all = "kebab-case")]
+pub(crate) enum Encoding {
+    Features { width: usize, scaling: Option<Scaling> },
+    NeighborMean,
+    Embedding { width: usize },
+}
+
+/// An encoding for each node type, announced to the user.
+pub(crate) fn choose_encodings(
+    context: &Context,
+    dataset: &Dataset,
+    settings: &Settings,
+    place: Place<'_>,
+) -> Result<Vec<Encoding>> {
+    let types = dataset.node_types();
+    let has_features: Vec<_> = types.iter().map(|it| it.features.is_some()).collect();
+    let plan = plan_derivations(dataset, &has_features);
+    let mut encodings = Vec::new();
+    for (node_type, nodes) in types.iter().enumerate() {
+        let (name, derivation) = (&nodes.name, plan.iter().find(|it| it.node_type == node_type));
+        encodings.push(match (&nodes.features, derivation, settings.featureless) {
+            (Some(table), ..) => {
+                let statistics =
+                    || context.compute(|| ColumnStatistics::of(node_type, table, place));
+                let scaling = match settings.standardize {
+                    Standardize::Auto => Some(statistics()?).filter(ColumnStatistics::look_raw),
+                    Standardize::Always => Some(statistics()?),
+                    Standardize::Never => None,
+                };
+                let scaling = scaling.and_then(|it| it.standardization());
+                if scaling.is_some() {
+                    context.note(format!("the numeric features of '{name}' are standardised"));
+                } else if settings.standardize == Standardize::Always {
+                    context.warn(format!(
+                        "--standardize leaves the features of '{name}' alone: all are 0 or 1"
+                    ));
+                }
+                Encoding::Features { width: table.width(), scaling }
+            }
+            (None, Some(derivation), Some(Featureless::Auto | Featureless::Mean)) => {
+                let others: Vec<_> =
+                    derivation.neighbor_types().map(|it| &*types[it].name).collect();
+                context.note(format!(
+                    "'{name}' has no features, so it takes the mean of its '{}' neighbours \
+                     (--featureless mean)",
+                    others.join("' and '")
+                ));
+                Encoding::NeighborMean
+            }
+            (None, None, Some(Featureless::Mean)) => {
+                return Err(Error::usage(format!(
+                    "--featureless mean: no chain of relations links '{name}' to a node type with \
+                     features; use --featureless embedding"
+                )));
+            }
+            (None, ..) => {
+                let width = settings.embedding_dim.unwrap_or(DEFAULT_EMBEDDING_DIM);
+                context.note(format!(
+                    "'{name}' has no features, so it learns {width} numbers per node \
+                     (--featureless embedding)"
+                ));
+                Encoding::Embedding { width }
+            }
+        });
+    }
+    let learns = encodings.iter().any(|it| matches!(it, Encoding::Embedding { .. }));
+    if settings.embedding_dim.is_some() && !learns {
+        return Err(Error::usage(
+            "--embedding-dim needs a node type without features, and --featureless embedding",
+        ));
+    }
+    Ok(encodings)
+}
+
+/// The stored features of each type that is encoded by them.
+pub(crate) fn stored_tables(
+    dataset: &Dataset,
+    encodings: &[Encoding],
+) -> Result<Vec<Option<Scaled>>> {
+    let types = dataset.node_types().iter().zip(encodings);
+    let tables = types.map(|(nodes, encoding)| match (encoding, &nodes.features) {
+        (Encoding::Features { width, scaling }, Some(table)) if table.width() == *width => {
+            Ok(Some(Scaled { table: table.clone(), scaling: scaling.clone() }))
+        }
+        (Encoding::Features { width, .. }, table) => {
+            let (name, found) = (&nodes.name, table.as_ref().map_or(0, |it| it.width()));
+            let problem =
+                format!("'{name}' has {found} features, and the model was trained on {width}");
+            Err(Error::in_file(dataset.path(), problem))
+        }
+        _ => Ok(None),
+    });
+    tables.collect()
+}
+
+/// Adds the tables of neighbour means, which are computed once and kept in the cache folder.
+pub(crate) fn derive_tables(
+    context: &Context,
+    dataset: &Dataset,
+    encodings: &[Encoding],
+    tables: &mut [Option<Scaled>],
+    place: Place<'_>,
+) -> Result {
+    if !encodings.contains(&Encoding::NeighborMean) {
+        return Ok(());
+    }
+    let plan = plan_derivations(dataset, &tables.iter().map(Option::is_some).collect::<Vec<_>>());
+    let part =
+        dataset.part().map(|it| format!(" {} {}", it.digest(), it.number)).unwrap_or_default();
+    let key = xxh3_64(format!("{} {encodings:?} {plan:?}{part}", dataset.fingerprint()).as_bytes());
+    for derivation in plan {
+        let name = format!("{key:016x}-{}", derivation.node_type);
+        let folder = context.cache()?.join("derived").join(name);
+        let derive = || {
+            Ok(context.monitored(|monitor| {
+                derivation.open_or_compute(dataset, tables, (&folder, place), monitor)
+            })?)
+        };
+        let ranks = context.ranks();
+        // Parts are averaged together; a whole graph once, and not once per rank.
+        let table = if place.parts.is_some() {
+            derive()
+        } else {
+            ranks.in_turn(|| ranks.patiently(derive))
+        }?;
+        tables[derivation.node_type] = Some(Scaled { table, scaling: None });
+    }
+    Ok(())
+}

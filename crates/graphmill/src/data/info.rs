@@ -1,0 +1,159 @@
+//! A summary of a data set.
+
+use std::path::{Path, PathBuf};
+
+use graphmill_dataset::{Dataset, NodeTypeOutline, Parts, Split, Task, TaskKind, durable};
+use serde::Serialize;
+
+use super::open::Data;
+use super::partition::Partitioning;
+use crate::Result;
+use crate::runtime::Context;
+
+/// What a data set holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Info {
+    /// Nodes of all types.
+    pub nodes: u64,
+    /// Edges of all relations, each direction counted.
+    pub edges: u64,
+    /// The feature columns of the labelled node type, or else of the first.
+    pub features: usize,
+    /// Classes, or labels of a multi-label task; 0 without labels.
+    pub classes: usize,
+    /// The name of the source.
+    pub name: String,
+    /// Where the data set lies.
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    /// Its size on disk; of parts, that of the folders which are here.
+    pub bytes: u64,
+    /// The labelled node type.
+    pub labelled_type: Option<String>,
+    /// Whether a node can have several labels.
+    pub multilabel: bool,
+    /// Training nodes.
+    pub train: usize,
+    /// Validation nodes.
+    pub valid: usize,
+    /// Test nodes.
+    pub test: usize,
+    /// Each node type.
+    pub node_types: Vec<NodeTypeInfo>,
+    /// Each relation.
+    pub relations: Vec<RelationInfo>,
+    /// Of parts, how the graph is divided. The counts above are those of the whole graph.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partitioning: Option<Partitioning>,
+}
+
+/// The nodes of one type.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NodeTypeInfo {
+    /// The type's name.
+    pub name: String,
+    /// The number of nodes.
+    pub nodes: u64,
+    /// Feature columns; 0 if there are none.
+    pub features: usize,
+    /// The type that they are stored in.
+    pub dtype: Option<String>,
+}
+
+/// The edges of one relation.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RelationInfo {
+    /// `source:name:destination`.
+    pub name: String,
+    /// The number of edges.
+    pub edges: u64,
+}
+
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&path.to_string_lossy())
+}
+
+/// Describes `data`, importing it first if it is neither a data set nor parts.
+pub fn info(context: &Context, data: &Path) -> Result<Info> {
+    durable::restore(data);
+    if Parts::is_at(data) {
+        return Info::of_parts(&Parts::open(data)?);
+    }
+    Ok(Info::of(&Data::open(context, data)?.dataset))
+}
+
+/// Reads all of `data` and compares it with its checksums. Opening checks small arrays only.
+/// Of parts, those that are here are read.
+pub fn verify(context: &Context, data: &Path) -> Result {
+    durable::restore(data);
+    if Parts::is_at(data) {
+        return Ok(context.compute(|| Parts::open(data)?.verify())?);
+    }
+    let dataset = Data::open(context, data)?.dataset;
+    Ok(context.compute(|| dataset.verify())?)
+}
+
+impl Info {
+    pub(crate) fn of(dataset: &Dataset) -> Self {
+        let node_types = dataset.node_types().iter().map(|it| NodeTypeOutline {
+            name: &it.name,
+            count: it.count,
+            features: it.features.as_ref().map(|table| (table.width(), table.dtype())),
+        });
+        let relations = 0..dataset.graph().relations.len();
+        let relations = relations.map(|id| (dataset.triplet(id), dataset.edge_count(id)));
+        let (name, path, task) = (dataset.name(), dataset.path(), dataset.task());
+        Self::new(name, path, dataset.bytes(), node_types, relations, task)
+    }
+
+    pub(crate) fn of_parts(parts: &Parts) -> Result<Self> {
+        let partitioning = Partitioning::of(parts)?;
+        let here = partitioning.parts.iter().filter(|part| part.present).map(|part| part.bytes);
+        let bytes = here.fold(parts.common_bytes(), u64::saturating_add);
+        let (node_types, relations) = (parts.node_types(), parts.relations());
+        let whole =
+            Self::new(parts.name(), parts.path(), bytes, node_types, relations, parts.task());
+        Ok(Self { partitioning: Some(partitioning), ..whole })
+    }
+
+    fn new<'a>(
+        name: &str,
+        path: &Path,
+        bytes: u64,
+        node_types: impl Iterator<Item = NodeTypeOutline<'a>>,
+        relations: impl Iterator<Item = (String, u64)>,
+        task: Option<&Task>,
+    ) -> Self {
+        let node_types: Vec<_> = node_types
+            .map(|it| NodeTypeInfo {
+                name: it.name.into(),
+                nodes: it.count.into(),
+                features: it.features.map_or(0, |(width, _)| width),
+                dtype: it.features.map(|(_, dtype)| dtype.to_string()),
+            })
+            .collect();
+        let relations: Vec<_> =
+            relations.map(|(name, edges)| RelationInfo { name, edges }).collect();
+        let [train, valid, test] = Split::ALL.map(|it| task.map_or(0, |task| task.split_len(it)));
+        Self {
+            nodes: node_types.iter().map(|it| it.nodes).sum(),
+            edges: relations.iter().map(|it| it.edges).fold(0, u64::saturating_add),
+            features: node_types[task.map_or(0, |task| task.node_type)].features,
+            classes: task.map_or(0, |task| task.classes),
+            name: name.into(),
+            path: path.into(),
+            bytes,
+            labelled_type: task.map(|task| node_types[task.node_type].name.clone()),
+            multilabel: task.is_some_and(|task| task.kind == TaskKind::Multilabel),
+            train,
+            valid,
+            test,
+            node_types,
+            relations,
+            partitioning: None,
+        }
+    }
+}

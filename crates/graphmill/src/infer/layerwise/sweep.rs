@@ -1,0 +1,56 @@
+//! The sources of one sweep: read from disk in one pass, or asked of their owners in one go.
+
+use graphmill_dataset::{NodeSet, Relation};
+use graphmill_kernels::Device;
+use graphmill_sample::{Edges, Error, Hop, NeighborSampler, Sampler};
+
+use super::operand::Operand;
+use crate::Result;
+use crate::data::Problem;
+
+/// Takes every neighbour of this rank's own nodes, and asks no other rank for anything.
+#[derive(Default)]
+pub(super) struct SweepSampler<'a> {
+    /// On parts, GCN's degrees for each of the sweep's sources.
+    degrees: Option<(&'a NodeSet, Vec<[u32; 2]>)>,
+}
+
+impl Sampler for SweepSampler<'_> {
+    fn expand(&self, hop: &Hop<'_>, frontier: &[u32]) -> Result<Edges, Error> {
+        NeighborSampler.expand(hop, frontier)
+    }
+
+    fn degrees(&self, id: usize, it: &Relation<'_>, nodes: &[u32]) -> Result<Vec<[u32; 2]>, Error> {
+        match &self.degrees {
+            Some((set, all)) => {
+                Ok(nodes.iter().map(|&node| all[set.rank(node) as usize]).collect())
+            }
+            None => NeighborSampler.degrees(id, it, nodes),
+        }
+    }
+}
+
+/// Brings into memory, for those of `operands` that are swept, the rows of `sources`: a set per type.
+pub(super) fn load<'a, D: Device>(
+    problem: &Problem<'_, D>,
+    operands: &mut [Option<Operand<'a, D>>],
+    sources: &'a [NodeSet],
+) -> Result<SweepSampler<'a>> {
+    for it in operands.iter_mut().flatten().filter(|it| it.is_swept(problem)) {
+        let nodes = sources[it.node_type].nodes();
+        let table = match it.owners(problem) {
+            Some(owners) => {
+                owners.fetch(it.node_type, nodes, it.row_bytes, |asked| it.fetch(problem, asked))?
+            }
+            None => it.fetch(problem, nodes)?.0,
+        };
+        it.swept = Some((table, &sources[it.node_type]));
+    }
+    let Some(owners) = problem.parts().filter(|_| problem.spec.needs_degrees()) else {
+        return Ok(SweepSampler::default());
+    };
+    let describe = |asked: &[u32]| NeighborSampler.degrees(0, &problem.graph.relations[0], asked);
+    let degrees = owners.ask(0, sources[0].nodes(), describe);
+    let degrees = degrees.map_err(|error| crate::Error::from_sampling(error, problem.dataset))?;
+    Ok(SweepSampler { degrees: Some((&sources[0], degrees)) })
+}

@@ -1,0 +1,105 @@
+use std::collections::HashMap;
+
+use graphmill_dataset::Split;
+use graphmill_kernels::Cpu;
+use graphmill_sample::communities;
+use graphmill_testing::{Features, Papers};
+
+use super::Inference;
+use crate::Model::{Gat, Gcn, Rgcn, Sage};
+use crate::config::{Featureless, Norm, Options};
+use crate::data::Data;
+use crate::runtime::Context;
+use crate::train::{Setup, Then, Trainer};
+
+/// Compares the logits of an epoch that learns nothing with those of layer-wise inference, in
+/// both its orders.
+fn compare(papers: &Papers, options: Options) {
+    let (folder, cpu) = (tempfile::tempdir().unwrap(), Cpu::default());
+    let context = Context::new(Some(2)).unwrap().with_cache(folder.path().join("cache"));
+    papers.write(&folder.path().join("data")).unwrap();
+    let data = Data::open(&context, &folder.path().join("data")).unwrap();
+    let options = Options {
+        lr: Some(1e-30),
+        dropout: Some(0.0),
+        num_neighbors: Some(vec![-1; 3]),
+        ..options
+    };
+    let setup = Setup::new(&context, &cpu, &data, &options, |_| Ok(())).unwrap();
+    let (mut trainer, mut sampled) = (Trainer::new(&setup, 0).unwrap(), HashMap::new());
+    let steps = trainer.take_steps(0..setup.steps_per_epoch(), |_, step| {
+        sampled.extend(step.seeds.iter().copied().zip(step.logits.chunks(3).map(<[f32]>::to_vec)));
+        Ok(Then::GoOn)
+    });
+    steps.unwrap();
+
+    let inference =
+        Inference::new(&setup.problem, setup.task.split(Split::Train).unwrap(), 3).unwrap();
+    let result = inference.run(&trainer.model, "test", |nodes, logits| {
+        for (node, exact) in nodes.iter().zip(logits.chunks(3)) {
+            let sampled = sampled.remove(node).expect("each node comes once");
+            let is_close = sampled.iter().zip(exact).all(|(a, b)| (a - b).abs() <= 1e-5);
+            assert!(is_close, "{options:?}, node {node}: {sampled:?} and {exact:?}");
+        }
+        Ok(())
+    });
+    result.unwrap();
+    assert!(sampled.is_empty());
+
+    let bits = |inference: &Inference<'_, Cpu>| {
+        let mut bits = Vec::new();
+        let result = inference.run(&trainer.model, "test", |nodes, logits| {
+            bits.extend(nodes.iter().copied().chain(logits.iter().map(|it| it.to_bits())));
+            Ok(())
+        });
+        result.map(|()| bits).unwrap()
+    };
+    let (ascending, graph) = (bits(&inference), &setup.problem.graph);
+    let labels = communities(&inference.needed[1], graph);
+    let ordered = Inference { communities: Some(labels).into(), ..inference };
+    assert!(ordered.communities(&trainer.model).is_some_and(|it| !it[0].is_sorted()));
+    assert!(bits(&ordered) == ascending, "{options:?}: the order of the nodes changes the result");
+}
+
+#[test]
+fn sampling_every_neighbour_equals_layer_wise_inference() {
+    for (model, features) in [Sage, Gcn, Gat, Rgcn].into_iter().flat_map(|model| {
+        [Features::Prepared, Features::Raw, Features::OneHot, Features::None].map(|it| (model, it))
+    }) {
+        for (batch_size, norm) in [(7, Norm::None), (1000, Norm::Layer)] {
+            let (model, batch_size, norm) = (Some(model), Some(batch_size), Some(norm));
+            let options =
+                Options { model, batch_size, norm, hidden: Some(8), ..Options::default() };
+            compare(&Papers { features, connected: 110, ..Papers::new(120) }, options);
+        }
+    }
+}
+
+#[test]
+fn on_a_typed_graph_too_and_with_a_relation_switched_off() {
+    for (model, featureless) in [(Sage, Featureless::Mean), (Rgcn, Featureless::Embedding)] {
+        for relation_neighbors in [None, Some([("writes".into(), vec![0, -1, 0])].into())] {
+            let (model, featureless) = (Some(model), Some(featureless));
+            let options = Options {
+                model,
+                featureless,
+                relation_neighbors,
+                batch_size: Some(9),
+                ..Options::default()
+            };
+            compare(&Papers { typed: true, ..Papers::new(120) }, options);
+        }
+    }
+}
+
+#[test]
+fn and_when_a_layer_takes_several_chunks() {
+    // 4096 columns make a chunk of 1024 nodes.
+    let options = Options {
+        model: Some(Gcn),
+        hidden: Some(4096),
+        batch_size: Some(2000),
+        ..Options::default()
+    };
+    compare(&Papers::new(1100), options);
+}

@@ -1,0 +1,285 @@
+//! What every command runs in: threads, the other ranks, a cache folder, an observer and a stop flag.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::sync_channel;
+use std::sync::{Arc, OnceLock};
+
+use graphmill_cluster::World;
+use graphmill_dataset::{Monitor, Progress};
+use graphmill_sample::pipeline;
+
+use super::open_device::{DeviceName, Precision};
+use super::precision_name::PrecisionName;
+use super::ranks::Ranks;
+use super::results::{Epoch, Outcome};
+use crate::Storage;
+use crate::train::LoggedSteps;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_THREADS: usize = 1024;
+const MAX_PRODUCERS: usize = 8;
+const MAX_READING_THREADS: usize = 8;
+
+/// Something that happened during a command.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A choice that was made for the user, or a fact about the work.
+    Note(&'a str),
+    /// Something that probably spoils the result.
+    Warning(&'a str),
+    /// Long work has come this far.
+    #[non_exhaustive]
+    Progress {
+        /// What is being done, such as "epoch 2/10".
+        stage: &'a str,
+        /// Units finished.
+        done: u64,
+        /// Units in all.
+        total: u64,
+        /// In training, the epoch's mean loss so far; the units are then batches.
+        loss: Option<f64>,
+        /// With features on disk, the share of the rows so far that came from the cache.
+        hit_rate: Option<f64>,
+    },
+    /// As many steps have been taken as `log_every` says.
+    Steps(&'a LoggedSteps),
+    /// An epoch has ended.
+    Epoch(&'a Epoch),
+    /// One of several runs has ended.
+    #[non_exhaustive]
+    Run {
+        /// Its seed.
+        seed: u64,
+        /// Its scores.
+        outcome: &'a Outcome,
+    },
+}
+
+/// The resources of a command. None of them changes a sample, and only a device or a precision its rounding.
+pub struct Context {
+    pool: rayon::ThreadPool,
+    /// Threads that mostly wait for the disk or the network, started when they are first needed.
+    readers: OnceLock<Result<rayon::ThreadPool, String>>,
+    ranks: Ranks,
+    cache: Option<PathBuf>,
+    storage: Storage,
+    device: DeviceName,
+    precision: PrecisionName,
+    observer: Box<dyn Fn(Event<'_>) + Send + Sync>,
+    stop: Arc<AtomicBool>,
+}
+
+impl Context {
+    /// Starts `threads` threads; by default, one per core that the process may use.
+    pub fn new(threads: Option<usize>) -> Result<Self> {
+        Self::in_world(None, threads)
+    }
+
+    /// The same for one rank of a job, whose ranks all run the same commands and divide the cores.
+    pub(crate) fn in_world(world: Option<&'static World>, threads: Option<usize>) -> Result<Self> {
+        let all_cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let cores = || world.map_or_else(all_cores, |it| it.machine().threads);
+        let threads = threads.unwrap_or_else(|| cores().min(MAX_THREADS));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            let message = format!("--threads must be from 1 to {MAX_THREADS}, not {threads}");
+            return Err(Error::usage(message));
+        }
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        let cache = std::env::var_os("GRAPHMILL_CACHE").filter(|path| !path.is_empty());
+        Ok(Self {
+            pool: pool.map_err(cannot_start_threads)?,
+            cache: cache.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("graphmill"))),
+            readers: OnceLock::new(),
+            ranks: Ranks::new(world),
+            storage: Storage::default(),
+            device: DeviceName::default(),
+            precision: PrecisionName::default(),
+            observer: Box::new(|_| {}),
+            stop: Arc::default(),
+        })
+    }
+
+    /// Sends every [`Event`] to `observer`, from any thread.
+    pub fn on_event(self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Keeps imported data and derived features in `folder`, in place of `GRAPHMILL_CACHE` or the
+    /// user's cache folder.
+    pub fn with_cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
+    }
+
+    /// Sets the budget of memory, and where features and temporary files lie.
+    pub fn with_storage(self, storage: Storage) -> Self {
+        Self { storage: storage.without_empty_caches(), ..self }
+    }
+
+    /// Computes on `device`, and not on the CPU. A GPU needs this crate's feature `gpu`.
+    pub fn with_device(self, device: DeviceName) -> Self {
+        Self { device, ..self }
+    }
+
+    /// Sets what the factors of matrix products are rounded to.
+    pub fn with_precision(self, precision: Precision) -> Self {
+        self.with_precision_name(PrecisionName::Exactly(precision))
+    }
+
+    pub(crate) fn with_precision_name(self, precision: PrecisionName) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// While this flag is set, commands end with [`ErrorKind::Interrupted`]. Training first saves
+    /// a checkpoint.
+    pub fn stop_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.stop)
+    }
+
+    /// The number of threads.
+    pub fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    pub(crate) fn device(&self) -> (DeviceName, Precision) {
+        (self.device, self.precision.on_gpu())
+    }
+
+    pub(crate) fn precision_name(&self) -> PrecisionName {
+        self.precision
+    }
+
+    pub(crate) fn ranks(&self) -> &Ranks {
+        &self.ranks
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    pub(crate) fn cache(&self) -> Result<&Path> {
+        let message = "there is no home folder to keep a cache in; set GRAPHMILL_CACHE to a folder";
+        self.cache.as_deref().ok_or_else(|| Error::new(ErrorKind::Io, message))
+    }
+
+    /// Runs `work`, and all parallel work within it, on this context's threads.
+    pub(crate) fn compute<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.pool.install(work)
+    }
+
+    /// [`pipeline::run`] on this context's threads.
+    pub(crate) fn pipeline<T: Send, P: FnMut(u64) -> Result<T> + Send>(
+        &self,
+        items: Range<u64>,
+        new_producer: impl Fn() -> P,
+        consume: impl FnMut(u64, T) -> Result,
+    ) -> Result {
+        pipeline::run(&self.pool, MAX_PRODUCERS, items, new_producer, consume)
+            .map_err(cannot_start_threads)?
+    }
+
+    /// The most batches that [`pipeline`](Self::pipeline) and its consumer hold at once.
+    pub(crate) fn batches_under_way(&self) -> u64 {
+        2 * pipeline::producers(&self.pool, MAX_PRODUCERS) as u64 + 2
+    }
+
+    /// Runs `work`, which waits for the disk or for other ranks, without taking a thread from the arithmetic.
+    pub(crate) fn reading<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+        let builder =
+            || rayon::ThreadPoolBuilder::new().num_threads(self.threads().min(MAX_READING_THREADS));
+        let readers = self.readers.get_or_init(|| builder().build().map_err(|it| it.to_string()));
+        Ok(readers.as_ref().map_err(cannot_start_threads)?.install(work))
+    }
+
+    /// Runs `produce` on a thread of its own, one item ahead of `consume`.
+    pub(crate) fn ahead<T: Send>(
+        &self,
+        produce: impl FnOnce(&mut dyn FnMut(u64, T) -> Result) -> Result + Send,
+        mut consume: impl FnMut(u64, T) -> Result,
+    ) -> Result {
+        let (sender, items) = sync_channel(0);
+        std::thread::scope(|scope| {
+            let abandoned = |_| graphmill_dataset::Error::Interrupted.into();
+            let work =
+                move || produce(&mut |number, item| sender.send((number, item)).map_err(abandoned));
+            let producer = std::thread::Builder::new()
+                .spawn_scoped(scope, work)
+                .map_err(cannot_start_threads)?;
+            items.into_iter().try_for_each(|(number, item)| consume(number, item))?;
+            producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// Where exact inference puts what does not fit in memory. `/tmp` is often memory itself.
+    pub(crate) fn temp_dir(&self) -> Result<PathBuf> {
+        self.storage.temp_dir.clone().map_or_else(|| Ok(self.cache()?.join("tmp")), Ok)
+    }
+
+    /// As [`compute`](Self::compute), for work that reports progress and can be stopped.
+    pub(crate) fn monitored<T: Send>(&self, work: impl FnOnce(Monitor<'_>) -> T + Send) -> T {
+        let report = |Progress { stage, done, total }: Progress<'_>| {
+            self.emit(Event::Progress { stage, done, total, loss: None, hit_rate: None });
+        };
+        self.compute(|| work(Monitor::new(&report, &self.stop)))
+    }
+
+    pub(crate) fn emit(&self, event: Event<'_>) {
+        self.ranks.progressed();
+        if self.ranks.is_first() {
+            (self.observer)(event);
+        }
+    }
+
+    pub(crate) fn note(&self, text: impl AsRef<str>) {
+        self.emit(Event::Note(text.as_ref()));
+    }
+
+    pub(crate) fn warn(&self, text: impl AsRef<str>) {
+        self.emit(Event::Warning(text.as_ref()));
+    }
+
+    /// Reports progress, and fails if the work is to stop.
+    pub(crate) fn advance(&self, stage: &str, done: u64, total: u64, loss: Option<f64>) -> Result {
+        self.report(Event::Progress { stage, done, total, loss, hit_rate: None })
+    }
+
+    /// Emits `progress`, and fails if the work is to stop.
+    pub(crate) fn report(&self, progress: Event<'_>) -> Result {
+        self.emit(progress);
+        self.check_stop()
+    }
+
+    /// Several ranks only stop at [`check_stop_together`](Self::check_stop_together).
+    pub(crate) fn check_stop(&self) -> Result {
+        stop_if(self.ranks.size() == 1 && self.stop.load(Ordering::Relaxed))
+    }
+
+    /// Fails if this rank is to stop. That must lead to [`joint`](Self::joint).
+    pub(crate) fn check_own_stop(&self) -> Result {
+        stop_if(self.stop.load(Ordering::Relaxed))
+    }
+
+    /// The `result` of work that each rank does by itself; or an interruption, if any rank had one.
+    pub(crate) fn joint<T>(&self, result: Result<T>) -> Result<T> {
+        if result.as_ref().err().is_none_or(|it| it.kind() == ErrorKind::Interrupted) {
+            self.check_stop_together()?;
+        }
+        result
+    }
+
+    /// Fails on all ranks if any is to stop.
+    pub(crate) fn check_stop_together(&self) -> Result {
+        stop_if(self.ranks.all().any(self.stop.load(Ordering::Relaxed)))
+    }
+}
+
+pub(crate) fn stop_if(is_stopped: bool) -> Result {
+    if is_stopped { Err(graphmill_dataset::Error::Interrupted.into()) } else { Ok(()) }
+}
+
+fn cannot_start_threads(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot start threads: {cause}; lower --threads"))
+}

@@ -1,0 +1,137 @@
+//! Labels into the targets of the loss, class weights included.
+
+use graphmill_dataset::{Labels, Task};
+use graphmill_kernels::Loss;
+
+use crate::config::ClassWeights;
+
+/// Below this share of the training nodes, one of two classes counts as rare.
+const RARE_SHARE: f64 = 0.2;
+
+/// How often each class occurs among the training nodes: per class, or for each label its
+/// negatives and then its positives.
+pub(crate) struct ClassCounts {
+    counts: Vec<u64>,
+    is_multilabel: bool,
+}
+
+impl ClassCounts {
+    pub fn new(task: &Task, train: &[u32]) -> Self {
+        let is_multilabel = matches!(task.labels(), Labels::Flags { .. });
+        let mut counts = vec![0; task.classes * if is_multilabel { 2 } else { 1 }];
+        for &node in train {
+            outcomes(task.labels(), node, |_, outcome, _| counts[outcome] += 1);
+        }
+        Self { counts, is_multilabel }
+    }
+
+    /// The number of classes, or of outcomes of labels, that occur at all.
+    pub fn occurring(&self) -> usize {
+        self.counts.iter().filter(|&&count| count > 0).count()
+    }
+
+    /// The rare one, if two classes occur and one is rare. They need not be numbered 0 and 1.
+    pub fn rare_class(&self) -> Option<usize> {
+        let rare_below = RARE_SHARE * self.counts.iter().sum::<u64>() as f64;
+        let rare = self.counts.iter().position(|&count| count > 0 && (count as f64) < rare_below);
+        rare.filter(|_| !self.is_multilabel && self.occurring() == 2)
+    }
+
+    /// As scikit-learn's "balanced": all classes that occur weigh the same in total.
+    fn balanced(&self) -> Vec<f32> {
+        let groups = self.counts.chunks(if self.is_multilabel { 2 } else { self.counts.len() });
+        let weights = groups.flat_map(|counts| {
+            let present = counts.iter().filter(|&&count| count > 0).count();
+            let share = counts.iter().sum::<u64>() as f64 / present.max(1) as f64;
+            counts.iter().map(move |&count| (share / count.max(1) as f64) as f32)
+        });
+        weights.collect()
+    }
+}
+
+/// Calls `visit(column, outcome, sign)` for each thing that is known about `node`, where `outcome`
+/// is a position in [`ClassCounts`].
+fn outcomes(labels: Labels<'_>, node: u32, mut visit: impl FnMut(usize, usize, f32)) {
+    match labels {
+        Labels::Classes(classes) => {
+            if let Ok(class) = usize::try_from(classes[node as usize]) {
+                visit(class, class, 1.0);
+            }
+        }
+        Labels::Flags { values, width } => {
+            for (column, &flag) in values[node as usize * width..][..width].iter().enumerate() {
+                match flag {
+                    0 => visit(column, 2 * column, -1.0),
+                    1.. => visit(column, 2 * column + 1, 1.0),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+/// What training minimises.
+pub(crate) struct Objective<'a> {
+    task: &'a Task,
+    weights: Vec<f32>,
+}
+
+impl<'a> Objective<'a> {
+    pub fn new(task: &'a Task, counts: &ClassCounts, weights: ClassWeights) -> Self {
+        let weights = match weights {
+            ClassWeights::None => vec![1.0; counts.counts.len()],
+            ClassWeights::Balanced => counts.balanced(),
+        };
+        Self { task, weights }
+    }
+
+    pub fn loss(&self) -> Loss {
+        match self.task.labels() {
+            Labels::Classes(_) => Loss::Softmax,
+            Labels::Flags { .. } => Loss::Sigmoid,
+        }
+    }
+
+    /// A row of targets per node, as [`Loss`] defines them.
+    pub fn targets(&self, nodes: &[u32]) -> Vec<f32> {
+        let mut targets = vec![0.0; nodes.len() * self.task.classes];
+        for (&node, row) in nodes.iter().zip(targets.chunks_exact_mut(self.task.classes)) {
+            outcomes(self.task.labels(), node, |column, outcome, sign| {
+                row[column] = sign * self.weights[outcome];
+            });
+        }
+        targets
+    }
+
+    /// The sum of their weights.
+    pub fn weight(&self, nodes: &[u32]) -> f64 {
+        let mut total = 0.0;
+        for &node in nodes {
+            outcomes(self.task.labels(), node, |_, it, _| total += f64::from(self.weights[it]));
+        }
+        total
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ClassCounts;
+
+    #[test]
+    fn balanced_weights_even_out_classes_or_each_label() {
+        let classes = ClassCounts { counts: vec![6, 2, 0, 4], is_multilabel: false };
+        assert_eq!([0, 1, 3].map(|class| classes.balanced()[class]), [4.0 / 6.0, 2.0, 1.0]);
+        let labels = ClassCounts { counts: vec![8, 2, 5, 5], is_multilabel: true };
+        assert_eq!(labels.balanced(), [0.625, 2.5, 1.0, 1.0]);
+    }
+
+    #[test]
+    fn either_of_two_classes_can_be_the_rare_one() {
+        let rare = |counts: &[u64]| {
+            ClassCounts { counts: counts.into(), is_multilabel: false }.rare_class()
+        };
+        assert_eq!([rare(&[99, 1]), rare(&[1, 99])], [Some(1), Some(0)]);
+        assert_eq!(rare(&[0, 99, 1]), Some(2));
+        assert_eq!([rare(&[60, 40]), rare(&[98, 1, 1])], [None, None]);
+    }
+}

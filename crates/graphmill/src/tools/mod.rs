@@ -1,0 +1,13 @@
+//! Commands around training: timing it, checking a machine, and looking into a data set or a model.
+
+mod bench;
+mod doctor;
+mod export;
+mod self_test;
+mod statistics;
+
+pub use self::bench::{Benchmark, bench};
+pub use self::doctor::{Finding, doctor};
+pub use self::export::{Exported, export};
+pub use self::self_test::self_test;
+pub use self::statistics::{RelationStatistics, Statistics, statistics};

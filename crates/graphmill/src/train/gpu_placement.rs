@@ -1,0 +1,266 @@
+//! Where a run on a GPU keeps its graph and its features.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use graphmill_dataset::{Size, Table};
+use graphmill_features::Hits;
+use graphmill_gpu::{
+    Api, CopyAllowance, FeaturePlace, Gpu, GpuFeatures, GpuSampler, GraphCache, GraphPlace, Index,
+    Kind, Matrix, Method, Nccl, Placement, SampledBlock,
+};
+use graphmill_kernels::Block;
+use graphmill_sample::Fanout;
+
+use super::backend::{Backend, HostRows, Resident};
+use super::plan::Setup;
+use crate::batch::{Request, labor};
+use crate::config::Sampler;
+use crate::data::{Loaded, Problem};
+use crate::{Error, Result};
+use crate::{FeaturesOn, GraphOn};
+
+/// A GPU's uniform sampling takes time that grows with the square of the fan-out. Beyond this one, a
+/// kernel could run into the time limit that a GPU with a display has.
+const MOST_FANOUT_ON_GPU: u32 = 256;
+
+struct Placed<'a> {
+    problem: &'a Problem<'a, Gpu>,
+    sampler: Option<GpuSampler<'a>>,
+    graph: Placement,
+    /// Per node type; empty if the host fetches whole batches.
+    features: Vec<Option<GpuFeatures>>,
+    /// Whether the host must be asked for the rows that the cache lacks.
+    is_indirect: bool,
+    nccl: Option<Nccl<'a>>,
+}
+
+fn in_words(placement: Placement) -> &'static str {
+    match placement {
+        Placement::Cpu => "on the host",
+        Placement::Pinned => "pinned",
+        Placement::Gpu => "on the GPU",
+    }
+}
+
+/// What the cache of features may take. Twice their size leaves ample room for its directory.
+fn cache_bytes(problem: &Problem<'_, Gpu>) -> u64 {
+    problem
+        .context
+        .storage()
+        .gpu_cache_size
+        .unwrap_or(0)
+        .min(2 * problem.table_sizes().sum::<u64>())
+}
+
+fn suits_sampling_on_gpu(setup: &Setup<'_, Gpu>) -> bool {
+    let is_large =
+        |fanout: &Fanout| matches!(fanout, Fanout::AtMost(most) if *most > MOST_FANOUT_ON_GPU);
+    setup.settings().sampler != Sampler::Neighbor
+        || !setup.problem.spec.fanouts.iter().flatten().any(is_large)
+}
+
+/// The places of the graph and of the features. Of what is left to choose, the graph goes to the
+/// GPU first if it fits in `room`, since it is read more per byte.
+fn choose(setup: &Setup<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
+    let problem = &setup.problem;
+    let (storage, on_parts) = (problem.context.storage(), problem.parts().is_some());
+    let graph = match storage.graph_on.unwrap_or(GraphOn::Auto) {
+        GraphOn::Cpu if storage.num_gpu_cached_edges.is_some() => {
+            return Err(Error::usage(
+                "--num-gpu-cached-edges is for sampling on the GPU; use --graph-on pinned",
+            ));
+        }
+        GraphOn::Cpu => Some(Placement::Cpu),
+        GraphOn::Pinned => Some(Placement::Pinned),
+        GraphOn::Gpu => Some(Placement::Gpu),
+        _ if storage.num_gpu_cached_edges.is_some() => Some(Placement::Pinned),
+        _ => (on_parts || !suits_sampling_on_gpu(setup)).then_some(Placement::Cpu),
+    };
+    let stays = on_parts || problem.inputs.is_on_disk() || storage.gpu_cache_size.is_some();
+    let features = match storage.features_on.unwrap_or(FeaturesOn::Auto) {
+        FeaturesOn::Pinned => Some(Placement::Pinned),
+        FeaturesOn::Gpu => Some(Placement::Gpu),
+        FeaturesOn::Auto if !stays => None,
+        _ => Some(Placement::Cpu),
+    };
+    if on_parts && [graph, features] != [Some(Placement::Cpu); 2] {
+        return Err(Error::usage(
+            "a part serves the other ranks from the host, so its graph and features cannot be pinned \
+             or on the GPU; --gpu-cache-size keeps rows there",
+        ));
+    }
+    let tables = problem.inputs.tables();
+    let sizes = [
+        GpuSampler::bytes_for(&problem.graph),
+        tables.iter().flatten().map(GpuFeatures::bytes_for).sum(),
+    ];
+    let wishes = [(graph, sizes[0]), (features, sizes[1])];
+    let cached = cache_bytes(problem)
+        + storage.num_gpu_cached_edges.unwrap_or(0).saturating_mul(4).min(sizes[0]);
+    let given: u64 = wishes.iter().filter(|it| it.0 == Some(Placement::Gpu)).map(|it| it.1).sum();
+    room = room.saturating_sub(given).saturating_sub(cached);
+    Ok(wishes.map(|(wish, size)| {
+        wish.unwrap_or_else(|| match room.checked_sub(size) {
+            Some(left) => {
+                room = left;
+                Placement::Gpu
+            }
+            None => Placement::Cpu,
+        })
+    }))
+}
+
+impl Backend for Gpu {
+    fn name(&self) -> String {
+        self.info().to_string()
+    }
+
+    fn place<'a>(
+        setup: &'a Setup<'a, Self>,
+        needed: u64,
+    ) -> Result<Option<Arc<dyn Resident<Self> + 'a>>> {
+        let (problem @ Problem { context, device: gpu, inputs, .. }, storage) =
+            (&setup.problem, setup.problem.context.storage());
+        let nccl = join_nccl(problem)?;
+        // A third is left for exact validation, for larger batches and for the driver. Any GPU but a
+        // discrete one uses the host's memory.
+        let own = gpu.free_memory().map_or(u64::MAX, |bytes| bytes / 3 * 2);
+        let shared =
+            (gpu.info().kind != Kind::Discrete).then(|| inputs.spare_memory(context).bytes / 2);
+        let [graph, features] =
+            choose(setup, own.min(shared.unwrap_or(own)).saturating_sub(needed))?;
+
+        if storage.gpu_graph_caching_threshold.is_some() && storage.num_gpu_cached_edges.is_none() {
+            return Err(Error::usage(
+                "--gpu-graph-caching-threshold needs --num-gpu-cached-edges above 0",
+            ));
+        }
+        let threshold = storage.gpu_graph_caching_threshold.unwrap_or(NonZeroU32::MIN);
+        let cache = storage.num_gpu_cached_edges.map(|edges| GraphCache { edges, threshold });
+        let copies = &CopyAllowance::new(inputs.spare_memory(context).bytes.saturating_sub(needed));
+        let method = labor(setup.settings()).map_or(Method::Neighbor, Method::Labor);
+        let with_degrees = problem.spec.needs_degrees();
+        let graph_place = GraphPlace { placement: graph, cache, copies };
+        let new_sampler =
+            || GpuSampler::new(gpu, &problem.graph, graph_place, method, with_degrees);
+        let sampler = (graph != Placement::Cpu).then(|| context.compute(new_sampler)).transpose();
+
+        let (tables, cache_bytes) = (inputs.tables(), cache_bytes(problem));
+        if storage.gpu_cache_size.is_some() && tables.iter().all(Option::is_none) {
+            return Err(Error::usage(
+                "--gpu-cache-size has no effect: the data set has no features",
+            ));
+        }
+        let sizes: Vec<_> = problem.table_sizes().map(u128::from).collect();
+        let place = |(node_type, table): (usize, Option<Table>)| {
+            // Each type's share of the cache is its share of the features.
+            let share = (u128::from(cache_bytes) * sizes[node_type])
+                .div_ceil(sizes.iter().sum::<u128>().max(1)) as u64;
+            let node_count = problem.graph.node_counts[node_type] as usize;
+            let place =
+                FeaturePlace { placement: features, cache_bytes: share, node_count, copies };
+            table.map(|it| GpuFeatures::new(gpu, it, inputs.scaling(node_type), place)).transpose()
+        };
+        let is_placed = features != Placement::Cpu || cache_bytes > 0;
+        let placed = tables.into_iter().enumerate().filter(|_| is_placed);
+        let placed = Placed {
+            problem,
+            nccl,
+            graph,
+            sampler: sampler.map_err(|it| explain(problem, it))?,
+            features: context.compute(|| placed.map(place).collect::<Result<_, _>>())?,
+            is_indirect: inputs.is_on_disk() || problem.parts().is_some(),
+        };
+
+        if copies.taken() > 0 {
+            context.warn(format!(
+                "the driver cannot pin these files where they lie, so each rank holds a copy of {} \
+                 in memory; cpu in place of pinned needs none",
+                Size(copies.taken())
+            ));
+        }
+        let cached = if cache_bytes > 0 {
+            format!(", behind a cache of {}", Size(cache_bytes))
+        } else {
+            String::new()
+        };
+        let place = if inputs.is_on_disk() { "on disk" } else { in_words(features) };
+        context
+            .note(format!("placement the graph {}, the features {place}{cached}", in_words(graph)));
+        Ok(Some(Arc::new(placed)))
+    }
+}
+
+fn join_nccl<'a>(problem: &Problem<'a, Gpu>) -> Result<Option<Nccl<'a>>> {
+    let Some(owners) = problem.owners().filter(|_| problem.device.info().api == Api::Cuda) else {
+        return Ok(None);
+    };
+    let joined = Nccl::join(problem.device, owners.ranks)?;
+    let warn = |why: &&str| {
+        problem.context.warn(format!("{why}, so gradients go through the host and MPI"))
+    };
+    Ok(joined.inspect_err(warn).ok())
+}
+
+fn explain(problem: &Problem<'_, Gpu>, error: graphmill_gpu::Error) -> Error {
+    match error {
+        graphmill_gpu::Error::Sample(error) => Error::from_sampling(error, problem.dataset),
+        error => error.into(),
+    }
+}
+
+impl Resident<Gpu> for Placed<'_> {
+    fn sample(
+        &self,
+        request: &Request<'_>,
+        reversible: &[Vec<bool>],
+    ) -> Option<Result<Vec<Block<Gpu>>>> {
+        let Request { node_type, seeds, draw, fanouts, first_layer } = *request;
+        let (gpu, weighting) = (self.problem.device, self.problem.spec.architecture.weighting());
+        let blocks = self.sampler.as_ref()?.sample(node_type, seeds, fanouts, draw);
+        let blocks = blocks.map_err(|error| explain(self.problem, error));
+        let prepare = |(block, reversible): (SampledBlock, &Vec<bool>)| {
+            Ok(block.prepare(gpu, weighting, reversible)?)
+        };
+        let layers = &reversible[first_layer..];
+        Some(blocks.and_then(|blocks| blocks.into_iter().zip(layers).map(prepare).collect()))
+    }
+
+    fn has_graph(&self) -> bool {
+        self.graph == Placement::Gpu
+    }
+
+    fn has_features(&self) -> bool {
+        !self.features.is_empty()
+    }
+
+    fn fetch(
+        &self,
+        node_type: usize,
+        nodes: &Index,
+        read: HostRows<'_>,
+    ) -> Option<Result<Loaded<Gpu>>> {
+        let features = self.features[node_type].as_ref()?;
+        if !self.is_indirect {
+            return Some(features.fetch(nodes).map_err(Error::from));
+        }
+        let mut has_read = false;
+        let fetched = features.fetch_from(nodes, |missing| {
+            has_read = true;
+            read(missing)
+        });
+        // On parts, the other ranks wait for this one's rows even when it lacks none of theirs.
+        Some(fetched.and_then(|it| if has_read { Ok(it) } else { read(&[]).map(|_| it) }))
+    }
+
+    fn take_hits(&self) -> [Hits; 2] {
+        let mut features = Hits::default();
+        self.features.iter().flatten().for_each(|it| features += it.take_hits());
+        [features, self.sampler.as_ref().map(GpuSampler::take_hits).unwrap_or_default()]
+    }
+
+    fn sum(&self, gradients: &mut [&mut Matrix]) -> Result<bool> {
+        Ok(self.nccl.as_ref().map(|it| it.sum(gradients)).transpose()?.is_some())
+    }
+}

@@ -1,0 +1,34 @@
+//! `--test-every`: the test score of the current model. It is only ever reported, so that the test
+//! labels have no say in which model is kept.
+
+use graphmill_dataset::Split;
+use graphmill_kernels::Device;
+use graphmill_models::Model;
+
+use super::plan::Setup;
+use crate::infer::Evaluation;
+use crate::{Error, Result};
+
+pub(crate) struct PeriodicTest<'a, D: Device> {
+    every: u32,
+    evaluation: Evaluation<'a, D>,
+}
+
+impl<'a, D: Device> PeriodicTest<'a, D> {
+    pub fn new(setup: &'a Setup<'a, D>, every: u32) -> Result<Self> {
+        let Setup { problem, record, task, .. } = setup;
+        let labels = task.labels();
+        if !task.split(Split::Test)?.iter().any(|&node| labels.is_known(node)) {
+            return Err(Error::usage("--test-every needs labelled test nodes, and there are none"));
+        }
+        Ok(Self { every, evaluation: Evaluation::new(problem, record, task, &[Split::Test])? })
+    }
+
+    /// The exact score of `model`, if a test is due after this `epoch`.
+    pub fn score_after(&self, epoch: u32, model: &Model<D>) -> Result<Option<f64>> {
+        if !epoch.is_multiple_of(self.every) {
+            return Ok(None);
+        }
+        Ok(self.evaluation.scores(model, "testing")?[0])
+    }
+}
