@@ -11,9 +11,9 @@ pub use crate::infer::predict_in_memory;
 pub use crate::run::LOG_SUFFIX;
 pub use crate::runtime::gpu::prefer_cuda_libraries_in;
 use crate::runtime::{Context, DeviceName};
-pub use crate::runtime::{Job, PrecisionName};
+pub use crate::runtime::{Finding, Job, PrecisionName};
 pub use crate::tools::{
-    Benchmark, Exported, Finding, RelationStatistics, Statistics, bench, doctor, export, self_test,
+    Benchmark, Exported, RelationStatistics, Statistics, bench, doctor, export, self_test,
     statistics,
 };
 use crate::{Error, ErrorKind, Result};

@@ -40,6 +40,7 @@ pub use graphmill_features::{CachePolicy, FeaturesOn, GraphOn, Storage};
 pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
 pub use infer::{PredictOptions, Prediction, evaluate, predict};
 pub use runtime::{
-    Context, DeviceName, Epoch, Event, Exchange, Outcome, Precision, Profile, Spread,
+    Context, DeviceName, Epoch, Event, Exchange, LoggedSteps, Outcome, Precision, Profile,
+    RankWork, Spread, Timing,
 };
-pub use train::{LoggedSteps, Output, RankWork, Timing, train};
+pub use train::{Output, train};

@@ -3,18 +3,22 @@
 use graphmill_features::Foresight;
 use graphmill_kernels::{Block, Device};
 
-use crate::data::{Loaded, Problem};
-use crate::train::Resident;
+use super::resident::Resident;
+use crate::data::{BoundData, Loaded};
 use crate::{Error, Result};
 
-/// The features of the nodes of a batch's first `block`, per type.
+/// A batch's features on its device, for each node type that has any.
+pub(crate) type BatchFeatures<D> = Vec<Option<Loaded<D>>>;
+
+/// The features of the nodes of a batch's first `block`. In training, `step` has the batch's number
+/// and a way to look at later ones, by which a cache chooses what to keep.
 pub(crate) fn fetch<D: Device>(
-    problem: &Problem<'_, D>,
+    bound: &BoundData<'_, D>,
     resident: Option<&dyn Resident<D>>,
     block: &Block<D>,
     step: Option<(u64, Foresight<'_, Error>)>,
-) -> Result<Vec<Option<Loaded<D>>>> {
-    let Problem { context, dataset, device, inputs, .. } = problem;
+) -> Result<BatchFeatures<D>> {
+    let BoundData { context, dataset, device, inputs, .. } = bound;
     let parts = context.ranks().parts_ahead(dataset);
     if let Some(resident) = resident.filter(|it| it.has_features()) {
         let fetch = |(node_type, nodes)| {

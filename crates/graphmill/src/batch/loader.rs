@@ -1,46 +1,46 @@
-//! Seed nodes into batches that are ready on a device.
+//! Preparing batches ahead of their use: sampling their blocks, and fetching their rows.
 
-use std::num::NonZeroU32;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
-use graphmill_cluster::{Collective, RemoteSampler};
+use graphmill_cluster::Collective;
 use graphmill_kernels::{Block, Device};
 use graphmill_models::{Model, Orders};
-use graphmill_sample::{BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler};
+use graphmill_sample::{BlockBuilder, Sampler};
 
-use crate::config::Settings;
-use crate::data::Problem;
-use crate::runtime::{Profile, stop_if, timed};
-use crate::train::{Resident, Setup};
+use super::request::SampleRequest;
+use super::resident::Resident;
+use crate::data::BoundData;
+use crate::runtime::{StageTimes, stop_if, timed};
 use crate::{Error, Result};
 
-pub(crate) fn labor(settings: &Settings) -> Option<LaborSampler> {
-    match settings.sampler {
-        crate::Sampler::Neighbor => None,
-        crate::Sampler::Labor => Some(LaborSampler {
-            layer_dependency: settings.layer_dependency.unwrap_or(false),
-            batch_dependency: settings
-                .batch_dependency
-                .and_then(NonZeroU32::new)
-                .unwrap_or(NonZeroU32::MIN),
-        }),
-    }
+/// Says what each of some numbered batches holds. The loader calls it from its own threads.
+pub(crate) trait BatchSource<D: Device>: Sync {
+    /// What a batch needs beside its blocks, such as features and targets.
+    type Rows: Send;
+
+    /// What to sample for batch `number`.
+    fn request(&self, number: u64) -> SampleRequest<'_>;
+
+    /// The rows of batch `number`, whose `first` block lists the nodes that the model reads.
+    fn fetch(&self, number: u64, first: &Block<D>) -> Result<Self::Rows>;
 }
 
-/// The host's sampler of training. On parts, all ranks use it together.
-pub(crate) fn sampler<'a, D: Device>(setup: &Setup<'a, D>) -> Arc<dyn Sampler + Send + 'a> {
-    let Problem { context, dataset, .. } = &setup.problem;
-    let local: Arc<dyn Sampler + Send> = match labor(setup.settings()) {
-        Some(labor) => Arc::new(labor),
-        None => Arc::new(NeighborSampler),
-    };
-    match context.ranks().parts_ahead(dataset) {
-        Some(owners) => Arc::new(RemoteSampler { owners, local }),
-        None => local,
-    }
+/// A batch that is ready on the device.
+pub(crate) struct ReadyBatch<D: Device, Rows> {
+    pub number: u64,
+    /// One for each layer, the input layer's first.
+    pub blocks: Vec<Block<D>>,
+    pub rows: Rows,
+    /// What sampling and fetching it took.
+    pub times: StageTimes,
 }
+
+/// A batch that has its blocks, and has its rows too unless fetching is a stage of its own.
+type SampledBatch<D, Rows> = ReadyBatch<D, Option<Rows>>;
+
+/// Takes each batch as it becomes ready, with its number.
+type Receiver<'a, D, Rows> = &'a mut dyn FnMut(u64, ReadyBatch<D, Rows>) -> Result;
 
 /// What preparing a batch waits for.
 #[derive(Clone, Copy)]
@@ -67,8 +67,8 @@ type BlockLoader<D> =
     dyn Fn(&D, usize, graphmill_sample::Block) -> graphmill_kernels::Result<Block<D>> + Send + Sync;
 
 /// Samples and loads batches for one model, ahead of their use.
-pub(crate) struct Loader<'a, D: Device> {
-    problem: &'a Problem<'a, D>,
+pub(crate) struct BatchLoader<'a, D: Device> {
+    bound: &'a BoundData<'a, D>,
     sampler: &'a dyn Sampler,
     with_degrees: bool,
     load_block: Box<BlockLoader<D>>,
@@ -77,31 +77,21 @@ pub(crate) struct Loader<'a, D: Device> {
     resident: Option<&'a dyn Resident<D>>,
 }
 
-/// What to sample for one batch.
-pub(crate) struct Request<'a> {
-    pub node_type: usize,
-    pub seeds: &'a [u32],
-    pub draw: Draw,
-    /// `[hop][relation]`. The last hop feeds layer number `first_layer`.
-    pub fanouts: &'a [Vec<Fanout>],
-    pub first_layer: usize,
-}
-
-impl<'a, D: Device> Loader<'a, D> {
+impl<'a, D: Device> BatchLoader<'a, D> {
     /// With the `orders` of training, the batches will be fit for the backward pass.
     pub fn new(
-        problem: &'a Problem<'a, D>,
+        bound: &'a BoundData<'a, D>,
         sampler: &'a dyn Sampler,
         model: &Model<D>,
         orders: Option<&Orders>,
     ) -> Self {
         let with_degrees = model.spec().needs_degrees();
-        let waits = match problem.context.ranks().parts_ahead(problem.dataset) {
+        let waits = match bound.context.ranks().parts_ahead(bound.dataset) {
             Some(owners) => Waits::Ranks(owners.ranks),
-            None => Waits::alone(problem.device, problem.inputs.is_on_disk()),
+            None => Waits::alone(bound.device, bound.inputs.is_on_disk()),
         };
         Self {
-            problem,
+            bound,
             sampler,
             with_degrees,
             load_block: Box::new(model.block_loader(orders)),
@@ -118,96 +108,146 @@ impl<'a, D: Device> Loader<'a, D> {
         Self { resident, waits, ..self }
     }
 
-    fn sample(
+    /// For batches that need no other rank, wherever the features lie.
+    pub fn locally(self, reads_disk: bool) -> Self {
+        Self { waits: Waits::alone(self.bound.device, reads_disk), ..self }
+    }
+
+    /// Gives `consume` the batches of `source` with these `numbers`, in order and on the calling
+    /// thread. Returns the time spent on sampling, on fetching, and on waiting for either.
+    pub fn for_each<S: BatchSource<D>>(
+        &self,
+        numbers: Range<u64>,
+        source: &S,
+        mut consume: impl FnMut(ReadyBatch<D, S::Rows>) -> Result,
+    ) -> Result<StageTimes> {
+        let context = self.bound.context;
+        let mut times = StageTimes::default();
+        let mut idle_since = Instant::now();
+        let mut receive = |_, batch: ReadyBatch<D, S::Rows>| {
+            times.wait += idle_since.elapsed().as_secs_f64();
+            times += batch.times;
+            consume(batch).inspect_err(|error| context.ranks().fail_soon(error))?;
+            idle_since = Instant::now();
+            Ok(())
+        };
+        match self.waits {
+            Waits::Nothing => self.prepare_on_pool(numbers, source, &mut receive),
+            Waits::Copy => {
+                context.ahead(|send| self.prepare_on_pool(numbers, source, send), receive)
+            }
+            Waits::Device => {
+                context.ahead(|send| self.prepare_on_this_thread(numbers, source, send), receive)
+            }
+            Waits::Ranks(ranks) => {
+                context.ahead(|send| self.prepare_with_ranks(ranks, numbers, source, send), receive)
+            }
+        }?;
+        Ok(times)
+    }
+
+    /// Samples several batches at once on the context's threads.
+    fn prepare_on_pool<S: BatchSource<D>>(
+        &self,
+        numbers: Range<u64>,
+        source: &S,
+        send: Receiver<'_, D, S::Rows>,
+    ) -> Result {
+        let new_producer = || {
+            let mut builder = self.block_builder();
+            move |number| self.sample(&mut builder, source, number)
+        };
+        self.bound.context.pipeline(numbers, new_producer, |number, sampled| {
+            send(number, self.complete(source, sampled)?)
+        })
+    }
+
+    /// Keeps off the pool, where a thread that waits for the GPU could be the one that a step needs.
+    fn prepare_on_this_thread<S: BatchSource<D>>(
+        &self,
+        numbers: Range<u64>,
+        source: &S,
+        send: Receiver<'_, D, S::Rows>,
+    ) -> Result {
+        let mut builder = self.block_builder();
+        for number in numbers {
+            let sampled = self.sample(&mut builder, source, number)?;
+            send(number, self.complete(source, sampled)?)?;
+        }
+        Ok(())
+    }
+
+    /// Prepares one batch at a time, while the other `ranks` prepare their shares of it.
+    fn prepare_with_ranks<S: BatchSource<D>>(
+        &self,
+        ranks: &dyn Collective,
+        numbers: Range<u64>,
+        source: &S,
+        send: Receiver<'_, D, S::Rows>,
+    ) -> Result {
+        let mut builder = self.block_builder();
+        for number in numbers {
+            let sampled =
+                self.bound.context.reading(|| self.sample(&mut builder, source, number))??;
+            let is_abandoned = send(number, self.complete(source, sampled)?).is_err();
+            // No rank may begin a batch that another has given up.
+            stop_if(ranks.any(is_abandoned))?;
+        }
+        Ok(())
+    }
+
+    fn block_builder(&self) -> BlockBuilder<'a> {
+        BlockBuilder::new(&self.bound.graph, self.sampler, self.with_degrees)
+    }
+
+    /// The first stage of a batch.
+    fn sample<S: BatchSource<D>>(
         &self,
         builder: &mut BlockBuilder<'_>,
-        request: Request<'_>,
-        times: &mut Profile,
+        source: &S,
+        number: u64,
+    ) -> Result<SampledBatch<D, S::Rows>> {
+        let mut times = StageTimes::default();
+        let blocks = self.sample_blocks(builder, source.request(number), &mut times)?;
+        let rows = match self.waits {
+            Waits::Copy | Waits::Device => None,
+            Waits::Nothing | Waits::Ranks(_) => {
+                Some(timed(&mut times.load, || source.fetch(number, &blocks[0]))?)
+            }
+        };
+        Ok(SampledBatch { number, blocks, rows, times })
+    }
+
+    /// The second stage, which takes the batches in order and fetches what the first one left.
+    fn complete<S: BatchSource<D>>(
+        &self,
+        source: &S,
+        sampled: SampledBatch<D, S::Rows>,
+    ) -> Result<ReadyBatch<D, S::Rows>> {
+        let SampledBatch { number, blocks, rows, mut times } = sampled;
+        let fetch = || source.fetch(number, &blocks[0]);
+        let rows = match rows {
+            Some(rows) => rows,
+            None => timed(&mut times.load, || self.bound.context.reading(fetch))??,
+        };
+        Ok(ReadyBatch { number, blocks, rows, times })
+    }
+
+    /// Samples on the device if the graph is there. Otherwise the host samples, and copies the blocks.
+    fn sample_blocks(
+        &self,
+        builder: &mut BlockBuilder<'_>,
+        request: SampleRequest<'_>,
+        times: &mut StageTimes,
     ) -> Result<Vec<Block<D>>> {
         let on_device = || self.resident?.sample(&request, &self.reversible);
         if let Some(blocks) = timed(&mut times.sample, on_device) {
             return blocks;
         }
-        let Request { node_type, seeds, draw, fanouts, first_layer } = request;
+        let SampleRequest { node_type, seeds, draw, fanouts, first_layer } = request;
         let blocks = timed(&mut times.sample, || builder.sample(node_type, seeds, fanouts, draw));
-        let blocks = blocks.map_err(|error| Error::from_sampling(error, self.problem.dataset))?;
-        let load = |(layer, block)| Ok((self.load_block)(self.problem.device, layer, block)?);
+        let blocks = blocks.map_err(|error| Error::from_sampling(error, self.bound.dataset))?;
+        let load = |(layer, block)| Ok((self.load_block)(self.bound.device, layer, block)?);
         timed(&mut times.load, || (first_layer..).zip(blocks).map(load).collect())
-    }
-
-    /// For batches that need no other rank, wherever the features lie.
-    pub fn locally(self, reads_disk: bool) -> Self {
-        Self { waits: Waits::alone(self.problem.device, reads_disk), ..self }
-    }
-
-    /// For each of `items` in order, samples its `request`, and gives `consume` the blocks together
-    /// with whatever `fetch` made of the first. Returns the time spent on the way.
-    pub fn for_each<'r, T: Send>(
-        &self,
-        items: Range<u64>,
-        request: impl Fn(u64) -> Request<'r> + Sync,
-        fetch: impl Fn(u64, &Block<D>) -> Result<T> + Sync,
-        mut consume: impl FnMut(u64, Vec<Block<D>>, T) -> Result,
-    ) -> Result<Profile> {
-        let Problem { context, graph, .. } = self.problem;
-        let new_producer = || {
-            let mut builder = BlockBuilder::new(graph, self.sampler, self.with_degrees);
-            let (request, fetch) = (&request, &fetch);
-            move |item| {
-                let mut times = Profile::default();
-                let blocks = self.sample(&mut builder, request(item), &mut times)?;
-                let is_due = !matches!(self.waits, Waits::Copy | Waits::Device);
-                let rows = is_due.then(|| timed(&mut times.load, || fetch(item, &blocks[0])));
-                Ok((blocks, rows.transpose()?, times))
-            }
-        };
-        let complete = |item, (blocks, rows, mut times): (Vec<Block<D>>, Option<T>, Profile)| {
-            let late = || timed(&mut times.load, || context.reading(|| fetch(item, &blocks[0])))?;
-            let rows = rows.map_or_else(late, Ok)?;
-            Ok::<_, Error>((blocks, rows, times))
-        };
-        let (mut profile, mut idle_since) = (Profile::default(), Instant::now());
-        let mut take = |item, (blocks, rows, times): (_, _, Profile)| {
-            profile.wait += idle_since.elapsed().as_secs_f64();
-            profile.sample += times.sample;
-            profile.load += times.load;
-            consume(item, blocks, rows).inspect_err(|error| context.ranks().fail_soon(error))?;
-            idle_since = Instant::now();
-            Ok(())
-        };
-        match self.waits {
-            Waits::Nothing => {
-                context.pipeline(items, new_producer, |item, it| take(item, complete(item, it)?))
-            }
-            Waits::Copy => context.ahead(
-                |send| {
-                    context
-                        .pipeline(items, new_producer, |item, it| send(item, complete(item, it)?))
-                },
-                take,
-            ),
-            // Not on the pool: a thread of it that waits here could be the one that a step needs.
-            Waits::Device => context.ahead(
-                |send| {
-                    let mut produce = new_producer();
-                    items
-                        .into_iter()
-                        .try_for_each(|item| send(item, complete(item, produce(item)?)?))
-                },
-                take,
-            ),
-            Waits::Ranks(ranks) => context.ahead(
-                |send| {
-                    let mut produce = new_producer();
-                    items.into_iter().try_for_each(|item| {
-                        let batch = complete(item, context.reading(|| produce(item))??)?;
-                        // No rank may begin a batch that another has given up.
-                        stop_if(ranks.any(send(item, batch).is_err()))
-                    })
-                },
-                take,
-            ),
-        }?;
-        Ok(profile)
     }
 }

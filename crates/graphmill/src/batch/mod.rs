@@ -5,8 +5,16 @@
 
 mod fetch;
 mod loader;
+mod request;
+mod resident;
+mod sampler;
 mod schedule;
 
-pub(crate) use self::fetch::fetch;
-pub(crate) use self::loader::{Loader, Request, labor, sampler};
+pub(crate) use self::fetch::{BatchFeatures, fetch};
+pub(crate) use self::loader::{BatchLoader, BatchSource, ReadyBatch};
+pub(crate) use self::request::SampleRequest;
+pub(crate) use self::resident::Resident;
+pub(crate) use self::sampler::sampler;
 pub(crate) use self::schedule::Schedule;
+#[cfg(feature = "gpu")]
+pub(crate) use self::{resident::HostRows, sampler::labor};

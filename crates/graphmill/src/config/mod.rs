@@ -12,4 +12,4 @@ pub use self::choices::{
 };
 pub use self::options::Options;
 pub(crate) use self::options::as_typed;
-pub(crate) use self::settings::{DEFAULT_EMBEDDING_DIM, Settings};
+pub(crate) use self::settings::{DEFAULT_EMBEDDING_DIM, Settings, TaskDefaults};

@@ -5,11 +5,10 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use graphmill_dataset::{Size, durable};
+use graphmill_dataset::durable;
 use serde::{Deserialize, Serialize};
 
 use super::choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
-use crate::runtime::Context;
 use crate::{Error, Result};
 
 const RECIPES: [(&str, &str); 5] = [
@@ -170,13 +169,6 @@ impl Options {
             batch_size, batch_size_per_rank, drop_last, epochs, max_steps, patience, lr, weight_decay, class_weights,
             seed, runs, metric, eval, eval_every, no_test, checkpoint_every, log_every, test_every
         }
-    }
-
-    /// Refuses to go on if other ranks were given other options.
-    pub(crate) fn compare(&self, context: &Context) -> Result {
-        let cache = context.storage().remote_cache_size.map(|it| Size(it).to_string());
-        context.ranks().compare("--", self)?;
-        context.ranks().compare("--", &serde_json::json!({"remote-cache-size": cache}))
     }
 
     /// Refuses values that are wrong whatever the data and the other options.

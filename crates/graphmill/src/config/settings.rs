@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphmill_dataset::{Dataset, Split, Task, TaskKind};
+use graphmill_dataset::{Dataset, Split, Task};
 use graphmill_models::{Architecture, Schema, Spec};
 use graphmill_sample::Fanout;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,6 @@ use serde_json::Value;
 
 use super::choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
 use super::options::{Options, as_typed};
-use crate::runtime::Context;
 use crate::{Error, Result};
 
 /// From this many training nodes on, a model underfits sooner than it overfits.
@@ -18,6 +17,13 @@ const LARGE_TRAINING_SET: usize = 50_000;
 /// Beyond this, exact validation can take as long as the epoch.
 const MAX_EDGES_FOR_EXACT_VALIDATION: u64 = 20_000_000;
 pub(crate) const DEFAULT_EMBEDDING_DIM: usize = 64;
+
+/// The defaults that depend on the labels, which the task chooses.
+#[derive(Clone, Copy)]
+pub(crate) struct TaskDefaults {
+    pub metric: Metric,
+    pub class_weights: ClassWeights,
+}
 
 /// The fields of [`Options`]. Here `None` means that an option is off or does not apply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,13 +64,12 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// `options` have passed their own checks. `is_imbalanced` says that there are two classes,
-    /// and that one is rare.
+    /// `options` have passed their own checks.
     pub fn resolve(
         options: &Options,
         dataset: &Dataset,
         task: &Task,
-        is_imbalanced: bool,
+        defaults: TaskDefaults,
         ranks: usize,
     ) -> Result<Self> {
         let options = options.clone();
@@ -102,11 +107,6 @@ impl Settings {
         let is_open_ended = options.epochs.is_none() && options.max_steps.is_none();
         let epochs = is_open_ended.then_some(if is_large { 20 } else { 100 });
         let patience = (is_open_ended && eval_every > 0).then_some(if is_large { 5 } else { 20 });
-        let (metric, class_weights) = match task.kind {
-            TaskKind::Multilabel => (Metric::RocAuc, ClassWeights::None),
-            _ if is_imbalanced => (Metric::AveragePrecision, ClassWeights::Balanced),
-            TaskKind::Multiclass => (Metric::Accuracy, ClassWeights::None),
-        };
         let of_all_ranks =
             options.batch_size_per_rank.map(|it| it.saturating_mul(ranks).min(u32::MAX as usize));
         let settings = Self {
@@ -130,9 +130,9 @@ impl Settings {
             patience: options.patience.or(patience),
             lr: options.lr.unwrap_or(if is_large { 0.003 } else { 0.01 }),
             weight_decay: options.weight_decay.unwrap_or(if is_large { 0.0 } else { 5e-4 }),
-            class_weights: options.class_weights.unwrap_or(class_weights),
+            class_weights: options.class_weights.unwrap_or(defaults.class_weights),
             seed: options.seed.unwrap_or(0),
-            metric: options.metric.unwrap_or(metric),
+            metric: options.metric.unwrap_or(defaults.metric),
             eval: (eval_every > 0).then(|| options.eval.unwrap_or(eval)),
             eval_every,
             no_test: options.no_test.unwrap_or(false),
@@ -216,14 +216,9 @@ impl Settings {
     /// The options of a resumed run: its own, overridden by `flags`. A length among those replaces
     /// the run's, whether in epochs or in steps, and the test is only skipped if they say so.
     /// A batch per rank may come with another number of ranks, and the global batch then stays.
-    pub fn resumed_with(&self, context: &Context, flags: &Options) -> Options {
-        let (mut flags, ranks, size) = (flags.clone(), context.ranks().size(), self.batch_size);
-        let each = flags.batch_size_per_rank.take_if(|&mut it| size.is_multiple_of(it));
-        if each.is_some_and(|it| it.saturating_mul(ranks) != size) {
-            context.note(format!(
-                "the run keeps its global batch of {size}, shared among {ranks} now"
-            ));
-        }
+    pub fn resumed_with(&self, flags: &Options) -> Options {
+        let mut flags = flags.clone();
+        flags.batch_size_per_rank.take_if(|&mut each| self.batch_size.is_multiple_of(each));
         let mut own = Options { no_test: None, ..self.to_options() };
         if flags.epochs.is_some() || flags.max_steps.is_some() {
             (own.epochs, own.max_steps) = (None, None);

@@ -6,16 +6,25 @@ use graphmill_features::Place;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Spec};
 
-use super::inputs::{Inputs, place};
-use crate::run::Record;
+use super::encoding::Encoding;
+use super::inputs::{Inputs, Readout};
+use crate::config::Settings;
 use crate::runtime::Context;
 use crate::{Error, ErrorKind, Result};
 
 /// Exact inference goes on under any budget, with buffers of its own that are larger than this.
 const UNCHECKED_BYTES: u64 = 16 << 20;
 
+/// What decides the layers of a model, in the terms of one data set.
+pub(crate) struct ModelShape<'a> {
+    pub settings: &'a Settings,
+    /// One for each node type of the data set.
+    pub encodings: &'a [Encoding],
+    pub readout: Readout,
+}
+
 /// All that training and inference read, but for the labels and the weights.
-pub(crate) struct Problem<'a, D: Device> {
+pub(crate) struct BoundData<'a, D: Device> {
     pub context: &'a Context,
     pub device: &'a D,
     pub dataset: &'a Dataset,
@@ -24,30 +33,19 @@ pub(crate) struct Problem<'a, D: Device> {
     pub spec: Spec,
 }
 
-impl<'a, D: Device> Problem<'a, D> {
-    /// Binds the model of `record` to `dataset`, which must have the same types.
+impl<'a, D: Device> BoundData<'a, D> {
+    /// Opens the rows that `model` reads of `dataset`, whose features lie in `place`.
     pub fn new(
         context: &'a Context,
         device: &'a D,
         dataset: &'a Dataset,
-        record: &Record,
-    ) -> Result<Self> {
-        Self::placed(context, device, dataset, record, place(context, dataset, &record.settings)?)
-    }
-
-    /// The same, when it has been decided where the features lie.
-    pub fn placed(
-        context: &'a Context,
-        device: &'a D,
-        dataset: &'a Dataset,
-        record: &Record,
+        model: ModelShape<'_>,
         place: Place<'_>,
     ) -> Result<Self> {
-        let (encodings, target) = record.match_types(dataset)?;
-        record.settings.check_shape(dataset)?;
-        let inputs =
-            Inputs::open(context, dataset, &encodings, (target, record.task.classes), place)?;
-        let spec = record.settings.spec(dataset, inputs.schema.clone())?;
+        let ModelShape { settings, encodings, readout } = model;
+        settings.check_shape(dataset)?;
+        let inputs = Inputs::open(context, dataset, encodings, readout, place)?;
+        let spec = settings.spec(dataset, inputs.schema.clone())?;
         Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, spec })
     }
 

@@ -2,13 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{Dataset, NodeTypeOutline, Parts, Split, Task, TaskKind, durable};
+use graphmill_dataset::{Dataset, NodeTypeOutline, Parts, Split, Task, TaskKind};
 use serde::Serialize;
 
-use super::open::Data;
-use super::partition::Partitioning;
+use super::partitioning::Partitioning;
 use crate::Result;
-use crate::runtime::Context;
 
 /// What a data set holds.
 #[derive(Clone, Debug, Serialize)]
@@ -74,26 +72,6 @@ pub struct RelationInfo {
 
 fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
-}
-
-/// Describes `data`, importing it first if it is neither a data set nor parts.
-pub fn info(context: &Context, data: &Path) -> Result<Info> {
-    durable::restore(data);
-    if Parts::is_at(data) {
-        return Info::of_parts(&Parts::open(data)?);
-    }
-    Ok(Info::of(&Data::open(context, data)?.dataset))
-}
-
-/// Reads all of `data` and compares it with its checksums. Opening checks small arrays only.
-/// Of parts, those that are here are read.
-pub fn verify(context: &Context, data: &Path) -> Result {
-    durable::restore(data);
-    if Parts::is_at(data) {
-        return Ok(context.compute(|| Parts::open(data)?.verify())?);
-    }
-    let dataset = Data::open(context, data)?.dataset;
-    Ok(context.compute(|| dataset.verify())?)
 }
 
 impl Info {

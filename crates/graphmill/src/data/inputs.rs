@@ -22,6 +22,13 @@ pub(crate) type Indexed = (Table, Vec<u32>);
 /// A table on a device, and the row in it of each of some nodes.
 pub(crate) type Loaded<D> = (<D as Device>::Features, <D as Device>::Index);
 
+/// Where a model's output is read: at the nodes of one type, in rows of `width` values.
+#[derive(Clone, Copy)]
+pub(crate) struct Readout {
+    pub node_type: usize,
+    pub width: usize,
+}
+
 /// Where the features of `dataset` are read from.
 pub(crate) fn place<'a>(
     context: &'a Context,
@@ -78,7 +85,7 @@ impl Inputs {
         context: &Context,
         dataset: &Dataset,
         encodings: &[Encoding],
-        (target, classes): (usize, usize),
+        readout: Readout,
         place: Place<'_>,
     ) -> Result<Self> {
         let policy = choose_policy(context.storage(), dataset).map_err(Error::usage)?;
@@ -112,7 +119,8 @@ impl Inputs {
                 destination: it.destination,
             })
             .collect();
-        let schema = Schema { node_types, relations, target, classes };
+        let schema =
+            Schema { node_types, relations, target: readout.node_type, classes: readout.width };
         let mapped = Footprint::of(dataset, false, context.ranks().on_machine());
         let mut inputs = Self { types: tables, disk: None, remote: None, mapped, schema };
         inputs.mapped.features = if place.on_disk { 0 } else { inputs.bytes() };

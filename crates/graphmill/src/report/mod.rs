@@ -4,17 +4,18 @@ mod chart;
 mod elements;
 mod scores;
 
-use graphmill_dataset::{Dataset, Split, TaskKind};
+use graphmill_dataset::{Dataset, Split};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::Value;
 
-use crate::config::{Eval, Metric, as_typed};
+use crate::config::{Eval, as_typed};
 use crate::data::Info;
-use crate::run::{Position, Record};
+use crate::run::{Position, RunRecord};
 use crate::runtime::{Epoch, Outcome};
 use crate::task::Breakdown;
 use chart::{Curve, chart};
 use elements::{bar, count, duration, legible, legible_within, score, section};
+use scores::metric_name;
 
 /// Should any markup ever slip through, it can neither run nor fetch anything.
 const POLICY: &str =
@@ -23,18 +24,9 @@ const POLICY: &str =
 /// A run that has ended.
 pub(crate) struct Report<'a> {
     pub dataset: &'a Dataset,
-    pub record: &'a Record,
+    pub record: &'a RunRecord,
     pub position: &'a Position,
     pub outcome: &'a Outcome,
-}
-
-fn metric_name(record: &Record) -> &'static str {
-    match record.settings.metric {
-        Metric::Accuracy => "Accuracy",
-        Metric::MacroF1 => "Macro F1",
-        Metric::RocAuc => "ROC AUC",
-        Metric::AveragePrecision => "Average precision",
-    }
 }
 
 impl Report<'_> {
@@ -63,7 +55,7 @@ impl Report<'_> {
                     main {
                         (self.curves())
                         @if let Some(mut breakdown) = breakdown {
-                            @if record.task.kind == TaskKind::Multiclass {
+                            @if !record.task.is_multilabel() {
                                 (scores::confusion(&breakdown, record))
                             }
                             (scores::by_class(&breakdown, record))

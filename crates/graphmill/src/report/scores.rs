@@ -1,27 +1,37 @@
 //! The sections that show a [`Breakdown`].
 
-use graphmill_dataset::{Split, TaskKind};
+use graphmill_dataset::Split;
 use maud::{Markup, html};
 
 use super::elements::{bar, count, name, score, section};
-use crate::run::Record;
-use crate::task::{Breakdown, ClassTally, largest, ratio};
+use crate::config::Metric;
+use crate::run::RunRecord;
+use crate::task::{Band, Breakdown, ClassTally, largest, ratio};
 
 /// The most classes that get a row of scores.
 const LISTED_CLASSES: usize = 100;
 /// Names up to this long stand upright above their column.
 const SHORT_NAME: usize = 4;
 
+pub(super) fn metric_name(record: &RunRecord) -> &'static str {
+    match record.settings.metric {
+        Metric::Accuracy => "Accuracy",
+        Metric::MacroF1 => "Macro F1",
+        Metric::RocAuc => "ROC AUC",
+        Metric::AveragePrecision => "Average precision",
+    }
+}
+
 fn nodes(breakdown: &Breakdown<'_>) -> &'static str {
     if breakdown.split == Split::Test { "Test nodes" } else { "Validation nodes" }
 }
 
-pub(super) fn confusion(breakdown: &Breakdown<'_>, record: &Record) -> Markup {
+pub(super) fn confusion(breakdown: &Breakdown<'_>, record: &RunRecord) -> Markup {
     let mut names: Vec<_> =
-        breakdown.matrix_classes.iter().map(|&it| record.class_name(it)).collect();
+        breakdown.by_class.matrix_classes.iter().map(|&it| record.task.class_name(it)).collect();
     let mut note =
         format!("{} by true class (rows) and predicted class (columns).", nodes(breakdown));
-    if names.len() < breakdown.matrix.len() {
+    if names.len() < breakdown.by_class.matrix.len() {
         let all = count(record.task.classes as u64);
         note += &format!(
             " The {} largest of {all} classes are shown, and the others together.",
@@ -33,13 +43,13 @@ pub(super) fn confusion(breakdown: &Breakdown<'_>, record: &Record) -> Markup {
     let table = html! {
         div.scroll { table.matrix.turned[has_long_names].large[names.len() > 10] {
             thead { tr { td {} @for text in &names { th scope="col" { (name(text)) } } } }
-            tbody { @for (actual, (text, row)) in names.iter().zip(&breakdown.matrix).enumerate() {
+            tbody { @for (actual, (text, row)) in names.iter().zip(&breakdown.by_class.matrix).enumerate() {
                 tr {
                     th scope="row" { (name(text)) }
                     @for (predicted, &nodes) in row.iter().enumerate() {
                         // The root keeps small shares, which most mistakes are, visible.
                         @let shade = ratio(nodes, row.iter().sum()).unwrap_or(0.0).sqrt();
-                        @let is_right = actual == predicted && actual < breakdown.matrix_classes.len();
+                        @let is_right = actual == predicted && actual < breakdown.by_class.matrix_classes.len();
                         td.right[is_right].dark[shade > 0.75].zero[nodes == 0]
                             style=(format!("--shade:{shade:.2}")) { (count(nodes)) }
                     }
@@ -50,21 +60,21 @@ pub(super) fn confusion(breakdown: &Breakdown<'_>, record: &Record) -> Markup {
     section("confusion", "Confusion matrix", &note, table)
 }
 
-pub(super) fn by_class(breakdown: &Breakdown<'_>, record: &Record) -> Markup {
-    let listed = largest(&breakdown.classes, LISTED_CLASSES);
-    let (heading, [class, classes, size], rule) = match record.task.kind {
-        TaskKind::Multiclass => {
+pub(super) fn by_class(breakdown: &Breakdown<'_>, record: &RunRecord) -> Markup {
+    let listed = largest(&breakdown.by_class.classes, LISTED_CLASSES);
+    let (heading, [class, classes, size], rule) = match record.task.is_multilabel() {
+        false => {
             ("Scores per class", ["Class", "classes", "Nodes"], "each is given its likeliest class")
         }
-        TaskKind::Multilabel => (
+        true => (
             "Scores per label",
             ["Label", "labels", "Positives"],
             "each is given the labels with a probability above 0.5",
         ),
     };
     let mut note = format!("{}; {rule}.", nodes(breakdown));
-    if listed.len() < breakdown.classes.len() {
-        let all = count(breakdown.classes.len() as u64);
+    if listed.len() < breakdown.by_class.classes.len() {
+        let all = count(breakdown.by_class.classes.len() as u64);
         note += &format!(" The {} largest of {all} {classes} are shown.", listed.len());
     }
     let table = html! {
@@ -74,10 +84,10 @@ pub(super) fn by_class(breakdown: &Breakdown<'_>, record: &Record) -> Markup {
                 td.bar {}
             } }
             tbody { @for class in listed {
-                @let ClassTally { actual, predicted, right } = breakdown.classes[class];
+                @let ClassTally { actual, predicted, right } = breakdown.by_class.classes[class];
                 @let f1 = ratio(2 * right, actual + predicted);
                 tr {
-                    th scope="row" { (name(&record.class_name(class))) }
+                    th scope="row" { (name(&record.task.class_name(class))) }
                     td { (count(actual)) }
                     td { (score(ratio(right, predicted))) }
                     td { (score(ratio(right, actual))) }
@@ -90,7 +100,7 @@ pub(super) fn by_class(breakdown: &Breakdown<'_>, record: &Record) -> Markup {
     section("classes", heading, &note, table)
 }
 
-pub(super) fn by_degree(breakdown: &mut Breakdown<'_>, record: &Record) -> Markup {
+pub(super) fn by_degree(breakdown: &mut Breakdown<'_>, record: &RunRecord) -> Markup {
     let summed = if record.relations.len() > 1 { ", summed over the relations" } else { "" };
     let note = format!("{} by their number of incoming edges{summed}.", nodes(breakdown));
     let degrees = |band: usize| match band {
@@ -99,12 +109,12 @@ pub(super) fn by_degree(breakdown: &mut Breakdown<'_>, record: &Record) -> Marku
     };
     let table = html! {
         div.scroll { table {
-            thead { tr { th { "Degree" } th { "Nodes" } th { (super::metric_name(record)) } td.bar {} } }
-            tbody { @for (&band, (nodes, scorer)) in &mut breakdown.bands {
+            thead { tr { th { "Degree" } th { "Nodes" } th { (metric_name(record)) } td.bar {} } }
+            tbody { @for (&band, Band { examples, scorer }) in &mut breakdown.bands {
                 @let value = scorer.score();
                 tr {
                     th scope="row" { (degrees(band)) }
-                    td { (count(*nodes)) }
+                    td { (count(*examples)) }
                     td { (score(value)) }
                     (bar(value))
                 }

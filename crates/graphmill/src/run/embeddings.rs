@@ -8,18 +8,18 @@ use graphmill_dataset::NodeType;
 use graphmill_dataset::durable::Format;
 use graphmill_kernels::Device;
 
-use super::IDS_FILE;
+use super::files::IDS_FILE;
 use super::tensors::{TensorFile, TensorWriter};
 use crate::Result;
-use crate::data::{Problem, row_pieces};
+use crate::data::{BoundData, row_pieces};
 
 const FORMAT: Format = Format { name: "graphmill-embedding-ids", version: 1 };
 /// An entry in the map from ids to rows, when that is as empty as it gets.
 const BYTES_PER_MAPPED_ID: u64 = 58;
 
 /// Keeps, as text, the ids of each learned node type whose ids are not just positions.
-pub(super) fn write_ids<D: Device>(folder: &Path, problem: &Problem<'_, D>) -> Result {
-    let types = problem.dataset.node_types().iter().zip(&problem.spec.schema.node_types);
+pub(super) fn write_ids<D: Device>(folder: &Path, bound: &BoundData<'_, D>) -> Result {
+    let types = bound.dataset.node_types().iter().zip(&bound.spec.schema.node_types);
     let (mut tensors, mut texts) = (TensorWriter::default(), Vec::new());
     for (nodes, _) in
         types.clone().filter(|(nodes, spec)| spec.learned && !nodes.ids.are_positions())
@@ -82,7 +82,7 @@ impl<'a> Refitted<'a> {
         folder: &Path,
         trained: Trained<'a>,
         nodes: &NodeType,
-        problem: &Problem<'_, D>,
+        bound: &BoundData<'_, D>,
     ) -> Result<Self> {
         let ids = TensorFile::open(&folder.join(IDS_FILE))?;
         ids.about::<()>(FORMAT)?;
@@ -92,7 +92,7 @@ impl<'a> Refitted<'a> {
         let count = trained.count;
         let rows = if ids.has(&ends) {
             let bytes = ids.bytes() + count as u64 * BYTES_PER_MAPPED_ID;
-            problem.require_memory(bytes, "matching the ids with those of training")?;
+            bound.require_memory(bytes, "matching the ids with those of training")?;
             let ends = ids.get::<u64>(&ends, Some(&[count]))?;
             let text = ids.get::<u8>(&text, None)?;
             let by_id = rows_by_id(&ends, &text).ok_or_else(|| ids.error("the ids are damaged"))?;

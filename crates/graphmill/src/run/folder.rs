@@ -6,15 +6,20 @@ use std::path::{Path, PathBuf};
 
 use graphmill_dataset::{IoContext, durable};
 use graphmill_kernels::Device;
+use graphmill_models::Model;
 
-use super::LOG_SUFFIX;
-use super::checkpoint::Progress;
+use super::checkpoint::ModelState;
+use super::checkpoint::{read_checkpoint, write_checkpoint, write_model};
+use super::embeddings;
 use super::file_lock::FileLock;
-use super::record::Record;
-use super::{CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, METRICS_FILE, MODEL_FILE, RECORD_FILE};
-use super::{REPORT_FILE, embeddings};
+use super::files::{
+    CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, LOG_SUFFIX, METRICS_FILE, MODEL_FILE, RECORD_FILE,
+    REPORT_FILE,
+};
+use super::progress::Progress;
+use super::record::RunRecord;
+use crate::data::BoundData;
 use crate::runtime::{Context, Epoch, Outcome, Ranks};
-use crate::train::{Setup, Trainer};
 use crate::{Error, ErrorKind, Result};
 
 const SEED_PREFIX: &str = "seed-";
@@ -53,10 +58,10 @@ pub(super) fn seed_folders(path: &Path) -> Vec<String> {
 }
 
 fn not_ours(path: &Path, name: &str) -> Error {
-    let problem = format!(
+    let bound = format!(
         "the folder holds '{name}', and is not graphmill's; choose a new or empty one for --out"
     );
-    Error::in_file(path, problem)
+    Error::in_file(path, bound)
 }
 
 fn holds_a_run(path: &Path, flags: &str) -> Error {
@@ -67,7 +72,7 @@ fn holds_a_run(path: &Path, flags: &str) -> Error {
 }
 
 /// The record of the run in `path`, unless it never got as far as saving anything.
-fn earlier_run(path: &Path) -> Result<Option<Record>> {
+fn earlier_run(path: &Path) -> Result<Option<RunRecord>> {
     let names = contents(path)?;
     let Some(first) = names.first() else { return Ok(None) };
     if !path.join(RECORD_FILE).exists() {
@@ -77,7 +82,7 @@ fn earlier_run(path: &Path) -> Result<Option<Record>> {
         });
     }
     let has_saved = names.iter().any(|name| name == CHECKPOINT_FILE || name == MODEL_FILE);
-    Ok(Some(Record::read(path)?).filter(|_| has_saved))
+    Ok(Some(RunRecord::read(path)?).filter(|_| has_saved))
 }
 
 /// A folder that only this process may write. The system releases it however the process ends.
@@ -115,7 +120,7 @@ impl Drop for Lock {
 pub(crate) struct RunFolder {
     path: PathBuf,
     _lock: Option<Lock>,
-    earlier: Option<Record>,
+    earlier: Option<RunRecord>,
     /// The step whose weights are in the model file.
     published: Cell<Option<u64>>,
 }
@@ -136,17 +141,27 @@ impl RunFolder {
     }
 
     /// The record of the run that is being resumed.
-    pub fn take_earlier(&mut self) -> Option<Record> {
+    pub fn take_earlier(&mut self) -> Option<RunRecord> {
         self.earlier.take()
     }
 
-    /// Loads the checkpoint into `trainer`, if there is one.
-    pub fn restore<D: Device>(&self, trainer: &mut Trainer<'_, D>) -> Result<Option<Progress>> {
-        let (path, context) = (self.file(CHECKPOINT_FILE), trainer.setup.problem.context);
-        if context.ranks().asking_first(|| Ok(path.exists()))? {
-            return Progress::restore(trainer, &path).map(Some);
+    /// Loads the checkpoint into `state` and `progress`, and returns whether there is one.
+    pub fn restore<D: Device>(
+        &self,
+        bound: &BoundData<'_, D>,
+        state: &mut ModelState<D>,
+        progress: &mut Progress<'_>,
+        steps_per_epoch: u64,
+    ) -> Result<bool> {
+        let ranks = bound.context.ranks();
+        let path = self.file(CHECKPOINT_FILE);
+        let has_checkpoint = ranks.asking_first(|| Ok(path.exists()))?;
+        if has_checkpoint {
+            read_checkpoint(&path, bound, state, progress, steps_per_epoch)?;
+        } else {
+            ranks.on_first(|| self.set_model_aside(bound.context))?;
         }
-        context.ranks().on_first(|| self.set_model_aside(context)).map(|_| None)
+        Ok(has_checkpoint)
     }
 
     /// The checkpoint is written first, so it was deleted; starting afresh must not lose the model.
@@ -165,30 +180,41 @@ impl RunFolder {
     }
 
     /// Writes what stays the same throughout training.
-    pub fn begin<D: Device>(&self, setup: &Setup<'_, D>) -> Result {
+    pub fn begin<D: Device>(&self, record: &RunRecord, bound: &BoundData<'_, D>) -> Result {
         // A report tells of a run that has ended, and this one goes on.
         let report = self.file(REPORT_FILE);
         if report.exists() {
             fs::remove_file(&report).cannot("remove", &report)?;
         }
         // The record comes first: it is what marks the folder as a run.
-        setup.record.write(&self.path)?;
-        durable::write(&self.file(CONFIG_FILE), setup.settings().to_toml().as_bytes())?;
-        embeddings::write_ids(&self.path, &setup.problem)
+        record.write(&self.path)?;
+        durable::write(&self.file(CONFIG_FILE), record.settings.to_toml().as_bytes())?;
+        embeddings::write_ids(&self.path, bound)
     }
 
-    pub fn save<D: Device>(&self, trainer: &Trainer<'_, D>, progress: &Progress) -> Result {
-        progress.write_checkpoint(trainer, &self.file(CHECKPOINT_FILE))?;
-        self.publish(trainer, progress)
+    /// Writes a checkpoint, and then the files that are views of it.
+    pub fn save<D: Device>(
+        &self,
+        bound: &BoundData<'_, D>,
+        state: &ModelState<D>,
+        progress: &Progress<'_>,
+    ) -> Result {
+        write_checkpoint(&self.file(CHECKPOINT_FILE), bound, state, progress)?;
+        self.publish(bound, &state.model, progress)
     }
 
     /// Brings the model and the metrics up to date.
-    pub fn publish<D: Device>(&self, trainer: &Trainer<'_, D>, progress: &Progress) -> Result {
+    pub fn publish<D: Device>(
+        &self,
+        bound: &BoundData<'_, D>,
+        model: &Model<D>,
+        progress: &Progress<'_>,
+    ) -> Result {
         if self.published.get() != Some(progress.kept_step()) {
-            progress.write_model(trainer, &self.file(MODEL_FILE))?;
+            write_model(&self.file(MODEL_FILE), bound, model, progress)?;
             self.published.set(Some(progress.kept_step()));
         }
-        let ranks = trainer.setup.problem.context.ranks();
+        let ranks = bound.context.ranks();
         ranks.on_first(|| self.write_metrics(&progress.position.history, None)).map(drop)
     }
 
@@ -231,7 +257,7 @@ impl SeedFolders {
     }
 
     /// Of the runs that have saved something, that of the lowest seed.
-    pub fn first_run(&self) -> Option<Record> {
+    pub fn first_run(&self) -> Option<RunRecord> {
         let runs = seed_folders(&self.0.folder)
             .into_iter()
             .map(|name| earlier_run(&self.0.folder.join(name)));

@@ -4,19 +4,22 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use graphmill_dataset::durable::{self, Format};
-use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_CLASSES, MAX_WIDTH, Task, TaskKind};
+use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_WIDTH};
+use graphmill_features::Place;
+use graphmill_kernels::Device;
 use serde::{Deserialize, Serialize};
 
-use super::RECORD_FILE;
+use super::files::RECORD_FILE;
 use crate::config::Settings;
-use crate::data::{Data, Encoding};
-use crate::task::Scorer;
+use crate::data::{BoundData, Data, Encoding, ModelShape, Readout, place};
+use crate::runtime::Context;
+use crate::task::TaskRecord;
 use crate::{Error, Result};
 
 const FORMAT: Format = Format { name: "graphmill-run", version: 2 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct RunRecord {
     /// What `DATA` was, as an absolute path or `demo`.
     pub data: String,
     pub data_name: String,
@@ -29,16 +32,6 @@ pub(crate) struct Record {
     pub task: TaskRecord,
     pub relations: Vec<String>,
     pub node_types: Vec<NodeTypeRecord>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct TaskRecord {
-    pub node_type: String,
-    pub kind: TaskKind,
-    pub classes: usize,
-    pub class_names: Option<Vec<String>>,
-    /// Of two classes, the one that the ranking metrics look for.
-    pub positive_class: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,16 +49,14 @@ fn triplets(dataset: &Dataset) -> Vec<String> {
     (0..dataset.graph().relations.len()).map(|id| dataset.triplet(id)).collect()
 }
 
-impl Record {
+impl RunRecord {
     pub fn new(
         data: &Data,
-        task: &Task,
+        task: TaskRecord,
         settings: Settings,
         encodings: Vec<Encoding>,
-        rare_class: Option<usize>,
     ) -> Self {
         let types = data.dataset.node_types();
-        let is_binary = (task.kind, task.classes) == (TaskKind::Multiclass, 2);
         Self {
             data: data.origin.to_string_lossy().into(),
             data_name: data.dataset.name().into(),
@@ -73,13 +64,7 @@ impl Record {
             undirected: data.dataset.was_made_undirected(),
             deduplicated: data.dataset.was_deduplicated(),
             settings,
-            task: TaskRecord {
-                node_type: types[task.node_type].name.clone(),
-                kind: task.kind,
-                classes: task.classes,
-                class_names: task.class_names.clone(),
-                positive_class: rare_class.or(is_binary.then_some(1)),
-            },
+            task,
             relations: triplets(&data.dataset),
             node_types: (types.iter().zip(encodings))
                 .map(|(it, encoding)| NodeTypeRecord {
@@ -106,7 +91,6 @@ impl Record {
     }
 
     fn is_consistent(&self) -> bool {
-        let TaskRecord { classes, ref class_names, positive_class, .. } = self.task;
         let fits = |it: &NodeTypeRecord| match &it.encoding {
             Encoding::Features { width, scaling } => {
                 scaling.iter().all(|it| it.shift.len() == *width && it.scale.len() == *width)
@@ -114,9 +98,7 @@ impl Record {
             Encoding::NeighborMean => true,
             Encoding::Embedding { width } => (1..=MAX_WIDTH).contains(width),
         };
-        (1..=MAX_CLASSES).contains(&classes)
-            && class_names.iter().all(|names| names.len() == classes)
-            && positive_class.is_none_or(|class| class < classes)
+        self.task.is_consistent()
             && self.node_types.iter().all(fits)
             && self.node_types.iter().any(|it| it.name == self.task.node_type)
     }
@@ -127,21 +109,33 @@ impl Record {
         Ok(durable::write(&folder.join(RECORD_FILE), format.to_json(self).as_bytes())?)
     }
 
-    pub fn scorer(&self) -> Scorer {
-        Scorer::new(self.settings.metric, self.task.classes, self.task.positive_class)
+    /// Binds the run's model to `dataset`, which must have the types of training.
+    pub fn bind<'a, D: Device>(
+        &self,
+        context: &'a Context,
+        device: &'a D,
+        dataset: &'a Dataset,
+    ) -> Result<BoundData<'a, D>> {
+        self.bind_in(place(context, dataset, &self.settings)?, context, device, dataset)
     }
 
-    /// The user's name for a class.
-    pub fn class_name(&self, class: usize) -> String {
-        self.task
-            .class_names
-            .as_ref()
-            .map_or_else(|| class.to_string(), |names| names[class].clone())
+    /// The same, when the `place` of the features has been decided.
+    pub fn bind_in<'a, D: Device>(
+        &self,
+        place: Place<'_>,
+        context: &'a Context,
+        device: &'a D,
+        dataset: &'a Dataset,
+    ) -> Result<BoundData<'a, D>> {
+        let (encodings, node_type) = self.match_types(dataset)?;
+        let readout = Readout { node_type, width: self.task.classes };
+        let model = ModelShape { settings: &self.settings, encodings: &encodings, readout };
+        BoundData::new(context, device, dataset, model, place)
     }
 
     /// The encoding of each node type of `dataset`, and the number of the labelled one. Types and
     /// relations are matched by name, and must be the same as in training.
-    pub fn match_types(&self, dataset: &Dataset) -> Result<(Vec<Encoding>, usize)> {
+    fn match_types(&self, dataset: &Dataset) -> Result<(Vec<Encoding>, usize)> {
         let names = || dataset.node_types().iter().map(|it| it.name.clone());
         let trained = self.node_types.iter().map(|it| it.name.clone()).collect();
         let kinds: [(_, BTreeSet<_>, BTreeSet<_>); 2] = [
@@ -192,25 +186,5 @@ impl Record {
             }
         }
         Ok(())
-    }
-
-    /// Refuses labels that do not mean what those of training meant.
-    pub fn check_labels(&self, data: &Data, task: &Task) -> Result {
-        let TaskRecord { node_type, kind, classes, class_names, .. } = &self.task;
-        let labelled = &data.dataset.node_types()[task.node_type].name;
-        let problem = if labelled != node_type {
-            format!("its labels are on '{labelled}', and the model predicts '{node_type}'")
-        } else if task.kind != *kind {
-            format!("its task is {:?}, and the model's is {kind:?}", task.kind).to_lowercase()
-        } else if task.classes > *classes
-            || (*kind == TaskKind::Multilabel && task.classes != *classes)
-        {
-            format!("it has {} classes, and the model has {classes}", task.classes)
-        } else if task.class_names != *class_names {
-            "its classes have other names, or another order, than those that the model was trained on".into()
-        } else {
-            return Ok(());
-        };
-        Err(Error::in_file(&data.origin, problem))
     }
 }

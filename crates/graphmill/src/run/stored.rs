@@ -7,17 +7,17 @@ use graphmill_models::{Model, Parameter, Role};
 
 use super::checkpoint::{MODEL_FORMAT, ModelOrigin};
 use super::embeddings::{Refitted, Trained};
+use super::files::{MODEL_FILE, RECORD_FILE};
 use super::folder::seed_folders;
-use super::record::Record;
+use super::record::RunRecord;
 use super::tensors::{OnFirst, TensorFile};
-use super::{MODEL_FILE, RECORD_FILE};
-use crate::data::{Data, Problem};
+use crate::data::{BoundData, Data};
 use crate::runtime::Context;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct StoredRun {
     folder: PathBuf,
-    pub record: Record,
+    pub record: RunRecord,
 }
 
 impl StoredRun {
@@ -26,7 +26,7 @@ impl StoredRun {
         Ok(Self { folder: folder.into(), record })
     }
 
-    fn read_record(folder: &Path) -> Result<Record> {
+    fn read_record(folder: &Path) -> Result<RunRecord> {
         if !folder.join(RECORD_FILE).exists() {
             let problem = match seed_folders(folder).first() {
                 Some(run) => format!(
@@ -51,7 +51,7 @@ impl StoredRun {
                 format!("there is no {MODEL_FILE} yet; train on with --resume"),
             ));
         }
-        Record::read(folder)
+        RunRecord::read(folder)
     }
 
     /// Opens `data`, or else what the run was trained on.
@@ -79,18 +79,18 @@ impl StoredRun {
         }
     }
 
-    pub fn load_model<D: Device>(&self, problem: &Problem<'_, D>) -> Result<Model<D>> {
-        let ranks = problem.context.ranks();
+    pub fn load_model<D: Device>(&self, bound: &BoundData<'_, D>) -> Result<Model<D>> {
+        let ranks = bound.context.ranks();
         let file = OnFirst::open(ranks, &self.folder.join(MODEL_FILE))?;
         // This checks the version and the checksum. Weights that PyTorch has saved have neither.
         ranks.on_first(|| ranks.patiently(|| file.get().about::<ModelOrigin>(MODEL_FORMAT)))?;
-        let mut model = problem.unallocated_model();
-        ranks.agree(require_memory_to_infer(problem, &model))?;
-        model.allocate(problem.device)?;
+        let mut model = bound.unallocated_model();
+        ranks.agree(require_memory_to_infer(bound, &model))?;
+        model.allocate(bound.device)?;
         for (id, parameter) in model.parameters().to_vec().into_iter().enumerate() {
-            let refit = || ranks.patiently(|| self.refitted(file.get(), &parameter, problem));
+            let refit = || ranks.patiently(|| self.refitted(file.get(), &parameter, bound));
             let refitted = ranks.on_first(refit)?.flatten();
-            problem.load_parameter(&mut model, id, |rows| match &refitted {
+            bound.load_parameter(&mut model, id, |rows| match &refitted {
                 Some(embedding) => embedding.read(rows),
                 None => file.get().weights(&parameter.name, &parameter.shape, rows),
             })?;
@@ -103,19 +103,19 @@ impl StoredRun {
         &self,
         file: &'a TensorFile,
         parameter: &'a Parameter,
-        problem: &Problem<'_, D>,
+        bound: &BoundData<'_, D>,
     ) -> Result<Option<Refitted<'a>>> {
-        let is_training_data = problem.dataset.fingerprint() == self.record.fingerprint;
+        let is_training_data = bound.dataset.fingerprint() == self.record.fingerprint;
         let (Role::Embedding(node_type), false) = (parameter.role, is_training_data) else {
             return Ok(None);
         };
-        let nodes = &problem.dataset.node_types()[node_type];
+        let nodes = &bound.dataset.node_types()[node_type];
         let record = self.record.node_types.iter().find(|it| it.name == nodes.name);
         let count = record.map_or(0, |it| it.count as usize);
         let trained = Trained { file, name: &parameter.name, count, width: parameter.width() };
-        let refitted = Refitted::new(&self.folder, trained, nodes, problem)?;
+        let refitted = Refitted::new(&self.folder, trained, nodes, bound)?;
         if let unseen @ 1.. = refitted.unseen() {
-            problem.context.warn(format!(
+            bound.context.warn(format!(
                 "{unseen} of the {} '{}' ids were not seen in training, and get the mean embedding",
                 nodes.count, nodes.name
             ));
@@ -125,9 +125,9 @@ impl StoredRun {
 }
 
 /// Fails unless the host has room for `model`, and for the copies that inference makes of it.
-fn require_memory_to_infer<D: Device>(problem: &Problem<'_, D>, model: &Model<D>) -> Result {
+fn require_memory_to_infer<D: Device>(bound: &BoundData<'_, D>, model: &Model<D>) -> Result {
     let parameters = || model.parameters().iter();
-    let held: u64 = if problem.computes_on_host() {
+    let held: u64 = if bound.computes_on_host() {
         let dense = parameters().filter(|it| it.role == Role::Dense);
         // A layer packs the weights of a node's own row and of its neighbours for its products.
         let packed = 2 * dense.map(Parameter::bytes).max().unwrap_or(0);
@@ -140,5 +140,5 @@ fn require_memory_to_infer<D: Device>(problem: &Problem<'_, D>, model: &Model<D>
     let shared: u64 = parameters().filter(|it| it.held.is_some()).map(Parameter::bytes).sum();
     let learns_inputs = parameters().any(|it| matches!(it.role, Role::Embedding(_)));
     let purpose = if learns_inputs { "the model, with its embeddings," } else { "the model" };
-    problem.require_memory(held + shared, purpose)
+    bound.require_memory(held + shared, purpose)
 }

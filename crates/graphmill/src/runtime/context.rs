@@ -8,56 +8,20 @@ use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, OnceLock};
 
 use graphmill_cluster::World;
-use graphmill_dataset::{Monitor, Progress};
+use graphmill_dataset::{Monitor, Progress, Size};
 use graphmill_sample::pipeline;
 
-use super::open_device::{DeviceName, Precision};
+use super::device_name::{DeviceName, Precision};
+use super::event::Event;
 use super::precision_name::PrecisionName;
 use super::ranks::Ranks;
-use super::results::{Epoch, Outcome};
 use crate::Storage;
-use crate::train::LoggedSteps;
+use crate::config::Options;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 1024;
 const MAX_PRODUCERS: usize = 8;
 const MAX_READING_THREADS: usize = 8;
-
-/// Something that happened during a command.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Event<'a> {
-    /// A choice that was made for the user, or a fact about the work.
-    Note(&'a str),
-    /// Something that probably spoils the result.
-    Warning(&'a str),
-    /// Long work has come this far.
-    #[non_exhaustive]
-    Progress {
-        /// What is being done, such as "epoch 2/10".
-        stage: &'a str,
-        /// Units finished.
-        done: u64,
-        /// Units in all.
-        total: u64,
-        /// In training, the epoch's mean loss so far; the units are then batches.
-        loss: Option<f64>,
-        /// With features on disk, the share of the rows so far that came from the cache.
-        hit_rate: Option<f64>,
-    },
-    /// As many steps have been taken as `log_every` says.
-    Steps(&'a LoggedSteps),
-    /// An epoch has ended.
-    Epoch(&'a Epoch),
-    /// One of several runs has ended.
-    #[non_exhaustive]
-    Run {
-        /// Its seed.
-        seed: u64,
-        /// Its scores.
-        outcome: &'a Outcome,
-    },
-}
 
 /// The resources of a command. None of them changes a sample, and only a device or a precision its rounding.
 pub struct Context {
@@ -158,6 +122,13 @@ impl Context {
 
     pub(crate) fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    /// Refuses to go on if other ranks were given other `options`.
+    pub(crate) fn compare_options(&self, options: &Options) -> Result {
+        let cache = self.storage.remote_cache_size.map(|bytes| Size(bytes).to_string());
+        self.ranks.compare("--", options)?;
+        self.ranks.compare("--", &serde_json::json!({"remote-cache-size": cache}))
     }
 
     pub(crate) fn cache(&self) -> Result<&Path> {
@@ -273,6 +244,13 @@ impl Context {
     /// Fails on all ranks if any is to stop.
     pub(crate) fn check_stop_together(&self) -> Result {
         stop_if(self.ranks.all().any(self.stop.load(Ordering::Relaxed)))
+    }
+}
+
+impl PrecisionName {
+    /// Has `context` compute in this precision.
+    pub fn apply_to(self, context: Context) -> Context {
+        context.with_precision_name(self)
     }
 }
 

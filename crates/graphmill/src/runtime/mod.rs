@@ -2,20 +2,28 @@
 //! that it reports through its [`Context`].
 
 mod context;
+mod device_name;
+mod event;
+mod finding;
 #[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 pub(crate) mod gpu;
 mod job;
+mod measure;
 mod open_device;
 mod precision_name;
 mod ranks;
 mod results;
+mod timing;
 
+pub use self::context::Context;
 pub(crate) use self::context::stop_if;
-pub use self::context::{Context, Event};
+pub use self::device_name::{DeviceName, Precision};
+pub use self::event::Event;
+pub use self::finding::Finding;
 pub use self::job::Job;
-pub use self::open_device::{DeviceName, Precision};
+pub(crate) use self::measure::{StageTimes, peak_gib, peak_gpu_gib, timed};
 pub(crate) use self::open_device::{Opened, check_for_inference, on_device, open_device};
 pub use self::precision_name::PrecisionName;
 pub(crate) use self::ranks::Ranks;
-pub use self::results::{Epoch, Exchange, Outcome, Profile, Spread};
-pub(crate) use self::results::{StageTimes, peak_gib, peak_gpu_gib, timed};
+pub use self::results::{Epoch, Exchange, LoggedSteps, Outcome, Profile, Spread};
+pub use self::timing::{RankWork, Timing};

@@ -2,8 +2,7 @@
 
 use std::str::FromStr;
 
-use super::context::Context;
-use super::open_device::Precision;
+use super::device_name::Precision;
 use crate::Result;
 
 /// A value of `--precision`.
@@ -26,11 +25,6 @@ impl PrecisionName {
             Self::Exactly(precision) => precision,
             Self::High => Precision::Tf32,
         }
-    }
-
-    /// Has `context` compute in this precision.
-    pub fn apply_to(self, context: Context) -> Context {
-        context.with_precision_name(self)
     }
 }
 

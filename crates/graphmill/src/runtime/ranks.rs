@@ -160,6 +160,12 @@ impl Ranks {
         Ok(result.expect("each rank has a turn"))
     }
 
+    /// Returns once every rank has called it.
+    pub fn barrier(&self) {
+        // Every exchange waits for all ranks, and this is the smallest.
+        self.all.numbers(0);
+    }
+
     /// The sum of each rank's `number`, in their order.
     pub fn total(&self, number: f64) -> f64 {
         self.all.numbers(number.to_bits()).into_iter().map(f64::from_bits).sum()

@@ -1,12 +1,9 @@
 //! What training reports: scores per epoch and at the end, and where the time went.
 
-use std::time::Instant;
-
-use graphmill_kernels::Device;
 use serde::{Deserialize, Serialize};
 
+use super::timing::{RankWork, Timing};
 use crate::config::Metric;
-use crate::train::{RankWork, Timing};
 
 /// One epoch of training. A score is `None` where it was not taken or is not defined.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +49,21 @@ pub struct Epoch {
     pub per_rank: Vec<RankWork>,
 }
 
+/// The steps since the last such report, or since the run was begun or resumed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename = "step")]
+#[non_exhaustive]
+pub struct LoggedSteps {
+    /// The number of the last of them, from 1 at the start of the run.
+    pub step: u64,
+    /// The mean loss over their training nodes, on all ranks.
+    pub loss: f64,
+    /// The score of their batches, with sampling and dropout; of at most an epoch's worth.
+    pub train: Option<f64>,
+    /// The time that they took together, without validation and checkpoints.
+    pub seconds: f64,
+}
+
 /// What the ranks of a job sent each other, and what it cost them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -91,36 +103,6 @@ pub struct Profile {
     pub save: f64,
     /// The most memory that the process has held so far, mapped data included. Linux only.
     pub peak_gib: Option<f64>,
-}
-
-/// The stages of [`Profile`], summed over a whole run and all its resumes, and the final test.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct StageTimes {
-    pub sample: f64,
-    pub load: f64,
-    pub wait: f64,
-    pub forward: f64,
-    pub backward: f64,
-    pub exchange: f64,
-    pub update: f64,
-    pub validate: f64,
-    pub save: f64,
-    /// It follows the last checkpoint.
-    #[serde(skip)]
-    pub test: f64,
-}
-
-impl StageTimes {
-    pub fn add_steps(&mut self, profile: &Profile) {
-        self.sample += profile.sample;
-        self.load += profile.load;
-        self.wait += profile.wait;
-        self.forward += profile.forward;
-        self.backward += profile.backward;
-        self.exchange += profile.exchange;
-        self.update += profile.update;
-    }
 }
 
 /// The scores of the model that was kept.
@@ -165,23 +147,4 @@ impl Outcome {
         let spread = Some(Spread { runs: runs.len(), valid_std, test_std });
         Self { metric: runs[0].metric, valid, test, spread }
     }
-}
-
-/// Adds the time that `work` takes to `seconds`.
-pub(crate) fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
-    let started = Instant::now();
-    let result = work();
-    *seconds += started.elapsed().as_secs_f64();
-    result
-}
-
-pub(crate) fn peak_gpu_gib(device: &impl Device) -> Option<f64> {
-    device.peak_memory().map(|bytes| bytes as f64 / f64::from(1 << 30))
-}
-
-pub(crate) fn peak_gib() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    let kibibytes: f64 = line.trim().strip_suffix(" kB")?.parse().ok()?;
-    Some(kibibytes / f64::from(1 << 20))
 }

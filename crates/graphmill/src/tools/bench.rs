@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::config::Options;
 use crate::data::Data;
 use crate::runtime::{Context, Exchange, StageTimes, on_device, peak_gib, peak_gpu_gib};
-use crate::train::{Backend, Durations, Setup, Step, Then, Trainer};
+use crate::train::{Backend, Durations, Step, Then, Trainer, TrainingPlan, announce_model};
 use crate::{Error, Result};
 
 /// These fault in the buffers and the pages of the data set, and are not timed.
@@ -63,7 +63,7 @@ pub struct Benchmark {
 pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) -> Result<Benchmark> {
     let (called, ranks) = (Instant::now(), context.ranks());
     ranks.compare("--", &serde_json::json!({"batches": batches}))?;
-    options.compare(context)?;
+    context.compare_options(options)?;
     if batches == 0 {
         return Err(Error::usage("--batches must be at least 1, not 0"));
     }
@@ -84,12 +84,12 @@ fn time<D: Backend>(
     let (data, ranks) = (Data::open(context, data)?, context.ranks());
     // The cache looks ahead as far as training goes.
     let options = Options { epochs: None, max_steps: Some(i64::MAX as u64), ..options.clone() };
-    let setup = Setup::new(context, device, &data, &options, |_| Ok(()))?;
-    let mut trainer = Trainer::new(&setup, 0)?;
-    setup.announce_model(&trainer.model);
+    let plan = TrainingPlan::new(context, device, &data, &options, |_| Ok(()))?;
+    let mut trainer = Trainer::new(&plan, 0)?;
+    announce_model(&plan, &trainer.state.model);
     context.note(format!(
         "timing    {batches} batches of {}, with {} on {} threads; no evaluation, no checkpoint",
-        setup.settings().batch_size,
+        plan.settings().batch_size,
         device.name(),
         context.threads()
     ));
@@ -98,8 +98,7 @@ fn time<D: Backend>(
     let first_batch_s = before_first + run(&mut trainer, 0, 1, |_| Ok(()))?.wait;
     run(&mut trainer, 1, WARM_UP_STEPS, |_| Ok(()))?;
 
-    let take_exchange =
-        |waited| ranks.take_exchange(waited, setup.problem.inputs.take_remote_hits());
+    let take_exchange = |waited| ranks.take_exchange(waited, plan.bound.inputs.take_remote_hits());
     take_exchange(0.0);
     trainer.take_gpu_hit_rates();
     device.take_parallel_time();
@@ -116,10 +115,10 @@ fn time<D: Backend>(
     let [batch_s, load_s, input_nodes] =
         [started.elapsed().as_secs_f64(), times.wait, input_nodes as f64]
             .map(|it| it / f64::from(batches));
-    let [gpu_feature_hit_rate, gpu_graph_hit_rate] = trainer.take_gpu_hit_rates();
+    let gpu_hit_rates = trainer.take_gpu_hit_rates();
     Ok(Benchmark {
-        gpu_feature_hit_rate,
-        gpu_graph_hit_rate,
+        gpu_feature_hit_rate: gpu_hit_rates.features,
+        gpu_graph_hit_rate: gpu_hit_rates.graph,
         threads: context.threads(),
         batch_s,
         batch_s_std: durations.deviation(),
@@ -147,14 +146,12 @@ fn run<D: Device>(
     trainer: &mut Trainer<'_, D>,
     mut next: u64,
     end: u64,
-    mut after: impl FnMut(Step<'_>) -> Result,
+    mut after: impl FnMut(&Step<'_>) -> Result,
 ) -> Result<StageTimes> {
     let mut times = StageTimes::default();
     while next < end {
-        let stop = end.min((next + 1).next_multiple_of(trainer.setup.steps_per_epoch()));
-        times.add_steps(
-            &trainer.take_steps(next..stop, |_, step| after(step).map(|()| Then::GoOn))?,
-        );
+        let stop = end.min((next + 1).next_multiple_of(trainer.plan.steps_per_epoch()));
+        times += trainer.take_steps(next..stop, |_, step| after(step).map(|()| Then::GoOn))?;
         next = stop;
     }
     Ok(times)

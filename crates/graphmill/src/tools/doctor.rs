@@ -6,20 +6,9 @@ use std::path::Path;
 use graphmill_dataset::{IoContext, Size};
 use graphmill_features::{Footprint, probe, spare_memory};
 use graphmill_kernels::Cpu;
-use serde::Serialize;
 
 use crate::Result;
-use crate::runtime::Context;
-
-/// One thing that [`doctor`] found.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What it is about, such as "memory".
-    pub topic: &'static str,
-    /// What was found, for people.
-    pub text: String,
-}
+use crate::runtime::{Context, Finding};
 
 /// Looks at the processor, the GPUs, the memory, and how features in `folder` would be read from disk. By
 /// default that is the cache folder.

@@ -7,7 +7,6 @@ use graphmill_kernels::{Cpu, Device};
 use graphmill_sample::Fanout;
 
 use crate::Result;
-use crate::data::Problem;
 use crate::run::StoredRun;
 use crate::runtime::Context;
 
@@ -27,8 +26,8 @@ pub struct Exported {
 pub fn export(context: &Context, run: &Path, data: Option<&Path>) -> Result<Exported> {
     let (run, device) = (StoredRun::open(context, run)?, Cpu::default());
     let data = run.open_data(context, data)?;
-    let problem = Problem::new(context, &device, &data.dataset, &run.record)?;
-    let model = run.load_model(&problem)?;
+    let bound = run.record.bind(context, &device, &data.dataset)?;
+    let model = run.load_model(&bound)?;
     let parameters = model.parameters().iter().zip(model.values());
     let parameters = parameters
         .map(|(it, values)| Ok((it.name.clone(), it.shape.clone(), device.download(values)?)));
@@ -38,8 +37,8 @@ pub fn export(context: &Context, run: &Path, data: Option<&Path>) -> Result<Expo
     };
     Ok(Exported {
         parameters: parameters.collect::<Result<_>>()?,
-        relations: problem.spec.fanouts.iter().rev().map(used).collect(),
-        inputs: problem.inputs.tables(),
+        relations: bound.spec.fanouts.iter().rev().map(used).collect(),
+        inputs: bound.inputs.tables(),
         dataset: data.dataset.path().into(),
     })
 }

@@ -7,13 +7,12 @@ use graphmill_dataset::Table;
 use graphmill_kernels::{Combine, Device, Gather, Rows, Source, Term};
 
 use super::bench::bench;
-use super::doctor::Finding;
 use crate::Model::{Gat, Gcn, Rgcn, Sage};
 use crate::Precision::{Bf16, F32, Tf32};
 use crate::Sampler::{Labor, Neighbor};
 use crate::config::{Model, Options, Sampler};
 use crate::runtime::gpu;
-use crate::runtime::{Context, DeviceName, Precision, on_device};
+use crate::runtime::{Context, DeviceName, Finding, Precision, on_device};
 use crate::train::{Output, train};
 use crate::{Error, ErrorKind, Result};
 use crate::{FeaturesOn, GraphOn, Storage};

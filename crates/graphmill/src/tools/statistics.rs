@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use graphmill_dataset::{Dataset, Error, Labels, Monitor, Parts, Relation, Task};
+use graphmill_dataset::{Dataset, Error, Marks, Monitor, Parts, Relation};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::Result;
 use crate::data::Data;
 use crate::runtime::Context;
-use crate::task::degree_band;
+use crate::task::{ClassCensus, degree_band, single_classes};
 
-/// Progress is reported, and the stop flag read, after this many nodes or labels.
+/// Progress is reported, and the stop flag read, after this many nodes.
 const CHUNK: usize = 1 << 16;
 
 /// The shape of a graph and of its labels. Lists are in the order of those of [`crate::Info`].
@@ -64,88 +64,34 @@ pub fn statistics(context: &Context, data: &Path) -> Result<Statistics> {
     let dataset = Data::open(context, data)?.dataset;
     context.monitored(|monitor| {
         // The labels come first, since the edges' pass relies on their being in range.
-        let labels = dataset.task().map(|task| count_classes(&dataset, task, monitor));
-        let (class_counts, unlabelled) = labels.transpose()?.unzip();
+        let census =
+            dataset.task().map(|task| ClassCensus::take(&dataset, task, monitor)).transpose()?;
         let types = dataset.node_types();
-        let linked: Vec<_> = types.iter().map(|it| NodeBits::new(it.count)).collect();
+        let linked: Vec<_> = types.iter().map(|it| Marks::new(it.count, &[])).collect();
         let relations = (dataset.graph().relations.iter().enumerate())
             .map(|(id, relation)| scan(&dataset, (id, relation), &linked, monitor))
             .collect::<Result<_>>()?;
-        let isolated =
-            types.iter().zip(&linked).map(|(it, bits)| u64::from(it.count) - bits.count());
-        let class_counts = class_counts.unwrap_or_default();
-        Ok(Statistics { isolated: isolated.collect(), relations, class_counts, unlabelled })
+        let mut isolated = Vec::new();
+        for (nodes, linked) in types.iter().zip(linked) {
+            isolated.push(u64::from(nodes.count) - linked.into_set().nodes().len() as u64);
+        }
+        let unlabelled = census.as_ref().map(|it| it.unlabelled);
+        let class_counts = census.map(|it| it.classes).unwrap_or_default();
+        Ok(Statistics { isolated, relations, class_counts, unlabelled })
     })
-}
-
-fn count_classes(
-    dataset: &Dataset,
-    task: &Task,
-    monitor: Monitor<'_>,
-) -> Result<(Vec<(String, u64)>, u64)> {
-    let (labels, nodes) = (task.labels(), dataset.node_types()[task.node_type].count);
-    let (mut counts, mut unlabelled) = (vec![0; task.classes], 0);
-    let width = if let Labels::Flags { width, .. } = labels { width } else { 1 };
-    let nodes_per_chunk = CHUNK.div_ceil(width) as u32;
-    for node in 0..nodes {
-        if node.is_multiple_of(nodes_per_chunk) {
-            monitor.advance("counting labels", node.into(), nodes.into())?;
-        }
-        match labels {
-            _ if !labels.is_known(node) => unlabelled += 1,
-            Labels::Classes(classes) => {
-                *counts.get_mut(classes[node as usize] as usize).ok_or_else(|| {
-                    let count = task.classes;
-                    let problem =
-                        format!("the label of node {node} is not one of the {count} classes");
-                    Error::damaged(dataset.path(), problem)
-                })? += 1;
-            }
-            Labels::Flags { values, width } => {
-                let flags = &values[node as usize * width..][..width];
-                counts.iter_mut().zip(flags).for_each(|(it, &flag)| *it += u64::from(flag > 0));
-            }
-        }
-    }
-    let numbers = || (0..task.classes).map(|class| class.to_string()).collect();
-    let names = task.class_names.clone().unwrap_or_else(numbers);
-    Ok((names.into_iter().zip(counts).collect(), unlabelled))
-}
-
-/// A bit per node, which any thread may set.
-struct NodeBits(Vec<AtomicU64>);
-
-impl NodeBits {
-    fn new(nodes: u32) -> Self {
-        Self((0..nodes.div_ceil(64)).map(|_| AtomicU64::new(0)).collect())
-    }
-
-    fn set(&self, node: u32) {
-        let (word, bit) = (&self.0[node as usize / 64], 1 << (node % 64));
-        // Most bits are set already, and reading leaves the cache line shared.
-        if word.load(Relaxed) & bit == 0 {
-            word.fetch_or(bit, Relaxed);
-        }
-    }
-
-    fn count(&self) -> u64 {
-        self.0.iter().map(|word| u64::from(word.load(Relaxed).count_ones())).sum()
-    }
 }
 
 fn scan(
     dataset: &Dataset,
     (id, relation): (usize, &Relation<'_>),
-    linked: &[NodeBits],
+    linked: &[Marks],
     monitor: Monitor<'_>,
 ) -> Result<RelationStatistics> {
     let Relation { source, destination, csc, .. } = *relation;
     let [sources, destinations] = [source, destination].map(|it| dataset.node_types()[it].count);
     let task = dataset.task().filter(|task| [source, destination] == [task.node_type; 2]);
-    let (labels, classes) = match task.map(|task| (task.labels(), task.classes)) {
-        Some((Labels::Classes(labels), classes)) => (labels, classes),
-        _ => (&[][..], 0),
-    };
+    let (labels, classes) =
+        task.and_then(|task| Some((single_classes(task)?, task.classes))).unwrap_or_default();
     let class_of = |node: u32| usize::try_from(*labels.get(node as usize)?).ok();
     let is_sound = |list: &&[u32]| list.is_sorted() && list.last().is_none_or(|&it| it < sources);
     let (stage, done) = (format!("reading {}", dataset.triplet(id)), AtomicU64::new(0));

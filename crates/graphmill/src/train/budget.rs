@@ -1,43 +1,45 @@
 //! Sharing memory out before training starts: the model, a batch, and a cache with what is left.
 
-use graphmill_dataset::{Size, Split};
+use graphmill_dataset::Size;
 use graphmill_features::{Demand, DiskFeatures, Spare};
 use graphmill_kernels::Device;
 use graphmill_sample::{Block, BlockBuilder};
 
-use super::needs::{Needs, Plan};
-use super::plan::Setup;
-use crate::batch::{Schedule, sampler};
+use super::needs::{Forecast, Needs};
+use super::plan::TrainingPlan;
+use crate::batch::Schedule;
 use crate::config::Eval;
-use crate::data::Problem;
+use crate::data::BoundData;
 use crate::{Error, ErrorKind, Result};
 
 /// This rank's blocks of the first step, were its batch of `size`.
-fn first_batch<D: Device>(setup: &Setup<'_, D>, size: usize) -> Result<Vec<Block>> {
-    let problem = &setup.problem;
-    let (sampler, mut nodes) = (sampler(setup), setup.shuffled(0));
+fn first_batch<D: Device>(plan: &TrainingPlan<'_, D>, size: usize) -> Result<Vec<Block>> {
+    let bound = &plan.bound;
+    let sampler = plan.sampler();
+    let mut nodes = plan.shuffled(0);
     nodes.truncate(size);
-    let mut builder = BlockBuilder::new(&problem.graph, &*sampler, false);
-    let schedule = Schedule::new(problem, nodes, size);
-    problem.context.compute(|| schedule.sample(&mut builder, 0, setup.draw(0)))
+    let mut builder = BlockBuilder::new(&bound.graph, &*sampler, false);
+    let schedule = Schedule::new(bound, nodes, size);
+    bound.context.compute(|| schedule.sample(&mut builder, 0, plan.draw(0)))
 }
 
 /// Samples some batches that training will not see, and keeps the rows that they asked for most.
-fn fill_remote_cache<D: Device>(setup: &Setup<'_, D>, bytes: u64) -> Result {
-    let problem = &setup.problem;
-    let Some((owners, mut remote)) = problem.parts().zip(problem.inputs.remote()) else {
+fn fill_remote_cache<D: Device>(plan: &TrainingPlan<'_, D>, bytes: u64) -> Result {
+    let bound = &plan.bound;
+    let Some((owners, mut remote)) = bound.parts().zip(bound.inputs.remote()) else {
         return Ok(());
     };
-    let (sampler, schedule) = (sampler(setup), setup.schedule(u64::MAX));
-    let mut builder = BlockBuilder::new(&problem.graph, &*sampler, false);
-    let context = problem.context;
-    let demand = Demand::of_trials(owners, &problem.graph.node_counts, |batch, draw| {
+    let sampler = plan.sampler();
+    let schedule = plan.schedule(u64::MAX);
+    let mut builder = BlockBuilder::new(&bound.graph, &*sampler, false);
+    let context = bound.context;
+    let demand = Demand::of_trials(owners, &bound.graph.node_counts, |batch, draw| {
         let sample = || schedule.sample(&mut builder, batch % schedule.batches(), draw);
         let mut blocks = context.compute(sample)?;
         context.advance("choosing the remote rows to keep", batch + 1, Demand::BATCHES, None)?;
         context.check_stop_together().map(|()| blocks.swap_remove(0).nodes)
     })?;
-    let (remote, on_disk) = (&mut *remote, problem.inputs.is_on_disk());
+    let (remote, on_disk) = (&mut *remote, bound.inputs.is_on_disk());
     let rows = context.compute(|| remote.fill_cache(&demand, bytes, on_disk))?;
     context.note(format!("cache     {rows} rows of other ranks, in up to {}", Size(bytes)));
     Ok(())
@@ -51,18 +53,18 @@ fn cache_and_window(disk: &DiskFeatures, size: u64, blocks: &[Block]) -> (u64, u
 }
 
 /// Opens the cache in front of the disk, if features are there, within the `left` bytes.
-fn open_disk_cache<D: Device>(plan: &Plan<'_, D>, blocks: &[Block], left: u64) -> Result {
-    let Problem { context, inputs, .. } = &plan.setup.problem;
+fn open_disk_cache<D: Device>(forecast: &Forecast<'_, D>, blocks: &[Block], left: u64) -> Result {
+    let BoundData { context, inputs, .. } = &forecast.plan.bound;
     let Some(mut disk) = inputs.disk() else { return Ok(()) };
     // Exact validation and tests run while the cache is full, and are faster with more room.
-    let settings = plan.setup.settings();
+    let settings = forecast.plan.settings();
     let is_exact = settings.eval == Some(Eval::Exact) || settings.test_every.is_some();
     let share = if is_exact { left / 2 } else { left / 10 * 9 };
     let default = || share.saturating_sub(cache_and_window(&disk.features, share, blocks).1);
     let size = context.storage().cpu_cache_size.unwrap_or_else(default);
     let (size, window) = cache_and_window(&disk.features, size, blocks);
     // It also gets the buffers of the batches' rows.
-    disk.set_cache(size, left.saturating_sub(size + window) + plan.row_buffers(blocks))?;
+    disk.set_cache(size, left.saturating_sub(size + window) + forecast.row_buffers(blocks))?;
     let cache = match size {
         0 => "no cache".into(),
         _ => format!("a cache of {} ({})", Size(size), disk.features.policy()),
@@ -88,12 +90,12 @@ impl Budget {
     }
 
     /// The largest power of two below the batch size that fits on all ranks.
-    fn fitting_batch_size<D: Device>(&self, plan: &Plan<'_, D>) -> Result<Option<usize>> {
-        let setup = plan.setup;
-        let context = setup.problem.context;
-        let nodes = setup.task.split_len(Split::Train);
-        for size in powers_of_two_below(setup.settings().batch_size.min(nodes)) {
-            let needs = plan.needs(&first_batch(setup, size)?, context.threads());
+    fn fitting_batch_size<D: Device>(&self, forecast: &Forecast<'_, D>) -> Result<Option<usize>> {
+        let plan = forecast.plan;
+        let context = plan.context;
+        let nodes = plan.training_examples();
+        for size in powers_of_two_below(plan.settings().batch_size.min(nodes)) {
+            let needs = forecast.needs(&first_batch(plan, size)?, context.threads());
             if !context.ranks().all().any(self.is_exceeded_by(needs.total())) {
                 return Ok(Some(size));
             }
@@ -102,19 +104,23 @@ impl Budget {
     }
 
     /// The largest power of two below the number of threads with which `blocks` fit on this rank.
-    fn fitting_threads<D: Device>(&self, plan: &Plan<'_, D>, blocks: &[Block]) -> Option<usize> {
-        let mut fewer = powers_of_two_below(plan.setup.problem.context.threads());
-        fewer.find(|&threads| !self.is_exceeded_by(plan.needs(blocks, threads).total()))
+    fn fitting_threads<D: Device>(
+        &self,
+        forecast: &Forecast<'_, D>,
+        blocks: &[Block],
+    ) -> Option<usize> {
+        let mut fewer = powers_of_two_below(forecast.plan.context.threads());
+        fewer.find(|&threads| !self.is_exceeded_by(forecast.needs(blocks, threads).total()))
     }
 
     /// What the user can do about training that `needs` too much. All ranks call this together.
     fn way_out<D: Device>(
         &self,
-        plan: &Plan<'_, D>,
+        forecast: &Forecast<'_, D>,
         blocks: &[Block],
         needs: &Needs,
     ) -> Result<String> {
-        let batch_size = self.fitting_batch_size(plan)?;
+        let batch_size = self.fitting_batch_size(forecast)?;
         if needs.total() + self.remote_cache <= self.spare.bytes {
             return Ok("lower --cpu-cache-size".into());
         }
@@ -122,7 +128,7 @@ impl Budget {
             return Ok("lower --remote-cache-size".into());
         }
         let missing = Size(needs.total() + self.caches() - self.spare.bytes);
-        let fitting = match (batch_size, self.fitting_threads(plan, blocks)) {
+        let fitting = match (batch_size, self.fitting_threads(forecast, blocks)) {
             (Some(size), Some(threads)) => {
                 format!("--batch-size {size} would fit, and so would --threads {threads}")
             }
@@ -130,17 +136,22 @@ impl Budget {
             (None, Some(threads)) => format!("--threads {threads} would fit"),
             (None, None) => format!("no batch size would fit, so allow {missing} more"),
         };
-        Ok([vec![fitting], plan.large_parts(needs)].concat().join(". "))
+        Ok([vec![fitting], forecast.large_parts(needs)].concat().join(". "))
     }
 
     /// Fails on all ranks, with a way out, if training with batches like `blocks` `needs` too much on any.
-    fn check<D: Device>(&self, plan: &Plan<'_, D>, blocks: &[Block], needs: &Needs) -> Result {
-        let ranks = plan.setup.problem.context.ranks();
+    fn check<D: Device>(
+        &self,
+        forecast: &Forecast<'_, D>,
+        blocks: &[Block],
+        needs: &Needs,
+    ) -> Result {
+        let ranks = forecast.plan.context.ranks();
         let is_exceeded = self.is_exceeded_by(needs.total());
         if !ranks.all().any(is_exceeded) {
             return Ok(());
         }
-        let way_out = self.way_out(plan, blocks, needs)?;
+        let way_out = self.way_out(forecast, blocks, needs)?;
         let cache = match self.caches() {
             0 => String::new(),
             caches => format!(" beside {} for the cache", Size(caches)),
@@ -148,7 +159,7 @@ impl Budget {
         let each = if ranks.size() > 1 { " per rank" } else { "" };
         let message = format!(
             "training with a batch of {} needs about {}{each}{cache}, and {} leaves {}; {way_out}",
-            plan.setup.settings().batch_size,
+            forecast.plan.settings().batch_size,
             Size(needs.total()),
             self.spare.bound,
             Size(self.spare.bytes)
@@ -165,20 +176,20 @@ fn powers_of_two_below(number: usize) -> impl Iterator<Item = usize> {
 
 /// Refuses training that does not fit, and opens the host's caches. Returns what a GPU would need
 /// for training beside the model's weights.
-pub(crate) fn share_memory<D: Device>(plan: &Plan<'_, D>) -> Result<u64> {
-    let setup = plan.setup;
-    let problem @ Problem { context, inputs, .. } = &setup.problem;
+pub(crate) fn share_memory<D: Device>(forecast: &Forecast<'_, D>) -> Result<u64> {
+    let plan = forecast.plan;
+    let bound @ BoundData { context, inputs, .. } = &plan.bound;
     let (storage, spare) = (context.storage(), inputs.spare_memory(context));
-    let blocks = first_batch(setup, setup.settings().batch_size)?;
+    let blocks = first_batch(plan, plan.settings().batch_size)?;
     let (cache, window) = (inputs.disk().zip(storage.cpu_cache_size))
         .map_or((0, 0), |(disk, size)| cache_and_window(&disk.features, size, &blocks));
-    let remote_cache = storage.remote_cache_size.unwrap_or(0).min(problem.remote_bytes());
-    let needs = plan.needs(&blocks, context.threads());
-    Budget { spare, disk_cache: cache + window, remote_cache }.check(plan, &blocks, &needs)?;
+    let remote_cache = storage.remote_cache_size.unwrap_or(0).min(bound.remote_bytes());
+    let needs = forecast.needs(&blocks, context.threads());
+    Budget { spare, disk_cache: cache + window, remote_cache }.check(forecast, &blocks, &needs)?;
 
     if let Some(bytes @ 1..) = storage.remote_cache_size {
-        fill_remote_cache(setup, bytes)?;
+        fill_remote_cache(plan, bytes)?;
     }
-    open_disk_cache(plan, &blocks, spare.bytes - needs.total() - remote_cache)?;
-    Ok(plan.bytes_on_gpu(&blocks, &needs))
+    open_disk_cache(forecast, &blocks, spare.bytes - needs.total() - remote_cache)?;
+    Ok(forecast.bytes_on_gpu(&blocks, &needs))
 }

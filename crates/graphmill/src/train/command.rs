@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::json;
 
 use super::backend::Backend;
-use super::epochs::Training;
-use super::plan::Setup;
-use crate::config::Options;
+use super::epochs::TrainingRun;
+use super::plan::TrainingPlan;
+use crate::config::{Options, Settings};
 use crate::data::Data;
 use crate::run::{RunFolder, SeedFolders};
 use crate::runtime::{Context, Event, Outcome, on_device};
@@ -39,7 +39,7 @@ pub fn train(
         "--",
         &json!({"out": keeps.then_some("given"), "resume": resumes.then_some("given")}),
     )?;
-    options.compare(context)?;
+    context.compare_options(options)?;
     options.check_values()?;
     on_device!(context, |device| train_all(context, device, data, options, output))
 }
@@ -74,8 +74,9 @@ fn train_all<D: Backend>(
     let mut outcomes = Vec::new();
     for seed in first..first + runs {
         let folder = folder.map(|path| SeedFolders::of(path, seed));
-        let mut options =
-            shared.as_ref().map_or_else(|| options.clone(), |it| it.resumed_with(context, options));
+        let mut options = shared
+            .as_ref()
+            .map_or_else(|| options.clone(), |it| resumed_options(context, it, options));
         options.seed = Some(seed);
         let outcome = train_one(context, device, data, &options, folder.as_deref(), resume)?;
         context.emit(Event::Run { seed, outcome: &outcome });
@@ -97,7 +98,7 @@ fn train_one<D: Backend>(
     let earlier = folder.as_mut().and_then(RunFolder::take_earlier);
     let options = earlier
         .as_ref()
-        .map_or_else(|| options.clone(), |it| it.settings.resumed_with(context, options));
+        .map_or_else(|| options.clone(), |it| resumed_options(context, &it.settings, options));
     options.check()?;
 
     let data = Data::open(context, data)?;
@@ -115,7 +116,7 @@ fn train_one<D: Backend>(
             ),
         ));
     }
-    let setup = Setup::new(context, device, &data, &options, |settings| {
+    let plan = TrainingPlan::new(context, device, &data, &options, |settings| {
         match earlier.as_ref().map(|earlier| settings.changes_from(&earlier.settings)) {
             Some(changes) if !changes.is_empty() => Err(Error::usage(format!(
                 "cannot resume with other settings: {}; choose another --out for a new run",
@@ -124,5 +125,18 @@ fn train_one<D: Backend>(
             _ => Ok(()),
         }
     })?;
-    Training::start(&setup, folder.as_ref())?.run()
+    TrainingRun::start(&plan, folder.as_ref())?.run()
+}
+
+/// The options with which a run of these `settings` goes on under `flags`.
+fn resumed_options(context: &Context, settings: &Settings, flags: &Options) -> Options {
+    let ranks = context.ranks().size();
+    let size = settings.batch_size;
+    if let Some(each) = flags.batch_size_per_rank
+        && size.is_multiple_of(each)
+        && each.saturating_mul(ranks) != size
+    {
+        context.note(format!("the run keeps its global batch of {size}, shared among {ranks} now"));
+    }
+    settings.resumed_with(flags)
 }

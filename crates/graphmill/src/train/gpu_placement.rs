@@ -12,11 +12,11 @@ use graphmill_gpu::{
 use graphmill_kernels::Block;
 use graphmill_sample::Fanout;
 
-use super::backend::{Backend, HostRows, Resident};
-use super::plan::Setup;
-use crate::batch::{Request, labor};
+use super::backend::Backend;
+use super::plan::TrainingPlan;
+use crate::batch::{HostRows, Resident, SampleRequest, labor};
 use crate::config::Sampler;
-use crate::data::{Loaded, Problem};
+use crate::data::{BoundData, Loaded};
 use crate::{Error, Result};
 use crate::{FeaturesOn, GraphOn};
 
@@ -25,7 +25,7 @@ use crate::{FeaturesOn, GraphOn};
 const MOST_FANOUT_ON_GPU: u32 = 256;
 
 struct Placed<'a> {
-    problem: &'a Problem<'a, Gpu>,
+    bound: &'a BoundData<'a, Gpu>,
     sampler: Option<GpuSampler<'a>>,
     graph: Placement,
     /// Per node type; empty if the host fetches whole batches.
@@ -44,27 +44,22 @@ fn in_words(placement: Placement) -> &'static str {
 }
 
 /// What the cache of features may take. Twice their size leaves ample room for its directory.
-fn cache_bytes(problem: &Problem<'_, Gpu>) -> u64 {
-    problem
-        .context
-        .storage()
-        .gpu_cache_size
-        .unwrap_or(0)
-        .min(2 * problem.table_sizes().sum::<u64>())
+fn cache_bytes(bound: &BoundData<'_, Gpu>) -> u64 {
+    bound.context.storage().gpu_cache_size.unwrap_or(0).min(2 * bound.table_sizes().sum::<u64>())
 }
 
-fn suits_sampling_on_gpu(setup: &Setup<'_, Gpu>) -> bool {
+fn suits_sampling_on_gpu(plan: &TrainingPlan<'_, Gpu>) -> bool {
     let is_large =
         |fanout: &Fanout| matches!(fanout, Fanout::AtMost(most) if *most > MOST_FANOUT_ON_GPU);
-    setup.settings().sampler != Sampler::Neighbor
-        || !setup.problem.spec.fanouts.iter().flatten().any(is_large)
+    plan.settings().sampler != Sampler::Neighbor
+        || !plan.bound.spec.fanouts.iter().flatten().any(is_large)
 }
 
 /// The places of the graph and of the features. Of what is left to choose, the graph goes to the
 /// GPU first if it fits in `room`, since it is read more per byte.
-fn choose(setup: &Setup<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
-    let problem = &setup.problem;
-    let (storage, on_parts) = (problem.context.storage(), problem.parts().is_some());
+fn choose(plan: &TrainingPlan<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
+    let bound = &plan.bound;
+    let (storage, on_parts) = (bound.context.storage(), bound.parts().is_some());
     let graph = match storage.graph_on.unwrap_or(GraphOn::Auto) {
         GraphOn::Cpu if storage.num_gpu_cached_edges.is_some() => {
             return Err(Error::usage(
@@ -75,9 +70,9 @@ fn choose(setup: &Setup<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
         GraphOn::Pinned => Some(Placement::Pinned),
         GraphOn::Gpu => Some(Placement::Gpu),
         _ if storage.num_gpu_cached_edges.is_some() => Some(Placement::Pinned),
-        _ => (on_parts || !suits_sampling_on_gpu(setup)).then_some(Placement::Cpu),
+        _ => (on_parts || !suits_sampling_on_gpu(plan)).then_some(Placement::Cpu),
     };
-    let stays = on_parts || problem.inputs.is_on_disk() || storage.gpu_cache_size.is_some();
+    let stays = on_parts || bound.inputs.is_on_disk() || storage.gpu_cache_size.is_some();
     let features = match storage.features_on.unwrap_or(FeaturesOn::Auto) {
         FeaturesOn::Pinned => Some(Placement::Pinned),
         FeaturesOn::Gpu => Some(Placement::Gpu),
@@ -90,13 +85,13 @@ fn choose(setup: &Setup<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
              or on the GPU; --gpu-cache-size keeps rows there",
         ));
     }
-    let tables = problem.inputs.tables();
+    let tables = bound.inputs.tables();
     let sizes = [
-        GpuSampler::bytes_for(&problem.graph),
+        GpuSampler::bytes_for(&bound.graph),
         tables.iter().flatten().map(GpuFeatures::bytes_for).sum(),
     ];
     let wishes = [(graph, sizes[0]), (features, sizes[1])];
-    let cached = cache_bytes(problem)
+    let cached = cache_bytes(bound)
         + storage.num_gpu_cached_edges.unwrap_or(0).saturating_mul(4).min(sizes[0]);
     let given: u64 = wishes.iter().filter(|it| it.0 == Some(Placement::Gpu)).map(|it| it.1).sum();
     room = room.saturating_sub(given).saturating_sub(cached);
@@ -117,19 +112,19 @@ impl Backend for Gpu {
     }
 
     fn place<'a>(
-        setup: &'a Setup<'a, Self>,
+        plan: &'a TrainingPlan<'a, Self>,
         needed: u64,
     ) -> Result<Option<Arc<dyn Resident<Self> + 'a>>> {
-        let (problem @ Problem { context, device: gpu, inputs, .. }, storage) =
-            (&setup.problem, setup.problem.context.storage());
-        let nccl = join_nccl(problem)?;
+        let (bound @ BoundData { context, device: gpu, inputs, .. }, storage) =
+            (&plan.bound, plan.context.storage());
+        let nccl = join_nccl(bound)?;
         // A third is left for exact validation, for larger batches and for the driver. Any GPU but a
         // discrete one uses the host's memory.
         let own = gpu.free_memory().map_or(u64::MAX, |bytes| bytes / 3 * 2);
         let shared =
             (gpu.info().kind != Kind::Discrete).then(|| inputs.spare_memory(context).bytes / 2);
         let [graph, features] =
-            choose(setup, own.min(shared.unwrap_or(own)).saturating_sub(needed))?;
+            choose(plan, own.min(shared.unwrap_or(own)).saturating_sub(needed))?;
 
         if storage.gpu_graph_caching_threshold.is_some() && storage.num_gpu_cached_edges.is_none() {
             return Err(Error::usage(
@@ -139,25 +134,24 @@ impl Backend for Gpu {
         let threshold = storage.gpu_graph_caching_threshold.unwrap_or(NonZeroU32::MIN);
         let cache = storage.num_gpu_cached_edges.map(|edges| GraphCache { edges, threshold });
         let copies = &CopyAllowance::new(inputs.spare_memory(context).bytes.saturating_sub(needed));
-        let method = labor(setup.settings()).map_or(Method::Neighbor, Method::Labor);
-        let with_degrees = problem.spec.needs_degrees();
+        let method = labor(plan.settings()).map_or(Method::Neighbor, Method::Labor);
+        let with_degrees = bound.spec.needs_degrees();
         let graph_place = GraphPlace { placement: graph, cache, copies };
-        let new_sampler =
-            || GpuSampler::new(gpu, &problem.graph, graph_place, method, with_degrees);
+        let new_sampler = || GpuSampler::new(gpu, &bound.graph, graph_place, method, with_degrees);
         let sampler = (graph != Placement::Cpu).then(|| context.compute(new_sampler)).transpose();
 
-        let (tables, cache_bytes) = (inputs.tables(), cache_bytes(problem));
+        let (tables, cache_bytes) = (inputs.tables(), cache_bytes(bound));
         if storage.gpu_cache_size.is_some() && tables.iter().all(Option::is_none) {
             return Err(Error::usage(
                 "--gpu-cache-size has no effect: the data set has no features",
             ));
         }
-        let sizes: Vec<_> = problem.table_sizes().map(u128::from).collect();
+        let sizes: Vec<_> = bound.table_sizes().map(u128::from).collect();
         let place = |(node_type, table): (usize, Option<Table>)| {
             // Each type's share of the cache is its share of the features.
             let share = (u128::from(cache_bytes) * sizes[node_type])
                 .div_ceil(sizes.iter().sum::<u128>().max(1)) as u64;
-            let node_count = problem.graph.node_counts[node_type] as usize;
+            let node_count = bound.graph.node_counts[node_type] as usize;
             let place =
                 FeaturePlace { placement: features, cache_bytes: share, node_count, copies };
             table.map(|it| GpuFeatures::new(gpu, it, inputs.scaling(node_type), place)).transpose()
@@ -165,12 +159,12 @@ impl Backend for Gpu {
         let is_placed = features != Placement::Cpu || cache_bytes > 0;
         let placed = tables.into_iter().enumerate().filter(|_| is_placed);
         let placed = Placed {
-            problem,
+            bound,
             nccl,
             graph,
-            sampler: sampler.map_err(|it| explain(problem, it))?,
+            sampler: sampler.map_err(|it| explain(bound, it))?,
             features: context.compute(|| placed.map(place).collect::<Result<_, _>>())?,
-            is_indirect: inputs.is_on_disk() || problem.parts().is_some(),
+            is_indirect: inputs.is_on_disk() || bound.parts().is_some(),
         };
 
         if copies.taken() > 0 {
@@ -192,20 +186,19 @@ impl Backend for Gpu {
     }
 }
 
-fn join_nccl<'a>(problem: &Problem<'a, Gpu>) -> Result<Option<Nccl<'a>>> {
-    let Some(owners) = problem.owners().filter(|_| problem.device.info().api == Api::Cuda) else {
+fn join_nccl<'a>(bound: &BoundData<'a, Gpu>) -> Result<Option<Nccl<'a>>> {
+    let Some(owners) = bound.owners().filter(|_| bound.device.info().api == Api::Cuda) else {
         return Ok(None);
     };
-    let joined = Nccl::join(problem.device, owners.ranks)?;
-    let warn = |why: &&str| {
-        problem.context.warn(format!("{why}, so gradients go through the host and MPI"))
-    };
+    let joined = Nccl::join(bound.device, owners.ranks)?;
+    let warn =
+        |why: &&str| bound.context.warn(format!("{why}, so gradients go through the host and MPI"));
     Ok(joined.inspect_err(warn).ok())
 }
 
-fn explain(problem: &Problem<'_, Gpu>, error: graphmill_gpu::Error) -> Error {
+fn explain(bound: &BoundData<'_, Gpu>, error: graphmill_gpu::Error) -> Error {
     match error {
-        graphmill_gpu::Error::Sample(error) => Error::from_sampling(error, problem.dataset),
+        graphmill_gpu::Error::Sample(error) => Error::from_sampling(error, bound.dataset),
         error => error.into(),
     }
 }
@@ -213,13 +206,13 @@ fn explain(problem: &Problem<'_, Gpu>, error: graphmill_gpu::Error) -> Error {
 impl Resident<Gpu> for Placed<'_> {
     fn sample(
         &self,
-        request: &Request<'_>,
+        request: &SampleRequest<'_>,
         reversible: &[Vec<bool>],
     ) -> Option<Result<Vec<Block<Gpu>>>> {
-        let Request { node_type, seeds, draw, fanouts, first_layer } = *request;
-        let (gpu, weighting) = (self.problem.device, self.problem.spec.architecture.weighting());
+        let SampleRequest { node_type, seeds, draw, fanouts, first_layer } = *request;
+        let (gpu, weighting) = (self.bound.device, self.bound.spec.architecture.weighting());
         let blocks = self.sampler.as_ref()?.sample(node_type, seeds, fanouts, draw);
-        let blocks = blocks.map_err(|error| explain(self.problem, error));
+        let blocks = blocks.map_err(|error| explain(self.bound, error));
         let prepare = |(block, reversible): (SampledBlock, &Vec<bool>)| {
             Ok(block.prepare(gpu, weighting, reversible)?)
         };

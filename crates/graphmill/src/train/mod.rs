@@ -4,13 +4,19 @@
 //! fixed before the first step, `epochs` validates and saves between the epochs, and `trainer` takes
 //! the steps.
 
+mod announce;
 mod backend;
+mod batches;
 mod budget;
 mod command;
 mod durations;
+mod ending;
 mod epochs;
 #[cfg(feature = "gpu")]
 mod gpu_placement;
+mod gradient_sum;
+mod ledger;
+mod loans;
 mod meter;
 mod needs;
 mod periodic_test;
@@ -20,11 +26,12 @@ mod step;
 mod step_log;
 mod trainer;
 mod unread;
+mod validation;
 
-pub(crate) use self::backend::{Backend, Resident};
+pub(crate) use self::announce::announce_model;
+pub(crate) use self::backend::Backend;
 pub use self::command::{Output, train};
 pub(crate) use self::durations::Durations;
-pub use self::meter::{RankWork, Timing};
-pub(crate) use self::plan::Setup;
-pub use self::step_log::LoggedSteps;
-pub(crate) use self::trainer::{Step, Then, Trainer};
+pub(crate) use self::plan::TrainingPlan;
+pub(crate) use self::step::{Step, Then};
+pub(crate) use self::trainer::Trainer;

@@ -5,7 +5,7 @@ use graphmill_kernels::Device;
 use graphmill_models::{Model, Orders, Parameter, Role, Workspace};
 use graphmill_sample::Block;
 
-use super::plan::Setup;
+use super::plan::TrainingPlan;
 
 /// Buffers of reads and writes, and what the allocator holds back.
 const OVERHEAD: u64 = 96 << 20;
@@ -19,9 +19,9 @@ const BYTES_PER_EDGE: u64 = 20;
 /// A refusal names the parts that take one in this many bytes, or more.
 const NOTABLE_SHARE: u64 = 5;
 
-/// Training that is about to begin.
-pub(crate) struct Plan<'a, D: Device> {
-    pub setup: &'a Setup<'a, D>,
+/// What decides the memory of training that is about to begin.
+pub(crate) struct Forecast<'a, D: Device> {
+    pub plan: &'a TrainingPlan<'a, D>,
     /// It need not be allocated.
     pub model: &'a Model<D>,
     pub orders: &'a Orders,
@@ -51,18 +51,18 @@ impl Needs {
     }
 }
 
-impl<D: Device> Plan<'_, D> {
+impl<D: Device> Forecast<'_, D> {
     /// What training needs with batches like `blocks`, on that many `threads`.
     pub fn needs(&self, blocks: &[Block], threads: usize) -> Needs {
-        let problem = &self.setup.problem;
+        let bound = &self.plan.bound;
         let weights = self.bytes_of_parameters(|_| true);
         // Several ranks add up their gradients in one more copy.
         let summed = self.bytes_of_parameters(|role| role == Role::Dense);
-        let summed = if problem.owners().is_some() { summed } else { 0 };
-        let working = |threads| self.model.working_bytes(problem.device, threads);
+        let summed = if bound.owners().is_some() { summed } else { 0 };
+        let working = |threads| self.model.working_bytes(bound.device, threads);
         let batches = self.bytes_of_batches(blocks);
         Needs {
-            weights: if problem.computes_on_host() { weights } else { 0 },
+            weights: if bound.computes_on_host() { weights } else { 0 },
             optimizer: COPIES_OF_A_PARAMETER * weights + summed,
             working: working(1),
             threads: working(threads) - working(1),
@@ -77,14 +77,14 @@ impl<D: Device> Plan<'_, D> {
     }
 
     fn bytes_of_batches(&self, blocks: &[Block]) -> u64 {
-        let problem = &self.setup.problem;
-        let schema = &problem.spec.schema;
+        let bound = &self.plan.bound;
+        let schema = &bound.spec.schema;
         let edges: usize = blocks.iter().flat_map(|it| &it.edges).map(|it| it.sources.len()).sum();
         let seeds = blocks[blocks.len() - 1].destinations[schema.target];
         let logits = (seeds * schema.classes * size_of::<f32>()) as u64;
         // The targets of a batch are as large as its logits.
         let waiting = edges as u64 * BYTES_PER_EDGE + logits;
-        waiting * problem.context.batches_under_way()
+        waiting * bound.context.batches_under_way()
             + COPIES_OF_THE_LOGITS * logits
             + self.row_buffers(blocks)
             + Workspace::bytes_for(self.model, self.orders, blocks)
@@ -92,7 +92,7 @@ impl<D: Device> Plan<'_, D> {
 
     /// The buffers that the input rows of batches like `blocks` are copied into.
     pub fn row_buffers(&self, blocks: &[Block]) -> u64 {
-        let inputs = &self.setup.problem.inputs;
+        let inputs = &self.plan.bound.inputs;
         let types = blocks[0].nodes.iter().enumerate();
         let bytes = types.map(|(node_type, nodes)| nodes.len() * inputs.copied_bytes(node_type));
         ROWS_UNDER_WAY * bytes.sum::<usize>() as u64
@@ -100,7 +100,7 @@ impl<D: Device> Plan<'_, D> {
 
     /// What a GPU would need beside the model's weights, its copies of the batches' rows included.
     pub fn bytes_on_gpu(&self, blocks: &[Block], needs: &Needs) -> u64 {
-        let inputs = &self.setup.problem.inputs;
+        let inputs = &self.plan.bound.inputs;
         let types = blocks[0].nodes.iter().enumerate();
         let rows =
             types.filter_map(|(node_type, nodes)| Some(nodes.len() * inputs.row_bytes(node_type)?));
@@ -111,12 +111,12 @@ impl<D: Device> Plan<'_, D> {
     /// A sentence for each large part of `needs` that a smaller batch would leave as it is, with the
     /// flags that set its size.
     pub fn large_parts(&self, needs: &Needs) -> Vec<String> {
-        let copies = COPIES_OF_A_PARAMETER + u64::from(self.setup.problem.computes_on_host());
+        let copies = COPIES_OF_A_PARAMETER + u64::from(self.plan.bound.computes_on_host());
         let embeddings =
             copies * self.bytes_of_parameters(|role| matches!(role, Role::Embedding(_)));
         let layers = needs.weights + needs.optimizer + needs.working - embeddings;
-        let threads = self.setup.problem.context.threads();
-        let metric = self.setup.settings().metric;
+        let threads = self.plan.context.threads();
+        let metric = self.plan.settings().metric;
 
         let mut sentences = Vec::new();
         let mut mention = |bytes: u64, subject: &str, advice: &str| {
@@ -137,15 +137,14 @@ impl<D: Device> Plan<'_, D> {
 }
 
 /// The most memory that the metric takes at any time in a run, which `has_report` if it is kept.
-pub(crate) fn bytes_of_scores<D: Device>(setup: &Setup<'_, D>, has_report: bool) -> u64 {
-    if !setup.problem.context.ranks().is_first() {
+pub(crate) fn bytes_of_scores<D: Device>(plan: &TrainingPlan<'_, D>, has_report: bool) -> u64 {
+    if !plan.context.ranks().is_first() {
         return 0;
     }
-    let settings = setup.settings();
-    let labelled =
-        |split, is_scored: bool| if is_scored { labelled_nodes(setup, split) } else { 0 };
+    let settings = plan.settings();
+    let labelled = |split, is_scored: bool| if is_scored { labelled_nodes(plan, split) } else { 0 };
     let in_steps = |steps: u64| steps.saturating_mul(settings.batch_size as u64) as usize;
-    let train = labelled(Split::Train, true).min(in_steps(setup.last_step()));
+    let train = labelled(Split::Train, true).min(in_steps(plan.last_step()));
     let logged = settings.log_every.map_or(0, in_steps).min(train);
     let valid = labelled(Split::Valid, settings.eval.is_some());
     let periodic_test = labelled(Split::Test, settings.test_every.is_some());
@@ -154,23 +153,23 @@ pub(crate) fn bytes_of_scores<D: Device>(setup: &Setup<'_, D>, has_report: bool)
     let at_the_end = if settings.no_test {
         0
     } else {
-        let rescored = if has_report { nodes_of_breakdown(setup) } else { 0 };
+        let rescored = if has_report { nodes_of_breakdown(plan) } else { 0 };
         valid + labelled(Split::Test, true) + rescored
     };
-    setup.record.scorer().bytes_for(in_an_epoch.max(at_the_end))
+    plan.scorer().bytes_for(in_an_epoch.max(at_the_end))
 }
 
 /// How many nodes the report scores once more, by their degree.
-pub(crate) fn nodes_of_breakdown<D: Device>(setup: &Setup<'_, D>) -> usize {
-    match labelled_nodes(setup, Split::Test) {
-        0 => labelled_nodes(setup, Split::Valid),
+pub(crate) fn nodes_of_breakdown<D: Device>(plan: &TrainingPlan<'_, D>) -> usize {
+    match labelled_nodes(plan, Split::Test) {
+        0 => labelled_nodes(plan, Split::Valid),
         nodes => nodes,
     }
 }
 
-fn labelled_nodes<D: Device>(setup: &Setup<'_, D>, split: Split) -> usize {
+fn labelled_nodes<D: Device>(plan: &TrainingPlan<'_, D>, split: Split) -> usize {
     // A damaged split is reported by whatever scores it.
-    let nodes = setup.task.split(split).unwrap_or_default();
-    let labels = setup.task.labels();
-    nodes.iter().filter(|&&node| labels.is_known(node)).count()
+    let nodes = plan.task.examples(split).unwrap_or_default();
+
+    nodes.iter().filter(|&&node| plan.task.is_labelled(node)).count()
 }

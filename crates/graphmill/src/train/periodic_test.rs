@@ -5,7 +5,7 @@ use graphmill_dataset::Split;
 use graphmill_kernels::Device;
 use graphmill_models::Model;
 
-use super::plan::Setup;
+use super::plan::TrainingPlan;
 use crate::infer::Evaluation;
 use crate::{Error, Result};
 
@@ -15,13 +15,12 @@ pub(crate) struct PeriodicTest<'a, D: Device> {
 }
 
 impl<'a, D: Device> PeriodicTest<'a, D> {
-    pub fn new(setup: &'a Setup<'a, D>, every: u32) -> Result<Self> {
-        let Setup { problem, record, task, .. } = setup;
-        let labels = task.labels();
-        if !task.split(Split::Test)?.iter().any(|&node| labels.is_known(node)) {
+    pub fn new(plan: &'a TrainingPlan<'a, D>, every: u32) -> Result<Self> {
+        let examples = plan.task.examples(Split::Test)?;
+        if !examples.iter().any(|&example| plan.task.is_labelled(example)) {
             return Err(Error::usage("--test-every needs labelled test nodes, and there are none"));
         }
-        Ok(Self { every, evaluation: Evaluation::new(problem, record, task, &[Split::Test])? })
+        Ok(Self { every, evaluation: plan.evaluation(&[Split::Test])? })
     }
 
     /// The exact score of `model`, if a test is due after this `epoch`.

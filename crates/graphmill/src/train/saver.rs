@@ -4,11 +4,9 @@ use std::time::{Duration, Instant};
 
 use graphmill_kernels::Device;
 
-use super::plan::Setup;
-use super::trainer::Trainer;
+use super::plan::TrainingPlan;
 use crate::Result;
-use crate::run::{Progress, RunFolder};
-use crate::runtime::Ranks;
+use crate::run::{ModelState, Progress, RunFolder};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
 /// A checkpoint holds the lines of all epochs so far. So that the cost of a run does not grow with
@@ -18,7 +16,8 @@ const LINES_PER_NEW_LINE: usize = 50;
 const EPOCH_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Writes checkpoints, if there is a folder, and keeps the clocks that go with them.
-pub(crate) struct Saver<'a> {
+pub(crate) struct Saver<'a, D: Device> {
+    plan: &'a TrainingPlan<'a, D>,
     pub folder: Option<&'a RunFolder>,
     last_saved: Instant,
     /// The epochs that were closed by then.
@@ -29,15 +28,16 @@ pub(crate) struct Saver<'a> {
     pub seconds: f64,
 }
 
-impl<'a> Saver<'a> {
-    pub fn new(folder: Option<&'a RunFolder>) -> Self {
+impl<'a, D: Device> Saver<'a, D> {
+    pub fn new(plan: &'a TrainingPlan<'a, D>, folder: Option<&'a RunFolder>) -> Self {
         let now = Instant::now();
-        Self { folder, last_saved: now, saved_epochs: 0, counted_until: now, seconds: 0.0 }
+        Self { plan, folder, last_saved: now, saved_epochs: 0, counted_until: now, seconds: 0.0 }
     }
 
-    /// Whether all ranks are to save after `done` steps: at `every` so many, or else by the clock.
-    pub fn is_due(&self, ranks: &Ranks, done: u64, every: Option<u64>) -> bool {
-        match every {
+    /// Whether all ranks are to save after `done` steps: at `--checkpoint-every`, or else by the clock.
+    pub fn is_due(&self, done: u64) -> bool {
+        let ranks = self.plan.context.ranks();
+        match self.plan.settings().checkpoint_every {
             _ if self.folder.is_none() => false,
             Some(every) => done.is_multiple_of(every),
             None => ranks.all().any(self.last_saved.elapsed() >= CHECKPOINT_INTERVAL),
@@ -45,28 +45,29 @@ impl<'a> Saver<'a> {
     }
 
     /// Whether all ranks are to save after the epoch that `progress` has just closed.
-    pub fn is_due_after_epoch<D: Device>(&self, setup: &Setup<'_, D>, progress: &Progress) -> bool {
+    pub fn is_due_after_epoch(&self, progress: &Progress<'_>) -> bool {
         if self.folder.is_none() {
             return false;
         }
         let position = &progress.position;
         let epochs = position.history.len();
         let has_grown = epochs - self.saved_epochs >= epochs / LINES_PER_NEW_LINE;
-        let every = setup.settings().checkpoint_every;
+        let every = self.plan.settings().checkpoint_every;
         let is_asked_for = every.is_some_and(|every| position.step.is_multiple_of(every));
         let is_overdue = self.last_saved.elapsed() >= EPOCH_CHECKPOINT_INTERVAL;
-        has_grown || is_asked_for || setup.problem.context.ranks().all().any(is_overdue)
+        has_grown || is_asked_for || self.plan.context.ranks().all().any(is_overdue)
     }
 
-    pub fn count_time(&mut self, progress: &mut Progress) {
+    /// Adds the time since the last call to that of the open epoch.
+    pub fn count_time(&mut self, progress: &mut Progress<'_>) {
         let since = std::mem::replace(&mut self.counted_until, Instant::now());
         progress.position.seconds += (self.counted_until - since).as_secs_f64();
     }
 
-    pub fn save<D: Device>(&mut self, trainer: &Trainer<'_, D>, progress: &mut Progress) -> Result {
+    pub fn save(&mut self, state: &ModelState<D>, progress: &mut Progress<'_>) -> Result {
         let Some(folder) = self.folder else { return Ok(()) };
         self.count_time(progress);
-        folder.save(trainer, progress)?;
+        folder.save(&self.plan.bound, state, progress)?;
         self.last_saved = Instant::now();
         self.saved_epochs = progress.position.history.len();
         let seconds = (self.last_saved - self.counted_until).as_secs_f64();

@@ -1,203 +1,188 @@
 //! The training loop itself, which `train` and `bench` share.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use graphmill_dataset::Split;
 use graphmill_features::Hits;
-use graphmill_kernels::{Block, Device};
-use graphmill_models::{Adam, Model, Orders, Workspace};
-use graphmill_sample::{BlockBuilder, Draw, Key, Purpose};
+use graphmill_kernels::Device;
+use graphmill_models::{Adam, Batch, Model, Noise, Orders, Workspace};
+use graphmill_sample::{Key, Purpose};
 
-use super::backend::{Backend, Resident};
+use super::backend::Backend;
+use super::batches::{EpochBatches, TrainingBatch};
 use super::budget::share_memory;
-use super::needs::Plan;
-use super::plan::Setup;
-use super::unread::Unread;
-use crate::batch::{Loader, Request, Schedule, fetch, sampler};
-use crate::runtime::Profile;
-use crate::task::Scorer;
+use super::gradient_sum::GradientSum;
+use super::loans::Loans;
+use super::needs::Forecast;
+use super::plan::TrainingPlan;
+use super::step::{Step, Then};
+use super::unread::{PendingResults, UnreadSteps};
+use crate::batch::{BatchLoader, Resident};
+use crate::run::ModelState;
+use crate::runtime::{StageTimes, timed};
+use crate::task::Objective;
 use crate::{ErrorKind, Result};
 
 /// A GPU's results are read this many steps late.
 const GPU_LAG: usize = 8;
 
-/// A model and its optimiser.
+/// Takes the steps of one model.
 pub(crate) struct Trainer<'a, D: Device> {
-    pub setup: &'a Setup<'a, D>,
-    pub model: Model<D>,
-    pub adam: Adam<D>,
-    pub workspace: Workspace<D>,
-    /// The gradients on their way to the other ranks.
-    pub summands: Vec<f32>,
-    pub resident: Option<Arc<dyn Resident<D> + 'a>>,
+    pub plan: &'a TrainingPlan<'a, D>,
+    pub state: ModelState<D>,
+    /// The activations and gradients of a batch, in buffers that every batch reuses.
+    pub(super) workspace: Workspace<D>,
+    /// What the run keeps on a GPU, if it is on one.
+    pub(super) resident: Option<Arc<dyn Resident<D> + 'a>>,
+    objective: Arc<dyn Objective + 'a>,
+    /// Whether each relation's sum or its product comes first.
     orders: Orders,
+    gradient_sum: GradientSum,
 }
 
-/// A step that has been taken.
-#[derive(Default)]
-pub(crate) struct Step<'a> {
-    /// Whether the model has taken no later one, and so can be saved.
-    pub is_latest: bool,
-    /// From 0 at the start of the run.
-    pub number: u64,
-    /// Those of all ranks.
-    pub seeds: &'a [u32],
-    /// On rank 0, a row per seed node, from before the update.
-    pub logits: Vec<f32>,
-    /// The weighted sum of the nodes' losses, and the sum of the weights.
-    pub loss: f64,
-    pub weight: f64,
-    /// These two are this rank's own.
-    pub input_nodes: usize,
-    pub hits: Hits,
-    /// From the end of the step before, or from when the first of these steps was asked for.
-    pub seconds: f64,
-}
-
-/// What the observer of a step wants next.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Then {
-    GoOn,
-    /// To see all steps up to the latest before another is taken, so that the model can be saved.
-    CatchUp,
-}
-
-/// Samples later steps for the cache, which only wants their input nodes.
-struct Scout<'a, D: Device> {
-    setup: &'a Setup<'a, D>,
-    builder: BlockBuilder<'a>,
-    epoch: Option<(u64, Schedule<'a, D>)>,
-}
-
-impl<D: Device> Scout<'_, D> {
-    fn input_nodes(&mut self, step: u64) -> Result<Option<Vec<Vec<u32>>>> {
-        let (setup, per_epoch) = (self.setup, self.setup.steps_per_epoch());
-        if step >= setup.last_step() {
-            return Ok(None);
-        }
-        setup.problem.context.check_stop()?;
-        let epoch = step / per_epoch;
-        self.epoch.take_if(|it| it.0 != epoch);
-        let (_, schedule) = self.epoch.get_or_insert_with(|| (epoch, setup.schedule(epoch)));
-        let mut blocks = schedule.sample(&mut self.builder, step % per_epoch, setup.draw(step))?;
-        Ok(Some(blocks.swap_remove(0).nodes))
-    }
+/// The share of what batches read that came from a GPU's caches.
+pub(crate) struct GpuHitRates {
+    pub features: Option<f64>,
+    pub graph: Option<f64>,
 }
 
 impl<'a, D: Device> Trainer<'a, D> {
-    /// `scores` is the memory that the caller's metric will take. Nothing large is allocated before
-    /// all is known to fit.
-    pub fn new(setup: &'a Setup<'a, D>, scores: u64) -> Result<Self>
-    where
-        D: Backend,
-    {
-        let (problem, settings) = (&setup.problem, setup.settings());
-        let ranks = problem.context.ranks();
-        let mut model = problem.unallocated_model();
-        let relations = 0..problem.graph.relations.len();
-        let edge_counts: Vec<_> = relations.map(|it| problem.dataset.edge_count(it)).collect();
-        let orders = Orders::for_batches(&model, settings.batch_size, &edge_counts);
-        let needed = share_memory(&Plan { setup, model: &model, orders: &orders, scores })?;
-
-        model.allocate(problem.device)?;
-        ranks.patiently(|| model.initialize(problem.device, settings.seed))?;
-        let adam = Adam::new(problem.device, &model, settings.lr, settings.weight_decay)?;
-        let workspace = Workspace::new(problem.device, &model, &orders)?;
-        let resident = ranks.agree(D::place(setup, needed))?;
-        Ok(Self { setup, model, adam, workspace, summands: Vec::new(), resident, orders })
-    }
-
-    /// The share that came from a GPU's caches since the last call: of rows, and of neighbourhoods.
-    pub fn take_gpu_hit_rates(&self) -> [Option<f64>; 2] {
-        self.resident.as_ref().map(|it| it.take_hits()).unwrap_or_default().map(Hits::rate)
-    }
-
-    /// Takes the `steps`, which lie within one epoch, and shows each to `after`.
+    /// Takes the `steps`, which lie within one epoch, and shows each to `observer`.
     pub fn take_steps(
         &mut self,
         steps: Range<u64>,
-        after: impl FnMut(&Self, Step<'_>) -> Result<Then>,
-    ) -> Result<Profile> {
-        let setup = self.setup;
-        let (problem, per_epoch) = (&setup.problem, setup.steps_per_epoch());
-        let (schedule, ranks) = (setup.schedule(steps.start / per_epoch), problem.context.ranks());
-        let request = |step| Request {
-            node_type: problem.spec.schema.target,
-            seeds: schedule.own(step % per_epoch),
-            draw: setup.draw(step),
-            fanouts: &problem.spec.fanouts,
-            first_layer: 0,
-        };
-        let (sampler, mut own, scout) = (sampler(setup), Profile::default(), Mutex::new(None));
-        let foresee = |step| {
-            let builder = || BlockBuilder::new(&problem.graph, &*sampler, false);
-            let mut scout = scout.lock().unwrap_or_else(PoisonError::into_inner);
-            scout
-                .get_or_insert_with(|| Scout { setup, builder: builder(), epoch: None })
-                .input_nodes(step)
-        };
+        mut observer: impl FnMut(&ModelState<D>, &Step<'_>) -> Result<Then>,
+    ) -> Result<StageTimes> {
+        let plan = self.plan;
+        let sampler = plan.sampler();
+        let objective = self.objective.clone();
         let resident = self.resident.clone();
-        let fetch = |step, block: &Block<D>| {
-            let fetched = fetch(problem, resident.as_deref(), block, Some((step, &mut &foresee)))?;
-            let (seeds, mut targets) = (schedule.own(step % per_epoch), D::Buffer::default());
-            let classes = problem.spec.schema.classes;
-            problem.device.upload(&setup.objective.targets(seeds), classes, &mut targets)?;
-            Ok((fetched, problem.inputs.take_hits(), targets))
-        };
-        let loader = Loader::new(problem, &*sampler, &self.model, Some(&self.orders))
-            .with(resident.as_deref());
-        let mut unread = Unread::new(after);
-        let end = steps.end;
-        let lag = if resident.is_some() { GPU_LAG } else { 0 };
-        let ahead =
-            loader.for_each(steps, request, fetch, |number, blocks, (fetched, hits, targets)| {
-                let (seeds, waited) = (schedule.global(number % per_epoch), ranks.seconds());
-                let (weight, input_nodes) =
-                    (setup.objective.weight(seeds), blocks[0].sources.iter().sum());
-                let results = self.step(number, (blocks, fetched), (&targets, weight), &mut own)?;
-                own.exchange += ranks.seconds() - waited;
-                let step = Step { number, seeds, weight, input_nodes, hits, ..Step::default() };
-                unread.push(step, results);
-                let every = setup.settings().checkpoint_every;
-                let is_saved = every.is_some_and(|every| (number + 1).is_multiple_of(every));
-                unread.read(self, if is_saved || number + 1 == end { 0 } else { lag })?;
-                problem.context.check_stop_together()
-            });
+        let batches =
+            EpochBatches::around(steps.start, plan, &*objective, &*sampler, resident.as_deref());
+        let loader =
+            BatchLoader::new(&plan.bound, &*sampler, &self.state.model, Some(&self.orders))
+                .with(resident.as_deref());
+        let mut unread = UnreadSteps::new(plan);
+        let mut times = StageTimes::default();
+
+        // The loader samples and fetches the next batches while this one is being computed.
+        let loading_times = loader.for_each(steps.clone(), &batches, |batch| {
+            let step = batches.step_of(&batch);
+            let lag = self.lag_after(step.number, &steps);
+            let results = self.step(batch, step.weight, &mut times)?;
+            unread.push(step, results);
+            unread.report(lag, |step| observer(&self.state, step))?;
+            plan.context.check_stop_together()
+        });
+
         // What is saved after an interruption must count every step.
-        if ahead.as_ref().is_err_and(|it| it.kind() == ErrorKind::Interrupted) {
-            unread.read(self, 0)?;
+        if loading_times.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+            unread.report(0, |step| observer(&self.state, step))?;
         }
-        let ahead = ahead?;
-        Ok(Profile { sample: ahead.sample, load: ahead.load, wait: ahead.wait, ..own })
+        times += loading_times?;
+        Ok(times)
     }
 
-    /// Adds the validation nodes to rank 0's `scorer`, sampled as in training but the same way each time.
-    pub fn validate_sampled(&mut self, scorer: &mut Scorer) -> Result {
-        let (setup, problem, settings) = (self.setup, &self.setup.problem, self.setup.settings());
-        let nodes = setup.task.split(Split::Valid)?.to_vec();
-        let schedule = Schedule::new(problem, nodes, settings.batch_size);
-        let request = |number| Request {
-            node_type: problem.spec.schema.target,
-            seeds: schedule.own(number),
-            // One step for all batches: a node's sample then does not depend on the batch size.
-            draw: Draw { key: Key::new(Purpose::Validate, settings.seed), step: 0 },
-            fanouts: &problem.spec.fanouts,
-            first_layer: 0,
-        };
-        let (sampler, batches) = (sampler(setup), schedule.batches());
-        let resident = self.resident.clone();
-        Loader::new(problem, &*sampler, &self.model, None).with(resident.as_deref()).for_each(
-            0..batches,
-            request,
-            |_, block| fetch(problem, resident.as_deref(), block, None),
-            |number, blocks, fetched| {
-                let logits = self.forward(blocks, fetched)?;
-                scorer.add(schedule.global(number), &logits, setup.task.labels());
-                problem.context.advance("validating", number + 1, batches, None)?;
-                problem.context.check_stop_together()
-            },
-        )?;
-        Ok(())
+    /// Learns from one batch. `weight` is the sum of the weights of all ranks' examples.
+    fn step(
+        &mut self,
+        batch: TrainingBatch<D>,
+        weight: f64,
+        times: &mut StageTimes,
+    ) -> Result<PendingResults<'a>> {
+        let TrainingPlan { context, device, ref bound, .. } = *self.plan;
+        let TrainingBatch { number, blocks, rows, .. } = batch;
+        let noise = self.dropout_noise(number);
+        let loss = self.objective.loss();
+        let scale = weight.recip() as f32;
+        let Self { state: ModelState { model, adam }, workspace, resident, gradient_sum, .. } =
+            self;
+        let mut batch = Batch { blocks, features: rows.features };
+        let exchanged_before = context.ranks().seconds();
+
+        // Forward, loss and backward, on this rank's share of the batch.
+        let loans = context.compute(|| -> Result<_> {
+            let loans = Loans::take(bound, model, &mut batch)?;
+            timed(&mut times.forward, || {
+                workspace.forward(device, model, &batch, Some(noise)).map(drop)
+            })?;
+            timed(&mut times.forward, || {
+                workspace.loss(device, model, loss, &rows.targets, scale).map(drop)
+            })?;
+            timed(&mut times.backward, || workspace.backward(device, model, &batch, noise))?;
+            Ok(loans)
+        })?;
+
+        // Ranks wait for each other here, off the pool, whose threads can sample meanwhile.
+        context.ranks().barrier();
+
+        // The sum over ranks, and the update.
+        let results = context.compute(|| -> Result<_> {
+            let gradients = workspace.gradients();
+            let owned_rows =
+                gradient_sum.over_ranks(bound, model, resident.as_deref(), loans, gradients)?;
+            // Of an embedding, Adam updates only the rows that a batch has read.
+            let read_rows = owned_rows.as_ref().unwrap_or(&batch.blocks[0].nodes);
+            timed(&mut times.update, || adam.step(device, model, read_rows, gradients, number))?;
+            PendingResults::start(device, workspace)
+        })?;
+        times.exchange += context.ranks().seconds() - exchanged_before;
+        Ok(results)
+    }
+
+    fn dropout_noise(&self, step: u64) -> Noise {
+        let settings = self.plan.settings();
+        let key = Key::new(Purpose::Dropout, settings.seed).with(step);
+        Noise { dropout: settings.dropout as f32, key }
+    }
+
+    /// How many steps may stay unread once `step`, one of `steps`, has been taken.
+    fn lag_after(&self, step: u64, steps: &Range<u64>) -> usize {
+        let done = step + 1;
+        let every = self.plan.settings().checkpoint_every;
+        let is_saved = every.is_some_and(|every| done.is_multiple_of(every));
+        if self.resident.is_none() || is_saved || done == steps.end { 0 } else { GPU_LAG }
+    }
+
+    /// Starts a model. `scores` is the memory that the caller's metric will take. Nothing large is
+    /// allocated before all is known to fit.
+    pub fn new(plan: &'a TrainingPlan<'a, D>, scores: u64) -> Result<Self>
+    where
+        D: Backend,
+    {
+        let TrainingPlan { context, device, ref bound, .. } = *plan;
+        let settings = plan.settings();
+        let mut model = bound.unallocated_model();
+        let relations = 0..bound.graph.relations.len();
+        let edge_counts: Vec<_> = relations.map(|id| bound.dataset.edge_count(id)).collect();
+        let orders = Orders::for_batches(&model, settings.batch_size, &edge_counts);
+        let needed = share_memory(&Forecast { plan, model: &model, orders: &orders, scores })?;
+
+        model.allocate(device)?;
+        context.ranks().patiently(|| model.initialize(device, settings.seed))?;
+        let adam = Adam::new(device, &model, settings.lr, settings.weight_decay)?;
+        let workspace = Workspace::new(device, &model, &orders)?;
+        let resident = context.ranks().agree(D::place(plan, needed))?;
+        Ok(Self {
+            plan,
+            state: ModelState { model, adam },
+            workspace,
+            resident,
+            objective: plan.task.objective(settings)?.into(),
+            orders,
+            gradient_sum: GradientSum::default(),
+        })
+    }
+
+    /// Frees all but the model.
+    pub fn into_model(self) -> Model<D> {
+        self.state.model
+    }
+
+    /// The rates since the last call.
+    pub fn take_gpu_hit_rates(&self) -> GpuHitRates {
+        let hits = self.resident.as_ref().map(|it| it.take_hits()).unwrap_or_default();
+        let [features, graph] = hits.map(Hits::rate);
+        GpuHitRates { features, graph }
     }
 }

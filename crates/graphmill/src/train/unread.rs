@@ -7,40 +7,53 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use graphmill_kernels::{Device, Download};
+use graphmill_models::Workspace;
 
-use super::trainer::{Step, Then, Trainer};
+use super::plan::TrainingPlan;
+use super::step::{Step, Then};
 use crate::Result;
 
 /// A step's results, on their way to the host.
-pub(crate) struct Results<'a> {
-    pub logits: Box<dyn Download + 'a>,
-    pub losses: Box<dyn Download + 'a>,
+pub(crate) struct PendingResults<'a> {
+    outputs: Box<dyn Download + 'a>,
+    losses: Box<dyn Download + 'a>,
+}
+
+impl<'a> PendingResults<'a> {
+    /// Starts to copy the results of the step that `workspace` has just taken.
+    pub fn start<D: Device>(device: &'a D, workspace: &mut Workspace<D>) -> Result<Self> {
+        let [outputs, losses] = workspace.take_logits_and_losses();
+        Ok(Self {
+            outputs: device.start_download(outputs)?,
+            losses: device.start_download(losses)?,
+        })
+    }
 }
 
 struct Queued<'a> {
     step: Step<'a>,
-    results: Results<'a>,
+    results: PendingResults<'a>,
     /// When the device was first seen to have finished it.
     finished: Option<Instant>,
 }
 
-pub(crate) struct Unread<'a, F> {
+/// The steps that have yet to be reported.
+pub(crate) struct UnreadSteps<'a, D: Device> {
+    plan: &'a TrainingPlan<'a, D>,
     /// The oldest first.
     steps: VecDeque<Queued<'a>>,
-    /// Is shown each step once it has been read.
-    observer: F,
     /// When the step before the oldest of these was finished.
     last_finished: Instant,
 }
 
-impl<'a, F> Unread<'a, F> {
-    pub fn new(observer: F) -> Self {
-        Self { steps: VecDeque::new(), observer, last_finished: Instant::now() }
+impl<'a, D: Device> UnreadSteps<'a, D> {
+    pub fn new(plan: &'a TrainingPlan<'a, D>) -> Self {
+        Self { plan, steps: VecDeque::new(), last_finished: Instant::now() }
     }
 
     /// A step is timed from when the device finishes the one before. The host may queue it long
     /// before that, or read it long after, so this looks which have been finished meanwhile.
-    pub fn push(&mut self, step: Step<'a>, results: Results<'a>) {
+    pub fn push(&mut self, step: Step<'a>, results: PendingResults<'a>) {
         self.steps.push_back(Queued { step, results, finished: None });
         for queued in self.steps.iter_mut().filter(|queued| queued.finished.is_none()) {
             if !queued.results.losses.has_arrived() {
@@ -50,27 +63,44 @@ impl<'a, F> Unread<'a, F> {
         }
     }
 
-    /// Reads and shows all steps but the last `lag`, or all if the observer asks to catch up.
-    pub fn read<'t, D: Device>(&mut self, trainer: &Trainer<'t, D>, mut lag: usize) -> Result
-    where
-        F: FnMut(&Trainer<'t, D>, Step<'_>) -> Result<Then>,
-    {
+    /// Reads all steps but the last `lag`, and shows each to `observer`, who may ask for the rest too.
+    pub fn report(
+        &mut self,
+        mut lag: usize,
+        mut observer: impl FnMut(&Step<'_>) -> Result<Then>,
+    ) -> Result {
         while self.steps.len() > lag
             && let Some(Queued { mut step, results, finished }) = self.steps.pop_front()
         {
-            trainer.read(&mut step, results)?;
+            self.read(&mut step, results)?;
             let finished = finished.unwrap_or_else(Instant::now);
             step.seconds = (finished - self.last_finished).as_secs_f64();
+            step.is_latest = self.steps.is_empty();
             self.last_finished = finished;
-            let is_latest = self.steps.is_empty();
-            if (self.observer)(trainer, Step { is_latest, ..step })? == Then::CatchUp {
+            if observer(&step)? == Then::CatchUp {
                 lag = 0;
             }
-            if is_latest {
+            if step.is_latest {
                 // The observer may have saved a checkpoint, which is no part of the next step.
                 self.last_finished = Instant::now();
             }
         }
+        Ok(())
+    }
+
+    /// Fills in `step` with the loss and the outputs of all ranks, and refuses a loss that is not finite.
+    fn read(&self, step: &mut Step<'_>, results: PendingResults<'_>) -> Result {
+        let ranks = self.plan.context.ranks();
+        let own_loss = results.losses.read()?.into_iter().map(f64::from).sum();
+        step.loss = ranks.total(own_loss);
+        if !step.loss.is_finite() {
+            let number = step.number + 1;
+            let epoch = step.number / self.plan.steps_per_epoch() + 1;
+            let what = if step.loss.is_nan() { "NaN" } else { "infinite" };
+            let problem = format!("the loss turned {what} at step {number}, in epoch {epoch}");
+            return Err(self.plan.bound.diverged(&problem));
+        }
+        step.outputs = ranks.all().gather(&results.outputs.read()?).concat();
         Ok(())
     }
 }

@@ -4,23 +4,24 @@
 use std::ops::Range;
 use std::path::Path;
 
-use graphmill_kernels::{Block, Device, Rows, Source};
+use graphmill_kernels::{Device, Rows, Source};
 use graphmill_models::{LayerPass, Model, Reads};
-use graphmill_sample::{Draw, Fanout, Key, Purpose};
+use graphmill_sample::Fanout;
 
+use super::chunk_source::ChunkSource;
 use super::chunks::{CHUNK_VALUES, Chunk, chunks, next_sweep};
 use super::layer_rows::{LayerRows, RowsWriter};
 use super::operand::Operand;
 use super::row_order::RowOrder;
 use super::sweep::{self, SweepSampler};
 use crate::Result;
-use crate::batch::{Loader, Request};
-use crate::data::{Loaded, Problem};
+use crate::batch::BatchLoader;
+use crate::data::{BoundData, Loaded};
 
-pub(super) type Sink<'a, D> = &'a mut dyn FnMut(&Chunk<'_>, &<D as Device>::Buffer) -> Result;
+type Sink<'a, D> = &'a mut dyn FnMut(&Chunk<'_>, &<D as Device>::Buffer) -> Result;
 
 pub(super) struct Layer<'a, D: Device> {
-    pub problem: &'a Problem<'a, D>,
+    pub bound: &'a BoundData<'a, D>,
     pub model: &'a Model<D>,
     pub number: usize,
     pub sources: &'a [RowOrder<'a>],
@@ -43,7 +44,7 @@ fn rows_of<D: Device>((table, index): &Loaded<D>) -> Rows<'_, D> {
 impl<'a, D: Device> Layer<'a, D> {
     fn input_width(&self, node_type: usize) -> usize {
         match self.number {
-            0 => self.problem.spec.schema.node_types[node_type].width,
+            0 => self.bound.spec.schema.node_types[node_type].width,
             number => self.model.width(number - 1),
         }
     }
@@ -53,7 +54,7 @@ impl<'a, D: Device> Layer<'a, D> {
         let computed = self.previous[node_type];
         let row_bytes = match computed {
             Some(_) => self.input_width(node_type) * size_of::<f32>(),
-            None => self.problem.inputs.row_bytes(node_type)?,
+            None => self.bound.inputs.row_bytes(node_type)?,
         };
         Some(Operand {
             node_type,
@@ -67,8 +68,8 @@ impl<'a, D: Device> Layer<'a, D> {
 
     /// Multiplies each source by the weights that come before its sum, once for all its edges.
     fn project(&self, pass: &mut LayerPass<D>) -> Result<Vec<Option<LayerRows>>> {
-        let (Problem { context, device, .. }, shapes) =
-            (self.problem, pass.prepared_shapes(self.model));
+        let (BoundData { context, device, .. }, shapes) =
+            (self.bound, pass.prepared_shapes(self.model));
         let start = |&(node_type, width): &(usize, usize)| {
             RowsWriter::new(self.sources[node_type].nodes().len(), width, self.folder)
         };
@@ -94,7 +95,7 @@ impl<'a, D: Device> Layer<'a, D> {
             let loaded = inputs
                 .iter()
                 .zip(lists.clone())
-                .map(|(it, nodes)| it.as_ref().map(|it| it.load(self.problem, nodes)).transpose());
+                .map(|(it, nodes)| it.as_ref().map(|it| it.load(self.bound, nodes)).transpose());
             let ids = lists.clone().map(|nodes| Ok(device.load_index(nodes.to_vec())?));
             Ok((
                 loaded.collect::<Result<Vec<_>>>()?,
@@ -130,10 +131,32 @@ impl<'a, D: Device> Layer<'a, D> {
         writers.into_iter().map(|it| it.map(RowsWriter::finish).transpose()).collect()
     }
 
-    pub fn run(&self, sink: Sink<'_, D>) -> Result {
-        let (problem, mut pass) = (self.problem, LayerPass::for_inference(self.model, self.number));
+    /// Computes the layer, and keeps its output for each node type.
+    pub fn store(&self) -> Result<Vec<LayerRows>> {
+        let BoundData { context, device, .. } = *self.bound;
+        let width = self.model.width(self.number);
+        let start = |set: &RowOrder<'_>| RowsWriter::new(set.nodes().len(), width, self.folder);
+        let mut writers = self.destinations.iter().map(start).collect::<Result<Vec<_>>>()?;
+        self.run(&mut |chunk, rows| {
+            let writer = &mut writers[chunk.node_type];
+            context.compute(|| writer.download(device, rows, chunk.nodes.len()))
+        })?;
+        writers.into_iter().map(RowsWriter::finish).collect()
+    }
+
+    /// Computes the layer, and gives `sink` the nodes of each chunk with their output.
+    pub fn stream(&self, mut sink: impl FnMut(&[u32], &[f32]) -> Result) -> Result {
+        self.run(&mut |chunk, rows| {
+            let rows = self.bound.device.download(rows)?;
+            self.bound.check_output(&rows)?;
+            sink(chunk.nodes, &rows)
+        })
+    }
+
+    fn run(&self, sink: Sink<'_, D>) -> Result {
+        let (bound, mut pass) = (self.bound, LayerPass::for_inference(self.model, self.number));
         let (projected, reads, shapes) = (
-            problem.context.joint(self.project(&mut pass))?,
+            bound.context.joint(self.project(&mut pass))?,
             pass.reads(self.model),
             pass.prepared_shapes(self.model),
         );
@@ -161,32 +184,32 @@ impl<'a, D: Device> Layer<'a, D> {
         let (mut swept_bytes, mut source_bytes) = (vec![0; reads.len()], vec![0; reads.len()]);
         for it in operands().iter().flatten().filter(|it| it.is_for_sources) {
             source_bytes[it.node_type] += it.row_bytes;
-            swept_bytes[it.node_type] += if it.is_swept(problem) { it.row_bytes } else { 0 };
+            swept_bytes[it.node_type] += if it.is_swept(bound) { it.row_bytes } else { 0 };
         }
         let own_width = (0..reads.len())
             .map(|it| self.input_width(it))
             .fold(self.model.width(self.number), usize::max);
         let source_width = source_bytes.into_iter().max().unwrap_or(0) / size_of::<f32>();
         let chunks =
-            chunks(self.destinations, &problem.graph, &self.fanouts[0], [own_width, source_width]);
+            chunks(self.destinations, &bound.graph, &self.fanouts[0], [own_width, source_width]);
 
-        problem.context.advance(&self.stage, 0, chunks.len() as u64, None)?;
-        let context = problem.context;
+        bound.context.advance(&self.stage, 0, chunks.len() as u64, None)?;
+        let context = bound.context;
         // Where a rank needs no other's rows, it takes its sweeps without them.
         let is_joint =
-            operands().iter().flatten().any(|it| it.is_for_sources && it.owners(problem).is_some());
+            operands().iter().flatten().any(|it| it.is_for_sources && it.owners(bound).is_some());
         let mut sweep = |first: usize| {
             if swept_bytes.iter().all(|&bytes| bytes == 0) {
                 let operands = (operands(), SweepSampler::default());
                 self.compute(&mut pass, &chunks, 0..chunks.len(), operands, sink)?;
                 return Ok(chunks.len());
             }
-            let graph = (&problem.graph, &self.fanouts[0][..]);
+            let graph = (&bound.graph, &self.fanouts[0][..]);
             let (range, sets) = next_sweep(&chunks, first, graph, &swept_bytes, self.sweep_memory);
             let mut operands = operands();
-            let sampler = context.reading(|| sweep::load(problem, &mut operands, &sets))??;
+            let sampler = context.reading(|| sweep::load(bound, &mut operands, &sets))??;
             self.compute(&mut pass, &chunks, range.clone(), (operands, sampler), sink)?;
-            problem.inputs.release_buffers();
+            bound.inputs.release_buffers();
             Ok(range.end)
         };
         let mut first = 0;
@@ -214,52 +237,33 @@ impl<'a, D: Device> Layer<'a, D> {
         (mut operands, sampler): (Vec<Option<Operand<'_, D>>>, SweepSampler<'_>),
         sink: Sink<'_, D>,
     ) -> Result {
-        let Self { problem, model, .. } = *self;
+        let Self { bound, model, .. } = *self;
         let mut sources = operands.iter_mut().flatten().filter(|it| it.is_for_sources);
-        problem.context.compute(|| sources.try_for_each(|it| it.keep_on_device(problem)))?;
-        let request = |item: u64| Request {
-            node_type: chunks[item as usize].node_type,
-            seeds: chunks[item as usize].nodes,
-            // Nothing is left to chance when every neighbour is taken.
-            draw: Draw { key: Key::new(Purpose::Validate, 0), step: 0 },
-            fanouts: self.fanouts,
-            first_layer: self.number,
-        };
-        let load = |_, block: &Block<D>| -> Result<Vec<_>> {
-            let load = |it: &Operand<'_, D>| {
-                let nodes = &problem.device.read_index(&block.nodes[it.node_type])?;
-                it.load(
-                    problem,
-                    if it.is_for_sources {
-                        nodes
-                    } else {
-                        &nodes[..block.destinations[it.node_type]]
-                    },
-                )
-            };
-            operands.iter().map(|it| it.as_ref().map(load).transpose()).collect()
-        };
+        bound.context.compute(|| sources.try_for_each(|it| it.keep_on_device(bound)))?;
         let reads_disk =
-            operands.iter().flatten().any(|it| it.swept.is_none() && it.is_on_disk(problem));
-        let loader = Loader::new(problem, &sampler, model, None).locally(reads_disk);
-        loader.for_each(
-            range.start as u64..range.end as u64,
-            request,
-            load,
-            |item, blocks, loaded| {
-                problem.context.check_own_stop()?;
-                let (inputs, projected) = loaded.split_at(self.sources.len());
-                let projected: Vec<_> =
-                    projected.iter().map(|it| it.as_ref().map(rows_of)).collect();
-                let (chunk, inputs, pass) =
-                    (&chunks[item as usize], model.inputs(inputs, &blocks[0].nodes), &mut *pass);
-                let results = problem.context.compute(|| {
-                    pass.infer(problem.device, model, &blocks[0], &inputs, &projected)
-                })?;
-                sink(chunk, &results[chunk.node_type])?;
-                problem.context.advance(&self.stage, item + 1, chunks.len() as u64, None)
-            },
-        )?;
+            operands.iter().flatten().any(|it| it.swept.is_none() && it.is_on_disk(bound));
+        let loader = BatchLoader::new(bound, &sampler, model, None).locally(reads_disk);
+        let source = ChunkSource {
+            bound,
+            chunks,
+            fanouts: self.fanouts,
+            layer: self.number,
+            operands: &operands,
+        };
+        loader.for_each(range.start as u64..range.end as u64, &source, |batch| {
+            bound.context.check_own_stop()?;
+            let chunk = &chunks[batch.number as usize];
+            let block = &batch.blocks[0];
+            let (inputs, projected) = batch.rows.split_at(self.sources.len());
+            let inputs = model.inputs(inputs, &block.nodes);
+            let projected: Vec<_> = projected.iter().map(|it| it.as_ref().map(rows_of)).collect();
+            let pass = &mut *pass;
+            let results = bound
+                .context
+                .compute(|| pass.infer(bound.device, model, block, &inputs, &projected))?;
+            sink(chunk, &results[chunk.node_type])?;
+            bound.context.advance(&self.stage, batch.number + 1, chunks.len() as u64, None)
+        })?;
         Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! in sweeps: as many of its nodes as memory allows have their sources read in one ascending pass.
 //! Among several ranks, each computes the nodes that it owns, and a sweep fetches from the others.
 
+mod chunk_source;
 mod chunks;
 mod layer;
 mod layer_rows;
@@ -24,7 +25,7 @@ use self::layer::Layer;
 pub(crate) use self::layer_rows::RowsWriter;
 use self::layer_rows::{LayerRows, prepare_folder};
 use self::row_order::RowOrder;
-use crate::data::{Problem, sharded_type};
+use crate::data::{BoundData, sharded_type};
 use crate::{Error, Result};
 
 /// What the chunks that are under way hold, and the rows that wait for the disk.
@@ -34,7 +35,7 @@ const VALUES_PER_PIECE: usize = 4 << 20;
 
 /// The nodes that each layer must compute for some nodes of the labelled type.
 pub(crate) struct Inference<'a, D: Device> {
-    problem: &'a Problem<'a, D>,
+    bound: &'a BoundData<'a, D>,
     /// The nodes of the answer, of all ranks.
     answer: NodeSet,
     /// Per layer, this rank's nodes of each type that it reads; and then its nodes of the answer.
@@ -49,6 +50,26 @@ pub(crate) struct Inference<'a, D: Device> {
     pub reserved: u64,
 }
 
+/// Where the layers of one pass lie, given the memory that is free when it begins.
+struct MemoryPlan<'a> {
+    /// The labels by which the nodes of each layer are ordered; without them, nodes ascend.
+    communities: Option<&'a [Vec<u32>]>,
+    /// Whether the last layer is stored whole, since its rows do not come in the order of the answer.
+    keeps_answer: bool,
+    /// The most bytes of rows that exist at once.
+    peak_bytes: u64,
+    /// The folder of the layers, if they do not fit in memory.
+    spill_folder: Option<PathBuf>,
+    /// What the rows of one sweep may take.
+    sweep_memory: u64,
+}
+
+/// This rank's share of a learned embedding, which other ranks read as they read a layer.
+struct Shard {
+    rows: LayerRows,
+    nodes: NodeSet,
+}
+
 /// Of the nodes that any rank has in its `sets`, those that this one owns.
 fn owned(owners: Owners<'_>, sets: &[NodeSet], counts: &[u32]) -> Vec<NodeSet> {
     let requests =
@@ -58,14 +79,14 @@ fn owned(owners: Owners<'_>, sets: &[NodeSet], counts: &[u32]) -> Vec<NodeSet> {
 
 impl<'a, D: Device> Inference<'a, D> {
     /// Plans for the output of the first `layers` layers at `nodes`.
-    pub fn new(problem: &'a Problem<'a, D>, nodes: &[u32], layers: usize) -> Result<Self> {
-        let Problem { context, dataset, graph, spec, .. } = problem;
+    pub fn new(bound: &'a BoundData<'a, D>, nodes: &[u32], layers: usize) -> Result<Self> {
+        let BoundData { context, dataset, graph, spec, .. } = bound;
         let all_or_none = |&it: &Fanout| if it == Fanout::AtMost(0) { it } else { Fanout::All };
         let hops = spec.fanouts.iter().rev().take(layers);
         let fanouts: Vec<Vec<_>> = hops.map(|hop| hop.iter().map(all_or_none).collect()).collect();
         let (target, counts) = (spec.schema.target, &graph.node_counts);
         let (answer, mut own) = (NodeSet::new(counts[target], nodes), nodes.to_vec());
-        if let Some(owners) = problem.owners() {
+        if let Some(owners) = bound.owners() {
             own.retain(|&node| owners.of(target)(node) == owners.ranks.rank());
         }
         let own = counts.iter().enumerate().map(|(node_type, &count)| {
@@ -75,10 +96,10 @@ impl<'a, D: Device> Inference<'a, D> {
         for fanouts in fanouts.iter().rev() {
             let wider = context.compute(|| with_neighbors(&needed[0], graph, fanouts));
             let wider = wider.map_err(|error| Error::from_sampling(error, dataset))?;
-            needed.insert(0, problem.owners().map(|it| owned(it, &wider, counts)).unwrap_or(wider));
+            needed.insert(0, bound.owners().map(|it| owned(it, &wider, counts)).unwrap_or(wider));
         }
         Ok(Self {
-            problem,
+            bound,
             answer,
             needed,
             fanouts,
@@ -113,7 +134,7 @@ impl<'a, D: Device> Inference<'a, D> {
     }
 
     fn fits_in_memory(&self, bytes: u64) -> bool {
-        let Problem { context, inputs, .. } = self.problem;
+        let BoundData { context, inputs, .. } = self.bound;
         // Features on disk are swept through memory too, and get at least half of it.
         let swept = if inputs.is_on_disk() { inputs.bytes().min(bytes) } else { 0 };
         self.reserved + bytes + swept + WORKING_BYTES.min(16 * bytes)
@@ -125,16 +146,16 @@ impl<'a, D: Device> Inference<'a, D> {
         if self.fits_in_memory(bytes) {
             return Ok(None);
         }
-        let folder = self.problem.context.temp_dir()?;
+        let folder = self.bound.context.temp_dir()?;
         prepare_folder(&folder, bytes).map(|()| Some(folder))
     }
 
     /// The labels by which layers are to be ordered, if they are. Files and other ranks take rows
     /// ascending, and a GPU's sums would change with the order.
     fn communities(&self, model: &Model<D>) -> Option<&[Vec<u32>]> {
-        let (Problem { context, device, graph, inputs, .. }, needed) = (self.problem, &self.needed);
+        let (BoundData { context, device, graph, inputs, .. }, needed) = (self.bound, &self.needed);
         let is_free =
-            self.problem.owners().is_none() && !inputs.is_on_disk() && device.room().is_none();
+            self.bound.owners().is_none() && !inputs.is_on_disk() && device.room().is_none();
         let bytes = self.peak_bytes(model, true);
         let find = || {
             let repays = row_order::repays(graph, [&needed[0], &needed[1]], bytes);
@@ -152,95 +173,105 @@ impl<'a, D: Device> Inference<'a, D> {
         purpose: &str,
         mut sink: impl FnMut(&[u32], &[f32]) -> Result,
     ) -> Result {
-        let Problem { context, device, ref inputs, .. } = *self.problem;
-        inputs.release_buffers();
-        // These come first, so that the choices below see the memory that they leave.
+        self.bound.inputs.release_buffers();
+        // These come first, so that the plan sees the memory that they leave.
         let shards = self.shards(model)?;
-        let (layers, labels) = (self.fanouts.len(), self.communities(model));
-        let keeps_answer = labels.is_some() || self.problem.owners().is_some();
-        let bytes = self.peak_bytes(model, keeps_answer);
-        let folder = if labels.is_some() { None } else { self.spill_folder(bytes)? };
-        if let Some(folder) = folder.as_ref().filter(|_| !self.has_spilled.replace(true)) {
-            context.note(format!(
-                "{purpose} keeps up to {} of layers in {}",
-                Size(bytes),
-                folder.display()
-            ));
-            let spare = inputs.spare_memory(context);
-            if spare.bytes < WORKING_BYTES {
-                let (bound, left, most) = (spare.bound, Size(spare.bytes), Size(WORKING_BYTES));
-                context.warn(format!(
-                    "{bound} leaves {left}, and exact inference can take {most} even so"
-                ));
-            }
-        }
-        let held = self.reserved + WORKING_BYTES + if folder.is_some() { 0 } else { bytes };
-        let sweep_memory = inputs.spare_memory(context).bytes.saturating_sub(held);
-        let mut previous = Vec::new();
-        let held: Vec<_> =
-            shards.iter().map(|it| Some(RowOrder::new(&it.as_ref()?.1, None))).collect();
-        let order = |layer: usize| -> Vec<_> {
-            let (sets, labels) =
-                (self.needed[layer].iter().enumerate(), labels.filter(|_| layer > 0));
-            let order = |(at, set): (usize, _)| RowOrder::new(set, labels.map(|it| &it[at][..]));
-            context.compute(|| sets.map(order).collect())
-        };
-        let mut sources = order(0);
+        let plan = self.plan_memory(model)?;
+        self.announce_spill(&plan, purpose);
+
+        let layers = self.fanouts.len();
+        let shard_orders: Vec<_> =
+            shards.iter().map(|it| Some(RowOrder::new(&it.as_ref()?.nodes, None))).collect();
+        // The first layer reads features, which lie in the order of the nodes.
+        let mut sources = self.row_orders(0, None);
+        let mut previous: Vec<LayerRows> = Vec::new();
         for number in 0..layers {
-            let destinations = order(number + 1);
+            let destinations = self.row_orders(number + 1, plan.communities);
             let input = |node_type: usize| match number {
-                0 => shards[node_type].as_ref().map(|it| &it.0).zip(held[node_type].as_ref()),
+                0 => Some((&shards[node_type].as_ref()?.rows, shard_orders[node_type].as_ref()?)),
                 _ => Some((&previous[node_type], &sources[node_type])),
             };
             let layer = Layer {
-                problem: self.problem,
+                bound: self.bound,
                 model,
                 number,
                 sources: &sources,
                 destinations: &destinations,
                 fanouts: &self.fanouts[number..=number],
                 previous: (0..shards.len()).map(input).collect(),
-                folder: folder.as_deref(),
-                sweep_memory,
+                folder: plan.spill_folder.as_deref(),
+                sweep_memory: plan.sweep_memory,
                 stage: format!("{purpose}, layer {}/{layers}", number + 1),
             };
-            if number + 1 == layers && !keeps_answer {
-                layer.run(&mut |chunk, rows| {
-                    let rows = device.download(rows)?;
-                    self.problem.check_output(&rows)?;
-                    sink(chunk.nodes, &rows)
-                })?;
-                break;
+            if number + 1 == layers && !plan.keeps_answer {
+                layer.stream(&mut sink)?;
+            } else {
+                previous = layer.store()?;
+                sources = destinations;
             }
-            let start = |set: &RowOrder<'_>| {
-                RowsWriter::new(set.nodes().len(), model.width(number), layer.folder)
-            };
-            let mut writers = layer.destinations.iter().map(start).collect::<Result<Vec<_>>>()?;
-            layer.run(&mut |chunk, rows| {
-                let writer = &mut writers[chunk.node_type];
-                context.compute(|| writer.download(device, rows, chunk.nodes.len()))
-            })?;
-            previous = writers.into_iter().map(RowsWriter::finish).collect::<Result<_>>()?;
-            sources = destinations;
         }
-        inputs.release_buffers();
-        if !keeps_answer {
-            return Ok(());
+        self.bound.inputs.release_buffers();
+
+        if plan.keeps_answer {
+            let target = self.bound.spec.schema.target;
+            self.hand_over(&previous[target], &sources[target], model.width(layers - 1), sink)?;
         }
-        let target = self.problem.spec.schema.target;
-        self.hand_over((&previous[target], &sources[target]), model.width(layers - 1), sink)
+        Ok(())
     }
 
-    /// Per node type, this rank's share of its embedding, which others read as they read a layer.
-    fn shards(&self, model: &Model<D>) -> Result<Vec<Option<(LayerRows, NodeSet)>>> {
-        let counts = &self.problem.graph.node_counts;
+    fn plan_memory(&self, model: &Model<D>) -> Result<MemoryPlan<'_>> {
+        let communities = self.communities(model);
+        let keeps_answer = communities.is_some() || self.bound.owners().is_some();
+        let peak_bytes = self.peak_bytes(model, keeps_answer);
+        // Communities are only looked for if the layers fit in memory.
+        let spill_folder =
+            if communities.is_some() { None } else { self.spill_folder(peak_bytes)? };
+        let layers_in_memory = if spill_folder.is_some() { 0 } else { peak_bytes };
+        let taken = self.reserved + WORKING_BYTES + layers_in_memory;
+        let spare = self.bound.inputs.spare_memory(self.bound.context);
+        let sweep_memory = spare.bytes.saturating_sub(taken);
+        Ok(MemoryPlan { communities, keeps_answer, peak_bytes, spill_folder, sweep_memory })
+    }
+
+    /// Tells the user of the temporary files, the first time that a pass needs them.
+    fn announce_spill(&self, plan: &MemoryPlan<'_>, purpose: &str) {
+        let Some(folder) = &plan.spill_folder else { return };
+        if self.has_spilled.replace(true) {
+            return;
+        }
+        let context = self.bound.context;
+        let size = Size(plan.peak_bytes);
+        context.note(format!("{purpose} keeps up to {size} of layers in {}", folder.display()));
+        let spare = self.bound.inputs.spare_memory(context);
+        if spare.bytes < WORKING_BYTES {
+            context.warn(format!(
+                "{} leaves {}, and exact inference can take {} even so",
+                spare.bound,
+                Size(spare.bytes),
+                Size(WORKING_BYTES)
+            ));
+        }
+    }
+
+    /// Per node type, the order of the rows that `layer` reads.
+    fn row_orders(&self, layer: usize, communities: Option<&[Vec<u32>]>) -> Vec<RowOrder<'_>> {
+        let sets = self.needed[layer].iter().enumerate();
+        let labels_of = |node_type: usize| communities.map(|labels| &labels[node_type][..]);
+        let orders = sets.map(|(node_type, set)| RowOrder::new(set, labels_of(node_type)));
+        self.bound.context.compute(|| orders.collect())
+    }
+
+    /// Per node type, this rank's share of its embedding, if several ranks share one.
+    fn shards(&self, model: &Model<D>) -> Result<Vec<Option<Shard>>> {
+        let BoundData { context, device, .. } = *self.bound;
+        let counts = &self.bound.graph.node_counts;
         let mut shards: Vec<_> = counts.iter().map(|_| None).collect();
         for (parameter, values) in model.parameters().iter().zip(model.values()) {
             if let Some((node_type, held)) = sharded_type(parameter).zip(parameter.held.as_ref()) {
-                let Problem { context, device, .. } = *self.problem;
                 let mut rows = RowsWriter::new(held.len(), parameter.width(), None)?;
                 context.compute(|| rows.download(device, values, held.len()))?;
-                shards[node_type] = Some((rows.finish()?, NodeSet::new(counts[node_type], held)));
+                let nodes = NodeSet::new(counts[node_type], held);
+                shards[node_type] = Some(Shard { rows: rows.finish()?, nodes });
             }
         }
         Ok(shards)
@@ -249,13 +280,17 @@ impl<'a, D: Device> Inference<'a, D> {
     /// Brings each rank's `own` rows of the answer to rank 0's `sink`, in ascending order.
     fn hand_over(
         &self,
-        (own, order): (&LayerRows, &RowOrder<'_>),
+        own: &LayerRows,
+        order: &RowOrder<'_>,
         width: usize,
         mut sink: impl FnMut(&[u32], &[f32]) -> Result,
     ) -> Result {
-        let (context, target) = (self.problem.context, self.problem.spec.schema.target);
-        let (owners, row_bytes) = (self.problem.owners(), width * size_of::<f32>());
-        let (serve, pool) = (|asked: &[u32]| own.fetch(order.rows(asked)), Pool::default());
+        let context = self.bound.context;
+        let target = self.bound.spec.schema.target;
+        let owners = self.bound.owners();
+        let row_bytes = width * size_of::<f32>();
+        let serve = |asked: &[u32]| own.fetch(order.rows(asked));
+        let pool = Pool::default();
         for nodes in self.answer.nodes().chunks(VALUES_PER_PIECE.div_ceil(width)) {
             let wanted = if context.ranks().is_first() { nodes } else { &[] };
             let rows = context.compute(|| match owners {
@@ -269,7 +304,7 @@ impl<'a, D: Device> Inference<'a, D> {
             let rows = bytemuck::cast_slice(rows.bytes());
             context
                 .ranks()
-                .on_first(|| self.problem.check_output(rows).and_then(|()| sink(nodes, rows)))?;
+                .on_first(|| self.bound.check_output(rows).and_then(|()| sink(nodes, rows)))?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use graphmill_kernels::Device;
 use super::layer_rows::LayerRows;
 use super::row_order::RowOrder;
 use crate::Result;
-use crate::data::{Loaded, Problem};
+use crate::data::{BoundData, Loaded};
 
 pub(super) struct Operand<'a, D: Device> {
     pub node_type: usize,
@@ -24,56 +24,56 @@ pub(super) struct Operand<'a, D: Device> {
 }
 
 impl<D: Device> Operand<'_, D> {
-    pub fn is_on_disk(&self, problem: &Problem<'_, D>) -> bool {
-        self.computed.map_or(problem.inputs.is_on_disk(), |(rows, _)| {
+    pub fn is_on_disk(&self, bound: &BoundData<'_, D>) -> bool {
+        self.computed.map_or(bound.inputs.is_on_disk(), |(rows, _)| {
             matches!(rows, LayerRows::Spilled { .. })
         })
     }
 
     /// Whom to ask, if this rank has only the rows of its own nodes.
-    pub fn owners<'a>(&self, problem: &Problem<'a, D>) -> Option<Owners<'a>> {
-        if self.computed.is_some() { problem.owners() } else { problem.parts() }
+    pub fn owners<'a>(&self, bound: &BoundData<'a, D>) -> Option<Owners<'a>> {
+        if self.computed.is_some() { bound.owners() } else { bound.parts() }
     }
 
     /// Whether its rows are brought into memory for many chunks at once.
-    pub fn is_swept(&self, problem: &Problem<'_, D>) -> bool {
-        self.is_for_sources && (self.is_on_disk(problem) || self.owners(problem).is_some())
+    pub fn is_swept(&self, bound: &BoundData<'_, D>) -> bool {
+        self.is_for_sources && (self.is_on_disk(bound) || self.owners(bound).is_some())
     }
 
     /// A table with the rows of `nodes`, and where each is in it. They are this rank's, or the sweep's.
-    pub fn fetch(&self, problem: &Problem<'_, D>, nodes: &[u32]) -> Result<(Table, Vec<u32>)> {
+    pub fn fetch(&self, bound: &BoundData<'_, D>, nodes: &[u32]) -> Result<(Table, Vec<u32>)> {
         match (&self.swept, self.computed) {
             (Some((table, set)), _) => {
                 Ok((table.clone(), nodes.iter().map(|&it| set.rank(it)).collect()))
             }
             (None, Some((rows, order))) => rows.fetch(order.rows(nodes)),
             (None, None) => {
-                let rows = problem.parts().map(|it| it.rows(self.node_type, nodes));
-                problem.inputs.fetch_type(None, self.node_type, rows.as_deref().unwrap_or(nodes))
+                let rows = bound.parts().map(|it| it.rows(self.node_type, nodes));
+                bound.inputs.fetch_type(None, self.node_type, rows.as_deref().unwrap_or(nodes))
             }
         }
     }
 
-    fn scaling<'a>(&self, problem: &'a Problem<'_, D>) -> Option<&'a Scaling> {
-        problem.inputs.scaling(self.node_type).filter(|_| self.computed.is_none())
+    fn scaling<'a>(&self, bound: &'a BoundData<'_, D>) -> Option<&'a Scaling> {
+        bound.inputs.scaling(self.node_type).filter(|_| self.computed.is_none())
     }
 
     /// Copies a table of sources, which is in memory by now, to a GPU that has ample room for it.
     /// Otherwise each chunk copies its own rows, and so most rows many times.
-    pub fn keep_on_device(&mut self, problem: &Problem<'_, D>) -> Result {
-        let Some(room) = problem.device.room() else { return Ok(()) };
-        let (table, _) = self.fetch(problem, &[])?;
+    pub fn keep_on_device(&mut self, bound: &BoundData<'_, D>) -> Result {
+        let Some(room) = bound.device.room() else { return Ok(()) };
+        let (table, _) = self.fetch(bound, &[])?;
         if (table.bytes().len() as u64) < room / 2 {
-            self.on_device = Some(problem.device.load_features(table, self.scaling(problem))?);
+            self.on_device = Some(bound.device.load_features(table, self.scaling(bound))?);
         }
         Ok(())
     }
 
-    pub fn load(&self, problem: &Problem<'_, D>, nodes: &[u32]) -> Result<Loaded<D>> {
-        let (table, index) = self.fetch(problem, nodes)?;
+    pub fn load(&self, bound: &BoundData<'_, D>, nodes: &[u32]) -> Result<Loaded<D>> {
+        let (table, index) = self.fetch(bound, nodes)?;
         Ok(match &self.on_device {
-            Some(table) => (table.clone(), problem.device.load_index(index)?),
-            None => problem.device.load_rows(table, self.scaling(problem), index)?,
+            Some(table) => (table.clone(), bound.device.load_index(index)?),
+            None => bound.device.load_rows(table, self.scaling(bound), index)?,
         })
     }
 }

@@ -6,7 +6,7 @@ use graphmill_sample::{Edges, Error, Hop, NeighborSampler, Sampler};
 
 use super::operand::Operand;
 use crate::Result;
-use crate::data::Problem;
+use crate::data::BoundData;
 
 /// Takes every neighbour of this rank's own nodes, and asks no other rank for anything.
 #[derive(Default)]
@@ -32,25 +32,25 @@ impl Sampler for SweepSampler<'_> {
 
 /// Brings into memory, for those of `operands` that are swept, the rows of `sources`: a set per type.
 pub(super) fn load<'a, D: Device>(
-    problem: &Problem<'_, D>,
+    bound: &BoundData<'_, D>,
     operands: &mut [Option<Operand<'a, D>>],
     sources: &'a [NodeSet],
 ) -> Result<SweepSampler<'a>> {
-    for it in operands.iter_mut().flatten().filter(|it| it.is_swept(problem)) {
+    for it in operands.iter_mut().flatten().filter(|it| it.is_swept(bound)) {
         let nodes = sources[it.node_type].nodes();
-        let table = match it.owners(problem) {
+        let table = match it.owners(bound) {
             Some(owners) => {
-                owners.fetch(it.node_type, nodes, it.row_bytes, |asked| it.fetch(problem, asked))?
+                owners.fetch(it.node_type, nodes, it.row_bytes, |asked| it.fetch(bound, asked))?
             }
-            None => it.fetch(problem, nodes)?.0,
+            None => it.fetch(bound, nodes)?.0,
         };
         it.swept = Some((table, &sources[it.node_type]));
     }
-    let Some(owners) = problem.parts().filter(|_| problem.spec.needs_degrees()) else {
+    let Some(owners) = bound.parts().filter(|_| bound.spec.needs_degrees()) else {
         return Ok(SweepSampler::default());
     };
-    let describe = |asked: &[u32]| NeighborSampler.degrees(0, &problem.graph.relations[0], asked);
+    let describe = |asked: &[u32]| NeighborSampler.degrees(0, &bound.graph.relations[0], asked);
     let degrees = owners.ask(0, sources[0].nodes(), describe);
-    let degrees = degrees.map_err(|error| crate::Error::from_sampling(error, problem.dataset))?;
+    let degrees = degrees.map_err(|error| crate::Error::from_sampling(error, bound.dataset))?;
     Ok(SweepSampler { degrees: Some((&sources[0], degrees)) })
 }

@@ -10,7 +10,7 @@ use crate::Model::{Gat, Gcn, Rgcn, Sage};
 use crate::config::{Featureless, Norm, Options};
 use crate::data::Data;
 use crate::runtime::Context;
-use crate::train::{Setup, Then, Trainer};
+use crate::train::{Then, Trainer, TrainingPlan};
 
 /// Compares the logits of an epoch that learns nothing with those of layer-wise inference, in
 /// both its orders.
@@ -25,17 +25,18 @@ fn compare(papers: &Papers, options: Options) {
         num_neighbors: Some(vec![-1; 3]),
         ..options
     };
-    let setup = Setup::new(&context, &cpu, &data, &options, |_| Ok(())).unwrap();
-    let (mut trainer, mut sampled) = (Trainer::new(&setup, 0).unwrap(), HashMap::new());
-    let steps = trainer.take_steps(0..setup.steps_per_epoch(), |_, step| {
-        sampled.extend(step.seeds.iter().copied().zip(step.logits.chunks(3).map(<[f32]>::to_vec)));
+    let plan = TrainingPlan::new(&context, &cpu, &data, &options, |_| Ok(())).unwrap();
+    let (mut trainer, mut sampled) = (Trainer::new(&plan, 0).unwrap(), HashMap::new());
+    let steps = trainer.take_steps(0..plan.steps_per_epoch(), |_, step| {
+        sampled
+            .extend(step.examples.iter().copied().zip(step.outputs.chunks(3).map(<[f32]>::to_vec)));
         Ok(Then::GoOn)
     });
     steps.unwrap();
 
     let inference =
-        Inference::new(&setup.problem, setup.task.split(Split::Train).unwrap(), 3).unwrap();
-    let result = inference.run(&trainer.model, "test", |nodes, logits| {
+        Inference::new(&plan.bound, plan.task.examples(Split::Train).unwrap(), 3).unwrap();
+    let result = inference.run(&trainer.state.model, "test", |nodes, logits| {
         for (node, exact) in nodes.iter().zip(logits.chunks(3)) {
             let sampled = sampled.remove(node).expect("each node comes once");
             let is_close = sampled.iter().zip(exact).all(|(a, b)| (a - b).abs() <= 1e-5);
@@ -48,16 +49,16 @@ fn compare(papers: &Papers, options: Options) {
 
     let bits = |inference: &Inference<'_, Cpu>| {
         let mut bits = Vec::new();
-        let result = inference.run(&trainer.model, "test", |nodes, logits| {
+        let result = inference.run(&trainer.state.model, "test", |nodes, logits| {
             bits.extend(nodes.iter().copied().chain(logits.iter().map(|it| it.to_bits())));
             Ok(())
         });
         result.map(|()| bits).unwrap()
     };
-    let (ascending, graph) = (bits(&inference), &setup.problem.graph);
+    let (ascending, graph) = (bits(&inference), &plan.bound.graph);
     let labels = communities(&inference.needed[1], graph);
     let ordered = Inference { communities: Some(labels).into(), ..inference };
-    assert!(ordered.communities(&trainer.model).is_some_and(|it| !it[0].is_sorted()));
+    assert!(ordered.communities(&trainer.state.model).is_some_and(|it| !it[0].is_sorted()));
     assert!(bits(&ordered) == ascending, "{options:?}: the order of the nodes changes the result");
 }
 

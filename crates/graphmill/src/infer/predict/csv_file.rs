@@ -9,9 +9,10 @@ use std::path::Path;
 use graphmill_dataset::durable::StagedFile;
 use graphmill_dataset::{IoContext, NodeType};
 
-use super::Prediction;
-use super::rows::{Layout, RowWriter, Verdict};
+use super::options::Prediction;
+use super::rows::{Layout, RowWriter};
 use crate::Result;
+use crate::task::Verdict;
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula. Numbers are left.
 pub(super) fn escaped(text: &str) -> Cow<'_, str> {

@@ -6,7 +6,7 @@ use graphmill_dataset::location::{lies_in, resolved};
 use graphmill_dataset::{Dataset, Parts};
 use graphmill_import::Source;
 
-use super::PredictOptions;
+use super::options::PredictOptions;
 use crate::data::Data;
 use crate::run::StoredRun;
 use crate::{Error, Result};

@@ -4,10 +4,11 @@ mod csv_file;
 mod destination;
 mod id_list;
 mod npy_file;
+mod options;
 mod parquet_file;
 mod rows;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use graphmill_dataset::NodeSet;
 use graphmill_dataset::durable::StagedFile;
@@ -15,40 +16,15 @@ use graphmill_kernels::Device;
 use graphmill_models::Model;
 use serde_json::json;
 
+pub use self::options::{PredictOptions, Prediction};
 use self::rows::{Layout, RowWriter};
 use super::layerwise::{Inference, RowsWriter};
-use crate::data::{Data, Problem};
+use crate::data::{BoundData, Data};
 use crate::run::StoredRun;
 use crate::runtime::{Context, check_for_inference, on_device};
 use crate::{Error, Result};
 
 const ROWS_PER_WRITE: usize = 4096;
-
-/// What is written for each node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Prediction {
-    /// Its label, and the model's confidence in it.
-    #[default]
-    Labels,
-    /// Those, and the probability of every class.
-    Probabilities,
-    /// The output of the last hidden layer.
-    Embeddings,
-}
-
-/// The options of [`predict`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct PredictOptions {
-    /// The graph to predict on, with the types and features of training; by default, the run's own.
-    pub data: Option<PathBuf>,
-    /// A file with an id per line, or a CSV file with a column `id`. The output then has those
-    /// nodes, in that order; by default it has every node of the labelled type.
-    pub ids: Option<PathBuf>,
-    /// What to write.
-    pub prediction: Prediction,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum FileKind {
@@ -149,7 +125,7 @@ pub fn predict_in_memory(
 }
 
 struct Predictor<'a, D: Device> {
-    problem: Problem<'a, D>,
+    bound: BoundData<'a, D>,
     model: Model<D>,
     layers: usize,
     layout: Layout<'a>,
@@ -170,11 +146,11 @@ impl<'a, D: Device> Predictor<'a, D> {
                 "--embeddings needs a hidden layer, and this model has one layer only",
             ));
         }
-        let problem = Problem::new(context, device, &data.dataset, &run.record)?;
-        let (model, target) = (run.load_model(&problem)?, problem.spec.schema.target);
+        let bound = run.record.bind(context, device, &data.dataset)?;
+        let (model, target) = (run.load_model(&bound)?, bound.spec.schema.target);
         let layout =
             Layout::new(&run.record, &data.dataset, target, prediction, model.width(layers - 1))?;
-        Ok(Self { problem, model, layers, layout })
+        Ok(Self { bound, model, layers, layout })
     }
 
     fn into_npy(self, ids: Option<&[String]>) -> Result<Vec<u8>> {
@@ -184,7 +160,7 @@ impl<'a, D: Device> Predictor<'a, D> {
             None => (0..layout.nodes.count).collect(),
         };
         let size = npy_file::size_in_bytes(layout, wanted.len());
-        self.problem.require_memory(size, "the result")?;
+        self.bound.require_memory(size, "the result")?;
         bytes.reserve_exact(size as usize);
         let writer = npy_file::Writer::new(&mut bytes, "memory".as_ref(), layout, wanted.len())?;
         self.write(&wanted, Some(Box::new(writer)))?;
@@ -194,8 +170,8 @@ impl<'a, D: Device> Predictor<'a, D> {
     /// Gives `writer` a row for each of `wanted`, in that order. Only rank 0 has one.
     fn write(&self, wanted: &[u32], writer: Option<Box<dyn RowWriter + '_>>) -> Result {
         let (mut inference, width) =
-            (Inference::new(&self.problem, wanted, self.layers)?, self.layout.width);
-        let (Some(mut writer), ranks) = (writer, self.problem.context.ranks()) else {
+            (Inference::new(&self.bound, wanted, self.layers)?, self.layout.width);
+        let (Some(mut writer), ranks) = (writer, self.bound.context.ranks()) else {
             return inference.run(&self.model, "predicting", |_, _| Ok(()));
         };
         if wanted.is_sorted_by(|a, b| a < b) {
@@ -212,7 +188,7 @@ impl<'a, D: Device> Predictor<'a, D> {
         let all = all.finish()?;
         for nodes in wanted.chunks(ROWS_PER_WRITE) {
             let places = nodes.iter().map(|&node| set.rank(node)).collect();
-            let (table, index) = self.problem.context.compute(|| all.fetch(places))?;
+            let (table, index) = self.bound.context.compute(|| all.fetch(places))?;
             let mut rows = vec![0.0; nodes.len() * width];
             rows.chunks_mut(width).zip(index).for_each(|(out, row)| table.read_row(row, out));
             writer.write(nodes, &rows)?;

@@ -6,10 +6,10 @@ use std::path::Path;
 use graphmill_dataset::IoContext;
 use graphmill_dataset::npy::{Dtype, Header};
 
-use super::Prediction;
-use super::rows::{Layout, RowWriter, Verdict};
+use super::options::Prediction;
+use super::rows::{Layout, RowWriter};
 use crate::Result;
-use crate::task::argmax;
+use crate::task::{Verdict, argmax};
 
 pub(super) struct Writer<'a, W> {
     file: W,

@@ -13,8 +13,9 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
-use super::rows::{Layout, RowWriter, Verdict};
+use super::rows::{Layout, RowWriter};
 use crate::Result;
+use crate::task::Verdict;
 
 const CELLS_PER_ROW_GROUP: usize = 4 << 20;
 

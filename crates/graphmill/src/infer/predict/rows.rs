@@ -1,11 +1,11 @@
 //! What the rows of a prediction hold, whichever kind of file they go to.
 
-use graphmill_dataset::{Dataset, NodeType, Split, TaskKind};
+use graphmill_dataset::{Dataset, NodeType, Split};
 
-use super::Prediction;
+use super::options::Prediction;
 use crate::Result;
-use crate::run::Record;
-use crate::task::argmax;
+use crate::run::RunRecord;
+use crate::task::Verdict;
 
 /// Writes the model's outputs, a row of [`Layout::width`] values per node.
 pub(super) trait RowWriter {
@@ -14,27 +14,16 @@ pub(super) trait RowWriter {
 }
 
 pub(super) struct Layout<'a> {
-    pub record: &'a Record,
+    pub record: &'a RunRecord,
     pub nodes: &'a NodeType,
     pub prediction: Prediction,
     pub width: usize,
     splits: Vec<(Split, &'a [u32])>,
 }
 
-/// One node's output, interpreted.
-#[derive(Default)]
-pub(super) struct Verdict {
-    /// One class, or any number in a multi-label task.
-    pub classes: Vec<usize>,
-    /// That class's probability; in a multi-label task, that of the least certain decision.
-    pub confidence: f32,
-    /// The probabilities, or the embedding.
-    pub values: Vec<f32>,
-}
-
 impl<'a> Layout<'a> {
     pub fn new(
-        record: &'a Record,
+        record: &'a RunRecord,
         dataset: &'a Dataset,
         target: usize,
         prediction: Prediction,
@@ -50,7 +39,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn is_multilabel(&self) -> bool {
-        self.record.task.kind == TaskKind::Multilabel
+        self.record.task.is_multilabel()
     }
 
     /// Whether a table has the columns `prediction` and `confidence`.
@@ -64,7 +53,7 @@ impl<'a> Layout<'a> {
         match self.prediction {
             Prediction::Labels => Vec::new(),
             Prediction::Probabilities => {
-                columns.map(|it| format!("p_{}", self.record.class_name(it))).collect()
+                columns.map(|it| format!("p_{}", self.record.task.class_name(it))).collect()
             }
             Prediction::Embeddings => columns.map(|it| format!("e_{it}")).collect(),
         }
@@ -75,23 +64,11 @@ impl<'a> Layout<'a> {
     }
 
     pub fn interpret(&self, output: &[f32], verdict: &mut Verdict) {
-        let Verdict { classes, confidence, values } = verdict;
-        classes.clear();
-        values.clear();
-        if !self.has_labels() {
-            values.extend_from_slice(output);
-        } else if self.is_multilabel() {
-            values
-                .extend(output.iter().map(|&logit| (1.0 / (1.0 + f64::from(-logit).exp())) as f32));
-            classes.extend((0..output.len()).filter(|&class| output[class] > 0.0));
-            *confidence = values.iter().map(|&it| it.max(1.0 - it)).fold(1.0, f32::min);
+        if self.has_labels() {
+            verdict.read_logits(&self.record.task, output);
         } else {
-            let top = argmax(output);
-            values.extend(output.iter().map(|logit| (logit - output[top]).exp()));
-            let total: f64 = values.iter().copied().map(f64::from).sum();
-            values.iter_mut().for_each(|power| *power = (f64::from(*power) / total) as f32);
-            classes.push(top);
-            *confidence = values[top];
+            verdict.values.clear();
+            verdict.values.extend_from_slice(output);
         }
     }
 
@@ -100,7 +77,7 @@ impl<'a> Layout<'a> {
         verdict
             .classes
             .iter()
-            .map(|&class| self.record.class_name(class))
+            .map(|&class| self.record.task.class_name(class))
             .collect::<Vec<_>>()
             .join(";")
     }

@@ -1,8 +1,8 @@
 //! Stands in for the `gpu` module in a build without that feature.
 
 use crate::runtime::context::Context;
-use crate::runtime::open_device::{DeviceName, Family};
-use crate::tools::Finding;
+use crate::runtime::device_name::{DeviceName, Family};
+use crate::runtime::finding::Finding;
 use crate::{Error, Result};
 
 const WAY_OUT: &str = "this graphmill was built without GPUs; install the Python package, or build \

@@ -4,7 +4,7 @@ use graphmill_dataset::Size;
 use graphmill_gpu::{Api, CudaSource, DeviceInfo, Error, Nccl, Nvrtc, describe_cublas, devices};
 
 use crate::Result;
-use crate::tools::Finding;
+use crate::runtime::finding::Finding;
 
 /// Hopper. NVRTC is tried on this, so that it can be checked on a machine with no GPU.
 const TRIAL_ARCHITECTURE: u32 = 90;

@@ -8,7 +8,7 @@ use graphmill_gpu::{Api, DeviceInfo, Kind, Nvrtc, Settings, Vendor, devices, fin
 
 pub(crate) use self::findings::findings;
 use super::context::Context;
-use super::open_device::{DeviceName, Family, Precision};
+use super::device_name::{DeviceName, Family, Precision};
 use crate::{Error, ErrorKind, Result};
 
 #[doc(hidden)]

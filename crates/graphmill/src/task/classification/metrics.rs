@@ -1,41 +1,16 @@
 //! Scores, accumulated batch by batch. They agree with scikit-learn's.
 
+use std::borrow::Cow;
+
 use graphmill_dataset::Labels;
-use rayon::prelude::*;
 
+use super::ranking::{Area, Ranking, average_precision, roc_auc};
 use crate::config::Metric;
-
-/// The scores grow by this fraction at a time. Doubling would ask for twice the memory they need.
-const GROWTH_DIVISOR: usize = 8;
-
-/// Accumulates one metric over rows of logits. Nodes and labels that are unknown do not count.
-#[derive(Clone, Debug)]
-pub(crate) struct Scorer {
-    metric: Metric,
-    classes: usize,
-    /// Of two classes, the one that the ranking metrics look for.
-    positive: Option<usize>,
-    /// All that has been seen, as one array that a checkpoint can hold. For accuracy: right, and
-    /// all. For F1: per class, right and wrong. For the ranking metrics: a [`ranked`] per score.
-    pub words: Vec<u64>,
-}
-
-/// Sorts by class, then by score; the last bit is the truth.
-fn ranked(class: usize, score: f32, is_true: bool) -> u64 {
-    // Adding zero turns -0 into 0, with which it ties.
-    let bits = (score + 0.0).to_bits();
-    let ordered = if bits >> 31 == 1 { !bits } else { bits | 1 << 31 };
-    (class as u64) << 33 | u64::from(ordered) << 1 | u64::from(is_true)
-}
+use crate::task::scorer::Scorer;
 
 /// The first of the largest.
 pub(crate) fn argmax(values: &[f32]) -> usize {
     (1..values.len()).fold(0, |best, at| if values[at] > values[best] { at } else { best })
-}
-
-/// The number of the band that holds `degree`, of the bands 0, 1, 2 to 3, 4 to 7, and so on.
-pub(crate) fn degree_band(degree: u64) -> usize {
-    (u64::BITS - degree.leading_zeros()) as usize
 }
 
 /// The log-odds of each class against all others, which ranks as its probability does but does not
@@ -63,51 +38,118 @@ fn mean(scores: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| sum / f64::from(count))
 }
 
-impl Scorer {
-    pub fn new(metric: Metric, classes: usize, positive: Option<usize>) -> Self {
-        let words = match metric {
-            Metric::Accuracy => 2,
-            Metric::MacroF1 => 2 * classes,
-            Metric::RocAuc | Metric::AveragePrecision => 0,
+/// What F1 needs to know of one class.
+#[derive(Clone, Copy, Default)]
+struct F1Counts {
+    /// Nodes that are in the class, and were predicted to be.
+    right: u64,
+    /// Nodes that are in it and were missed, and others that were predicted to be in it.
+    wrong: u64,
+}
+
+impl F1Counts {
+    fn score(&self) -> Option<f64> {
+        ratio(2 * self.right, 2 * self.right + self.wrong)
+    }
+}
+
+/// What a metric keeps of the nodes that it has seen.
+enum Tally {
+    Accuracy { right: u64, all: u64 },
+    MacroF1 { classes: Vec<F1Counts> },
+    Ranked { ranking: Ranking, area: Area },
+}
+
+/// Accumulates one metric over rows of logits. Nodes and labels that are unknown do not count.
+pub(crate) struct ClassScorer<'a> {
+    labels: Labels<'a>,
+    classes: usize,
+    /// Of two classes, the one that the ranking metrics look for.
+    positive: Option<usize>,
+    tally: Tally,
+}
+
+impl<'a> ClassScorer<'a> {
+    pub fn new(
+        metric: Metric,
+        classes: usize,
+        positive: Option<usize>,
+        labels: Labels<'a>,
+    ) -> Self {
+        let ranked = |area: Area| Tally::Ranked { ranking: Ranking::default(), area };
+        let tally = match metric {
+            Metric::Accuracy => Tally::Accuracy { right: 0, all: 0 },
+            Metric::MacroF1 => Tally::MacroF1 { classes: vec![F1Counts::default(); classes] },
+            Metric::RocAuc => ranked(roc_auc),
+            Metric::AveragePrecision => ranked(average_precision),
         };
-        Self { metric, classes, positive, words: vec![0; words] }
+        Self { labels, classes, positive, tally }
     }
 
-    /// Goes on from stored [`words`](Self::words), unless they cannot be this scorer's.
-    pub fn continued(self, words: Vec<u64>) -> Option<Self> {
-        (self.words.is_empty() || self.words.len() == words.len()).then_some(Self { words, ..self })
-    }
-
-    /// How many scores it keeps of each node: the ranking metrics keep them all, the others none.
+    /// How many of a node's scores a ranking metric keeps.
     fn scores_per_node(&self) -> usize {
-        match self.metric {
-            Metric::Accuracy | Metric::MacroF1 => 0,
-            Metric::RocAuc | Metric::AveragePrecision if self.positive.is_some() => 1,
-            Metric::RocAuc | Metric::AveragePrecision => self.classes,
+        if self.positive.is_some() { 1 } else { self.classes }
+    }
+
+    /// Adds a node that is in the class `truth`.
+    fn add_class(&mut self, logits: &[f32], truth: usize) {
+        let scores_per_node = self.scores_per_node();
+        let predicted = argmax(logits);
+        match &mut self.tally {
+            Tally::Accuracy { right, all } => {
+                *right += u64::from(predicted == truth);
+                *all += 1;
+            }
+            Tally::MacroF1 { classes } if predicted == truth => classes[truth].right += 1,
+            Tally::MacroF1 { classes } => {
+                classes[predicted].wrong += 1;
+                classes[truth].wrong += 1;
+            }
+            Tally::Ranked { ranking, .. } => {
+                ranking.reserve(scores_per_node);
+                for (class, score) in log_odds(logits).enumerate() {
+                    if self.positive.is_none_or(|positive| positive == class) {
+                        ranking.add(class, score, class == truth);
+                    }
+                }
+            }
         }
     }
 
-    /// The most memory that scoring that many `nodes` takes.
-    pub fn bytes_for(&self, nodes: usize) -> u64 {
-        let scores = nodes * self.scores_per_node();
-        ((scores + scores / GROWTH_DIVISOR) * size_of::<u64>()) as u64
-    }
-
-    fn make_room_for_a_node(&mut self) {
-        let more = self.scores_per_node();
-        if self.words.len() + more > self.words.capacity() {
-            self.words.reserve_exact(more.max(self.words.len() / GROWTH_DIVISOR));
+    /// Adds a node with a flag per label: 1, 0, or negative where it is unknown.
+    fn add_flags(&mut self, logits: &[f32], flags: &[i8]) {
+        let scores_per_node = self.scores_per_node();
+        let mut known = (0..flags.len()).filter(|&label| flags[label] >= 0);
+        let is_true = |label: usize| flags[label] > 0;
+        let is_predicted = |label: usize| logits[label] > 0.0;
+        match &mut self.tally {
+            Tally::Accuracy { right, all } => {
+                *right += u64::from(known.all(|label| is_predicted(label) == is_true(label)));
+                *all += 1;
+            }
+            Tally::MacroF1 { classes } => {
+                for label in known {
+                    classes[label].right += u64::from(is_predicted(label) && is_true(label));
+                    classes[label].wrong += u64::from(is_predicted(label) != is_true(label));
+                }
+            }
+            Tally::Ranked { ranking, .. } => {
+                ranking.reserve(scores_per_node);
+                for label in known {
+                    ranking.add(label, logits[label], is_true(label));
+                }
+            }
         }
     }
+}
 
-    /// Adds a row of `logits` for each of `nodes`.
-    pub fn add(&mut self, nodes: &[u32], logits: &[f32], labels: Labels<'_>) {
+impl Scorer for ClassScorer<'_> {
+    fn add(&mut self, nodes: &[u32], logits: &[f32]) {
         for (&node, logits) in nodes.iter().zip(logits.chunks_exact(self.classes)) {
-            if !labels.is_known(node) {
+            if !self.labels.is_known(node) {
                 continue;
             }
-            self.make_room_for_a_node();
-            match labels {
+            match self.labels {
                 Labels::Classes(classes) => self.add_class(logits, classes[node as usize] as usize),
                 Labels::Flags { values, width } => {
                     self.add_flags(logits, &values[node as usize * width..][..width]);
@@ -116,85 +158,52 @@ impl Scorer {
         }
     }
 
-    fn count(&mut self, is_right: bool) {
-        self.words[0] += u64::from(is_right);
-        self.words[1] += 1;
-    }
-
-    fn add_class(&mut self, logits: &[f32], truth: usize) {
-        let predicted = argmax(logits);
-        match (self.metric, self.positive) {
-            (Metric::Accuracy, _) => self.count(predicted == truth),
-            (Metric::MacroF1, _) if predicted == truth => self.words[2 * truth] += 1,
-            (Metric::MacroF1, _) => {
-                [predicted, truth].iter().for_each(|it| self.words[2 * it + 1] += 1)
-            }
-            (_, positive) => {
-                let scores = log_odds(logits)
-                    .enumerate()
-                    .filter(|it| positive.is_none_or(|class| class == it.0));
-                self.words
-                    .extend(scores.map(|(class, score)| ranked(class, score, class == truth)));
-            }
+    /// A mean over classes leaves out those for which the score is not defined.
+    fn score(&mut self) -> Option<f64> {
+        match &mut self.tally {
+            Tally::Accuracy { right, all } => ratio(*right, *all),
+            Tally::MacroF1 { classes } => mean(classes.iter().filter_map(F1Counts::score)),
+            Tally::Ranked { ranking, area } => mean(ranking.areas(*area)),
         }
     }
 
-    fn add_flags(&mut self, logits: &[f32], flags: &[i8]) {
-        let entries = logits.iter().zip(flags).enumerate().filter(|(_, (_, flag))| **flag >= 0);
-        let mut known = entries.map(|(class, (&logit, &flag))| (class, logit, flag > 0));
-        match self.metric {
-            Metric::Accuracy => self.count(known.all(|(_, logit, truth)| (logit > 0.0) == truth)),
-            Metric::MacroF1 => {
-                for (class, logit, truth) in known.filter(|&(_, logit, truth)| logit > 0.0 || truth)
-                {
-                    self.words[2 * class + usize::from((logit > 0.0) != truth)] += 1;
+    fn is_better(&self, score: f64, other: f64) -> bool {
+        score > other
+    }
+
+    fn bytes_for(&self, nodes: usize) -> u64 {
+        match self.tally {
+            Tally::Accuracy { .. } | Tally::MacroF1 { .. } => 0,
+            Tally::Ranked { .. } => Ranking::bytes_for(nodes * self.scores_per_node()),
+        }
+    }
+
+    fn to_words(&self) -> Cow<'_, [u64]> {
+        match &self.tally {
+            Tally::Accuracy { right, all } => vec![*right, *all].into(),
+            Tally::MacroF1 { classes } => {
+                classes.iter().flat_map(|it| [it.right, it.wrong]).collect()
+            }
+            Tally::Ranked { ranking, .. } => Cow::from(&ranking.entries),
+        }
+    }
+
+    fn restore(&mut self, words: Vec<u64>) -> bool {
+        match &mut self.tally {
+            Tally::Accuracy { right, all } if words.len() == 2 => {
+                *right = words[0];
+                *all = words[1];
+            }
+            Tally::MacroF1 { classes } if words.len() == 2 * classes.len() => {
+                for (counts, pair) in classes.iter_mut().zip(words.chunks_exact(2)) {
+                    *counts = F1Counts { right: pair[0], wrong: pair[1] };
                 }
             }
-            _ => self.words.extend(known.map(|(class, logit, truth)| ranked(class, logit, truth))),
+            Tally::Ranked { ranking, .. } => ranking.entries = words,
+            Tally::Accuracy { .. } | Tally::MacroF1 { .. } => return false,
         }
+        true
     }
-
-    /// The score, unless nothing that was seen defines it. A mean over classes leaves out those
-    /// for which the score is not defined.
-    pub fn score(&mut self) -> Option<f64> {
-        let area = match self.metric {
-            Metric::Accuracy => return ratio(self.words[0], self.words[1]),
-            Metric::MacroF1 => {
-                let classes = self.words.chunks_exact(2);
-                return mean(classes.filter_map(|it| ratio(2 * it[0], 2 * it[0] + it[1])));
-            }
-            Metric::RocAuc => roc_auc,
-            Metric::AveragePrecision => average_precision,
-        };
-        self.words.par_sort_unstable();
-        mean(self.words.chunk_by(|a, b| a >> 33 == b >> 33).filter_map(area))
-    }
-}
-
-/// For each distinct score, from the highest down, its true and its false entries.
-fn thresholds(sorted: &[u64]) -> impl Iterator<Item = (f64, f64)> {
-    sorted.chunk_by(|a, b| a >> 1 == b >> 1).rev().map(|ties| {
-        let negatives = ties.partition_point(|word| word & 1 == 0);
-        ((ties.len() - negatives) as f64, negatives as f64)
-    })
-}
-
-fn roc_auc(sorted: &[u64]) -> Option<f64> {
-    let (mut area, mut positives, mut negatives) = (0.0, 0.0, 0.0);
-    for (true_here, false_here) in thresholds(sorted) {
-        area += false_here * (positives + true_here / 2.0);
-        (positives, negatives) = (positives + true_here, negatives + false_here);
-    }
-    (positives * negatives > 0.0).then(|| area / (positives * negatives))
-}
-
-fn average_precision(sorted: &[u64]) -> Option<f64> {
-    let (mut area, mut positives, mut flagged) = (0.0, 0.0, 0.0);
-    for (true_here, false_here) in thresholds(sorted) {
-        (positives, flagged) = (positives + true_here, flagged + true_here + false_here);
-        area += true_here * positives / flagged;
-    }
-    (positives > 0.0).then(|| area / positives)
 }
 
 #[cfg(test)]
@@ -214,9 +223,9 @@ mod tests {
         positive: Option<usize>,
         labels: Labels<'_>,
     ) -> Option<f64> {
-        let mut scorer = Scorer::new(metric, classes, positive);
+        let mut scorer = ClassScorer::new(metric, classes, positive, labels);
         for (node, logits) in (0..).zip(LOGITS.chunks(classes)) {
-            scorer.add(&[node], logits, labels);
+            scorer.add(&[node], logits);
         }
         scorer.score()
     }
@@ -258,12 +267,43 @@ mod tests {
     fn a_ranking_metric_never_takes_more_memory_than_it_announced() {
         let labels = Labels::Classes(&[1]);
         for positive in [None, Some(1)] {
-            let mut scorer = Scorer::new(RocAuc, 24, positive);
+            let mut scorer = ClassScorer::new(RocAuc, 24, positive, labels);
             for nodes in 1..2000 {
-                scorer.add(&[0], &LOGITS, labels);
-                let taken = (scorer.words.capacity() * size_of::<u64>()) as u64;
+                scorer.add(&[0], &LOGITS);
+                let Tally::Ranked { ranking, .. } = &scorer.tally else { unreachable!() };
+                let taken = (ranking.entries.capacity() * size_of::<u64>()) as u64;
                 assert!(taken <= scorer.bytes_for(nodes), "{nodes} nodes take {taken} bytes");
             }
+        }
+    }
+
+    #[test]
+    fn each_metric_stores_the_words_that_released_checkpoints_hold() {
+        // The first node is rightly put in class 0. The second is in class 0 too, and put in class 1.
+        let labels = Labels::Classes(&[0, 0]);
+        let words = |metric, logits: &[f32]| {
+            let mut scorer = ClassScorer::new(metric, 2, Some(1), labels);
+            scorer.add(&[0, 1], logits);
+            scorer.to_words().into_owned()
+        };
+        assert_eq!(words(Accuracy, &[1.0, 0.0, 0.0, 1.0]), [1, 2]);
+        assert_eq!(words(MacroF1, &[1.0, 0.0, 0.0, 1.0]), [1, 1, 0, 1]);
+        // Class 1, a score of 0, and false.
+        assert_eq!(words(RocAuc, &[0.0, 0.0]), [1 << 33 | 1 << 32]);
+    }
+
+    #[test]
+    fn a_restored_scorer_has_the_same_score_and_words_of_another_length_are_refused() {
+        let labels = Labels::Classes(&[0, 2, 1, 1, 2, 0, 0, 1]);
+        for metric in [Accuracy, MacroF1, RocAuc, AveragePrecision] {
+            let mut saved = ClassScorer::new(metric, 3, None, labels);
+            saved.add(&[0, 1, 2, 3, 4, 5, 6, 7], &LOGITS);
+            let mut restored = ClassScorer::new(metric, 3, None, labels);
+            assert!(restored.restore(saved.to_words().into_owned()));
+            assert_eq!(restored.score(), saved.score(), "{metric}");
+        }
+        for metric in [Accuracy, MacroF1] {
+            assert!(!ClassScorer::new(metric, 3, None, labels).restore(vec![0; 3]));
         }
     }
 

@@ -1,9 +1,11 @@
 //! Labels into the targets of the loss, class weights included.
 
-use graphmill_dataset::{Labels, Task};
+use graphmill_dataset::{Labels, Split, Task as StoredTask};
 use graphmill_kernels::Loss;
 
+use crate::Result;
 use crate::config::ClassWeights;
+use crate::task::interface::Objective;
 
 /// Below this share of the training nodes, one of two classes counts as rare.
 const RARE_SHARE: f64 = 0.2;
@@ -16,13 +18,19 @@ pub(crate) struct ClassCounts {
 }
 
 impl ClassCounts {
-    pub fn new(task: &Task, train: &[u32]) -> Self {
+    /// With no node counted.
+    fn empty(task: &StoredTask) -> Self {
         let is_multilabel = matches!(task.labels(), Labels::Flags { .. });
-        let mut counts = vec![0; task.classes * if is_multilabel { 2 } else { 1 }];
+        let outcomes_per_class = if is_multilabel { 2 } else { 1 };
+        Self { counts: vec![0; task.classes * outcomes_per_class], is_multilabel }
+    }
+
+    pub fn new(task: &StoredTask, train: &[u32]) -> Self {
+        let mut counted = Self::empty(task);
         for &node in train {
-            outcomes(task.labels(), node, |_, outcome, _| counts[outcome] += 1);
+            outcomes(task.labels(), node, |_, outcome, _| counted.counts[outcome] += 1);
         }
-        Self { counts, is_multilabel }
+        counted
     }
 
     /// The number of classes, or of outcomes of labels, that occur at all.
@@ -70,30 +78,32 @@ fn outcomes(labels: Labels<'_>, node: u32, mut visit: impl FnMut(usize, usize, f
     }
 }
 
-/// What training minimises.
-pub(crate) struct Objective<'a> {
-    task: &'a Task,
+/// The cross-entropy over the classes, or that of each label by itself.
+pub(crate) struct CrossEntropy<'a> {
+    task: &'a StoredTask,
+    /// One for each entry of [`ClassCounts`].
     weights: Vec<f32>,
 }
 
-impl<'a> Objective<'a> {
-    pub fn new(task: &'a Task, counts: &ClassCounts, weights: ClassWeights) -> Self {
+impl<'a> CrossEntropy<'a> {
+    pub fn new(task: &'a StoredTask, weights: ClassWeights) -> Result<Self> {
         let weights = match weights {
-            ClassWeights::None => vec![1.0; counts.counts.len()],
-            ClassWeights::Balanced => counts.balanced(),
+            ClassWeights::None => vec![1.0; ClassCounts::empty(task).counts.len()],
+            ClassWeights::Balanced => ClassCounts::new(task, task.split(Split::Train)?).balanced(),
         };
-        Self { task, weights }
+        Ok(Self { task, weights })
     }
+}
 
-    pub fn loss(&self) -> Loss {
+impl Objective for CrossEntropy<'_> {
+    fn loss(&self) -> Loss {
         match self.task.labels() {
             Labels::Classes(_) => Loss::Softmax,
             Labels::Flags { .. } => Loss::Sigmoid,
         }
     }
 
-    /// A row of targets per node, as [`Loss`] defines them.
-    pub fn targets(&self, nodes: &[u32]) -> Vec<f32> {
+    fn targets(&self, nodes: &[u32]) -> Vec<f32> {
         let mut targets = vec![0.0; nodes.len() * self.task.classes];
         for (&node, row) in nodes.iter().zip(targets.chunks_exact_mut(self.task.classes)) {
             outcomes(self.task.labels(), node, |column, outcome, sign| {
@@ -103,8 +113,7 @@ impl<'a> Objective<'a> {
         targets
     }
 
-    /// The sum of their weights.
-    pub fn weight(&self, nodes: &[u32]) -> f64 {
+    fn weight(&self, nodes: &[u32]) -> f64 {
         let mut total = 0.0;
         for &node in nodes {
             outcomes(self.task.labels(), node, |_, it, _| total += f64::from(self.weights[it]));

@@ -1,0 +1,29 @@
+//! What a caller can ask of `predict`.
+
+use std::path::PathBuf;
+
+/// What is written for each node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Prediction {
+    /// Its label, and the model's confidence in it.
+    #[default]
+    Labels,
+    /// Those, and the probability of every class.
+    Probabilities,
+    /// The output of the last hidden layer.
+    Embeddings,
+}
+
+/// The options of [`predict`](crate::predict()).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PredictOptions {
+    /// The graph to predict on, with the types and features of training; by default, the run's own.
+    pub data: Option<PathBuf>,
+    /// A file with an id per line, or a CSV file with a column `id`. The output then has those
+    /// nodes, in that order; by default it has every node of the labelled type.
+    pub ids: Option<PathBuf>,
+    /// What to write.
+    pub prediction: Prediction,
+}

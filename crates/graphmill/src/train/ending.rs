@@ -1,0 +1,123 @@
+//! What follows the last epoch: the best weights, their exact scores, and the report.
+
+use graphmill_dataset::Split;
+use graphmill_kernels::Device;
+use graphmill_models::Model;
+
+use super::ledger::Ledger;
+use super::needs::nodes_of_breakdown;
+use super::plan::TrainingPlan;
+use crate::Result;
+use crate::report::Report;
+use crate::runtime::{Context, Outcome, timed};
+use crate::task::Breakdown;
+
+/// Ends a run whose last step has left `model`, and returns the scores of the model that it keeps.
+pub(crate) fn finish<D: Device>(
+    plan: &TrainingPlan<'_, D>,
+    mut model: Model<D>,
+    ledger: Ledger<'_, D>,
+) -> Result<Outcome> {
+    let context = plan.context;
+    announce_end(context, &ledger);
+    let Ledger { mut progress, mut saver, .. } = ledger;
+    if let Some(folder) = saver.folder {
+        folder.publish(&plan.bound, &model, &progress)?;
+    }
+    // Exact inference wants the memory of the caches.
+    plan.bound.inputs.drop_caches()?;
+    let best = progress.position.best;
+    if let Some(best) = best {
+        context.note(format!("the best model is that of epoch {}", best.epoch));
+        for (id, values) in std::mem::take(&mut progress.best_weights).into_iter().enumerate() {
+            model.set(plan.device, id, &values)?;
+        }
+    }
+
+    let settings = plan.settings();
+    let mut outcome = Outcome {
+        metric: settings.metric,
+        valid: best.map(|best| best.score),
+        test: None,
+        spread: None,
+    };
+    let mut breakdown = None;
+    if !settings.no_test {
+        let splits: &[Split] =
+            if settings.eval.is_some() { &[Split::Test, Split::Valid] } else { &[Split::Test] };
+        if saver.folder.is_some() {
+            breakdown = empty_breakdown(plan, splits)?;
+        }
+        let scores = timed(&mut progress.position.times.test, || {
+            exact_scores(plan, &model, splits, breakdown.as_mut())
+        })?;
+        outcome.test = scores[0];
+        outcome.valid = scores.get(1).copied().flatten();
+    }
+
+    if let Some(folder) = saver.folder {
+        saver.count_time(&mut progress);
+        let position = &progress.position;
+        let report = Report {
+            dataset: plan.bound.dataset,
+            record: &plan.record,
+            position,
+            outcome: &outcome,
+        };
+        context.ranks().on_first(|| {
+            folder.write_metrics(&position.history, Some(&outcome))?;
+            folder.write_report(&context.compute(|| report.page(breakdown)))
+        })?;
+    }
+    Ok(outcome)
+}
+
+fn announce_end<D: Device>(context: &Context, ledger: &Ledger<'_, D>) {
+    if ledger.is_out_of_patience() {
+        let stale = ledger.progress.position.stale;
+        context.note(format!(
+            "stopped after {stale} validations without a better score; a higher --patience goes on"
+        ));
+    }
+    let timing = ledger.meter.timing();
+    if timing.step_seconds.is_some() {
+        context.note(format!("speed     {timing}"));
+    }
+}
+
+/// A breakdown for the first of `splits` whose labels are not all hidden.
+fn empty_breakdown<'a, D: Device>(
+    plan: &'a TrainingPlan<'_, D>,
+    splits: &[Split],
+) -> Result<Option<Breakdown<'a>>> {
+    let Some(stored) = plan.bound.dataset.task() else { return Ok(None) };
+    for &split in splits {
+        let examples = plan.task.examples(split)?;
+        if examples.iter().any(|&example| plan.task.is_labelled(example)) {
+            // Only rank 0 fills it in, but on parts the others must answer for their nodes.
+            let asked = if plan.context.ranks().is_first() { examples } else { &[] };
+            let degrees = plan.bound.in_degrees(asked)?;
+            let metric = plan.settings().metric;
+            return Breakdown::new(&*plan.task, stored, metric, split, degrees).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+/// The score of `model` on each of `splits`, in one pass that also fills in `breakdown`.
+fn exact_scores<D: Device>(
+    plan: &TrainingPlan<'_, D>,
+    model: &Model<D>,
+    splits: &[Split],
+    mut breakdown: Option<&mut Breakdown<'_>>,
+) -> Result<Vec<Option<f64>>> {
+    let mut evaluation = plan.evaluation(splits)?;
+    if breakdown.is_some() {
+        evaluation.reserve_scores(nodes_of_breakdown(plan));
+    }
+    evaluation.scores_with(model, "testing", |example, output| {
+        if let Some(breakdown) = &mut breakdown {
+            breakdown.add(example, output);
+        }
+    })
+}
