@@ -1,0 +1,23 @@
+//! Data sets: opening, importing, describing and dividing them, and binding one to a model, which
+//! decides what the model reads of each node type.
+
+mod bound;
+mod encoding;
+mod info;
+mod inputs;
+mod inspect;
+mod open;
+mod partition;
+mod partitioning;
+mod shards;
+
+pub(crate) use self::bound::{BoundData, ModelShape};
+pub(crate) use self::encoding::{Encoding, choose_encodings};
+pub use self::info::{Info, NodeTypeInfo, RelationInfo};
+pub(crate) use self::inputs::{Indexed, Loaded, Readout, place};
+pub use self::inspect::{info, verify};
+pub(crate) use self::open::Data;
+pub use self::open::{import, import_tables};
+pub use self::partition::{PartitionMethod, PartitionOptions, partition};
+pub use self::partitioning::{PartInfo, Partitioning};
+pub(crate) use self::shards::{row_pieces, sharded_type};

@@ -1,0 +1,84 @@
+//! What the rows of a prediction hold, whichever kind of file they go to.
+
+use graphmill_dataset::{Dataset, NodeType, Split};
+
+use super::options::Prediction;
+use crate::Result;
+use crate::run::RunRecord;
+use crate::task::Verdict;
+
+/// Writes the model's outputs, a row of [`Layout::width`] values per node.
+pub(super) trait RowWriter {
+    fn write(&mut self, nodes: &[u32], outputs: &[f32]) -> Result;
+    fn finish(self: Box<Self>) -> Result;
+}
+
+pub(super) struct Layout<'a> {
+    pub record: &'a RunRecord,
+    pub nodes: &'a NodeType,
+    pub prediction: Prediction,
+    pub width: usize,
+    splits: Vec<(Split, &'a [u32])>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(
+        record: &'a RunRecord,
+        dataset: &'a Dataset,
+        target: usize,
+        prediction: Prediction,
+        width: usize,
+    ) -> Result<Self> {
+        let mut splits = Vec::new();
+        if let Some(task) = dataset.task().filter(|task| task.node_type == target) {
+            for split in Split::ALL {
+                splits.push((split, task.split(split)?));
+            }
+        }
+        Ok(Self { record, nodes: &dataset.node_types()[target], prediction, width, splits })
+    }
+
+    pub fn is_multilabel(&self) -> bool {
+        self.record.task.is_multilabel()
+    }
+
+    /// Whether a table has the columns `prediction` and `confidence`.
+    pub fn has_labels(&self) -> bool {
+        self.prediction != Prediction::Embeddings
+    }
+
+    /// The names of the columns that follow `split`.
+    pub fn value_columns(&self) -> Vec<String> {
+        let columns = 0..self.width;
+        match self.prediction {
+            Prediction::Labels => Vec::new(),
+            Prediction::Probabilities => {
+                columns.map(|it| format!("p_{}", self.record.task.class_name(it))).collect()
+            }
+            Prediction::Embeddings => columns.map(|it| format!("e_{it}")).collect(),
+        }
+    }
+
+    pub fn split_of(&self, node: u32) -> Option<Split> {
+        self.splits.iter().find(|(_, nodes)| nodes.binary_search(&node).is_ok()).map(|it| it.0)
+    }
+
+    pub fn interpret(&self, output: &[f32], verdict: &mut Verdict) {
+        if self.has_labels() {
+            verdict.read_logits(&self.record.task, output);
+        } else {
+            verdict.values.clear();
+            verdict.values.extend_from_slice(output);
+        }
+    }
+
+    /// The user's label; several are joined by semicolons.
+    pub fn label(&self, verdict: &Verdict) -> String {
+        verdict
+            .classes
+            .iter()
+            .map(|&class| self.record.task.class_name(class))
+            .collect::<Vec<_>>()
+            .join(";")
+    }
+}

@@ -1,0 +1,187 @@
+//! Everything that training decides before its first step.
+
+use std::sync::Arc;
+
+use graphmill_dataset::Split;
+use graphmill_kernels::Device;
+
+use graphmill_sample::{Draw, Key, Purpose, Sampler};
+
+use crate::batch::{Schedule, sampler};
+use crate::config::{Eval, Options, Settings};
+use crate::data::{BoundData, Data, choose_encodings, place};
+use crate::infer::Evaluation;
+use crate::run::RunRecord;
+use crate::runtime::Context;
+use crate::task::{Scorer, Task, open_task, survey_task};
+use crate::{Error, Result};
+
+/// At most this many training nodes are checked for incoming edges.
+const CHECKED_NODES: usize = 10_000;
+
+/// The data, the task and the settings of one run. None of it changes while the run trains.
+pub(crate) struct TrainingPlan<'a, D: Device> {
+    pub context: &'a Context,
+    pub device: &'a D,
+    pub bound: BoundData<'a, D>,
+    pub record: RunRecord,
+    pub task: Box<dyn Task + 'a>,
+    /// The training examples, in ascending order.
+    train: &'a [u32],
+}
+
+impl<'a, D: Device> TrainingPlan<'a, D> {
+    /// `approve` sees the settings before any long work starts.
+    pub fn new(
+        context: &'a Context,
+        device: &'a D,
+        data: &'a Data,
+        options: &Options,
+        approve: impl FnOnce(&Settings) -> Result,
+    ) -> Result<Self> {
+        let dataset = &data.dataset;
+        let nothing_to_learn =
+            |why| Error::in_file(&data.origin, format!("{why}, so there is nothing to train on"));
+        let stored = dataset.task().ok_or_else(|| nothing_to_learn("the graph has no labels"))?;
+        let train = stored.split(Split::Train)?;
+        if train.is_empty() {
+            return Err(nothing_to_learn("the training split is empty"));
+        }
+        let survey = survey_task(dataset, stored)?;
+        let ranks = context.ranks().size();
+        let settings = Settings::resolve(options, dataset, stored, survey.defaults, ranks)?;
+        if settings.drop_last && train.len() < settings.batch_size {
+            return Err(Error::usage(format!(
+                "--drop-last leaves no batch: there are {} training nodes; lower --batch-size",
+                train.len()
+            )));
+        }
+        if context.storage().temp_dir.is_some()
+            && settings.no_test
+            && settings.eval != Some(Eval::Exact)
+        {
+            return Err(Error::usage(
+                "--temp-dir is for exact inference; this run has no test and no exact validation",
+            ));
+        }
+        approve(&settings)?;
+        let place = place(context, dataset, &settings)?;
+        let encodings = choose_encodings(context, dataset, &settings, place)?;
+        let task = open_task(&survey.record, stored);
+        let record = RunRecord::new(data, survey.record, settings, encodings);
+        let bound = record.bind_in(place, context, device, dataset)?;
+        let plan = Self { context, device, bound, record, task, train };
+        plan.warn_of_oddities(options)?;
+        survey.warnings.iter().for_each(|warning| context.warn(warning));
+        Ok(plan)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.record.settings
+    }
+
+    /// A scorer of the run's metric that has seen nothing yet.
+    pub fn scorer(&self) -> Box<dyn Scorer + '_> {
+        self.task.scorer(self.settings().metric)
+    }
+
+    /// Exact scores of the run's metric on `splits`.
+    pub fn evaluation(&self, splits: &[Split]) -> Result<Evaluation<'_, D>> {
+        Evaluation::new(&self.bound, &*self.task, self.settings().metric, splits)
+    }
+
+    /// The host's sampler.
+    pub fn sampler(&self) -> Arc<dyn Sampler + Send + 'a> {
+        sampler(&self.bound, self.settings())
+    }
+
+    /// The number of training examples.
+    pub fn training_examples(&self) -> usize {
+        self.train.len()
+    }
+
+    /// How many epochs the run takes, unless patience runs out first. The last may be short.
+    pub fn epochs(&self) -> u64 {
+        self.last_step().div_ceil(self.steps_per_epoch())
+    }
+
+    pub fn steps_per_epoch(&self) -> u64 {
+        let Settings { batch_size, drop_last, .. } = *self.settings();
+        let examples = self.train.len();
+        (if drop_last { examples / batch_size } else { examples.div_ceil(batch_size) }) as u64
+    }
+
+    /// The step at which training ends, unless patience runs out first.
+    pub fn last_step(&self) -> u64 {
+        let of_epochs = self.settings().epochs.unwrap_or(u32::MAX) as u64 * self.steps_per_epoch();
+        of_epochs.min(self.settings().max_steps.unwrap_or(u64::MAX))
+    }
+
+    /// Refuses a `--log-every` or `--test-every` that the run is too short for. One that is kept in
+    /// a folder can be made longer, so it only gets a warning.
+    pub fn check_intervals(&self, is_kept: bool) -> Result {
+        let check = |flag: &str, every: Option<u64>, length: u64, unit: &str| {
+            let Some(every) = every.filter(|&every| every > length) else { return Ok(()) };
+            let length = counted(length, unit);
+            let problem = format!("{flag} {every} has no effect on a run of {length}");
+            if !is_kept {
+                return Err(Error::usage(problem));
+            }
+            self.context.warn(format!("{problem}, until --resume makes it longer"));
+            Ok(())
+        };
+
+        check("--log-every", self.settings().log_every, self.last_step(), "step")?;
+        check("--test-every", self.settings().test_every.map(u64::from), self.epochs(), "epoch")
+    }
+
+    /// The training nodes in the order of one epoch, counted from 0.
+    pub fn shuffled(&self, epoch: u64) -> Vec<u32> {
+        let mut nodes = self.train.to_vec();
+        Key::new(Purpose::Shuffle, self.settings().seed).with(epoch).shuffle(&mut nodes);
+        nodes
+    }
+
+    /// The batches of one epoch.
+    pub fn schedule(&self, epoch: u64) -> Schedule<'_, D> {
+        Schedule::new(&self.bound, self.shuffled(epoch), self.settings().batch_size)
+    }
+
+    /// The randomness of a step's sample.
+    pub fn draw(&self, step: u64) -> Draw {
+        Draw { key: Key::new(Purpose::Sample, self.settings().seed), step }
+    }
+
+    fn warn_of_oddities(&self, options: &Options) -> Result {
+        let BoundData { context, spec, .. } = &self.bound;
+        let checked = self.train.iter().step_by(self.train.len().div_ceil(CHECKED_NODES));
+        let degrees = self.bound.in_degrees(&checked.copied().collect::<Vec<_>>())?;
+        let percent = 100 * degrees.iter().filter(|&&it| it == 0).count() / degrees.len();
+        if percent > 50 {
+            context.warn(format!(
+                "{percent}% of the training nodes have no incoming edge, so the model sees only \
+                 their own features; if the edges point away from them, import with --undirected"
+            ));
+        }
+        for split in [Split::Valid, Split::Test] {
+            let nodes = self.task.examples(split).unwrap_or_default();
+            let shared = self.train.iter().filter(|node| nodes.binary_search(node).is_ok()).count();
+            if shared > 0 {
+                context.warn(format!(
+                    "{shared} {split} nodes are training nodes too, which flatters that score"
+                ));
+            }
+        }
+        let shapes_hidden_layers =
+            options.hidden.is_some() || options.dropout.is_some() || options.norm.is_some();
+        if spec.fanouts.len() == 1 && shapes_hidden_layers {
+            context.warn("one fan-out makes one layer, so there is no hidden layer for --hidden, --dropout or --norm");
+        }
+        Ok(())
+    }
+}
+
+/// Such as "1 step" or "2 steps".
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
