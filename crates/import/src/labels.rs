@@ -13,6 +13,9 @@ pub(crate) const UNKNOWN: i32 = -1;
 /// A label, and a lot or a time while a split is made, and a place in that split.
 const BYTES_PER_NODE: u64 = 24;
 
+/// Of the numbers up to the last class, at least one in this many is expected to occur.
+const MAX_SPARSITY: usize = 4;
+
 /// Rows of labels: one column of classes, or several columns of 0 and 1.
 pub(crate) struct LabelRows {
     pub classes: Vec<i32>,
@@ -223,6 +226,25 @@ pub(crate) fn add_task(builder: &mut Builder<'_>, mut task: TaskParts<'_>) -> Re
     store_task(builder, TaskParts { splits, ..task })
 }
 
+/// A warning, if the numbers of an array, all below `count`, seem not to be those of classes.
+fn doubt_of_numbers(classes: &[i32], count: usize) -> Option<String> {
+    let mut is_used = vec![false; count];
+    classes.iter().filter(|&&class| class >= 0).for_each(|&class| is_used[class as usize] = true);
+    let used = is_used.iter().filter(|&&is_used| is_used).count();
+    if used == 1 && count == 2 && classes.contains(&UNKNOWN) {
+        let warning = "all labels are 1, since a negative one means no label; if -1 is a class, \
+                       make it 0";
+        return Some(warning.into());
+    }
+    (count > MAX_SPARSITY * used.max(MAX_SPARSITY)).then(|| {
+        format!(
+            "the labels look like amounts or codes: only {used} numbers up to {} occur, and each \
+             up to there is taken as a class; number the classes from 0",
+            count - 1
+        )
+    })
+}
+
 /// Checks labels and splits against each other, and stores them.
 pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Result<()> {
     let TaskParts { node_type, labels: rows, splits, declared, class_names, .. } = task;
@@ -262,6 +284,9 @@ pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Resu
     }
 
     let seen = rows.classes.iter().max().map_or(0, |&class| (class + 1) as u64);
+    if declared.is_none() {
+        builder.warnings.extend(doubt_of_numbers(&rows.classes, seen as usize));
+    }
     let classes = match declared {
         Some((count, path))
             if rows.width > 1 && class_names.is_some() && count != rows.width as u64 =>

@@ -277,3 +277,16 @@ fn the_self_test_passes_and_auto_takes_no_software_driver() {
     let notes = sandbox.ok("train data --device auto --max-steps 1").notes;
     assert_eq!(notes.contains("device    the CPU"), !has_real, "{found}\n{notes}");
 }
+
+#[test]
+fn doctor_prints_no_stray_errors_where_there_is_no_display() {
+    let sandbox = Sandbox::new();
+    let mut doctor = sandbox.command("doctor");
+    // It is the layers of the system's own Mesa that look for one.
+    for name in ["XDG_RUNTIME_DIR", "WAYLAND_DISPLAY", "VK_ICD_FILENAMES"] {
+        doctor.env_remove(name);
+    }
+    let output = doctor.output().unwrap();
+    let notes = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !notes.contains("error:"), "{notes}");
+}

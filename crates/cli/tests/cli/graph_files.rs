@@ -324,6 +324,21 @@ fn a_mask_may_be_integers_but_not_a_list_of_ids() {
 }
 
 #[test]
+fn an_array_of_labels_that_are_signs_or_amounts_is_warned_of() {
+    let sandbox = Sandbox::new();
+    for (labels, words) in [([-1, 1, 1, -1], "all labels are 1"), ([700, 900, 0, 1], "amounts")] {
+        let edges = ("edges", npy(&[3, 2], &[0_i64, 1, 1, 2, 2, 3]));
+        sandbox.write("graph.npz", npz(&[edges, vector("labels", &labels)]));
+        let printed = sandbox.ok("import graph.npz --out data");
+        assert!(
+            matches!(printed.warnings()[..], [only] if only.contains(words)),
+            "{}",
+            printed.notes
+        );
+    }
+}
+
+#[test]
 fn an_npz_file_without_edges_or_without_nodes_is_refused() {
     assert_refused(npz(&[vector("vectors", &[1])]), &["\"vectors\"", "no edges", "edge_index"]);
     assert_refused(npz(&[("edges", npy::<i64>(&[0, 2], &[]))]), &["no nodes"]);

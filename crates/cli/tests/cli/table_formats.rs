@@ -179,6 +179,30 @@ fn the_deleted_rows_of_a_delta_table_stay_deleted() {
 }
 
 #[test]
+fn a_delta_table_of_several_files_has_no_order_for_an_array_and_one_set_of_columns() {
+    let sandbox = with_written_tables();
+    let log = r#"{"add":{"path":"a.parquet"}}
+                 {"add":{"path":"b.parquet"}}"#;
+    sandbox.write("lake/_delta_log/00000000000000000000.json", log);
+    sandbox.write("lake/a.parquet", sandbox.read("stored-index.parquet"));
+    sandbox.write("lake/b.parquet", sandbox.read("named-indexes.parquet"));
+    refuses(&sandbox, "--nodes lake --edges edges", 1, &["different columns", "write_parquet"]);
+
+    sandbox.write("lake/b.parquet", sandbox.read("stored-index.parquet"));
+    sandbox.write("side.npy", npy(&[8], &[1_f32; 8]));
+    let words = "--nodes lake --edges edges --keep-first --node-features side.npy";
+    refuses(&sandbox, words, 1, &["have no order", "a table with the ids"]);
+}
+
+#[test]
+fn an_index_of_times_or_of_several_levels_is_neither_the_id_nor_passed_over() {
+    let sandbox = with_written_tables();
+    let dataset = imported(&sandbox, "--nodes time-index.parquet --edges edges");
+    assert_eq!(ids(&dataset, 0), ["0", "1"]);
+    refuses(&sandbox, "--edges named-indexes.parquet", 2, &["--src and --dst"]);
+}
+
+#[test]
 fn a_delta_table_whose_files_are_not_its_rows_is_refused_with_a_way_to_export_it() {
     for (action, cause) in [
         (r#"{"add":{"path":"place=c/x","deletionVector":{"cardinality":1}}}"#, "deletion vectors"),
@@ -331,6 +355,7 @@ fn formats_that_are_not_read_are_refused_by_name_with_a_way_out() {
     sandbox.write("edges.graphml", "<?xml version='1.0'?>\n<graphml>\n</graphml>\n");
     sandbox.write("edges.gml", "graph [\n  node [\n    id 0\n  ]\n]\n");
     sandbox.write("edges.net", "*Vertices 2\n*Edges\n1 2\n");
+    sandbox.write("edges.dot", "strict digraph G{\n  a -> b\n}\n");
     sandbox.write("edges.npz", zip(&[("edges.npy", &npy(&[1, 2], &[0_i64, 1]))]));
     for (ending, causes) in [
         ("feather", ["Feather", "read_feather"]),
@@ -342,6 +367,7 @@ fn formats_that_are_not_read_are_refused_by_name_with_a_way_out() {
         ("graphml", ["GraphML", "read_graphml"]),
         ("gml", ["GML", "read_gml"]),
         ("net", ["Pajek", "read_pajek"]),
+        ("dot", ["Graphviz", "read_dot"]),
         ("npz", ["NumPy", "graphmill import edges.npz"]),
     ] {
         refuses(&sandbox, &format!("--edges edges.{ending}"), 1, &causes);

@@ -224,7 +224,7 @@ fn a_line_that_starts_like_a_comment_and_has_a_row_s_cells_is_a_row() {
     assert_eq!(ids(&dataset, 0), ["play", "##ing", "% fat", "%%x"]);
     assert_eq!(lists(&dataset, 0), [&[1][..], &[], &[], &[2]]);
 
-    let between_blanks = with_tables("", "src dst\nplay sing\n##ing play\n## a real comment\n");
+    let between_blanks = with_tables("", "src dst\nplay sing\n##ing play\n## section\n% note\n");
     assert_eq!(ids(&imported(&between_blanks, "--edges edges"), 0), ["play", "sing", "##ing"]);
 }
 
@@ -234,6 +234,12 @@ fn a_comment_with_a_row_s_cells_is_counted_among_numbers_and_above_the_table() {
         let sandbox = with_tables("", edges);
         sandbox.ok("import --edges edges --out data").says("2 rows").says("taken as comments");
     }
+}
+
+#[test]
+fn text_that_is_not_in_the_encoding_of_its_byte_order_mark_is_refused_with_any_flag() {
+    let sandbox = with_tables("", b"\xef\xbb\xbfsrc,dst\nRen\xe9,Bob\nRen\xe8,Al\n");
+    refuses(&sandbox, "--edges edges --encoding windows-1252", 1, &["byte-order mark", "UTF-8"]);
 }
 
 #[test]

@@ -38,6 +38,13 @@ def indexes():
     )
 
 
+def indexes_that_are_no_ids():
+    days = pd.date_range("2024-01-01", periods=2, name="day")
+    pd.DataFrame({"user": [0, 1]}, index=days).to_parquet("time-index.parquet")
+    edges = pd.DataFrame({"a": [0, 1], "b": [1, 2], "weight": [5, 6], "year": [2020, 2021]})
+    edges.set_index(["a", "b"]).to_parquet("named-indexes.parquet")
+
+
 def types():
     pd.DataFrame(
         {
@@ -120,5 +127,5 @@ if __name__ == "__main__":
     shutil.rmtree(root, ignore_errors=True)
     root.mkdir()
     os.chdir(root)
-    for write in [indexes, types, spark, pages, folders, refused]:
+    for write in [indexes, indexes_that_are_no_ids, types, spark, pages, folders, refused]:
         write()

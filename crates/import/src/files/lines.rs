@@ -20,6 +20,8 @@ pub(crate) struct Lines {
     text: Stream,
     packing: Packing,
     progress: Progress,
+    /// Whether the user has named an encoding, under which a wrong byte is replaced and not kept.
+    is_decoded: bool,
 }
 
 pub(crate) fn count_lines(text: &[u8]) -> u64 {
@@ -73,7 +75,7 @@ impl Lines {
         }
         let rest = BufReader::with_capacity(BUFFER_BYTES, decoded);
         let text = Box::new(Cursor::new(start).chain(rest));
-        Ok(Self { path: path.into(), text, packing, progress })
+        Ok(Self { path: path.into(), text, packing, progress, is_decoded: encoding.is_some() })
     }
 
     /// Bytes of the file read so far, and in all.
@@ -100,6 +102,12 @@ impl Lines {
         if rest == MAX_LINE_BYTES {
             let limit = Size(MAX_LINE_BYTES as u64);
             return Err(invalid(&self.path, format!("a line is longer than the limit of {limit}")));
+        }
+        if self.is_decoded && memchr::memmem::find(&block[start..], "\u{fffd}".as_bytes()).is_some()
+        {
+            let problem = "the text is not all in the encoding that is given, or in the one that \
+                           its byte-order mark names; save it again as UTF-8";
+            return Err(invalid(&self.path, problem));
         }
         if end == b'\r' {
             block[start..].iter_mut().filter(|it| **it == b'\r').for_each(|it| *it = b'\n');

@@ -11,7 +11,7 @@ use super::nodes::Nodes;
 use super::rows::Line;
 use super::schema::{EdgeTable, Schema};
 use super::summary::summary;
-use super::table::{Declared, Table};
+use super::table::Table;
 use super::text::{Clues, Format};
 use super::two_kinds::SeenEnds;
 use super::values::{is_missing, is_null};
@@ -46,11 +46,9 @@ pub(super) fn end_columns(
     spec: &EdgeTable,
     earlier: Option<&[String; 2]>,
 ) -> Result<[usize; 2]> {
-    // In text, the index that pandas writes has no name.
-    let is_index =
-        |at: usize| table.names[at].is_empty() || table.declared(at) == Some(Declared::Index);
-    let real: Vec<_> =
-        (0..table.names.len()).filter(|&it| table.names.len() == 2 || !is_index(it)).collect();
+    let real: Vec<_> = (0..table.names.len())
+        .filter(|&it| table.names.len() == 2 || !table.is_added_index(it))
+        .collect();
     let find = |end: usize| match [&spec.src, &spec.dst][end] {
         Some(name) => table.column(&name.0, &schema.flag(KEYS[end])).map(Some),
         None => {
@@ -81,7 +79,7 @@ pub(super) fn end_columns(
         _ if table.names.len() < 2 => Err(invalid(
             &table.path,
             format!(
-                "edges need two columns, and there is one; {} says what separates them",
+                "edges need two columns, and there is one; {} says what separates them, such as ; or ::",
                 schema.flag("delimiter")
             ),
         )),
@@ -153,7 +151,8 @@ impl Strangers<'_> {
                 let among =
                     nodes.listed.as_ref().map_or("the rows of the side file".into(), |it| {
                         let table = &it.rows.table;
-                        format!("{} of {}", table.title(it.rows.id), table.path.display())
+                        let (title, flag) = (table.title(it.rows.id), self.schema.flag("id"));
+                        format!("{title} of {} ({flag} names another)", table.path.display())
                     });
                 format!(
                     "the id {} is not in {among}; {} skip leaves such edges out, and add adds their nodes",

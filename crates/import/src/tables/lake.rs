@@ -68,8 +68,15 @@ struct Snapshot {
     protocol: Protocol,
 }
 
-/// The files that hold the rows of the table in `folder`, in order.
-pub(super) fn live_files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+/// The files that hold the rows of a table.
+pub(super) struct LiveFiles {
+    pub files: Vec<PathBuf>,
+    /// Whether a Delta log chose them. Their names are then random, and their columns may differ.
+    pub are_of_delta: bool,
+}
+
+pub(super) fn live_files_in(folder: &Path) -> Result<LiveFiles> {
+    let mut are_of_delta = false;
     let mut files = source_files_in(folder)?;
     let real_folder = folder.canonicalize().cannot("open", folder)?;
     let real = |file: &Path| real_folder.join(file.strip_prefix(folder).unwrap_or(file));
@@ -78,15 +85,17 @@ pub(super) fn live_files_in(folder: &Path) -> Result<Vec<PathBuf>> {
         if !root.join(DELTA_LOG).is_dir() {
             continue;
         }
+        are_of_delta = true;
         let mut live = Snapshot::read(&root)?.live_files(&root)?;
         live.retain(|file| file.starts_with(&real_folder));
         files.retain(|file| !real(file).starts_with(&root) || live.remove(&real(file)));
         if let Some(missing) = live.first() {
-            let problem = format!("its log names {}, which is not there", missing.display());
+            let problem =
+                format!("its log names {}, which is missing or hidden", missing.display());
             return Err(refuse_delta(&root, &problem));
         }
     }
-    Ok(files)
+    Ok(LiveFiles { files, are_of_delta })
 }
 
 /// Where such a table could start: in `folder`, below it, or above it if it is one of its parts.
@@ -121,7 +130,7 @@ fn refuse_iceberg_and_hudi(root: &Path) -> Result<()> {
     Err(invalid(root, problem))
 }
 
-fn refuse_delta(root: &Path, problem: &str) -> Error {
+pub(super) fn refuse_delta(root: &Path, problem: &str) -> Error {
     let export = "export it with `polars.read_delta(FOLDER).write_parquet(OUT)`, or in Spark with \
                   `spark.read.format(\"delta\").load(FOLDER).write.parquet(OUT)`";
     invalid(root, format!("this Delta table cannot be read, since {problem}; {export}"))

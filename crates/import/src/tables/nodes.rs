@@ -129,6 +129,10 @@ impl<'a> Nodes<'a> {
                 (0..rows)
                     .try_for_each(|id| self.ids.add(digits.format(id)).map(drop))
                     .map_err(|it| invalid(path, it))?;
+            } else if self.listed.as_ref().is_some_and(|listed| !listed.rows.table.has_row_order) {
+                let problem = "an array follows the rows of the table of nodes, and those of a \
+                               Delta table have no order; give the features as a table with the ids";
+                return Err(invalid(path, problem));
             } else if self.listed.as_ref().is_some_and(|listed| listed.rows.repeated > 0) {
                 let problem = "an array follows the rows of the table of nodes, and some of those \
                                are left out as repeated; remove them from both, or give the \

@@ -9,6 +9,7 @@ use graphmill_dataset::Monitor;
 
 use super::batch::{Batch, Part};
 use super::json_lines::{self, JsonReader, Keys};
+use super::lake::LiveFiles;
 use super::parquet::ParquetReader;
 use super::text::{Clues, Dialect, Format, TextReader};
 use super::{lake, names};
@@ -54,6 +55,8 @@ pub(super) struct Table {
     /// What was found out about the file, in words.
     pub description: String,
     pub format: Format,
+    /// False if nothing says in which order its files come.
+    pub has_row_order: bool,
     is_json: bool,
     /// The columns of each name, in lower case and without blanks around it.
     by_name: HashMap<String, Vec<usize>>,
@@ -131,7 +134,11 @@ fn mixed_formats(part: &Part) -> Error {
 impl Table {
     pub fn open(path: &Path, format: Format, clues: &Clues<'_>, scratch: &Path) -> Result<Self> {
         keep_if_piped(path, scratch)?;
-        let files = if path.is_dir() { lake::live_files_in(path)? } else { vec![path.into()] };
+        let LiveFiles { files, are_of_delta } = if path.is_dir() {
+            lake::live_files_in(path)?
+        } else {
+            LiveFiles { files: vec![path.into()], are_of_delta: false }
+        };
         let mut parts = Vec::new();
         for file in files {
             let is_parquet = ParquetReader::recognises(&file)?;
@@ -143,6 +150,7 @@ impl Table {
             has_header: true,
             description: String::new(),
             format,
+            has_row_order: !are_of_delta || parts.len() == 1,
             is_json: false,
             by_name: HashMap::new(),
             unreadable: Vec::new(),
@@ -164,6 +172,9 @@ impl Table {
             table.unstored = table.unstored.or((!heading.is_stored).then_some(column));
         }
         table.width = table.names.len();
+        if are_of_delta {
+            table.check_delta_columns()?;
+        }
         table.add_folder_columns()?;
         table.index_names();
         Ok(table)
@@ -192,6 +203,17 @@ impl Table {
             }
             Reader::Text(reader) => Ok(self.adopt_dialect(&reader.dialect, clues)),
         }
+    }
+
+    /// Delta leaves the older files as they are when a column is added.
+    fn check_delta_columns(&self) -> Result<()> {
+        for part in self.parts.iter().skip(1).filter(|part| part.is_parquet) {
+            let headings = ParquetReader::open(Arc::clone(part), &self.scratch)?.headings();
+            if !headings.iter().map(|heading| &heading.name).eq(&self.names) {
+                return Err(lake::refuse_delta(&self.path, "its files have different columns"));
+            }
+        }
+        Ok(())
     }
 
     /// Takes the layout of the first file of text as that of all, and returns its columns.
@@ -249,6 +271,12 @@ impl Table {
             return Ok(Some(Reader::Json(JsonReader::new(lines, part, encoding_flag))));
         }
         Ok(TextReader::open(lines, part, self.format, clues)?.map(Reader::Text))
+    }
+
+    /// Whether `column` is one that pandas adds to a frame, and no column of the user's.
+    pub fn is_added_index(&self, column: usize) -> bool {
+        let name = &self.names[column];
+        name.is_empty() || name.starts_with("__index_level") || self.unstored == Some(column)
     }
 
     /// What the table's first file says about `column`.

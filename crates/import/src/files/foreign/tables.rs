@@ -84,7 +84,9 @@ pub(crate) fn refuse_markup(path: &Path, start: &[u8]) -> Result<()> {
         return Err(format.refusal(path));
     }
     let start = String::from_utf8_lossy(&start[..start.len().min(1024)]).to_lowercase();
-    let words: Vec<_> = start.split_whitespace().take(3).collect();
+    let start = start.replace('{', " { ");
+    let words = start.split_whitespace().skip_while(|&word| word == "strict");
+    let words: Vec<_> = words.take(3).collect();
     let what = match words[..] {
         ["<?xml", ..] => "XML; convert it with `pandas.read_xml(FILE).to_csv(OUT)`",
         ["<!doctype", ..] | ["<html" | "<html>", ..] => "a web page; download the table itself",

@@ -83,11 +83,16 @@ fn stored_column(number: usize, leaf: &ColumnDescPtr, footer: &Footer) -> Column
     };
     let is_single = leaf.physical_type() == Physical::FLOAT
         || matches!(leaf.logical_type_ref(), Some(LogicalType::Float16));
+    // A level of a MultiIndex, or a time, orders the rows and does not name them.
+    let is_time =
+        matches!(leaf.logical_type_ref(), Some(LogicalType::Timestamp { .. } | LogicalType::Date));
+    let may_name_rows = footer.indexes.len() == 1 && !is_time;
+    let is_float = is_single || leaf.physical_type() == Physical::DOUBLE;
     let declared = match leaf.max_rep_level() {
         1 if holds_lists_of_text(leaf) => Some(Declared::TextLists),
         1.. => None,
-        _ if footer.indexes.contains(&name) => Some(Declared::Index),
-        _ if footer.categories.contains(&name) => Some(Declared::Category),
+        _ if may_name_rows && footer.indexes.contains(&name) => Some(Declared::Index),
+        _ if !is_float && footer.categories.contains(&name) => Some(Declared::Category),
         _ if units.is_some() => Some(Declared::Duration),
         _ => is_single.then_some(Declared::Single),
     };

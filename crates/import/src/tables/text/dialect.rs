@@ -128,10 +128,12 @@ impl Dialect {
         if self.starts_with_numbers || self.margin > 0 || !may_start_a_row(line) {
             return false;
         }
-        // Any line has one cell, so in a table of one column only a mark within a word is text.
+        // In one column or between blanks, a comment easily has a row's number of cells, so only a
+        // mark within a word is text there.
+        let is_count_telling = self.width > 1 && self.delimiter.byte != BLANKS;
         let after_mark = line.trim_start_matches(['#', '%']);
         let is_in_word = after_mark.starts_with(|letter: char| !letter.is_whitespace());
-        splitter.has_cells(line, self.width) && (self.width > 1 || is_in_word)
+        splitter.has_cells(line, self.width) && (is_count_telling || is_in_word)
     }
 
     /// How many of the lines `above` a table with no header would be rows further down. They are
