@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use graphmill::Storage;
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 

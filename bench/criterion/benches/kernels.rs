@@ -6,11 +6,12 @@
 mod common;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::Table;
 use graphmill_kernels::{
     Combine, Cpu, Device, Gather, Route, Rows, Source, Term, WeightGradient, Weighting,
 };
-use graphmill_sample::{BlockBuilder, Key, NeighborSampler, Purpose};
+use graphmill_sample::{BlockBuilder, NeighborSampler};
 
 type Buffer = <Cpu as Device>::Buffer;
 

@@ -6,7 +6,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 
 use crate::last_words::exit_with;
 

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use clap::Args;
 use graphmill::internal::PrecisionName;
 use graphmill::{DeviceName, FeaturesOn, GraphOn, Storage};
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 
 use crate::training_flags::choice;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use graphmill::{CachePolicy, FeaturesOn, Storage};
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 
 use crate::device_flags::GpuPlacementFlags;
 use crate::training_flags::choice;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use graphmill_dataset::{Buffer, Error, Pool, Table};
-use graphmill_sample::copy_rows;
+use graphmill_base::{Buffer, Error, Pool, copy_rows};
+use graphmill_dataset::Table;
 
 use crate::{Collective, Owners};
 

@@ -7,11 +7,12 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use graphmill_base::{Error, IoContext, KeptFile, Result, WriteBehind};
 use memmap2::Mmap;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::npy::{DATA_OFFSET, Dtype, Element, Header};
-use crate::{ArrayEntry, Error, IoContext, KeptFile, Link, Result, WriteBehind, mapping};
+use crate::{ArrayEntry, Link, mapping};
 
 /// Arrays up to this size are checksummed when opened, which takes a few milliseconds.
 const VERIFY_ON_OPEN_BYTES: usize = 32 << 20;
@@ -70,7 +71,7 @@ impl Array {
             return kept.try_clone();
         }
         let file = KeptFile::open(&self.path)?;
-        if !crate::location::is_same(&file.metadata()?, &self.identity) {
+        if !graphmill_base::location::is_same(&file.metadata()?, &self.identity) {
             return Err(Error::invalid(&self.path, "the file was replaced while it was in use"));
         }
         Ok(file)

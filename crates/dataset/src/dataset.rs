@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use graphmill_base::{Error, Result, durable};
 use rayon::prelude::*;
 
 use crate::array::Array;
 use crate::manifest::{FORMAT, Manifest, relation_file};
 use crate::npy::Dtype;
-use crate::{Column, NodeColumns, Part, durable, parts};
-use crate::{Csc, Error, Graph, Ids, MANIFEST_FILE, MAX_NODES, Relation, Result, Table, Task};
+use crate::{Column, NodeColumns, Part, parts};
+use crate::{Csc, Graph, Ids, MANIFEST_FILE, MAX_NODES, Relation, Table, Task};
 
 /// The nodes of one type.
 #[derive(Debug)]

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
 
-use crate::Result;
+use graphmill_base::Result;
+
 use crate::array::Array;
 use crate::manifest::IdsEntry;
 use crate::npy::Dtype;

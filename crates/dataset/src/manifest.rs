@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use graphmill_base::{Error, Result, durable};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::npy::{DATA_OFFSET, Dtype};
 use crate::provenance::Provenance;
-use crate::{Column, Error, NodeColumns, Parts, Result, TaskKind, durable, parts};
+use crate::{Column, NodeColumns, Parts, TaskKind, parts};
 
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";

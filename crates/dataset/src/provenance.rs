@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use graphmill_base::location::resolved;
 use serde::{Deserialize, Serialize};
-
-use crate::location::resolved;
 
 /// All paths are absolute, and are as they were at import.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::{Error, IoContext, Result};
+use graphmill_base::{Error, IoContext, Result};
 
 fn refusal(out: &Path, what: &str) -> Error {
     Error::invalid(out, format!("{what}; choose a new or empty folder"))

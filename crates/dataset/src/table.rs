@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use graphmill_base::{Buffer, KeptFile, Pool, Result};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
 use crate::npy::{Dtype, Element};
-use crate::{ArrayEntry, Buffer, KeptFile, Pool, Result, SparseRows};
+use crate::{ArrayEntry, SparseRows};
 
 /// The most feature columns that a node type can have.
 pub const MAX_WIDTH: usize = 1 << 20;

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
+use graphmill_base::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::array::Array;
 use crate::manifest::TaskEntry;
 use crate::npy::Dtype;

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use crate::durable::{self, Format, StagedFolder};
+use graphmill_base::durable::{self, Format, StagedFolder};
+use graphmill_base::{Error, IoContext, Result};
+
 use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, RelationEntry, TaskEntry};
 use crate::manifest::{features_file, relation_file};
 use crate::npy::{DATA_OFFSET, Element};
 use crate::provenance::Provenance;
-use crate::{ArrayEntry, ArrayWriter, Csc, Dataset, Error, IoContext, Labels, Result};
+use crate::{ArrayEntry, ArrayWriter, Csc, Dataset, Labels};
 use crate::{MANIFEST_FILE, NodeColumns, Split, TaskKind, replace};
 
 /// The labels and splits of a data set being written.

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use clap::{Parser, Subcommand};
 use common::{Result, Sampling};
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::Dataset;
 use graphmill_features::{Access, CachePolicy, Hits, RowCache, RowFile};
-use graphmill_sample::{Key, NeighborSampler, Purpose};
+use graphmill_sample::NeighborSampler;
 use serde_json::{Value, json};
 
 /// Batches drawn beyond the measured ones, so that the end of the trace shortens no window.

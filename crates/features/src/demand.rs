@@ -1,7 +1,8 @@
 //! Finding out which of the other ranks' rows are worth keeping, by sampling trial batches.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_cluster::Owners;
-use graphmill_sample::{Draw, Key, Purpose};
+use graphmill_sample::Draw;
 
 /// A cached node is also in a list, and in a set of bits.
 const BOOKKEEPING_BYTES: usize = 8;

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
+use graphmill_base::{Error, Monitor, Result};
 use graphmill_cluster::Owners;
 use graphmill_dataset::npy::{Dtype, Element};
-use graphmill_dataset::{
-    ArrayEntry, ArrayWriter, CscBuf, Dataset, Error, MAX_WIDTH, Monitor, Result,
-};
+use graphmill_dataset::{ArrayEntry, ArrayWriter, CscBuf, Dataset, MAX_WIDTH};
 use rayon::prelude::*;
 
 use crate::Place;

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use graphmill_dataset::durable::{self, Format, StagedFolder};
+use graphmill_base::durable::{self, Format, StagedFolder};
+use graphmill_base::{Monitor, Result, require_disk};
 use graphmill_dataset::npy::Dtype;
-use graphmill_dataset::{ArrayWriter, Dataset, Monitor, Result, Scaling, Table, require_disk};
+use graphmill_dataset::{ArrayWriter, Dataset, Scaling, Table};
 use half::{bf16, f16};
 
 use crate::Place;

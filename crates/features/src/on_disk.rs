@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use graphmill_dataset::{Buffer, Error, Pool, Result, Table};
+use graphmill_base::{Buffer, Error, Pool, Result};
+use graphmill_dataset::Table;
 
 use crate::{Access, CachePolicy, Hits, RowCache, RowFile};
 

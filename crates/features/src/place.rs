@@ -1,8 +1,8 @@
 //! Reading a few rows of a table before training, wherever they lie.
 
+use graphmill_base::{Pool, Result, copy_rows};
 use graphmill_cluster::Owners;
-use graphmill_dataset::{Pool, Result, Table};
-use graphmill_sample::copy_rows;
+use graphmill_dataset::Table;
 
 use crate::on_disk::file_of;
 

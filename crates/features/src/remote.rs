@@ -1,8 +1,8 @@
 //! The features of a partitioned graph: rows from their owners, behind a cache of the likeliest.
 
+use graphmill_base::{Buffer, Pool, Result, copy_rows};
 use graphmill_cluster::Owners;
-use graphmill_dataset::{Buffer, NodeSet, Pool, Result, Table};
-use graphmill_sample::copy_rows;
+use graphmill_dataset::{NodeSet, Table};
 
 use crate::{Demand, DiskFeatures, Hits, Place};
 

@@ -1,6 +1,7 @@
 //! Standardising feature columns, and telling when they need it.
 
-use graphmill_dataset::{Result, Scaling, Table};
+use graphmill_base::Result;
+use graphmill_dataset::{Scaling, Table};
 use rayon::prelude::*;
 
 use crate::Place;

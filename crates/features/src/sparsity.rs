@@ -1,6 +1,7 @@
 //! Telling when a table is worth multiplying as a sparse one.
 
-use graphmill_dataset::{Monitor, Result, SparseRows, Table};
+use graphmill_base::{Monitor, Result};
+use graphmill_dataset::{SparseRows, Table};
 
 use crate::Place;
 

@@ -10,7 +10,7 @@ use crate::{CachePolicy, spare_memory};
 /// With less than this beside the data set, batches would push its pages out.
 const ROOM_TO_WORK: u64 = 4 << 30;
 
-graphmill_dataset::choices! {
+graphmill_base::choices! {
     /// Where the rows of features are read from.
     FeaturesOn {
         /// From memory if they fit there and no cache is asked for, and else from disk.
@@ -180,7 +180,7 @@ impl Footprint {
                 Err(format!("{flag} is for features on disk, and --features-on is {wish}"))
             }
             (FeaturesOn::Cpu, None) if storage.memory.is_some_and(|budget| budget < all) => {
-                let all = graphmill_dataset::Size(all);
+                let all = graphmill_base::Size(all);
                 Err(format!(
                     "--features-on {wish}: the data set takes {all}, which is more than --memory; use disk"
                 ))

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_features::{Access, CachePolicy, Hits, RowCache, RowFile};
-use graphmill_sample::{Key, Purpose};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::NamedTempFile;

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_features::{Access, CachePolicy, Directory};
-use graphmill_sample::{Key, Purpose};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -220,7 +220,7 @@ impl Gpu {
         let row_bytes = table.row_bytes();
         let matrix = self.scratch(index.len(), row_bytes.div_ceil(4))?;
         self.send_packed(self.whole(&matrix)?, row_bytes, |rows, out| {
-            graphmill_sample::copy_rows(table.bytes(), row_bytes, &index[rows], out);
+            graphmill_base::copy_rows(table.bytes(), row_bytes, &index[rows], out);
         })?;
         Ok(matrix)
     }

@@ -82,9 +82,9 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 #[doc(hidden)]
-impl From<graphmill_dataset::Error> for Error {
-    fn from(error: graphmill_dataset::Error) -> Self {
-        use graphmill_dataset::Error::{Damaged, Interrupted, Invalid, Io, OutOfMemory};
+impl From<graphmill_base::Error> for Error {
+    fn from(error: graphmill_base::Error) -> Self {
+        use graphmill_base::Error::{Damaged, Interrupted, Invalid, Io, OutOfMemory};
         let kind = match &error {
             Io { source, .. } if source.kind() == std::io::ErrorKind::NotFound => {
                 ErrorKind::NotFound

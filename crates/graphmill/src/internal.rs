@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{Dataset, Monitor};
+use graphmill_base::Monitor;
+use graphmill_dataset::Dataset;
 use graphmill_import::arrays::Arrays;
 
 use crate::config::Options;

@@ -1,6 +1,6 @@
 //! The memory that an import may take.
 
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 
 use crate::{Error, Result};
 

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{DatasetWriter, MAX_NODES, Monitor, require_disk};
+use graphmill_base::{Monitor, require_disk};
+use graphmill_dataset::{DatasetWriter, MAX_NODES};
 
 use crate::budget::Budget;
 use crate::edges::{EdgeSorter, Rules, Tally};

@@ -3,7 +3,8 @@
 
 use std::fs;
 
-use graphmill_dataset::{Dataset, MANIFEST_FILE, Monitor};
+use graphmill_base::Monitor;
+use graphmill_dataset::{Dataset, MANIFEST_FILE};
 
 use crate::files::{ArrayFile, Numbers, TorchFile};
 use crate::{ImportOptions, Job, Result, Source, Tables, UnknownNodes};

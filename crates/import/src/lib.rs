@@ -22,7 +22,8 @@ mod tables;
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{Dataset, Monitor};
+use graphmill_base::Monitor;
+use graphmill_dataset::Dataset;
 
 pub use crate::options::{FeatureDtype, ImportOptions, TaskType, UnknownNodes};
 pub use crate::source::Source;
@@ -33,7 +34,7 @@ pub use crate::tables::{Decimal, Tables};
 pub enum Error {
     /// A file could not be read or written, or does not hold what it should.
     #[error(transparent)]
-    Data(#[from] graphmill_dataset::Error),
+    Data(#[from] graphmill_base::Error),
     /// An option is missing, or cannot take effect on this source.
     #[error("{0}")]
     Usage(String),
@@ -48,7 +49,7 @@ pub enum Error {
 type Result<T, E = Error> = std::result::Result<T, E>;
 
 fn invalid(path: impl Into<PathBuf>, problem: impl Into<String>) -> Error {
-    graphmill_dataset::Error::invalid(path, problem).into()
+    graphmill_base::Error::invalid(path, problem).into()
 }
 
 /// The start of a user's text, quoted, for a message.

@@ -6,7 +6,7 @@ use crate::{Error, Result};
 
 const DEFAULT_RATIO: [f64; 3] = [0.6, 0.2, 0.2];
 
-graphmill_dataset::choices! {
+graphmill_base::choices! {
     /// What becomes of an edge whose end is not in the table of nodes.
     UnknownNodes {
         /// The import fails.

@@ -1,6 +1,6 @@
 //! The reverse of each relation between two node types, for an undirected graph.
 
-use graphmill_sample::{Key, Purpose};
+use graphmill_base::{Key, Purpose};
 
 use crate::Result;
 use crate::builder::{Builder, Triplet};

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 
 use crate::builder::Builder;
 use crate::fetch::{self, Archive, Download};

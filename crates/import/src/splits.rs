@@ -1,7 +1,7 @@
 //! Splits: reading those that a source lists, and making one for nodes that come without.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::Labels;
-use graphmill_sample::{Key, Purpose};
 use rayon::prelude::*;
 
 use crate::builder::Builder;

@@ -4,7 +4,7 @@
 //! or a single slice that all heads share: every head reads a shared input, and adds into a shared
 //! output. Which it is follows from the widths.
 
-use graphmill_sample::Key;
+use graphmill_base::Key;
 
 use crate::Device;
 

@@ -1,11 +1,11 @@
 //! The arrays of a batch.
 
-use graphmill_dataset::Buffer;
+use graphmill_base::Buffer;
 
 use crate::{Error, Result};
 
 #[derive(Default)]
-pub(crate) struct Pool(graphmill_dataset::Pool);
+pub(crate) struct Pool(graphmill_base::Pool);
 
 impl Pool {
     /// Room for `count` elements of `size` bytes, holding whatever an earlier batch left.

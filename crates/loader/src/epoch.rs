@@ -68,7 +68,7 @@ impl Epoch {
         let (sender, batches) = sync_channel(seat.is_some().into());
         let running = self.job.map(Job::running_epoch);
         let driver = thread::Builder::new().spawn(move || {
-            let abandoned = |_| graphmill_dataset::Error::Interrupted.into();
+            let abandoned = |_| graphmill_base::Error::Interrupted.into();
             let result = match seat {
                 None => loader.produce(&pool, key, steps, &columns, |batch| {
                     sender.send(Ok(batch)).map_err(abandoned)

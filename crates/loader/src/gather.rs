@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use graphmill_sample::copy_rows;
+use graphmill_base::copy_rows;
 
 use crate::Buffer;
 use crate::Result;

@@ -20,8 +20,8 @@ mod topology;
 pub use batch::{Batch, Sample};
 pub use epoch::Epoch;
 pub use gather::{Column, RowsOf};
+pub use graphmill_base::Buffer;
 pub use graphmill_cluster::{Facts, launched_copies, ranks_on_machine, share_of_cores};
-pub use graphmill_dataset::Buffer;
 pub use job::{Job, Seat};
 pub use loader::{Loader, Sampling, Seeds};
 pub use schedule::Schedule;
@@ -39,7 +39,7 @@ pub enum Error {
     TooLarge,
     /// The data set is damaged, or the work was interrupted.
     #[error(transparent)]
-    Data(#[from] graphmill_dataset::Error),
+    Data(#[from] graphmill_base::Error),
     /// The ranks do not form one job, or were given different work.
     #[error(transparent)]
     Ranks(#[from] graphmill_cluster::Error),

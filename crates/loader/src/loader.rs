@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_features::Storage;
-use graphmill_sample::{BlockBuilder, Draw, Fanout, Key, Purpose, Sampler, check_seed, pipeline};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, check_seed, pipeline};
 use rayon::ThreadPool;
 
 use crate::buffer::Pool;

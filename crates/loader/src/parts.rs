@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use graphmill_base::{Key, Purpose, copy_rows};
 use graphmill_cluster::{Owners, RemoteSampler, facts_of};
 use graphmill_dataset::Dataset;
 use graphmill_features::{Demand, RemoteFeatures};
-use graphmill_sample::{BlockBuilder, Key, Purpose, copy_rows};
+use graphmill_sample::BlockBuilder;
 use rayon::ThreadPool;
 
 use crate::disk::{DiskStage, HitCount, Lease};

@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use graphmill_sample::{Error, Fanout, Key, MAX_EDGES, choose_uniformly, prefetch};
+use graphmill_base::{Key, prefetch};
+use graphmill_sample::{Error, Fanout, MAX_EDGES, choose_uniformly};
 use rayon::prelude::*;
 
 use crate::SubgraphOptions;

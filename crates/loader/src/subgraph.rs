@@ -1,7 +1,8 @@
 //! Sampling as PyG does it: one subgraph for all layers, in which each node is expanded once.
 
 use foldhash::HashMap;
-use graphmill_sample::{Fanout, IdMap, Key};
+use graphmill_base::Key;
+use graphmill_sample::{Fanout, IdMap};
 
 use crate::buffer::Pool;
 use crate::picks::{Expansion, Picks};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use graphmill_dataset::{Csc, Dataset, MAX_NODES, Monitor};
+use graphmill_base::Monitor;
+use graphmill_dataset::{Csc, Dataset, MAX_NODES};
 use rayon::prelude::*;
 
 use crate::{Error, Result};

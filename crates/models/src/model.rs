@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_kernels::{Block, Device, Result, Rows, Source};
-use graphmill_sample::{Key, Purpose};
 
 use crate::layer::Layer;
 use crate::{Order, Orders, Spec, architecture};

@@ -1,7 +1,7 @@
 //! A whole model over one batch, forwards and backwards, in buffers that every batch reuses.
 
+use graphmill_base::Key;
 use graphmill_kernels::{Block, Device, Loss, Result, Rows};
-use graphmill_sample::Key;
 
 use crate::backward::{Backward, Differentiated};
 use crate::forward::LayerPass;

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use graphmill_dataset::{Csc, Dataset, NodeSet, Result, Split};
+use graphmill_base::Result;
+use graphmill_dataset::{Csc, Dataset, NodeSet, Split};
 
 use crate::links::{Links, Undirected};
 

@@ -1,7 +1,6 @@
 //! Label propagation with a limit on size: each node joins the cluster that it is most linked to.
 
-use graphmill_dataset::{Monitor, Result};
-use graphmill_sample::Key;
+use graphmill_base::{Key, Monitor, Result};
 
 use crate::links::{Pass, Undirected};
 

@@ -1,7 +1,6 @@
 //! The graph of the clusters, from a sample of the links between them where there are too many.
 
-use graphmill_dataset::{Monitor, Result};
-use graphmill_sample::Key;
+use graphmill_base::{Key, Monitor, Result};
 
 use crate::cluster::Clusters;
 use crate::links::{Pass, Undirected};

@@ -17,7 +17,8 @@ mod reverse;
 
 use std::path::Path;
 
-use graphmill_dataset::{Dataset, Monitor, Parts, PartsWriter, Result};
+use graphmill_base::{Monitor, Result};
+use graphmill_dataset::{Dataset, Parts, PartsWriter};
 
 pub use multilevel::{Multilevel, Resources};
 pub use random::random_owners;

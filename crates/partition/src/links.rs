@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use graphmill_dataset::{Csc, Dataset, Monitor, Result};
-use graphmill_sample::Key;
+use graphmill_base::{Key, Monitor, Result};
+use graphmill_dataset::{Csc, Dataset};
 use rayon::prelude::*;
 
 /// The nodes of a block decide at once, so a block is a small share of them all.

@@ -2,8 +2,7 @@
 
 use std::io;
 
-use graphmill_dataset::Monitor;
-use graphmill_sample::Key;
+use graphmill_base::{Key, Monitor};
 use metis::option::Seed;
 
 use crate::balance::{Balance, Load, QUANTITIES};

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use graphmill_dataset::{Dataset, Error, IoContext, MAX_NODES, Monitor, Result};
-use graphmill_sample::{Key, Purpose};
+use graphmill_base::{Error, IoContext, Key, Monitor, Purpose, Result};
+use graphmill_dataset::{Dataset, MAX_NODES};
 
 use crate::balance::Balance;
 use crate::cluster::Clusters;

@@ -1,7 +1,7 @@
 //! The baseline: nodes are dealt out like cards.
 
-use graphmill_dataset::{Dataset, Result, Split};
-use graphmill_sample::{Key, Purpose};
+use graphmill_base::{Key, Purpose, Result};
+use graphmill_dataset::{Dataset, Split};
 
 /// Per node type, a random owner below `count` for each node. The parts differ by at most one in
 /// their nodes of each type, in all their nodes, and in their training nodes.

@@ -1,7 +1,6 @@
 //! Moves single nodes: out of parts that are too full, and then to where they have more links.
 
-use graphmill_dataset::{Monitor, Result};
-use graphmill_sample::Key;
+use graphmill_base::{Key, Monitor, Result};
 
 use crate::balance::{self, Balance, EDGES, FIRST_GROUP, Load, QUANTITIES};
 use crate::links::{Links, Pass, Undirected};

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use graphmill_dataset::{CscWriter, Dataset, DatasetWriter, Monitor, Relation};
-use graphmill_dataset::{Result, require_disk};
-use graphmill_sample::{Key, Purpose};
+use graphmill_base::{Key, Monitor, Purpose, Result, require_disk};
+use graphmill_dataset::{CscWriter, Dataset, DatasetWriter, Relation};
 use rayon::prelude::*;
 
 use crate::links::{MIN_NODES_PER_TASK, Pass};

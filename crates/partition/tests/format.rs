@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use graphmill_base::{Error, Monitor, Progress, Result};
 use graphmill_dataset::npy::Dtype;
-use graphmill_dataset::{Dataset, Error, Monitor, Parts, PartsWriter, Progress, Result, Split};
+use graphmill_dataset::{Dataset, Parts, PartsWriter, Split};
 use graphmill_dataset::{DatasetWriter, LinkWriter, MAX_WIDTH};
 use graphmill_partition::{random_owners, write_parts};
 use graphmill_testing::{Papers, UserIds};

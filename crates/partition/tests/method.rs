@@ -1,8 +1,8 @@
 //! The method finds what was planted, and keeps the balance on awkward graphs.
 
-use graphmill_dataset::{CscBuf, Dataset, DatasetWriter, Labels, Monitor, NewTask, Split};
+use graphmill_base::{Key, Monitor, Purpose};
+use graphmill_dataset::{CscBuf, Dataset, DatasetWriter, Labels, NewTask, Split};
 use graphmill_partition::{Multilevel, Resources, random_owners};
-use graphmill_sample::{Key, Purpose};
 use graphmill_testing::Papers;
 use tempfile::TempDir;
 

@@ -2,10 +2,9 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use graphmill_base::{Key, Purpose, prefetch};
 use graphmill_dataset::{Graph, NodeSet};
 use rayon::prelude::*;
-
-use crate::{Key, Purpose, prefetch};
 
 const ROUNDS: usize = 6;
 /// The neighbours that a node hears from in one round.

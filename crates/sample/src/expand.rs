@@ -1,9 +1,10 @@
 //! One hop over one relation: count the picks, lay them out, fill them in parallel.
 
+use graphmill_base::{Key, prefetch};
 use graphmill_dataset::Relation;
 use rayon::prelude::*;
 
-use crate::{Edges, Error, Key, prefetch};
+use crate::{Edges, Error};
 
 /// Nodes whose picks are requested together before any is read.
 const GROUP: usize = 64;
@@ -148,10 +149,10 @@ pub(crate) fn expand_with<S: Default>(
         for at in nodes.clone() {
             let (list, positions) = (lists[at], &mut picks[span(at)]);
             if reads_whole_list {
-                crate::prefetch_all(lists.get(at + 2).copied().unwrap_or_default());
+                graphmill_base::prefetch_all(lists.get(at + 2).copied().unwrap_or_default());
             }
             if positions.len() == list.len() {
-                crate::prefetch_all(list);
+                graphmill_base::prefetch_all(list);
             } else if !positions.is_empty() {
                 choose(scratch, frontier[at], list, positions);
                 positions.iter().for_each(|&position| prefetch(list, position as usize));

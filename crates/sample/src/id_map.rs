@@ -1,6 +1,6 @@
 //! Numbering the nodes of a block in the order in which they are first seen.
 
-use crate::prefetch;
+use graphmill_base::prefetch;
 
 const NONE: u32 = u32::MAX;
 const AHEAD: usize = 32;

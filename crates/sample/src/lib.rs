@@ -1,29 +1,23 @@
-//! Seed nodes into blocks: neighbour and LABOR sampling, and the random generator behind them.
+//! Seed nodes into blocks: neighbour and LABOR sampling.
 //!
-//! Every draw is a pure function of its [`Key`], so a sample never depends on threads or on the
+//! Every draw is a pure function of its [`Key`](graphmill_base::Key), so a sample never depends on threads or on the
 //! order of work. A [`Sampler`] expands one frontier; a [`BlockBuilder`] strings the hops together.
 
 mod block;
 mod communities;
-mod copy_rows;
 mod expand;
 mod id_map;
 mod labor;
 mod neighbor;
 pub mod pipeline;
-mod prefetch;
-mod random;
 mod reach;
 
 pub use block::{Block, BlockBuilder, Degrees, Edges};
 pub use communities::communities;
-pub use copy_rows::copy_rows;
 pub use expand::{Draw, Fanout, Hop, MAX_EDGES, Sampler};
 pub use id_map::IdMap;
 pub use labor::LaborSampler;
 pub use neighbor::{NeighborSampler, choose_uniformly};
-pub use prefetch::{CacheLines, prefetch, prefetch_all};
-pub use random::{Key, Purpose};
 pub use reach::with_neighbors;
 
 /// Why a sample could not be drawn.

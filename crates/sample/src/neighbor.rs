@@ -1,7 +1,9 @@
 //! Uniform neighbour sampling without replacement.
 
+use graphmill_base::Key;
+
 use crate::expand::expand_with;
-use crate::{Edges, Error, Hop, Key, Sampler};
+use crate::{Edges, Error, Hop, Sampler};
 
 /// Draws each node's neighbours independently of every other node's, as in GraphSAGE
 /// (Hamilton, Ying and Leskovec, 2017).
@@ -75,7 +77,7 @@ fn choose_by_insertion(key: Key, degree: u32, positions: &mut [u32]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Purpose;
+    use graphmill_base::Purpose;
 
     #[test]
     fn both_ways_choose_the_same_positions() {

@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroU32;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{Csc, CscBuf, Graph, NodeSet, Relation};
 use graphmill_sample::Fanout::{All, AtMost};
 use graphmill_sample::{
-    Block, BlockBuilder, Draw, Error, Fanout, Key, LaborSampler, NeighborSampler, Purpose, Sampler,
-    check_seed, communities, with_neighbors,
+    Block, BlockBuilder, Draw, Error, Fanout, LaborSampler, NeighborSampler, Sampler, check_seed,
+    communities, with_neighbors,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use graphmill_sample::{Key, Purpose};
+use graphmill_base::{Key, Purpose};
 
 /// Random rows that are improved, for each one that is kept.
 const TRIES: u64 = 8;

@@ -5,8 +5,8 @@ pub mod mpi;
 
 use std::path::Path;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{CscBuf, DatasetWriter, Labels, NewTask};
-use graphmill_sample::{Key, Purpose};
 
 const WIDTH: usize = 12;
 const AUTHORS: u32 = 90;
@@ -112,7 +112,7 @@ impl Papers {
     }
 
     /// Writes the data set to `path`.
-    pub fn write(&self, path: &Path) -> graphmill_dataset::Result<()> {
+    pub fn write(&self, path: &Path) -> graphmill_base::Result<()> {
         let (mut writer, count) = (DatasetWriter::create(path, "papers")?, self.order.len() as u32);
         let mut position = vec![0; self.order.len()];
         (0..count).for_each(|at| position[self.order[at as usize] as usize] = at);
@@ -156,7 +156,7 @@ impl Papers {
         writer.finish(true).map(drop)
     }
 
-    fn write_task(&self, writer: &mut DatasetWriter) -> graphmill_dataset::Result<()> {
+    fn write_task(&self, writer: &mut DatasetWriter) -> graphmill_base::Result<()> {
         let classes: Vec<i32> = self.order.iter().map(|&paper| self.class(paper) as i32).collect();
         let count = if self.one_in.is_some() { 2 } else { self.classes as i32 };
         let flags_of = |&class: &i32| (0..count).map(move |it| it == class).chain([class % 2 == 0]);
@@ -189,7 +189,7 @@ fn add_relation(
     (source, name, destination): (usize, &str, usize),
     destinations: u32,
     edges: impl Iterator<Item = (u32, u32)>,
-) -> graphmill_dataset::Result<()> {
+) -> graphmill_base::Result<()> {
     let mut relation = writer.relation(source, name, destination)?;
     relation.append(CscBuf::from_edges(destinations, edges).view())?;
     writer.add_relation(relation).map(drop)

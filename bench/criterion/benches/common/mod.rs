@@ -1,7 +1,8 @@
 //! A graph that is larger than the caches, and batches from it.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{CscBuf, Graph};
-use graphmill_sample::{Block, BlockBuilder, Draw, Fanout, Key, Purpose};
+use graphmill_sample::{Block, BlockBuilder, Draw, Fanout};
 
 pub const NODES: u32 = 1_000_000;
 const EDGES: u64 = 30_000_000;

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use graphmill::internal::{self, LOG_SUFFIX};
 use graphmill::{Error, ErrorKind, Result};
-use graphmill_dataset::location::resolved;
+use graphmill_base::location::resolved;
 
 use super::printable;
 use crate::usage;

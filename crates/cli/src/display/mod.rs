@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use graphmill::internal::{Benchmark, Finding};
 use graphmill::{Event, Exchange, Outcome};
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 use indicatif::{HumanCount, ProgressBar, ProgressState, ProgressStyle};
 use serde_json::{Value, json};
 

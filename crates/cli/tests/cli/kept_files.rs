@@ -6,7 +6,8 @@ use std::sync::Once;
 use std::time::SystemTime;
 
 use graphmill::{Context, Event, FeaturesOn, ImportOptions, Options, Output, Storage};
-use graphmill_dataset::{Dataset, Monitor, PartsWriter, durable};
+use graphmill_base::{Monitor, durable};
+use graphmill_dataset::{Dataset, PartsWriter};
 use graphmill_testing::Papers;
 
 use crate::replacing::with_ring;

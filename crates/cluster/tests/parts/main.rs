@@ -5,13 +5,12 @@ mod threads;
 use std::path::Path;
 use std::sync::Arc;
 
+use graphmill_base::{Error, Key, Monitor, Purpose};
 use graphmill_cluster::{Owners, RemoteSampler, share};
-use graphmill_dataset::{CscBuf, Dataset, DatasetWriter, Error, Monitor};
+use graphmill_dataset::{CscBuf, Dataset, DatasetWriter};
 use graphmill_partition::{random_owners, write_parts};
 use graphmill_sample::Fanout::{All, AtMost};
-use graphmill_sample::{
-    Block, BlockBuilder, Draw, Fanout, Key, LaborSampler, NeighborSampler, Purpose, Sampler,
-};
+use graphmill_sample::{Block, BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler};
 use graphmill_testing::Papers;
 
 use crate::threads::on_ranks;

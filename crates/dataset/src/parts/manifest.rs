@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use graphmill_base::durable::{self, Format};
+use graphmill_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::MAX_PARTS;
-use crate::durable::{self, Format};
 use crate::manifest::Manifest;
-use crate::{ArrayEntry, Error, MANIFEST_FILE, Result};
+use crate::{ArrayEntry, MANIFEST_FILE};
 
 pub(super) const COMMON_FOLDER: &str = "common";
 pub(super) const COMMON_FORMAT: Format = Format { name: "graphmill-parts", version: 2 };

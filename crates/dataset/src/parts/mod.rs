@@ -8,13 +8,14 @@ mod writer;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use graphmill_base::{Error, Result, durable};
 use rayon::prelude::*;
 
 use self::manifest::{COMMON_FOLDER, COMMON_FORMAT, CommonManifest, PART_FORMAT};
 use self::manifest::{claims, owners_file, part_folder};
 use crate::array::Array;
 use crate::npy::Dtype;
-use crate::{ArrayEntry, Error, MANIFEST_FILE, Result, Task, durable};
+use crate::{ArrayEntry, MANIFEST_FILE, Task};
 
 pub use self::manifest::PartSummary;
 pub use self::part::Part;
@@ -187,7 +188,8 @@ pub(crate) fn describe_member(folder: &Path) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Dataset, DatasetWriter, Monitor};
+    use crate::{Dataset, DatasetWriter};
+    use graphmill_base::Monitor;
 
     #[test]
     fn an_owner_out_of_range_is_refused_although_the_checksums_agree() {

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use graphmill_base::{Error, Result, durable};
+
 use super::manifest::{COMMON_FOLDER, CommonManifest, PartManifest, part_folder};
 use super::{open_owners, with_way_out};
 use crate::array::Array;
-use crate::{ArrayEntry, Dataset, Error, MANIFEST_FILE, NodeSet, Result, durable};
+use crate::{ArrayEntry, Dataset, MANIFEST_FILE, NodeSet};
 
 /// Which share of a partitioned graph a [`Dataset`] holds, and who holds the rest.
 #[derive(Debug)]

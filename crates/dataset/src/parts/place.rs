@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use graphmill_base::location::{lies_in, resolved};
+use graphmill_base::{Error, Result};
+
 use super::PartsWriter;
 use super::manifest::{COMMON_FOLDER, COMMON_FORMAT, CommonManifest, PartManifest};
-use crate::location::{lies_in, resolved};
 use crate::replace::{self, names_at};
-use crate::{ArrayEntry, Error, MANIFEST_FILE, Result};
+use crate::{ArrayEntry, MANIFEST_FILE};
 
 impl PartsWriter<'_> {
     /// Refuses `out` if it lies within `input`, or if replacing it would delete `input`.

@@ -4,15 +4,17 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use graphmill_base::durable::{self, StagedFolder};
+use graphmill_base::{Error, IoContext, Monitor, Result, require_disk};
+
 use super::manifest::{COMMON_FOLDER, COMMON_FORMAT, CommonManifest, ListsEntry, PART_FORMAT};
 use super::manifest::{PartManifest, PartSummary, digest, owners_file, part_folder};
 use super::{MAX_PARTS, Parts, place};
 use crate::array::Array;
-use crate::durable::{self, StagedFolder};
 use crate::manifest::{features_file, relation_file};
 use crate::npy::{DATA_OFFSET, Element};
-use crate::{ArrayEntry, ArrayWriter, Dataset, Error, IoContext, MANIFEST_FILE, Monitor};
-use crate::{Result, Split, Table, require_disk};
+use crate::{ArrayEntry, ArrayWriter, Dataset, MANIFEST_FILE};
+use crate::{Split, Table};
 
 /// Each file being written has a thread and buffers, so more parts take further passes.
 const MAX_PARTS_PER_PASS: usize = 32;

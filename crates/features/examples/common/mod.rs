@@ -3,8 +3,9 @@
 use std::error::Error;
 use std::num::NonZeroUsize;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{Dataset, Split};
-use graphmill_sample::{BlockBuilder, Draw, Fanout, Key, Purpose, Sampler};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// The distinct nodes of one batch, per type.

@@ -18,7 +18,7 @@ use std::ops::AddAssign;
 pub use directory::Directory;
 pub use row_cache::RowCache;
 
-graphmill_dataset::choices! {
+graphmill_base::choices! {
     /// Which rows a cache keeps.
     CachePolicy {
         /// Those that the coming batches need soonest, then those most often sampled.

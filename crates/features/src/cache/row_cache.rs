@@ -2,7 +2,7 @@
 
 use std::io;
 
-use graphmill_dataset::{Error, IoContext, Result, Size};
+use graphmill_base::{Error, IoContext, Result, Size};
 use rayon::prelude::*;
 
 use super::directory::{Directory, Shape};

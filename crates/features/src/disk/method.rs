@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::{env, fmt};
 
-use graphmill_dataset::durable;
+use graphmill_base::durable;
 
 use super::threads::THREADS;
 

@@ -14,7 +14,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{Error, IoContext, KeptFile, Result};
+use graphmill_base::{Error, IoContext, KeptFile, Result};
 
 use method::Fastest;
 pub use method::{Method, probe};

@@ -1,4 +1,4 @@
-//! [`graphmill_sample::Key`] in 32-bit halves, since not every GPU has 64-bit integers.
+//! [`graphmill_base::Key`] in 32-bit halves, since not every GPU has 64-bit integers.
 //! Arithmetic in kernels wraps.
 
 use cubecl::prelude::*;
@@ -13,8 +13,8 @@ operand! {
     }
 }
 
-impl From<graphmill_sample::Key> for KeyHalves {
-    fn from(key: graphmill_sample::Key) -> Self {
+impl From<graphmill_base::Key> for KeyHalves {
+    fn from(key: graphmill_base::Key) -> Self {
         Self { low: key.bits() as u32, high: (key.bits() >> 32) as u32 }
     }
 }

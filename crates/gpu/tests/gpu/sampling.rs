@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{Csc, CscBuf, Graph, NodeSet};
 use graphmill_features::Hits;
 use graphmill_gpu::{Error, Gpu, GpuSampler, GraphCache, GraphPlace, Method, Placement};
@@ -9,7 +10,7 @@ use graphmill_kernels::Loss;
 use graphmill_models::Architecture::{Gat, Gcn, Sage};
 use graphmill_models::{Batch, Order};
 use graphmill_sample::Fanout::{self, All, AtMost};
-use graphmill_sample::{BlockBuilder, Draw, Key, LaborSampler, NeighborSampler, Purpose, Sampler};
+use graphmill_sample::{BlockBuilder, Draw, LaborSampler, NeighborSampler, Sampler};
 
 use crate::harness::{Toy, Trial};
 use crate::toys::one_hot;

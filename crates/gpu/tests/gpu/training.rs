@@ -1,9 +1,10 @@
 //! Training with sampling and dropout, on the GPU and on the CPU.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_kernels::{Cpu, Device, Loss};
 use graphmill_models::Architecture::{self, Gat, Gcn, Rgcn, Sage};
 use graphmill_models::{Adam, Order, Spec};
-use graphmill_sample::{Fanout, Key, Purpose};
+use graphmill_sample::Fanout;
 
 use crate::harness::{Toy, Trial};
 use crate::toys::{CLASSES, ORDERS, nodes, one_hot, random_links};

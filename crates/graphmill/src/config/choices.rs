@@ -1,6 +1,6 @@
 //! Options whose value is one of a few names, spelled the same in flags and in files.
 
-graphmill_dataset::choices! {
+graphmill_base::choices! {
     /// A family of layers.
     Model {
         /// GraphSAGE with the mean; on a typed graph, a layer per relation, summed.

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use graphmill_dataset::durable;
+use graphmill_base::durable;
 use serde::{Deserialize, Serialize};
 
 use super::choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};

@@ -1,7 +1,8 @@
 //! A data set, bound to a model's shape and to the device that it runs on.
 
+use graphmill_base::Size;
 use graphmill_cluster::Owners;
-use graphmill_dataset::{Dataset, Graph, Size};
+use graphmill_dataset::{Dataset, Graph};
 use graphmill_features::Place;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Spec};

@@ -2,8 +2,9 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use graphmill_base::Buffer;
 use graphmill_cluster::Owners;
-use graphmill_dataset::{Buffer, Dataset, Scaling, Table};
+use graphmill_dataset::{Dataset, Scaling, Table};
 use graphmill_features::{
     Copied, DiskFeatures, Footprint, Foresight, Hits, Place, RemoteFeatures, Scaled, Spare,
     choose_policy, make_sparse_if_worthwhile, spare_memory,

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{Parts, durable};
+use graphmill_base::durable;
+use graphmill_dataset::Parts;
 
 use super::info::Info;
 use super::open::Data;

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use graphmill_base::durable;
 use graphmill_cluster::{check_part_count, facts_of};
-use graphmill_dataset::{Dataset, Parts, durable};
+use graphmill_dataset::{Dataset, Parts};
 use graphmill_features::{Footprint, spare_memory};
 use graphmill_import::{Imported, Job, Source};
 use xxhash_rust::xxh3::Xxh3;

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{Dataset, MAX_PARTS, Parts, PartsWriter, Size};
+use graphmill_base::Size;
+use graphmill_dataset::{Dataset, MAX_PARTS, Parts, PartsWriter};
 use graphmill_features::{Footprint, Spare, spare_memory};
 use graphmill_partition::{Multilevel, Resources, random_owners};
 
@@ -21,7 +22,7 @@ const MAX_BUFFER_BYTES: u64 = 1 << 30;
 /// A part that is this far above the mean earns a warning.
 const UNEVEN: f64 = 1.25;
 
-graphmill_dataset::choices! {
+graphmill_base::choices! {
     /// How nodes are given to parts.
     PartitionMethod {
         /// So that few edges join two parts: clustering by passes over the edges, then METIS.

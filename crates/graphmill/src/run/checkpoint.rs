@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use graphmill_dataset::durable::Format;
+use graphmill_base::durable::Format;
 use graphmill_kernels::Device;
 use graphmill_models::{Adam, Model, Parameter};
 use serde::{Deserialize, Serialize};

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
+use graphmill_base::durable::Format;
 use graphmill_dataset::NodeType;
-use graphmill_dataset::durable::Format;
 use graphmill_kernels::Device;
 
 use super::files::IDS_FILE;

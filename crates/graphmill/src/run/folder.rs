@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{IoContext, durable};
+use graphmill_base::{IoContext, durable};
 use graphmill_kernels::Device;
 use graphmill_models::Model;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use graphmill_dataset::durable::{self, Format};
+use graphmill_base::durable::{self, Format};
 use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_WIDTH};
 use graphmill_features::Place;
 use graphmill_kernels::Device;

@@ -8,8 +8,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
-use graphmill_dataset::IoContext;
-use graphmill_dataset::durable::{self, Format, StagedFile};
+use graphmill_base::IoContext;
+use graphmill_base::durable::{self, Format, StagedFile};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde::de::DeserializeOwned;

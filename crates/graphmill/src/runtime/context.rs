@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, OnceLock};
 
+use graphmill_base::{Monitor, Progress, Size};
 use graphmill_cluster::World;
-use graphmill_dataset::{Monitor, Progress, Size};
 use graphmill_sample::pipeline;
 
 use super::device_name::{DeviceName, Precision};
@@ -173,7 +173,7 @@ impl Context {
     ) -> Result {
         let (sender, items) = sync_channel(0);
         std::thread::scope(|scope| {
-            let abandoned = |_| graphmill_dataset::Error::Interrupted.into();
+            let abandoned = |_| graphmill_base::Error::Interrupted.into();
             let work =
                 move || produce(&mut |number, item| sender.send((number, item)).map_err(abandoned));
             let producer = std::thread::Builder::new()
@@ -255,7 +255,7 @@ impl PrecisionName {
 }
 
 pub(crate) fn stop_if(is_stopped: bool) -> Result {
-    if is_stopped { Err(graphmill_dataset::Error::Interrupted.into()) } else { Ok(()) }
+    if is_stopped { Err(graphmill_base::Error::Interrupted.into()) } else { Ok(()) }
 }
 
 fn cannot_start_threads(cause: impl std::fmt::Display) -> Error {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::Result;
 
-graphmill_dataset::choices! {
+graphmill_base::choices! {
     /// What the factors of matrix products are rounded to. Sums are always `f32`.
     Precision {
         /// They are not rounded.

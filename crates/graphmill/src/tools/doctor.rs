@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use graphmill_dataset::{IoContext, Size};
+use graphmill_base::{IoContext, Size};
 use graphmill_features::{Footprint, probe, spare_memory};
 use graphmill_kernels::Cpu;
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use graphmill_dataset::{Dataset, Error, Marks, Monitor, Parts, Relation};
+use graphmill_base::{Error, Monitor};
+use graphmill_dataset::{Dataset, Marks, Parts, Relation};
 use rayon::prelude::*;
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! Sharing memory out before training starts: the model, a batch, and a cache with what is left.
 
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 use graphmill_features::{Demand, DiskFeatures, Spare};
 use graphmill_kernels::Device;
 use graphmill_sample::{Block, BlockBuilder};

@@ -3,7 +3,8 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use graphmill_dataset::{Size, Table};
+use graphmill_base::Size;
+use graphmill_dataset::Table;
 use graphmill_features::Hits;
 use graphmill_gpu::{
     Api, CopyAllowance, FeaturePlace, Gpu, GpuFeatures, GpuSampler, GraphCache, GraphPlace, Index,

@@ -1,7 +1,8 @@
 //! The rows of learned embeddings that a batch borrows from the ranks that own them.
 
+use graphmill_base::Pool;
 use graphmill_cluster::{Owners, Request};
-use graphmill_dataset::{NodeSet, Pool, Table};
+use graphmill_dataset::{NodeSet, Table};
 use graphmill_kernels::{Combine, Device, Gather, Rows, Source, Term};
 use graphmill_models::{Batch, Model};
 

@@ -1,6 +1,7 @@
 //! The memory that training will take, worked out before any of it is allocated.
 
-use graphmill_dataset::{Size, Split};
+use graphmill_base::Size;
+use graphmill_dataset::Split;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Orders, Parameter, Role, Workspace};
 use graphmill_sample::Block;

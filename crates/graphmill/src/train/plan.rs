@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::Split;
 use graphmill_kernels::Device;
 
-use graphmill_sample::{Draw, Key, Purpose, Sampler};
+use graphmill_sample::{Draw, Sampler};
 
 use crate::batch::{Schedule, sampler};
 use crate::config::{Eval, Options, Settings};

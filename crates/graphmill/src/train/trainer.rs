@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use graphmill_base::{Key, Purpose};
 use graphmill_features::Hits;
 use graphmill_kernels::Device;
 use graphmill_models::{Adam, Batch, Model, Noise, Orders, Workspace};
-use graphmill_sample::{Key, Purpose};
 
 use super::backend::Backend;
 use super::batches::{EpochBatches, TrainingBatch};

@@ -1,9 +1,10 @@
 //! The validation score of a model in training, exact or from sampled neighbours.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::Split;
 use graphmill_kernels::{Block, Device};
 use graphmill_models::Batch;
-use graphmill_sample::{Draw, Key, Purpose};
+use graphmill_sample::Draw;
 
 use super::loans::Loans;
 use super::plan::TrainingPlan;

@@ -7,7 +7,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
 
-use graphmill_dataset::{CscWriter, IoContext, Monitor, Result};
+use graphmill_base::{IoContext, Monitor, Result};
+use graphmill_dataset::CscWriter;
 use rayon::prelude::*;
 
 use super::spilled::{STAGE, Spilled, read_keys};

@@ -75,7 +75,8 @@ fn counting_sort(
 
 #[cfg(test)]
 mod tests {
-    use graphmill_dataset::{CscBuf, DatasetWriter, Monitor};
+    use graphmill_base::Monitor;
+    use graphmill_dataset::{CscBuf, DatasetWriter};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

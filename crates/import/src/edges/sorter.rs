@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{CscWriter, IoContext, Monitor, Result, WriteBehind};
+use graphmill_base::{IoContext, Monitor, Result, WriteBehind};
+use graphmill_dataset::CscWriter;
 use rayon::prelude::*;
 
 use super::spilled::{Run, Spilled};

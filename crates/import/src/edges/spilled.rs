@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use graphmill_dataset::{Csc, CscWriter, IoContext, Monitor, Result};
+use graphmill_base::{IoContext, Monitor, Result};
+use graphmill_dataset::{Csc, CscWriter};
 use rayon::prelude::*;
 
 use super::{BUCKET_BITS, Rules, SortKey, Tally, counting_sort, place_in_bucket};

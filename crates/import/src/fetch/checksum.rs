@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use graphmill_dataset::{IoContext, Monitor, Result, durable};
+use graphmill_base::{IoContext, Monitor, Result, durable};
 
 /// Says how the MD5 of `archive` differs from the `published` one, if there is one and it does.
 pub(super) fn difference(

@@ -13,8 +13,8 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use graphmill_dataset::IoContext;
-use graphmill_dataset::durable::StagedFolder;
+use graphmill_base::IoContext;
+use graphmill_base::durable::StagedFolder;
 use ureq::http::Uri;
 
 use self::partial::Partial;
@@ -149,7 +149,7 @@ fn unpack_users_archive(
         (job.announce)(&format!("{}: {difference}; it is used all the same", archive.display()));
     }
     match download.unpack(archive, folder, job) {
-        Err(Error::Data(graphmill_dataset::Error::Invalid { problem, .. })) => {
+        Err(Error::Data(graphmill_base::Error::Invalid { problem, .. })) => {
             let advice = "it is left as it is; move it away to have it downloaded";
             return Err(invalid(archive, format!("{problem}; {advice}")));
         }
@@ -182,7 +182,7 @@ fn fetch_and_unpack(
         (job.announce)(&format!("{url}: {difference}; it is used all the same"));
     }
     match download.unpack(partial.path(), folder, job) {
-        Err(Error::Data(graphmill_dataset::Error::Invalid { problem, .. })) => {
+        Err(Error::Data(graphmill_base::Error::Invalid { problem, .. })) => {
             partial.remove();
             return Err(Error::Network(format!(
                 "{}: {problem}; it is deleted, so the next try starts afresh",

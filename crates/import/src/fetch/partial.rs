@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{IoContext, Result, durable};
+use graphmill_base::{IoContext, Result, durable};
 use serde::{Deserialize, Serialize};
 
 /// What tells one file on a server from another.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use graphmill_dataset::Monitor;
+use graphmill_base::Monitor;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use graphmill_dataset::{Result, require_disk};
+use graphmill_base::{Result, require_disk};
 
 use super::unpack::MAX_RATIO;
 

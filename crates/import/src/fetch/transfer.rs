@@ -6,7 +6,7 @@
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use graphmill_dataset::{IoContext, Size};
+use graphmill_base::{IoContext, Size};
 use ureq::http::{Response, StatusCode, Uri};
 use ureq::{Agent, Body};
 
@@ -33,8 +33,8 @@ enum Failure {
     Lasting(Error),
 }
 
-impl From<graphmill_dataset::Error> for Failure {
-    fn from(error: graphmill_dataset::Error) -> Self {
+impl From<graphmill_base::Error> for Failure {
+    fn from(error: graphmill_base::Error) -> Self {
         Self::Lasting(error.into())
     }
 }

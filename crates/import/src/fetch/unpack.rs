@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::{Component, Path, PathBuf};
 
-use graphmill_dataset::{IoContext, Monitor, Size, durable, require_disk};
+use graphmill_base::{IoContext, Monitor, Size, durable, require_disk};
 use tar::EntryType;
 
 use crate::files::inflated;

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use graphmill_base::{IoContext, Monitor, require_disk};
+use graphmill_dataset::MAX_WIDTH;
 use graphmill_dataset::npy::{Dtype, Header};
-use graphmill_dataset::{IoContext, MAX_WIDTH, Monitor, require_disk};
 use half::{bf16, f16};
 
 use super::foreign::{self, Format};

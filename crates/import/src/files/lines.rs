@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 
 use super::foreign;
 use super::unpacked::{BUFFER_BYTES, Packing, Progress, Stream, Unpacked};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 
 use crate::{Result, invalid};
 

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use graphmill_base::{IoContext, Monitor, require_disk};
+use graphmill_dataset::MAX_WIDTH;
 use graphmill_dataset::npy::{Dtype, Header};
-use graphmill_dataset::{IoContext, MAX_WIDTH, Monitor, require_disk};
 
 use super::array_file::path_of_member;
 use super::sparse::Sparse;

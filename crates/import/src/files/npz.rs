@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::Path;
 
-use graphmill_dataset::{IoContext, Monitor};
+use graphmill_base::{IoContext, Monitor};
 
 use super::array_file::path_of_member;
 use super::sparse::{Places, Sparse, unread_format};

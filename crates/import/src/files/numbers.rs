@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use graphmill_dataset::Monitor;
+use graphmill_base::Monitor;
 
 use super::{ArrayFile, NumberLines};
 use crate::{Error, Result, invalid};

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::location::{is_same, lies_in};
-use graphmill_dataset::{IoContext, KeptFile, durable};
+use graphmill_base::location::{is_same, lies_in};
+use graphmill_base::{IoContext, KeptFile, durable};
 use tempfile::NamedTempFile;
 
 use super::listing::list_files;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::Monitor;
+use graphmill_base::Monitor;
 
 use super::{ArrayFile, Entry, Number};
 use crate::{Error, Result, invalid};

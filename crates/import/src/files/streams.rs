@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use graphmill_dataset::{IoContext, require_disk};
+use graphmill_base::{IoContext, require_disk};
 use tempfile::NamedTempFile;
 
 use crate::{Error, Result};

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 use graphmill_dataset::npy::{Dtype, Header};
 
 use super::open_source;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use flate2::bufread::MultiGzDecoder;
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 
 use super::{ZipMembers, foreign, open_source};
 use crate::{Error, Result, invalid, shown};
@@ -144,7 +144,7 @@ impl Unpacked {
 
     fn only_member(path: &Path) -> Result<Self> {
         let zip = ZipMembers::open(path).map_err(|error| match error {
-            Error::Data(graphmill_dataset::Error::Invalid { problem, .. }) => {
+            Error::Data(graphmill_base::Error::Invalid { problem, .. }) => {
                 invalid(path, format!("{problem}; unpack a zip file, and save a workbook as CSV"))
             }
             other => other,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::open_source;

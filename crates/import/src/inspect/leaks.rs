@@ -89,7 +89,7 @@ impl Targets {
 
 #[cfg(test)]
 mod tests {
-    use graphmill_sample::{Key, Purpose};
+    use graphmill_base::{Key, Purpose};
 
     use super::*;
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use graphmill_dataset::{IoContext, Labels, Pool, Split, Table, Task};
+use graphmill_base::{IoContext, Pool};
+use graphmill_dataset::{Labels, Split, Table, Task};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Error, Result};

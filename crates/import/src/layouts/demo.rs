@@ -1,8 +1,8 @@
 //! The built-in graph. A node's own features barely hint at its class, but most of its neighbours
 //! share that class, so a model must use the edges to do well.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::npy::Dtype;
-use graphmill_sample::{Key, Purpose};
 
 use crate::Result;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};

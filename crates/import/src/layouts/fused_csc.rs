@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-use graphmill_dataset::Monitor;
+use graphmill_base::Monitor;
 
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};
 use crate::edges::EdgeSorter;

@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 use graphmill_dataset::npy::{Dtype, Header, MAGIC};
 
 use super::{relation_folders, subfolders};

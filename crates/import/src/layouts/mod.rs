@@ -17,7 +17,7 @@ mod search;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::durable;
+use graphmill_base::durable;
 use serde::de::DeserializeOwned;
 
 use crate::builder::Builder;

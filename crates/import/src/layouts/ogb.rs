@@ -3,7 +3,7 @@
 use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 use graphmill_dataset::npy::Dtype;
 
 use super::ogb_facts::Facts;

@@ -3,7 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{MAX_NODES, durable};
+use graphmill_base::durable;
+use graphmill_dataset::MAX_NODES;
 use serde::Deserialize;
 
 use super::subfolders;

@@ -1,7 +1,7 @@
 //! The user's ids of one node type, numbered in the order that they come.
 
-use graphmill_dataset::{Buffer, DatasetWriter, MAX_NODES, Pool};
-use graphmill_sample::prefetch_all;
+use graphmill_base::{Buffer, Pool, prefetch_all};
+use graphmill_dataset::{DatasetWriter, MAX_NODES};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Result;

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 
 use super::batch::{Batch, Cell, Part, Slot};
 use super::exact_ids::ExactIds;

@@ -43,7 +43,8 @@ mod values;
 mod vocabulary;
 mod wishes;
 
-use graphmill_dataset::{Dataset, require_disk};
+use graphmill_base::require_disk;
+use graphmill_dataset::Dataset;
 
 use self::edges::Edges;
 use self::nodes::Nodes;

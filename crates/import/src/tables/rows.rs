@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use graphmill_dataset::Monitor;
+use graphmill_base::Monitor;
 use rayon::prelude::*;
 
 use super::batch::{Batch, Cell};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{durable, location};
+use graphmill_base::{durable, location};
 use serde::Deserialize;
 
 use super::side_file::SideFile;
@@ -12,7 +12,7 @@ use crate::files::is_pipe;
 use crate::options::Wording;
 use crate::{Error, ImportOptions, Result, TaskType, UnknownNodes, invalid};
 
-graphmill_dataset::choices! {
+graphmill_base::choices! {
     /// What stands between the whole part of a number and its fraction.
     Decimal {
         /// As in 1,234.5.

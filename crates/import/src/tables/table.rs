@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use graphmill_dataset::Monitor;
+use graphmill_base::Monitor;
 
 use super::batch::{Batch, Part};
 use super::json_lines::{self, JsonReader, Keys};

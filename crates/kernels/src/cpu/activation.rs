@@ -1,6 +1,6 @@
 //! The non-linearity and dropout, on rows that are still in cache.
 
-use graphmill_sample::Key;
+use graphmill_base::Key;
 
 use super::Cpu;
 use super::math::exp_minus_one;

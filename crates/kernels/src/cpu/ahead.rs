@@ -3,7 +3,7 @@
 //! A gather waits for memory and leaves the arithmetic units idle, and a product does the reverse.
 //! So a task lists all the rows that it will touch, and its products ask for them as they go.
 
-use graphmill_sample::CacheLines;
+use graphmill_base::CacheLines;
 
 /// A gather asks for this many rows beyond those that it needs now.
 const MIN_LEAD_ROWS: usize = 16;

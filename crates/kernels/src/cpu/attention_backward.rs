@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use graphmill_sample::prefetch;
+use graphmill_base::prefetch;
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 

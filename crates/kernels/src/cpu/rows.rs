@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use graphmill_base::CacheLines;
 use graphmill_dataset::{Scaling, SparseRows, Table, Values};
-use graphmill_sample::CacheLines;
 
 use super::buffer::Buffer;
 use super::matrix::{Tile, View};

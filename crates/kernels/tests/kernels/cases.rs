@@ -1,8 +1,9 @@
 //! Random operands, and moving them to and from a device.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{Scaling, Table};
 use graphmill_kernels::{Activation, Device, Dropout, Function};
-use graphmill_sample::{Degrees, Edges, Key, Purpose};
+use graphmill_sample::{Degrees, Edges};
 use half::{bf16, f16};
 
 use crate::reference::{self, Matrix, matrix};

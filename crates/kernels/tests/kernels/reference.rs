@@ -1,7 +1,8 @@
 //! Each kernel as its definition reads: scalar, in `f64`, with a row per edge where that is plainer.
 
+use graphmill_base::Key;
 use graphmill_kernels::{AdamStep, Function, Loss, Weighting};
-use graphmill_sample::{Edges, Key};
+use graphmill_sample::Edges;
 
 pub type Matrix = Vec<Vec<f64>>;
 

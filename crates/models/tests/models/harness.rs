@@ -1,12 +1,13 @@
 //! A small graph in memory, and a model's steps on it.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{CscBuf, Graph, Relation, Table};
 use graphmill_kernels::{Device, Loss};
 use graphmill_models::{
     Adam, Architecture, Batch, Model, NodeSpec, Noise, Order, Orders, RelationSpec, Role, Schema,
     Spec, Workspace,
 };
-use graphmill_sample::{BlockBuilder, Draw, Fanout, Key, NeighborSampler, Purpose};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, NeighborSampler};
 
 /// A node type: its name, its count and width, and its features unless it learns an embedding.
 pub type Nodes = (String, [usize; 2], Option<Vec<f32>>);

@@ -1,7 +1,7 @@
 //! Graphs and targets for the tests.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_models::Order;
-use graphmill_sample::{Key, Purpose};
 
 use crate::harness::{Links, Nodes, Toy};
 

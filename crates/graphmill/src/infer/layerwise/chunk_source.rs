@@ -1,7 +1,8 @@
 //! The chunks of one layer, as batches for the loader.
 
+use graphmill_base::{Key, Purpose};
 use graphmill_kernels::{Block, Device};
-use graphmill_sample::{Draw, Fanout, Key, Purpose};
+use graphmill_sample::{Draw, Fanout};
 
 use super::chunks::Chunk;
 use super::operand::Operand;

@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use graphmill_base::{Buffer, IoContext, Pool, WriteBehind, require_disk};
+use graphmill_dataset::Table;
 use graphmill_dataset::npy::Dtype;
-use graphmill_dataset::{Buffer, IoContext, Pool, Table, WriteBehind, require_disk};
 use graphmill_kernels::Device;
 use rayon::prelude::*;
 

@@ -15,11 +15,12 @@ mod sweep;
 use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
 
+use graphmill_base::{Pool, Size, copy_rows};
 use graphmill_cluster::Owners;
-use graphmill_dataset::{NodeSet, Pool, Size, Table};
+use graphmill_dataset::{NodeSet, Table};
 use graphmill_kernels::Device;
 use graphmill_models::{LayerPass, Model};
-use graphmill_sample::{Fanout, communities, copy_rows, with_neighbors};
+use graphmill_sample::{Fanout, communities, with_neighbors};
 
 use self::layer::Layer;
 pub(crate) use self::layer_rows::RowsWriter;

@@ -6,8 +6,9 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use graphmill_dataset::durable::StagedFile;
-use graphmill_dataset::{IoContext, NodeType};
+use graphmill_base::IoContext;
+use graphmill_base::durable::StagedFile;
+use graphmill_dataset::NodeType;
 
 use super::options::Prediction;
 use super::rows::{Layout, RowWriter};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::location::{lies_in, resolved};
+use graphmill_base::location::{lies_in, resolved};
 use graphmill_dataset::{Dataset, Parts};
 use graphmill_import::Source;
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use graphmill_dataset::{Id, NodeType, durable};
+use graphmill_base::durable;
+use graphmill_dataset::{Id, NodeType};
 
 use crate::{Error, Result};
 

@@ -10,8 +10,8 @@ mod rows;
 
 use std::path::Path;
 
+use graphmill_base::durable::StagedFile;
 use graphmill_dataset::NodeSet;
-use graphmill_dataset::durable::StagedFile;
 use graphmill_kernels::Device;
 use graphmill_models::Model;
 use serde_json::json;

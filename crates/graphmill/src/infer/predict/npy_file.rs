@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use graphmill_dataset::IoContext;
+use graphmill_base::IoContext;
 use graphmill_dataset::npy::{Dtype, Header};
 
 use super::options::Prediction;

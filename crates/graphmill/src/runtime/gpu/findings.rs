@@ -1,6 +1,6 @@
 //! What `doctor` says about GPUs and their libraries.
 
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 use graphmill_gpu::{Api, CudaSource, DeviceInfo, Error, Nccl, Nvrtc, describe_cublas, devices};
 
 use crate::Result;

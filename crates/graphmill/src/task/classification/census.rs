@@ -1,6 +1,7 @@
 //! The classes of all nodes, whatever their split, for the statistics of a data set.
 
-use graphmill_dataset::{Dataset, Error, Labels, Monitor, Task as StoredTask};
+use graphmill_base::{Error, Monitor};
+use graphmill_dataset::{Dataset, Labels, Task as StoredTask};
 
 use crate::Result;
 

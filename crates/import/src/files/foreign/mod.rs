@@ -8,7 +8,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use graphmill_dataset::{IoContext, npy};
+use graphmill_base::IoContext;
+use graphmill_dataset::npy;
 use memchr::memmem;
 
 pub(crate) use self::tables::refusal;

@@ -1,6 +1,6 @@
 //! The edges of one relation: a list of pairs, or an adjacency matrix.
 
-use graphmill_dataset::Monitor;
+use graphmill_base::Monitor;
 
 use super::store::{EDGE_LISTS, Store};
 use crate::builder::{Builder, Triplet};

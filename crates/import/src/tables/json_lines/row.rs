@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 use serde_json::{Map, Value};
 
 use super::recognise::WRITE_LINES;

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
-use graphmill_dataset::Size;
+use graphmill_base::Size;
 use rayon::prelude::*;
 
 use self::delimiter::{Delimiter, LongDelimiter};

@@ -240,7 +240,7 @@ impl StagedFolder {
     }
 
     /// Where the folder will appear.
-    pub(crate) fn final_path(&self) -> &Path {
+    pub fn final_path(&self) -> &Path {
         &self.path
     }
 

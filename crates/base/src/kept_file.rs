@@ -35,12 +35,12 @@ impl KeptFile {
     }
 
     /// The same file, for another owner.
-    pub(crate) fn try_clone(&self) -> Result<Self> {
+    pub fn try_clone(&self) -> Result<Self> {
         Ok(Self::over(self.reopen()?, &self.path))
     }
 
     /// Whether the process holds so many that no more should be kept for long.
-    pub(crate) fn are_many() -> bool {
+    pub fn are_many() -> bool {
         COUNT.load(Relaxed) > Self::most_at_once()
     }
 
@@ -55,7 +55,8 @@ impl KeptFile {
         &self.path
     }
 
-    pub(crate) fn file(&self) -> &File {
+    /// The open file itself.
+    pub fn file(&self) -> &File {
         &self.file
     }
 
