@@ -30,8 +30,8 @@ pub fn exception(error: impl Into<graphmill::Error>) -> PyErr {
     }
 }
 
-pub fn loader_exception(error: graphmill_loader::Error) -> PyErr {
-    use graphmill_loader::Error::{Data, Invalid, Ranks, Threads, TooLarge};
+pub fn loader_exception(error: graphmill_batches::arrays::Error) -> PyErr {
+    use graphmill_batches::arrays::Error::{Data, Invalid, Ranks, Threads, TooLarge};
     match error {
         Data(error) => exception(error),
         Invalid(_) | Ranks(_) => PyValueError::new_err(error.to_string()),

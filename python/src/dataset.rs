@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use graphmill_batches::arrays::Job;
 use graphmill_dataset::{Id, Labels, Parts, Split, Table};
 use graphmill_import::arrays::{Array, Arrays, Labelled, NodeIds, Nodes};
-use graphmill_loader::Job;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use graphmill_loader::Job;
+use graphmill_batches::arrays::Job;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -16,7 +16,7 @@ use crate::calls::{SIGNAL_INTERVAL, loader_exception};
 /// have seen of it, so Ctrl-C ends the job.
 pub fn with_ranks<T: Send + 'static>(
     py: Python<'_>,
-    work: impl FnOnce() -> graphmill_loader::Result<T> + Send + 'static,
+    work: impl FnOnce() -> graphmill_batches::arrays::Result<T> + Send + 'static,
 ) -> PyResult<T> {
     let (sender, result) = channel();
     std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
@@ -45,7 +45,7 @@ pub fn is_parts(path: PathBuf) -> bool {
 #[pyfunction]
 pub fn launched_copies(py: Python<'_>) -> PyResult<Option<(usize, usize)>> {
     if !Job::is_size_unstated() {
-        return Ok(graphmill_loader::launched_copies());
+        return Ok(graphmill_batches::arrays::launched_copies());
     }
     // Only MPI knows. The package's `join` also sees to it that the job ends with the program.
     py.import("graphmill._job")?.call_method0("join")?;
@@ -55,13 +55,13 @@ pub fn launched_copies(py: Python<'_>) -> PyResult<Option<(usize, usize)>> {
 /// The number of copies on this machine, if a launcher's variables say.
 #[pyfunction]
 pub fn ranks_on_machine() -> Option<usize> {
-    graphmill_loader::ranks_on_machine()
+    graphmill_batches::arrays::ranks_on_machine()
 }
 
 /// This process's share of its machine's cores, found without joining a job.
 #[pyfunction]
 pub fn share_of_cores() -> usize {
-    graphmill_loader::share_of_cores()
+    graphmill_batches::arrays::share_of_cores()
 }
 
 /// Returns this rank, the number of ranks, and its share of the cores.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, TryLockError};
 use std::task::Poll;
 
 use graphmill::internal::monitored;
-use graphmill_loader::{
+use graphmill_batches::arrays::{
     Buffer, Column, EdgeList, Facts, Indices, Job, RowsOf, Sampling, Schedule, Seeds,
     SubgraphOptions, Topology,
 };
@@ -98,7 +98,7 @@ pub struct ScheduleArgument {
 }
 
 #[pyclass(frozen, module = "graphmill._native")]
-pub struct Loader(Arc<graphmill_loader::Loader>);
+pub struct Loader(Arc<graphmill_batches::arrays::Loader>);
 
 #[pymethods]
 impl Loader {
@@ -128,7 +128,7 @@ impl Loader {
         };
         let ScheduleArgument { batch_size, shuffle, drop_last, rank, ranks } = schedule;
         let schedule = Schedule { batch_size, shuffle, drop_last, rank, ranks };
-        let loader = graphmill_loader::Loader::new(
+        let loader = graphmill_batches::arrays::Loader::new(
             Arc::clone(&graph.0),
             seeds,
             &fanouts,
@@ -181,7 +181,8 @@ impl Loader {
         let columns = columns.collect::<PyResult<_>>()?;
         let meet = |facts| with_ranks(py, move || Job::join(None)?.meet("a new epoch", facts));
         let (loader, seat) = (Arc::clone(&self.0), facts.map(meet).transpose()?);
-        let epoch = graphmill_loader::Epoch::start(loader, key, first, columns, threads, seat);
+        let epoch =
+            graphmill_batches::arrays::Epoch::start(loader, key, first, columns, threads, seat);
         Ok(Epoch(Mutex::new(epoch.map_err(loader_exception)?)))
     }
 }
@@ -205,7 +206,7 @@ pub struct Batch<'py> {
 }
 
 impl<'py> Batch<'py> {
-    fn new(py: Python<'py>, batch: graphmill_loader::Batch) -> PyResult<Self> {
+    fn new(py: Python<'py>, batch: graphmill_batches::arrays::Batch) -> PyResult<Self> {
         let all = |buffers: Vec<Buffer>| {
             buffers.into_iter().map(|it| give(py, it)).collect::<PyResult<_>>()
         };
@@ -229,7 +230,7 @@ impl<'py> Batch<'py> {
 }
 
 #[pyclass(frozen, module = "graphmill._native")]
-pub struct Epoch(Mutex<graphmill_loader::Epoch>);
+pub struct Epoch(Mutex<graphmill_batches::arrays::Epoch>);
 
 #[pymethods]
 impl Epoch {

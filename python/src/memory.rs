@@ -14,7 +14,7 @@ pub type Bytes<'py> = Bound<'py, PyArray1<u8>>;
 struct Owner(#[allow(dead_code)] Box<dyn Send + Sync>);
 
 /// A writable array that takes over `buffer`.
-pub fn give(py: Python<'_>, buffer: graphmill_loader::Buffer) -> PyResult<Bytes<'_>> {
+pub fn give(py: Python<'_>, buffer: graphmill_batches::arrays::Buffer) -> PyResult<Bytes<'_>> {
     let mut buffer = Box::new(buffer);
     let (start, length) = (buffer.as_mut_ptr(), buffer.len());
     let owner = Bound::new(py, Owner(buffer))?.into_any();

@@ -9,7 +9,6 @@ mod expand;
 mod id_map;
 mod labor;
 mod neighbor;
-pub mod pipeline;
 mod reach;
 
 pub use block::{Block, BlockBuilder, Degrees, Edges};

@@ -8,8 +8,8 @@ use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, OnceLock};
 
 use graphmill_base::{Monitor, Progress, Size};
+use graphmill_batches::pipeline;
 use graphmill_cluster::World;
-use graphmill_sample::pipeline;
 
 use super::device_name::{DeviceName, Precision};
 use super::event::Event;

@@ -2,9 +2,9 @@
 
 use graphmill_sample::{Block, Edges};
 
-use crate::Buffer;
-use crate::buffer::Pool;
-use crate::{Result, Sample};
+use crate::arrays::Buffer;
+use crate::arrays::buffer::Pool;
+use crate::arrays::{Result, Sample};
 
 pub(crate) fn to_sample(block: &Block, pool: &Pool) -> Result<Sample> {
     let types = block.nodes.iter().zip(&block.destinations);

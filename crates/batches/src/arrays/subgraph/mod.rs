@@ -1,13 +1,15 @@
 //! Sampling as PyG does it: one subgraph for all layers, in which each node is expanded once.
 
+mod picks;
+
 use foldhash::HashMap;
 use graphmill_base::Key;
 use graphmill_sample::{Fanout, IdMap};
 
-use crate::buffer::Pool;
-use crate::picks::{Expansion, Picks};
-use crate::topology::Adjacency;
-use crate::{Result, Sample, Topology};
+use self::picks::{Expansion, Picks};
+use crate::arrays::buffer::Pool;
+use crate::arrays::topology::Adjacency;
+use crate::arrays::{Result, Sample, Topology};
 
 /// The variants of PyG's sampling. Weights and times are part of the [`Topology`].
 #[derive(Clone, Copy, Debug, Default)]

@@ -12,7 +12,6 @@ mod gather;
 mod job;
 mod loader;
 mod parts;
-mod picks;
 mod schedule;
 mod subgraph;
 mod topology;

@@ -1,6 +1,6 @@
 //! What a loader yields.
 
-use crate::Buffer;
+use crate::arrays::Buffer;
 
 /// A block or a subgraph. Each buffer is an array of `i64`.
 #[derive(Default)]

@@ -7,8 +7,8 @@ use graphmill_base::{Key, prefetch};
 use graphmill_sample::{Error, Fanout, MAX_EDGES, choose_uniformly};
 use rayon::prelude::*;
 
-use crate::SubgraphOptions;
-use crate::topology::Adjacency;
+use crate::arrays::SubgraphOptions;
+use crate::arrays::topology::Adjacency;
 
 const NODES_PER_TASK: usize = 512;
 const AHEAD: usize = 32;

@@ -8,7 +8,7 @@ use graphmill_features::{
     CachePolicy, DiskFeatures, Footprint, Foresight, Hits, Storage, choose_policy, spare_memory,
 };
 
-use crate::{Batch, Column, Error, Job, Result, RowsOf};
+use crate::arrays::{Batch, Column, Error, Job, Result, RowsOf};
 
 /// The user's model and other loaders need memory too.
 const DEFAULT_CACHE_SHARE: u64 = 4;

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use rayon::ThreadPool;
 
-use crate::job::ENDING_INTERVAL;
-use crate::{Batch, Column, Error, Job, Loader, Result, Seat};
+use crate::arrays::job::ENDING_INTERVAL;
+use crate::arrays::{Batch, Column, Error, Job, Loader, Result, Seat};
 
 struct Workers {
     process: u32,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use graphmill_base::copy_rows;
 
-use crate::Buffer;
-use crate::Result;
-use crate::buffer::Pool;
+use crate::arrays::Buffer;
+use crate::arrays::Result;
+use crate::arrays::buffer::Pool;
 
 /// Which rows of an attribute a batch takes.
 #[derive(Clone, Copy, Debug)]

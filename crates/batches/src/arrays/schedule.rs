@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Error, Result};
+use crate::arrays::{Error, Result};
 
 /// How seed nodes are dealt out. All ranks cut one order into global batches and take a share of
 /// each, so all take the same number of steps and no node is dropped or repeated.

@@ -3,16 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::pipeline;
 use graphmill_base::{Key, Purpose};
 use graphmill_features::Storage;
-use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, check_seed, pipeline};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, check_seed};
 use rayon::ThreadPool;
 
-use crate::buffer::Pool;
-use crate::disk::DiskStage;
-use crate::parts::Remote;
-use crate::subgraph::SubgraphBuilder;
-use crate::{Batch, Column, Error, Result, RowsOf, Schedule, SubgraphOptions, Topology, blocks};
+use crate::arrays::buffer::Pool;
+use crate::arrays::disk::DiskStage;
+use crate::arrays::parts::Remote;
+use crate::arrays::subgraph::SubgraphBuilder;
+use crate::arrays::{
+    Batch, Column, Error, Result, RowsOf, Schedule, SubgraphOptions, Topology, blocks,
+};
 
 /// Batches here hold their features, so fewer are kept under way than in the engine.
 const MAX_PRODUCERS: usize = 3;

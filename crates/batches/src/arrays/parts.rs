@@ -10,10 +10,10 @@ use graphmill_features::{Demand, RemoteFeatures};
 use graphmill_sample::BlockBuilder;
 use rayon::ThreadPool;
 
-use crate::disk::{DiskStage, HitCount, Lease};
-use crate::epoch::thread_pool;
-use crate::loader::Builder;
-use crate::{Batch, Column, Error, Facts, Job, Loader, Result, RowsOf, Sampling, Seat};
+use crate::arrays::disk::{DiskStage, HitCount, Lease};
+use crate::arrays::epoch::thread_pool;
+use crate::arrays::loader::Builder;
+use crate::arrays::{Batch, Column, Error, Facts, Job, Loader, Result, RowsOf, Sampling, Seat};
 
 /// What a loader on parts keeps from epoch to epoch.
 pub(crate) struct Remote {
