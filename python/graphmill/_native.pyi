@@ -127,12 +127,32 @@ class Loader:
     ) -> Epoch: ...
 
 @type_check_only
+class Module(TypedDict):
+    path: str
+    kind: str
+    sizes: list[int]
+    switch: bool
+    stage: int
+    role: str
+    subject: int
+
+@type_check_only
 class Exported(TypedDict):
     parameters: list[tuple[str, list[int], NDArray[np.float32]]]
-    relations: list[list[str]]
+    modules: list[Module]
+    activation: str
+    relations: list[str]
+    summed: list[list[int]]
     inputs: list[_Table | None]
     dataset: Path
 
+@final
+class Predictor:
+    def __new__(cls, run: _Run, observer: _Observer) -> Predictor: ...
+    def predict(self, ids: Sequence[str] | None, what: str, observer: _Observer) -> _Bytes: ...
+
+def option_keywords() -> list[str]: ...
+def storage_keywords() -> list[str]: ...
 def prefer_cuda_libraries_in(folders: list[str]) -> None: ...
 def command_line(program: Sequence[str], words: Sequence[str]) -> int: ...
 def train(
@@ -143,5 +163,4 @@ def train(
     observer: _Observer,
 ) -> str: ...
 def evaluate(run: _Run, observer: _Observer) -> str: ...
-def predict(run: _Run, ids: Sequence[str] | None, what: str, observer: _Observer) -> _Bytes: ...
 def export(run: _Run, observer: _Observer) -> Exported: ...

@@ -28,8 +28,24 @@ def _digest(edge_index: Tensor) -> int:
     return int(keys.sum())
 
 
-def _linear(weight: Tensor, has_bias: bool) -> nn.Linear:
-    return nn.Linear(weight.shape[1], weight.shape[0], bias=has_bias)
+def _new_module(module: _native.Module) -> nn.Module:
+    """The module that the library describes, with weights that are yet to be loaded."""
+    sizes = module["sizes"]
+    match module["kind"]:
+        case "Embedding":
+            return nn.Embedding.from_pretrained(torch.empty(sizes), freeze=False)
+        case "Linear":
+            return nn.Linear(sizes[0], sizes[1], bias=module["switch"])
+        case "LayerNorm":
+            return nn.LayerNorm(sizes[0])
+        case "SAGEConv":
+            return SAGEConv((sizes[0], sizes[1]), sizes[2])
+        case "GCNConv":
+            return GCNConv(sizes[0], sizes[1])
+        case "GATConv":
+            return GATConv(sizes[0], sizes[1], sizes[2], concat=module["switch"])
+        case other:
+            raise RuntimeError(f"graphmill described a module of the unknown kind {other}")
 
 
 class TrainedModel(nn.Module):
@@ -40,12 +56,14 @@ class TrainedModel(nn.Module):
     ) -> None:
         super().__init__()
         node_types = dataset.node_types
-        settings = record["settings"]
-        self._architecture, self._dropout = settings["model"], settings["dropout"]
+        self._dropout = record["settings"]["dropout"]
+        self._activation = exported["activation"]
         self._target = record["task"]["node_type"]
+        relations: list[Relation] = [tuple(it.split(":")) for it in exported["relations"]]
+        # Terms are added up in the order of training, whatever order another graph lists them in.
         self._relations: list[Relation] = [tuple(it.split(":")) for it in record["relations"]]
-        self._is_typed = (len(node_types), len(self._relations)) != (1, 1)
-        self._summed = [{tuple(it.split(":")) for it in layer} for layer in exported["relations"]]
+        self._is_typed = (len(node_types), len(relations)) != (1, 1)
+        self._summed = [{relations[number] for number in layer} for layer in exported["summed"]]
         self._inputs = {entry["name"]: entry["input"] for entry in record["node_types"]}
         self._numbers = {name: number for number, name in enumerate(node_types)}
 
@@ -61,10 +79,14 @@ class TrainedModel(nn.Module):
         weights = {
             name: torch.from_numpy(it).view(shape) for name, shape, it in exported["parameters"]
         }
-        # Initialising layers draws random numbers, which the caller did not ask to spend.
-        with torch.random.fork_rng(devices=[]):
-            for name in weights:
-                self._add_layer_of(name, weights)
+        # The path of each module, by its stage, its role, and its node type or relation.
+        self._paths: dict[tuple[int, str, str | Relation], str] = {}
+        for module in exported["modules"]:
+            subjects = relations if module["role"] == "messages" else node_types
+            self._paths[module["stage"], module["role"], subjects[module["subject"]]] = module["path"]
+            # Initialising layers draws random numbers, which the caller did not ask to spend.
+            with torch.random.fork_rng(devices=[]):
+                self._add_at(module["path"], _new_module(module))
         self.load_state_dict(weights)
 
         self._held_types = {name for name in node_types if self._held_rows(name) is not None}
@@ -74,46 +96,27 @@ class TrainedModel(nn.Module):
             if self._held_types & {relation[0], relation[2]}
         }
 
-    def _add_layer_of(self, name: str, weights: Rows) -> None:
-        """Add the layer whose main weight is `name`, at the place that the name gives."""
-        path, weight = name.removesuffix(".weight"), weights[name]
-        if path == name or path.endswith(".lin_r"):
-            return
-        layer: nn.Module
-        if path.endswith(".lin_l"):
-            path = path.removesuffix(".lin_l")
-            layer = SAGEConv(
-                (weight.shape[1], weights[f"{path}.lin_r.weight"].shape[1]), len(weight)
-            )
-        elif path.endswith(".lin") and self._architecture == "gat":
-            path = path.removesuffix(".lin")
-            _, heads, width = weights[f"{path}.att_src"].shape
-            layer = GATConv(
-                weight.shape[1], width, heads, concat=path != f"convs.{len(self._summed) - 1}"
-            )
-        elif path.endswith(".lin") and self._architecture == "gcn":
-            path, layer = path.removesuffix(".lin"), GCNConv(weight.shape[1], len(weight))
-        elif path.startswith("norms."):
-            layer = nn.LayerNorm(len(weight))
-        elif path.startswith("embeddings."):
-            layer = nn.Embedding.from_pretrained(weight, freeze=False)
-        else:
-            layer = _linear(weight, f"{path}.bias" in weights)
+    def _add_at(self, path: str, layer: nn.Module) -> None:
         *folders, last = path.split(".")
         parent: nn.Module = self
         for folder in folders:
             parent = parent._modules.setdefault(folder, nn.Module()) or parent
         parent._modules[last] = layer
 
-    def _layer(self, path: str) -> Any:
+    def _layer(self, stage: int, role: str, subject: str | Relation) -> Any:
+        """The module with that role, if there is one."""
+        path = self._paths.get((stage, role, subject))
+        if path is None:
+            return None
+        # A node type may be called `training` or `type`, which `get_submodule` would misread.
         layer: Any = self
         for part in path.split("."):
-            layer = layer and layer._modules.get(part)
+            layer = layer._modules[part]
         return layer
 
     def _held_rows(self, name: str) -> Tensor | None:
         """The input of every node of a type without features: its embedding or its means."""
-        embedding = self._layer(f"embeddings.{name}")
+        embedding = self._layer(0, "input", name)
         return (
             embedding.weight if embedding else getattr(self, f"means_{self._numbers[name]}", None)
         )
@@ -143,40 +146,31 @@ class TrainedModel(nn.Module):
         x = x.to(next(self.parameters()).dtype)
         return x if shift is None or scale is None else (x - shift) * scale
 
-    def _convolve(self, number: int, x: Rows, edges: Mapping[Relation, Tensor]) -> Rows:
+    def _messages(self, layer: Any, x: Rows, relation: Relation, pairs: Tensor) -> Any:
+        """What `layer` makes of the edges `pairs`, for each destination of `relation`."""
+        source, _, target = relation
+        if isinstance(layer, nn.Linear):
+            if not pairs.numel():
+                return 0
+            return layer(scatter(x[source][pairs[0]], pairs[1], 0, len(x[target]), "mean"))
+        if not self._is_typed:
+            return layer(x[target], pairs)
+        no_sources = x[target].new_zeros(0, layer.in_channels[0])
+        return layer((x.get(source, no_sources), x[target]), pairs)
+
+    def _convolve(self, stage: int, x: Rows, edges: Mapping[Relation, Tensor]) -> Rows:
         out: dict[str, Any] = {}
         for name, rows in x.items():
-            own = (
-                f"skips.{number}",
-                f"roots.{number}.{name}",
-                f"layers.{number}.loop_weights.{name}",
-            )
-            for layer in filter(None, map(self._layer, own)):
+            if (layer := self._layer(stage, "own", name)) is not None:
                 out[name] = layer(rows)
         for relation in self._relations:
             source, _, target = relation
             if target not in x:
                 continue
-            pairs = (
-                edges[relation]
-                if relation in self._summed[number] and source in x
-                else edges[relation][:, :0]
-            )
-            if self._architecture == "rgcn":
-                if not pairs.numel():
-                    continue
-                mean = scatter(x[source][pairs[0]], pairs[1], 0, len(x[target]), "mean")
-                term = self._layer(f"layers.{number}.weight.{':'.join(relation)}")(mean)
-            elif self._is_typed:
-                # Relations that would share PyG's name have their parts joined by colons.
-                names = (f"convs.{number}.{joint.join(relation)}" for joint in (":", "__"))
-                conv = next(filter(None, map(self._layer, names)))
-                term = conv(
-                    (x.get(source, x[target].new_zeros(0, conv.in_channels[0])), x[target]), pairs
-                )
-            else:
-                term = self._layer(f"convs.{number}")(x[target], pairs)
-            out[target] = out.get(target, 0) + term
+            is_summed = relation in self._summed[stage] and source in x
+            pairs = edges[relation] if is_summed else edges[relation][:, :0]
+            layer = self._layer(stage, "messages", relation)
+            out[target] = out.get(target, 0) + self._messages(layer, x, relation, pairs)
         return out
 
     def forward(self, x: Any, edge_index: Any, n_id: Any = None) -> Tensor:
@@ -192,13 +186,11 @@ class TrainedModel(nn.Module):
             for name in self._inputs
         )
         hidden = {name: rows for name, rows in given if rows is not None}
-        activation = nn.functional.elu if self._architecture == "gat" else nn.functional.relu
+        activation = getattr(nn.functional, self._activation)
         for number in range(len(self._summed) - 1):
             hidden = self._convolve(number, hidden, edge_index)
             for name, rows in hidden.items():
-                norm = self._layer(
-                    f"norms.{number}.{name}" if self._is_typed else f"norms.{number}"
-                )
+                norm = self._layer(number, "norm", name)
                 rows = activation(norm(rows) if norm else rows)
                 hidden[name] = nn.functional.dropout(rows, self._dropout, self.training)
         return self._convolve(len(self._summed) - 1, hidden, edge_index)[self._target]

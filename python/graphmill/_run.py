@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from graphmill import _cuda, _native
@@ -18,11 +18,8 @@ from graphmill._progress import Progress
 from graphmill._temporary import TemporaryFolder
 
 NPY_HEADER_BYTES = 4096
-STORAGE_KEYS = (
-    *("memory", "features_on", "cpu_cache_size", "cache_policy", "temp_dir"),
-    *("device", "precision", "gpu_memory", "graph_on", "gpu_cache_size"),
-    *("num_gpu_cached_edges", "gpu_graph_caching_threshold"),
-)
+# Only parts have a remote cache, and `train` takes none.
+STORAGE_KEYS = ({*_native.storage_keywords()} - {"remote_cache_size"}) | {"device", "precision"}
 ALIASES = {
     "num_epochs": "epochs",
     "hidden_channels": "hidden",
@@ -40,6 +37,27 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(it) for it in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _training_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are given, under their own names and as JSON can hold them."""
+    known = _native.option_keywords()
+    given: dict[str, Any] = {}
+    for spelled, value in keywords.items():
+        key = ALIASES.get(spelled, spelled)
+        value = _plain(value)
+        if key in given:
+            raise TypeError(f"{spelled} is another name for an option that is given already")
+        if value is None:
+            continue
+        if key.replace("-", "_") not in known:
+            raise TypeError(f"there is no option {key}; there are {', '.join(known)}")
+        if isinstance(value, float) and not np.isfinite(value):
+            raise ValueError(f"{key} must be a finite number, not {value}")
+        if key == "num_neighbors" and isinstance(value, int):
+            value = [value]
+        given[key] = value[::-1] if spelled == "fanout" else value
+    return given
 
 
 def _threads(threads: int | None) -> int | None:
@@ -88,21 +106,10 @@ def train(
     storage = storage_settings(**{key: options.pop(key, None) for key in STORAGE_KEYS})
     if storage.get("device", "cpu") != "cpu":
         _cuda.prepare()
-    given: dict[str, Any] = {}
-    for spelled, value in options.items():
-        key, value = ALIASES.get(spelled, spelled), _plain(value)
-        if key in given:
-            raise TypeError(f"{spelled} is another name for an option that is given already")
-        value = [value] if key == "num_neighbors" and isinstance(value, int) else value
-        if value is not None:
-            given[key] = value[::-1] if spelled == "fanout" else value
-    for key, value in given.items():
-        if isinstance(value, float) and not np.isfinite(value):
-            raise ValueError(f"{key} must be a finite number, not {value}")
     settings = {
         "recipe": recipe,
         "config": config,
-        "options": json.dumps(given),
+        "options": json.dumps(_training_options(options)),
         "storage": storage,
     }
 
@@ -124,11 +131,22 @@ def train(
     return run
 
 
+class _OpenedModel(NamedTuple):
+    predictor: _native.Predictor
+    # What tells the weights that it read from those that further training puts in their place.
+    version: tuple[int, ...]
+    # A fork must not use a predictor that another thread of its parent was using.
+    process: int
+
+
 class Run:
     """A trained model: the result of `train`, or `Run(folder)` for one that is stored.
 
     Where a method takes `data`, that is another graph with the same types and features, in any form
     that `train` takes; the default is the graph of training.
+
+    The first call of `predict` or `embeddings` opens the model and the graph of training, and they
+    stay open. After that a few ids cost only their neighbourhood, and threads may share the run.
     """
 
     def __init__(self, path: PathLike, *, threads: int | None = None) -> None:
@@ -141,6 +159,7 @@ class Run:
         self._path, self._threads, self._keep = path.resolve(), _threads(threads), keep
         self._outcome: dict[str, Any] | None = None
         self._runs: list[Run] = []
+        self._opened: _OpenedModel | None = None
 
     def __reduce__(self) -> tuple[type[Run], tuple[Path]]:
         return Run, (self.path,)
@@ -175,15 +194,30 @@ class Run:
         """After `runs=N`, the run of each seed."""
         return self._runs or [self]
 
-    def _call(self, function: Any, data: Any, *arguments: Any) -> tuple[Any, Dataset | None]:
+    def _call(self, function: Any, data: Any) -> tuple[Any, Dataset | None]:
         """Returns the data set too: a temporary one lasts only while it is held."""
         command = "evaluate" if function is _native.evaluate else "predict"
         _refuse_parts(self._trained_on() if data is None else data, command)
         dataset = None if data is None else as_dataset(data)
         with Progress(shows_notes=False) as shown:
-            return function(
-                (self.path, dataset and dataset._place(), self._threads), *arguments, shown
-            ), dataset
+            run = (self.path, dataset and dataset._place(), self._threads)
+            return function(run, shown), dataset
+
+    def _model_version(self) -> tuple[int, ...]:
+        try:
+            status = (self.path / "model.safetensors").stat()
+        except OSError:
+            return ()  # The library says what is wrong with the run.
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _own_predictor(self) -> _native.Predictor:
+        """The model on the graph of training, opened again only if its weights were replaced."""
+        opened = self._opened
+        version = self._model_version()
+        if opened is None or opened.version != version or opened.process != os.getpid():
+            predictor, _ = self._call(_native.Predictor, None)
+            opened = self._opened = _OpenedModel(predictor, version, os.getpid())
+        return opened.predictor
 
     def _record(self) -> dict[str, Any]:
         return json.loads((self.path / "run.json").read_text(encoding="utf-8"))
@@ -217,7 +251,12 @@ class Run:
         )
         if texts and self._is_mask(ids, texts):
             raise TypeError("ids must be a list of ids, not a mask; index the result with the mask")
-        raw, _ = self._call(_native.predict, data, texts, what)
+        if data is None:
+            predictor = self._own_predictor()
+        else:
+            predictor, _held = self._call(_native.Predictor, data)
+        with Progress(shows_notes=False) as shown:
+            raw = predictor.predict(texts, what, shown)
         header = io.BytesIO(raw[:NPY_HEADER_BYTES].tobytes())
         np.lib.format.read_magic(header)
         shape, _, dtype = np.lib.format.read_array_header_1_0(header)

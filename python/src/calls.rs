@@ -31,10 +31,13 @@ pub fn exception(error: impl Into<graphmill::Error>) -> PyErr {
 }
 
 pub fn loader_exception(error: graphmill_batches::arrays::Error) -> PyErr {
-    use graphmill_batches::arrays::Error::{Data, Invalid, Ranks, Threads, TooLarge};
+    use graphmill_batches::arrays::Error::{Data, Invalid, Ranks, Storage, Threads, TooLarge};
     match error {
+        Data(error @ graphmill_base::Error::CacheTooLarge { .. }) => {
+            PyOSError::new_err(format!("{error}; lower cpu_cache_size"))
+        }
         Data(error) => exception(error),
-        Invalid(_) | Ranks(_) => PyValueError::new_err(error.to_string()),
+        Invalid(_) | Ranks(_) | Storage(_) => PyValueError::new_err(error.to_string()),
         TooLarge => PyMemoryError::new_err(error.to_string()),
         Threads(_) => PyOSError::new_err(error.to_string()),
     }

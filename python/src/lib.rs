@@ -3,9 +3,11 @@
 
 mod calls;
 mod dataset;
+mod export;
 mod job;
 mod loader;
 mod memory;
+mod predictor;
 mod runs;
 mod storage;
 
@@ -23,7 +25,9 @@ mod _native {
     #[pymodule_export]
     use crate::loader::{Epoch, Graph, Loader};
     #[pymodule_export]
-    use crate::runs::{command_line, evaluate, export, predict, prefer_cuda_libraries_in, train};
+    use crate::runs::{command_line, evaluate, option_keywords, prefer_cuda_libraries_in, train};
+    #[pymodule_export]
+    use crate::{export::export, predictor::Predictor, storage::storage_keywords};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

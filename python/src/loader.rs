@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use graphmill::internal::monitored;
 use graphmill_batches::arrays::{
-    Buffer, Column, EdgeList, Facts, Indices, Job, RowsOf, Sampling, Schedule, Seeds,
+    Buffer, Column, EdgeList, EpochKey, Facts, Indices, Job, RowsOf, Sampling, SeedNodes, Sharing,
     SubgraphOptions, Topology,
 };
 use graphmill_sample::{LaborSampler, NeighborSampler};
@@ -116,7 +116,7 @@ impl Loader {
     ) -> PyResult<Self> {
         let (py, storage) = (seeds.1.py(), storage.parsed()?);
         let times = seeds.2.as_ref().map(|it| it.as_slice()).transpose()?;
-        let seeds = Seeds { node_type: seeds.0, nodes: seeds.1.as_slice()?, times };
+        let seeds = SeedNodes { node_type: seeds.0, nodes: seeds.1.as_slice()?, times };
         let sampling = match sampling {
             SamplingArgument::Subgraph { replace, disjoint, latest, induced } => {
                 Sampling::Subgraph(SubgraphOptions { replace, disjoint, latest, induced })
@@ -127,13 +127,13 @@ impl Loader {
             }
         };
         let ScheduleArgument { batch_size, shuffle, drop_last, rank, ranks } = schedule;
-        let schedule = Schedule { batch_size, shuffle, drop_last, rank, ranks };
+        let sharing = Sharing { batch_size, shuffle, drop_last, rank, ranks };
         let loader = graphmill_batches::arrays::Loader::new(
             Arc::clone(&graph.0),
             seeds,
             &fanouts,
             sampling,
-            schedule,
+            sharing,
             &storage,
         );
         let mut loader = loader.map_err(loader_exception)?;
@@ -146,7 +146,7 @@ impl Loader {
     }
 
     fn __len__(&self) -> usize {
-        self.0.steps()
+        self.0.steps() as usize
     }
 
     fn hit_rate(&self) -> Option<f64> {
@@ -164,7 +164,7 @@ impl Loader {
         &self,
         py: Python<'_>,
         key: [u64; 2],
-        first: usize,
+        first: u64,
         columns: Vec<(String, usize, Bytes<'_>, usize)>,
         threads: usize,
         facts: Option<Facts>,
@@ -180,7 +180,9 @@ impl Loader {
         });
         let columns = columns.collect::<PyResult<_>>()?;
         let meet = |facts| with_ranks(py, move || Job::join(None)?.meet("a new epoch", facts));
-        let (loader, seat) = (Arc::clone(&self.0), facts.map(meet).transpose()?);
+        let seat = facts.map(meet).transpose()?;
+        let loader = Arc::clone(&self.0);
+        let key = EpochKey { seed: key[0], epoch: key[1] };
         let epoch =
             graphmill_batches::arrays::Epoch::start(loader, key, first, columns, threads, seat);
         Ok(Epoch(Mutex::new(epoch.map_err(loader_exception)?)))

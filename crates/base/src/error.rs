@@ -33,6 +33,14 @@ pub enum Error {
     /// The system would not give the memory for some rows.
     #[error("out of memory for rows of features; lower the batch size, or the size of the cache")]
     OutOfMemory,
+    /// The system would not give the memory for the cache in front of a file.
+    #[error("cannot cache {}: no memory for {}", path.display(), .size)]
+    CacheTooLarge {
+        /// The file.
+        path: PathBuf,
+        /// What the cache would take, in words.
+        size: String,
+    },
     /// The caller asked for the work to stop.
     #[error("interrupted")]
     Interrupted,

@@ -1,7 +1,7 @@
 //! What every other crate needs and none of them owns. Nothing here knows of graphs.
 //!
 //! That is keyed random numbers, buffers and the copying of rows, files that survive a crash,
-//! sizes in bytes, and the [`Monitor`] through which long work reports progress and is stopped.
+//! sizes in bytes, the declaring of settings, and the [`Monitor`] through which long work reports progress and is stopped.
 
 mod buffer;
 mod choices;
@@ -13,6 +13,7 @@ pub mod location;
 mod monitor;
 mod prefetch;
 mod random;
+pub mod settings;
 mod size;
 mod swap;
 mod write_behind;

@@ -7,11 +7,11 @@ use clap::{Args, Parser, Subcommand};
 use graphmill::internal::Job;
 use graphmill::{PartitionMethod, PredictOptions, Prediction, Storage};
 
-use crate::device_flags::{DeviceFlags, GpuPlacementFlags};
+use crate::device_flags::DeviceFlags;
 use crate::import_flags::{ImportFlags, TableFlags};
 use crate::job_flags::JobFlags;
 use crate::log_flags::LogFlags;
-use crate::storage_flags::{BudgetFlag, PlacementFlags, StorageFlags};
+use crate::storage_flags::{BudgetFlag, InferenceStorageFlags, StorageFlags};
 use crate::training_flags::{TrainingFlags, choice};
 
 /// Trains graph neural networks in mini-batches on very large graphs.
@@ -90,9 +90,9 @@ Examples:
         #[command(flatten)]
         log: LogFlags,
         #[command(flatten)]
-        storage: StorageFlags,
-        #[command(flatten)]
         device: DeviceFlags,
+        #[command(flatten)]
+        storage: StorageFlags,
         #[command(flatten)]
         job: JobFlags,
     },
@@ -106,9 +106,9 @@ Examples:
         #[arg(long)]
         data: Option<PathBuf>,
         #[command(flatten)]
-        storage: PlacementFlags,
-        #[command(flatten)]
         device: DeviceFlags,
+        #[command(flatten)]
+        storage: InferenceStorageFlags,
         #[command(flatten)]
         job: JobFlags,
     },
@@ -125,9 +125,9 @@ Examples:
         #[command(flatten)]
         flags: PredictFlags,
         #[command(flatten)]
-        storage: PlacementFlags,
-        #[command(flatten)]
         device: DeviceFlags,
+        #[command(flatten)]
+        storage: InferenceStorageFlags,
         #[command(flatten)]
         job: JobFlags,
     },
@@ -167,9 +167,9 @@ Example:
         #[command(flatten)]
         flags: TrainingFlags,
         #[command(flatten)]
-        storage: StorageFlags,
-        #[command(flatten)]
         device: DeviceFlags,
+        #[command(flatten)]
+        storage: StorageFlags,
         #[command(flatten)]
         job: JobFlags,
     },
@@ -207,27 +207,29 @@ impl Command {
         }
     }
 
-    pub fn device_flags(&self) -> Option<(&DeviceFlags, Option<&GpuPlacementFlags>)> {
+    pub fn device_flags(&self) -> Option<&DeviceFlags> {
         match self {
-            Self::Train { device, storage, .. } | Self::Bench { device, storage, .. } => {
-                Some((device, Some(&storage.gpu)))
-            }
-            Self::Evaluate { device, .. } | Self::Predict { device, .. } => Some((device, None)),
+            Self::Train { device, .. }
+            | Self::Bench { device, .. }
+            | Self::Evaluate { device, .. }
+            | Self::Predict { device, .. } => Some(device),
+            _ => None,
+        }
+    }
+
+    /// GraphBolt's `--mode`.
+    pub fn mode(&self) -> Option<&str> {
+        match self {
+            Self::Train { storage, .. } | Self::Bench { storage, .. } => storage.mode.as_deref(),
             _ => None,
         }
     }
 
     pub fn storage(&self) -> Storage {
-        let mut storage = self.host_storage();
-        storage.gpu_memory = self.device_flags().and_then(|it| it.0.gpu_memory).map(|size| size.0);
-        storage
-    }
-
-    fn host_storage(&self) -> Storage {
         match self {
-            Self::Import { storage, .. } | Self::Partition { storage, .. } => storage.storage(),
+            Self::Import { storage, .. } | Self::Partition { storage, .. } => storage.0.clone(),
+            Self::Evaluate { storage, .. } | Self::Predict { storage, .. } => storage.0.clone(),
             Self::Train { storage, .. } | Self::Bench { storage, .. } => storage.storage(),
-            Self::Evaluate { storage, .. } | Self::Predict { storage, .. } => storage.storage(),
             Self::Info { .. } | Self::Doctor { .. } | Self::Completions { .. } => {
                 Storage::default()
             }

@@ -5,6 +5,7 @@ mod allocator;
 mod arguments;
 #[allow(unsafe_code)]
 mod bus_error;
+mod declared_flags;
 mod device_flags;
 mod display;
 mod foreign_flags;
@@ -74,8 +75,8 @@ fn choose_device(
     program: &[OsString],
     words: &[OsString],
 ) -> Result<DeviceName> {
-    let Some((flags, placement)) = command.device_flags() else { return Ok(DeviceName::default()) };
-    let device = flags.device(placement).map_err(usage)?;
+    let Some(flags) = command.device_flags() else { return Ok(DeviceName::default()) };
+    let device = flags.device(command.mode()).map_err(usage)?;
     flags.gpus.map_or(Ok(()), |gpus| launch::start_ranks(gpus, device, program, words))?;
     Ok(device)
 }
@@ -83,7 +84,7 @@ fn choose_device(
 fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Display>) -> Result {
     let observer = Arc::clone(display);
     let storage = arguments.command.storage();
-    let precision = arguments.command.device_flags().and_then(|it| it.0.precision);
+    let precision = arguments.command.device_flags().and_then(|it| it.precision);
     let context = job
         .context(arguments.threads)?
         .with_storage(storage)

@@ -4,17 +4,25 @@ use std::path::PathBuf;
 
 use clap::Args;
 use graphmill::Options;
+use graphmill::internal::LOGGING;
+use graphmill_base::settings::Setting;
 
-const LOGGING: &str = "Logging";
+use crate::declared_flags::{DeclaredFlags, Selection};
+
+struct OfLogging;
+
+impl Selection for OfLogging {
+    type Settings = Options;
+
+    fn has(setting: &Setting<Options>) -> bool {
+        setting.form.topic == LOGGING
+    }
+}
 
 #[derive(Args)]
 pub struct LogFlags {
-    /// Print the loss, the training score and the time of every so many batches
-    #[arg(long, help_heading = LOGGING, value_name = "STEPS")]
-    log_every: Option<u64>,
-    /// Add the exact test score to every so many epochs; it never picks the model
-    #[arg(long, help_heading = LOGGING, value_name = "EPOCHS")]
-    test_every: Option<u32>,
+    #[command(flatten)]
+    options: DeclaredFlags<OfLogging>,
     /// Copy what is printed into a new file, or to the end of an earlier log
     #[arg(long, help_heading = LOGGING, value_name = "FILE")]
     pub log_file: Option<PathBuf>,
@@ -22,9 +30,6 @@ pub struct LogFlags {
 
 impl LogFlags {
     pub fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.log_every = self.log_every;
-        options.test_every = self.test_every;
-        options
+        self.options.0.clone()
     }
 }

@@ -1,76 +1,73 @@
-//! The flags that say where things lie. None of them changes a result.
-
-use std::path::PathBuf;
+//! The flags that say where things lie, as far as each command has a use for them.
 
 use clap::Args;
-use graphmill::{CachePolicy, FeaturesOn, Storage};
-use graphmill_base::Size;
+use graphmill::Storage;
+use graphmill::internal::DEVICE;
+use graphmill_base::settings::Setting;
 
-use crate::device_flags::GpuPlacementFlags;
-use crate::training_flags::choice;
+use crate::declared_flags::{DeclaredFlags, Selection};
 
-const STORAGE: &str = "Storage (a SIZE is like 512MiB; a bare number is GiB)";
+/// GraphBolt's: where the graph lies, where the features lie, and what computes.
+const MODES: [&str; 6] = [
+    "cpu-cpu-cpu",
+    "cpu-cpu-cuda",
+    "cpu-pinned-cuda",
+    "pinned-pinned-cuda",
+    "cuda-pinned-cuda",
+    "cuda-cuda-cuda",
+];
 
-#[derive(Args)]
-pub struct BudgetFlag {
-    /// The whole process's budget [default: what the machine and its limits leave]
-    #[arg(long, help_heading = STORAGE, value_name = "SIZE")]
-    memory: Option<Size>,
+/// For a command that runs no model.
+pub struct Budget;
+/// For one that runs exact inference, which keeps no cache.
+pub struct OfInference;
+struct OfTraining;
+
+impl Selection for Budget {
+    type Settings = Storage;
+
+    fn has(setting: &Setting<Storage>) -> bool {
+        setting.name == "memory"
+    }
 }
 
-#[derive(Args)]
-pub struct PlacementFlags {
-    #[command(flatten)]
-    budget: BudgetFlag,
-    /// Where rows of features are read from [default: auto, from the GPU or else memory, if they fit]
-    #[arg(long, help_heading = STORAGE, value_name = "WHERE", value_parser = choice::<FeaturesOn>(FeaturesOn::NAMES))]
-    features_on: Option<FeaturesOn>,
-    /// Where exact inference puts layers that do not fit in memory [default: the cache folder]
-    #[arg(long, help_heading = STORAGE, value_name = "FOLDER", alias = "tempdir-root")]
-    temp_dir: Option<PathBuf>,
+impl Selection for OfInference {
+    type Settings = Storage;
+
+    fn has(setting: &Setting<Storage>) -> bool {
+        ["memory", "features_on", "temp_dir", "gpu_memory"].contains(&setting.name)
+    }
 }
+
+impl Selection for OfTraining {
+    type Settings = Storage;
+
+    fn has(_: &Setting<Storage>) -> bool {
+        true
+    }
+}
+
+pub type BudgetFlag = DeclaredFlags<Budget>;
+pub type InferenceStorageFlags = DeclaredFlags<OfInference>;
 
 #[derive(Args)]
 pub struct StorageFlags {
     #[command(flatten)]
-    placement: PlacementFlags,
-    /// The cache in front of features on disk [default: most of the memory that is left]
-    #[arg(long, help_heading = STORAGE, value_name = "SIZE", alias = "cpu-cache-size-in-gigabytes")]
-    cpu_cache_size: Option<Size>,
-    /// Which rows that cache keeps [default: lookahead; on parts, s3-fifo]
-    #[arg(long, help_heading = STORAGE, value_name = "NAME", alias = "cpu-feature-cache-policy")]
-    #[arg(value_parser = choice::<CachePolicy>(CachePolicy::NAMES))]
-    cache_policy: Option<CachePolicy>,
-    /// On parts, each rank's cache of the other ranks' likeliest rows [default: none]
-    #[arg(long, help_heading = STORAGE, value_name = "SIZE")]
-    remote_cache_size: Option<Size>,
-    #[command(flatten)]
-    pub gpu: GpuPlacementFlags,
-}
-
-impl BudgetFlag {
-    pub fn storage(&self) -> Storage {
-        let mut storage = Storage::default();
-        storage.memory = self.memory.map(|size| size.0);
-        storage
-    }
-}
-
-impl PlacementFlags {
-    pub fn storage(&self) -> Storage {
-        let mut storage = self.budget.storage();
-        (storage.features_on, storage.temp_dir) = (self.features_on, self.temp_dir.clone());
-        storage
-    }
+    storage: DeclaredFlags<OfTraining>,
+    /// GraphBolt's shorthand for --graph-on, --features-on and --device
+    #[arg(long, help_heading = DEVICE, value_parser = MODES, conflicts_with_all = ["graph_on", "features_on"])]
+    pub mode: Option<String>,
 }
 
 impl StorageFlags {
     pub fn storage(&self) -> Storage {
-        let mut storage = self.placement.storage();
-        (storage.cpu_cache_size, storage.cache_policy) =
-            (self.cpu_cache_size.map(|size| size.0), self.cache_policy);
-        storage.remote_cache_size = self.remote_cache_size.map(|size| size.0);
-        self.gpu.add_to(&mut storage);
+        let mut storage = self.storage.0.clone();
+        if let Some(mode) = &self.mode {
+            let mode = mode.replace("cuda", "gpu");
+            let mut places = mode.split('-');
+            storage.graph_on = places.next().and_then(|place| place.parse().ok());
+            storage.features_on = places.next().and_then(|place| place.parse().ok());
+        }
         storage
     }
 }

@@ -42,23 +42,6 @@ impl Owners<'_> {
         let (held, ranks) = (self.part.map(|it| it.held(node_type)), self.ranks.size() as u32);
         nodes.iter().map(|&node| held.map_or(node / ranks, |it| it.rank(node))).collect()
     }
-
-    /// Reorders a global batch so that each rank's [`share`] holds as many of its own nodes as fit.
-    pub fn arrange(&self, node_type: usize, batch: &mut [u32]) {
-        if self.part.is_none() {
-            return;
-        }
-        let (owner, ranks, mut others) = (self.of(node_type), self.ranks.size(), Vec::new());
-        let mut free: Vec<_> = (0..ranks).map(|rank| share(batch.len(), rank, ranks)).collect();
-        let shuffled = batch.to_vec();
-        for node in shuffled {
-            match free[owner(node)].next() {
-                Some(place) => batch[place] = node,
-                None => others.push(node),
-            }
-        }
-        free.into_iter().flatten().zip(others).for_each(|(place, node)| batch[place] = node);
-    }
 }
 
 /// The places that `rank` takes of a global batch of `size`. Shares differ by at most one.

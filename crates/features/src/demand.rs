@@ -1,8 +1,6 @@
-//! Finding out which of the other ranks' rows are worth keeping, by sampling trial batches.
+//! Which of the other ranks' rows are worth keeping, by how often trial batches read them.
 
-use graphmill_base::{Key, Purpose};
 use graphmill_cluster::Owners;
-use graphmill_sample::Draw;
 
 /// A cached node is also in a list, and in a set of bits.
 const BOOKKEEPING_BYTES: usize = 8;
@@ -17,19 +15,9 @@ impl<'a> Demand<'a> {
     /// The batches that are worth sampling: the hit rate hardly grows beyond them.
     pub const BATCHES: u64 = 32;
 
-    /// `sample` gives the input nodes, a list per type, of each of [`BATCHES`](Self::BATCHES)
-    /// batches under a draw that training never makes.
-    pub fn of_trials<E>(
-        owners: Owners<'a>,
-        node_counts: &[u32],
-        mut sample: impl FnMut(u64, Draw) -> Result<Vec<Vec<u32>>, E>,
-    ) -> Result<Self, E> {
-        let counts = node_counts.iter().map(|&it| vec![0; it as usize]).collect();
-        let mut demand = Self { owners, counts };
-        for batch in 0..Self::BATCHES {
-            demand.add(&sample(batch, Draw { key: Key::new(Purpose::Foresee, batch), step: 0 })?);
-        }
-        Ok(demand)
+    /// The demand before any batch, in a graph with these counts of nodes.
+    pub fn new(owners: Owners<'a>, node_counts: &[u32]) -> Self {
+        Self { owners, counts: node_counts.iter().map(|&count| vec![0; count as usize]).collect() }
     }
 
     /// The nodes of a type in the whole graph.
@@ -37,7 +25,8 @@ impl<'a> Demand<'a> {
         self.counts[node_type].len() as u32
     }
 
-    fn add(&mut self, nodes: &[Vec<u32>]) {
+    /// Counts a batch that reads these `nodes`, a list per type.
+    pub fn add(&mut self, nodes: &[Vec<u32>]) {
         for (node_type, (nodes, counts)) in nodes.iter().zip(&mut self.counts).enumerate() {
             let (owner, own) = (self.owners.of(node_type), self.owners.ranks.rank());
             for &node in nodes.iter().filter(|&&node| owner(node) != own) {

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use graphmill_base::{Error, Monitor, Result};
+use graphmill_base::{Monitor, Result};
 use graphmill_cluster::Owners;
 use graphmill_dataset::npy::{Dtype, Element};
-use graphmill_dataset::{ArrayEntry, ArrayWriter, CscBuf, Dataset, MAX_WIDTH};
+use graphmill_dataset::{ArrayEntry, ArrayWriter, CscBuf, Dataset, Graph};
 use rayon::prelude::*;
 
 use crate::Place;
@@ -25,26 +25,38 @@ pub(crate) struct Means<'a> {
     place: Place<'a>,
 }
 
+/// The neighbour lists of the nodes of one pass.
+struct PassNeighbors<'a> {
+    graph: Graph<'a>,
+    first_node: u32,
+    /// Per relation that leads away from those nodes, its edges turned round.
+    reversed: Vec<Option<CscBuf>>,
+}
+
+impl PassNeighbors<'_> {
+    /// The neighbours of `node`, which are of `neighbor_type`; or `None` if their list is damaged.
+    fn of(&self, node: u32, relation: usize, neighbor_type: usize) -> Option<&[u32]> {
+        let list = match &self.reversed[relation] {
+            Some(lists) => lists.view().neighbors(node - self.first_node),
+            None => self.graph.relations[relation].csc.neighbors(node),
+        }?;
+        let count = self.graph.node_counts[neighbor_type];
+        list.iter().all(|&neighbor| neighbor < count).then_some(list)
+    }
+}
+
 impl<'a> Means<'a> {
     pub fn new(
         plan: &'a Derivation,
         dataset: &'a Dataset,
         tables: &'a [Option<Scaled>],
         place: Place<'a>,
-    ) -> Result<Self> {
+    ) -> Self {
         let with_table = |group: &'a Group| {
             (group, tables[group.node_type].as_ref().expect("derivations run in order"))
         };
         let groups: Vec<_> = plan.groups.iter().map(with_table).collect();
-        let width = groups.iter().map(|group| group.1.table.width()).sum();
-        if width > MAX_WIDTH {
-            let problem = format!(
-                "the neighbours' features would take {width} columns, over the limit of \
-                 {MAX_WIDTH}; use --featureless embedding"
-            );
-            return Err(Error::invalid(dataset.path(), problem));
-        }
-        Ok(Self { dataset, node_type: plan.node_type, groups, width, place })
+        Self { dataset, node_type: plan.node_type, groups, width: plan.width(tables), place }
     }
 
     /// The neighbours' type where they agree and are not rescaled, so that the means fit in it.
@@ -145,55 +157,66 @@ impl<'a> Means<'a> {
         Ok(CscBuf::from_edges(nodes.len() as u32, turned))
     }
 
+    /// Writes the means of all nodes to `out`, a round of nodes at a time.
     pub fn write<T: Element>(
         &self,
         mut out: ArrayWriter<T>,
         convert: fn(f32) -> T,
         monitor: Monitor<'_>,
     ) -> Result<ArrayEntry> {
-        let (graph, step) = (self.dataset.graph(), VALUES_PER_ROUND / self.width);
-        let stage =
-            format!("averaging features for '{}'", self.dataset.node_types()[self.node_type].name);
+        let name = &self.dataset.node_types()[self.node_type].name;
+        let stage = format!("averaging features for '{name}'");
         for pass in self.passes()? {
-            let reversed = self.reversed_relations().map(|id| Ok((id, self.reversed(id, &pass)?)));
-            let reversed = reversed.collect::<Result<Vec<_>>>()?;
-            let neighbors = |id: usize, node: u32| match reversed.iter().find(|it| it.0 == id) {
-                Some((_, lists)) => lists.view().neighbors(node - pass.start),
-                None => graph.relations[id].csc.neighbors(node),
-            };
-            for round in 0..self.place.most(pass.len().div_ceil(step)) {
-                let first = (pass.start as usize + round * step).min(pass.end as usize) as u32;
-                monitor.advance(&stage, first.into(), self.count().into())?;
-                let nodes = first..pass.end.min(first.saturating_add(step as u32));
-                let (mut means, mut column) = (vec![0.0; nodes.len() * self.width], 0);
-                for &(group, features) in &self.groups {
-                    let lists = nodes
-                        .clone()
-                        .flat_map(|node| group.relations.iter().map(move |&id| (id, node)));
-                    let sound = |list: &&[u32]| {
-                        list.iter().all(|&it| it < graph.node_counts[group.node_type])
-                    };
-                    let lists = lists.map(|(id, node)| {
-                        neighbors(id, node)
-                            .filter(sound)
-                            .ok_or_else(|| self.dataset.damaged_relation(id))
-                    });
-                    self.average(
-                        &lists.collect::<Result<Vec<_>>>()?,
-                        (group.node_type, features),
-                        &mut means,
-                        column,
-                        monitor,
-                    )?;
-                    column += features.table.width();
-                }
-                out.append(
-                    &means.par_iter().map(|&mean| convert(mean as f32)).collect::<Vec<_>>(),
-                )?;
+            let neighbors = self.neighbors_in(&pass)?;
+            for nodes in self.rounds(&pass) {
+                monitor.advance(&stage, nodes.start.into(), self.count().into())?;
+                let means = self.means_of(nodes, &neighbors, monitor)?;
+                let rows: Vec<T> = means.par_iter().map(|&mean| convert(mean as f32)).collect();
+                out.append(&rows)?;
             }
         }
         monitor.advance(&stage, self.count().into(), self.count().into())?;
         out.finish(Some(self.width))
+    }
+
+    fn neighbors_in(&self, pass: &Range<u32>) -> Result<PassNeighbors<'a>> {
+        let graph = self.dataset.graph();
+        let mut reversed: Vec<_> = graph.relations.iter().map(|_| None).collect();
+        for relation in self.reversed_relations() {
+            reversed[relation] = Some(self.reversed(relation, pass)?);
+        }
+        Ok(PassNeighbors { graph, first_node: pass.start, reversed })
+    }
+
+    /// Cuts a pass into rounds. All ranks take equally many, so the last ones may be empty.
+    fn rounds(&self, pass: &Range<u32>) -> impl Iterator<Item = Range<u32>> {
+        let size = VALUES_PER_ROUND / self.width;
+        let start_of = move |round: usize| pass.start + (round * size).min(pass.len()) as u32;
+        let count = self.place.most(pass.len().div_ceil(size));
+        (0..count).map(move |round| start_of(round)..start_of(round + 1))
+    }
+
+    /// A row for each of `nodes`, in which the means of the groups stand side by side.
+    fn means_of(
+        &self,
+        nodes: Range<u32>,
+        neighbors: &PassNeighbors<'_>,
+        monitor: Monitor<'_>,
+    ) -> Result<Vec<f64>> {
+        let mut means = vec![0.0; nodes.len() * self.width];
+        let mut column = 0;
+        for &(group, features) in &self.groups {
+            let mut lists = Vec::new();
+            for node in nodes.clone() {
+                for &relation in &group.relations {
+                    let list = neighbors.of(node, relation, group.node_type);
+                    lists.push(list.ok_or_else(|| self.dataset.damaged_relation(relation))?);
+                }
+            }
+            self.average(&lists, (group.node_type, features), &mut means, column, monitor)?;
+            column += features.table.width();
+        }
+        Ok(means)
     }
 
     /// Writes, from `column` on in each row of `means`, the mean over that node's `lists`. Each has

@@ -4,17 +4,81 @@ use std::fs;
 use std::path::Path;
 
 use graphmill_cluster::{ControlGroups, physical_memory};
+use graphmill_dataset::Dataset;
 use rustix::process::{Resource, getrlimit};
 
-use crate::Footprint;
+/// The sizes of a data set's parts, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// The edges, labels and ids.
+    pub topology: u64,
+    /// The features, with a guess for those that will be derived.
+    pub features: u64,
+    /// The ranks that divide this machine's memory.
+    pub ranks: u64,
+    /// How many such data sets they map: the same one, or a part each.
+    pub copies: u64,
+}
+
+impl Footprint {
+    /// Nothing at all.
+    pub const NONE: Self = Self { topology: 0, features: 0, ranks: 1, copies: 1 };
+
+    /// `derives` says whether node types without features will get their neighbours' mean.
+    pub fn of(dataset: &Dataset, derives: bool, ranks_on_machine: usize) -> Self {
+        let tables = || dataset.node_types().iter().filter_map(|it| it.features.as_ref());
+        let (stored, widest) = (
+            tables().map(|it| it.bytes().len() as u64).sum::<u64>(),
+            tables().map(|it| it.row_bytes()).max(),
+        );
+        let bare = dataset.node_types().iter().filter(|it| derives && it.features.is_none());
+        let derived: u64 = bare.map(|it| u64::from(it.count) * widest.unwrap_or(0) as u64).sum();
+        let (ranks, parts) = (ranks_on_machine as u64, dataset.part().map(|it| it.count as u64));
+        Self {
+            topology: dataset.bytes() - stored,
+            // A part that holds no row is still of a graph with features.
+            features: (stored + derived / parts.unwrap_or(1)).max(widest.is_some().into()),
+            ranks,
+            copies: parts.map_or(1, |_| ranks),
+        }
+    }
+}
+
+/// What bounds the memory of a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limit {
+    /// The budget that the user gave.
+    Budget,
+    /// Its control group.
+    Container,
+    /// The memory that is available.
+    Machine,
+    /// Its own limit on addresses.
+    Addresses,
+    /// Its own limit on data.
+    Data,
+}
+
+impl Limit {
+    /// Completes "... leaves". `spell` turns the name of a setting into a front's own.
+    pub fn describe(self, spell: fn(&str) -> String) -> String {
+        match self {
+            Self::Budget => spell("memory"),
+            Self::Container => "the container's limit".into(),
+            Self::Machine => "the machine".into(),
+            Self::Addresses => "the process's limit on addresses (ulimit -v)".into(),
+            Self::Data => "the process's limit on data (ulimit -d)".into(),
+        }
+    }
+}
 
 /// An amount of memory, and what bounds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Spare {
     /// What can still be allocated.
     pub bytes: u64,
-    /// Completes "... leaves".
-    pub bound: &'static str,
+    /// The tightest of the limits.
+    pub limit: Limit,
 }
 
 /// The number after `key` in a file of the kernel's, in bytes.
@@ -53,15 +117,15 @@ pub fn spare_memory(budget: Option<u64>, mapped: Footprint) -> Spare {
     };
     let container = ControlGroups::of_this_process().memory_left();
     let bounds = [
-        (budget.map(|it| beside_files(it, 1).saturating_sub(own("RssAnon:"))), "--memory"),
-        (limit(Resource::Data, "VmData:"), "the process's limit on data (ulimit -d)"),
-        (limit(Resource::As, "VmSize:"), "the process's limit on addresses (ulimit -v)"),
-        (container.map(share), "the container's limit"),
-        (machine.map(share).or(Some(u64::MAX)), "the machine"),
+        (budget.map(|it| beside_files(it, 1).saturating_sub(own("RssAnon:"))), Limit::Budget),
+        (limit(Resource::Data, "VmData:"), Limit::Data),
+        (limit(Resource::As, "VmSize:"), Limit::Addresses),
+        (container.map(share), Limit::Container),
+        (machine.map(share).or(Some(u64::MAX)), Limit::Machine),
     ];
     bounds
         .into_iter()
-        .filter_map(|(bytes, bound)| Some(Spare { bytes: bytes?, bound }))
+        .filter_map(|(bytes, limit)| Some(Spare { bytes: bytes?, limit }))
         .min()
         .expect("the last is there")
 }

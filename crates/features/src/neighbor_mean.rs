@@ -81,6 +81,12 @@ impl Derivation {
         self.groups.iter().map(|group| group.node_type)
     }
 
+    /// The number of columns, given the `tables` of the neighbouring types.
+    pub fn width(&self, tables: &[Option<Scaled>]) -> usize {
+        let neighbors = self.neighbor_types().filter_map(|node_type| tables[node_type].as_ref());
+        neighbors.map(|scaled| scaled.table.width()).sum()
+    }
+
     /// Opens the features kept in `folder`, after computing them if they are not there.
     /// `tables` has an entry per node type, and those of the neighbouring types are present.
     pub fn open_or_compute(
@@ -90,7 +96,7 @@ impl Derivation {
         (folder, place): (&Path, Place<'_>),
         monitor: Monitor<'_>,
     ) -> Result<Table> {
-        let means = Means::new(self, dataset, tables, place)?;
+        let means = Means::new(self, dataset, tables, place);
         let open_files =
             || Table::open(folder, &FORMAT.read_json(&folder.join(MANIFEST_FILE))?, means.count());
         let open = || durable::open_whole(folder, open_files);

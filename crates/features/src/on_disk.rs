@@ -12,8 +12,18 @@ pub(crate) fn file_of(table: &Table) -> Result<RowFile> {
     RowFile::of(&file, offset, table.row_bytes(), table.rows() as u64)
 }
 
-/// The input nodes, per type, of the batch of a later step; `None` if there is no such step.
-pub type Foresight<'a, E> = &'a mut dyn FnMut(u64) -> Result<Option<Vec<Vec<u32>>>, E>;
+/// Per node type, the nodes whose rows a batch reads.
+pub type InputNodes = Vec<Vec<u32>>;
+
+/// Where a batch stands among the steps of training, and a way to look at the later ones.
+pub struct Lookahead<'a, E> {
+    /// The batch's own step.
+    pub step: u64,
+    /// The step at which training ends.
+    pub end: u64,
+    /// Samples a step between those two.
+    pub input_nodes: &'a mut dyn FnMut(u64) -> Result<InputNodes, E>,
+}
 
 /// The features of all node types, behind one cache.
 pub struct DiskFeatures {
@@ -28,12 +38,22 @@ pub struct DiskFeatures {
 
 impl DiskFeatures {
     /// `tables` has an entry per node type.
-    pub fn open(tables: Vec<Option<Table>>, cache_bytes: u64, policy: CachePolicy) -> Result<Self> {
+    pub(crate) fn open(
+        tables: Vec<Option<Table>>,
+        cache_bytes: u64,
+        policy: CachePolicy,
+    ) -> Result<Self> {
         let files =
             tables.iter().map(|it| it.as_ref().map(file_of).transpose()).collect::<Result<_>>()?;
         let cache = RowCache::new(files, cache_bytes, policy)?;
-        let (buffers, hits) = Default::default();
-        Ok(Self { tables, cache, policy, buffers, foreseen: 0..0, hits })
+        Ok(Self {
+            tables,
+            cache,
+            policy,
+            buffers: Pool::default(),
+            foreseen: 0..0,
+            hits: Hits::default(),
+        })
     }
 
     /// Replaces the cache by an empty one of `bytes`.
@@ -73,37 +93,38 @@ impl DiskFeatures {
         self.foreseen = 0..0;
     }
 
-    /// The rows of `nodes`, a list per type, which are the batch of training step `step`.
-    pub fn fetch_step<E: From<Error>>(
+    /// The rows of `nodes`, a list per type, which are the batch of a step of training.
+    pub(crate) fn fetch_step<E: From<Error>>(
         &mut self,
-        step: u64,
         nodes: &[&[u32]],
-        foresee: Foresight<'_, E>,
+        lookahead: Lookahead<'_, E>,
     ) -> Result<Vec<Option<Buffer>>, E> {
-        if self.cache.window() == 0 {
+        let window = self.cache.window() as u64;
+        if window == 0 {
             return Ok(self.read(nodes, Access::Foreseen)?);
         }
-        if self.foreseen.start != step || self.foreseen.is_empty() {
-            self.restart();
-            self.foreseen = step..step;
+
+        // Unless this is the step that the cache expects, its view of the future starts again here.
+        let Lookahead { step, end, input_nodes } = lookahead;
+        if self.foreseen.is_empty() || self.foreseen.start != step {
+            self.cache.forget_future();
+            self.cache.foresee(nodes.iter().map(|list| list.to_vec()).collect());
+            self.foreseen = step..step + 1;
         }
-        while self.foreseen.end - step < self.cache.window() as u64 {
-            let own = || Ok(Some(nodes.iter().map(|it| it.to_vec()).collect()));
-            let Some(nodes) =
-                if self.foreseen.end == step { own() } else { foresee(self.foreseen.end) }?
-            else {
-                break;
-            };
-            self.cache.foresee(nodes);
+
+        // The cache learns of as many later steps as its window holds.
+        while self.foreseen.end < end.min(step + window) {
+            self.cache.foresee(input_nodes(self.foreseen.end)?);
             self.foreseen.end += 1;
         }
+
         let rows = self.read(nodes, Access::Foreseen)?;
         self.foreseen.start += 1;
         Ok(rows)
     }
 
     /// The rows of `nodes`, a list per type, for a batch that could not be foreseen.
-    pub fn fetch(&mut self, nodes: &[&[u32]]) -> Result<Vec<Option<Buffer>>> {
+    pub(crate) fn fetch(&mut self, nodes: &[&[u32]]) -> Result<Vec<Option<Buffer>>> {
         self.read(nodes, Access::Passing)
     }
 
@@ -119,12 +140,12 @@ impl DiskFeatures {
     }
 
     /// The hits and misses since the last call.
-    pub fn take_hits(&mut self) -> Hits {
+    pub(crate) fn take_hits(&mut self) -> Hits {
         std::mem::take(&mut self.hits)
     }
 
     /// Gives back the buffers that no batch holds, before batches of another size come.
-    pub fn release_buffers(&mut self) {
+    pub(crate) fn release_buffers(&mut self) {
         self.buffers = Pool::default();
     }
 }

@@ -6,48 +6,75 @@ use graphmill_dataset::{NodeSet, Table};
 
 use crate::{Demand, DiskFeatures, Hits, Place};
 
-/// Rows of one type that were copied for a batch, and where each of its nodes is among them.
-pub type Copied = (Buffer, Vec<u32>);
+/// The rows of one type that were copied for a batch.
+pub struct Reply {
+    /// The rows, grouped by where they came from.
+    pub rows: Buffer,
+    /// Where each of the batch's nodes is among them.
+    pub places: Vec<u32>,
+}
+
+/// The other ranks' rows of one type that are kept here.
+#[derive(Clone)]
+struct KeptRows {
+    nodes: NodeSet,
+    rows: Table,
+}
+
+/// The other ranks' rows that this one keeps. It never changes, and a clone shares the rows.
+#[derive(Clone, Default)]
+pub struct RemoteCache {
+    /// Per node type.
+    kept: Vec<Option<KeptRows>>,
+}
+
+impl RemoteCache {
+    /// Gets the `bytes` of rows that were most in `demand`. All ranks call this together, each with
+    /// its own `tables`, which it reads from their files if they are `on_disk`.
+    pub fn fill(
+        tables: &[Option<Table>],
+        demand: &Demand<'_>,
+        bytes: u64,
+        on_disk: bool,
+    ) -> Result<Self> {
+        let row_bytes: Vec<_> = tables.iter().map(|it| it.as_ref().map(Table::row_bytes)).collect();
+        let place = Place { on_disk, parts: Some(demand.owners) };
+        let mut kept = Vec::new();
+        for (node_type, nodes) in demand.likeliest(&row_bytes, bytes).iter().enumerate() {
+            kept.push(match &tables[node_type] {
+                Some(table) => Some(KeptRows {
+                    rows: place.gather(node_type, table, nodes)?,
+                    nodes: NodeSet::new(demand.node_count(node_type), nodes),
+                }),
+                None => None,
+            });
+        }
+        Ok(Self { kept })
+    }
+
+    /// How many rows it holds.
+    pub fn rows(&self) -> usize {
+        self.kept.iter().flatten().map(|kept| kept.nodes.nodes().len()).sum()
+    }
+
+    fn of(&self, node_type: usize) -> Option<&KeptRows> {
+        self.kept.get(node_type)?.as_ref()
+    }
+}
 
 /// Fetches batches of rows, together with all other ranks.
-pub struct RemoteFeatures {
+pub(crate) struct RemoteFeatures {
     /// Per node type, this rank's rows.
     tables: Vec<Option<Table>>,
-    /// Per node type, the other ranks' rows that are kept here.
-    cached: Vec<Option<(NodeSet, Table)>>,
+    pub cache: RemoteCache,
     buffers: Pool,
     hits: Hits,
 }
 
 impl RemoteFeatures {
     /// `tables` has an entry per node type.
-    pub fn new(tables: Vec<Option<Table>>) -> Self {
-        Self { tables, cached: Vec::new(), buffers: Pool::default(), hits: Hits::default() }
-    }
-
-    /// Keeps, from now on, the `bytes` of rows that were most in `demand`. Returns their number.
-    pub fn fill_cache(&mut self, demand: &Demand<'_>, bytes: u64, on_disk: bool) -> Result<usize> {
-        let sizes: Vec<_> =
-            self.tables.iter().map(|it| it.as_ref().map(Table::row_bytes)).collect();
-        let (chosen, place) =
-            (demand.likeliest(&sizes, bytes), Place { on_disk, parts: Some(demand.owners) });
-        self.cached.clear();
-        for (node_type, (table, nodes)) in self.tables.iter().zip(&chosen).enumerate() {
-            let rows = table.as_ref().map(|it| place.gather(node_type, it, nodes)).transpose()?;
-            let set = || NodeSet::new(demand.node_count(node_type), nodes);
-            self.cached.push(rows.map(|rows| (set(), rows)));
-        }
-        Ok(chosen.iter().map(Vec::len).sum())
-    }
-
-    /// Another with the same cached rows, for fetching beside this one.
-    pub fn twin(&self) -> Self {
-        Self { cached: self.cached.clone(), ..Self::new(self.tables.clone()) }
-    }
-
-    /// Frees the cache.
-    pub fn drop_cache(&mut self) {
-        self.cached.clear();
+    pub fn new(tables: Vec<Option<Table>>, cache: RemoteCache) -> Self {
+        Self { tables, cache, buffers: Pool::default(), hits: Hits::default() }
     }
 
     /// Gives back the buffers that no batch holds.
@@ -62,12 +89,11 @@ impl RemoteFeatures {
         owners: Owners<'_>,
         nodes: &[&[u32]],
         disk: Option<&mut DiskFeatures>,
-    ) -> Result<Vec<Option<Copied>>> {
-        let cached = |node_type: usize| self.cached.get(node_type)?.as_ref();
+    ) -> Result<Vec<Option<Reply>>> {
         let wanted =
             self.tables.iter().zip(nodes).map(|(it, &ids)| it.as_ref().map_or(&[][..], |_| ids));
         let requests = owners.request(&wanted.collect::<Vec<_>>(), |node_type, node| {
-            cached(node_type).is_some_and(|(set, _)| set.find(node).is_some())
+            self.cache.of(node_type).is_some_and(|kept| kept.nodes.find(node).is_some())
         });
         let rows = requests.iter().enumerate().map(|(it, request)| owners.rows(it, &request.asked));
         let mut rows: Vec<_> = rows.collect();
@@ -84,14 +110,16 @@ impl RemoteFeatures {
             };
             let mut answer =
                 request.answer(owners.ranks, &table, &rows[node_type], &self.buffers)?;
-            if let Some((set, kept)) = cached(node_type) {
-                let hits: Vec<_> = request.withheld.iter().map(|&node| set.rank(node)).collect();
-                let (size, first) = (table.row_bytes(), request.places.len() - hits.len());
-                copy_rows(kept.bytes(), size, &hits, &mut answer[first * size..]);
+            if let Some(kept) = self.cache.of(node_type) {
+                let hits: Vec<_> =
+                    request.withheld.iter().map(|&node| kept.nodes.rank(node)).collect();
+                let size = table.row_bytes();
+                let first = request.places.len() - hits.len();
+                copy_rows(kept.rows.bytes(), size, &hits, &mut answer[first * size..]);
                 let misses = request.remote_count(owners.ranks) as u64;
                 self.hits += Hits { hits: hits.len() as u64, misses };
             }
-            fetched.push(Some((answer, request.places)));
+            fetched.push(Some(Reply { rows: answer, places: request.places }));
         }
         Ok(fetched)
     }

@@ -1,14 +1,16 @@
 //! Where features are read from, and how much memory that may take.
 
+use std::fmt::Display;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use graphmill_dataset::Dataset;
+use graphmill_base::settings::{choice, count, path, size};
 
-use crate::{CachePolicy, spare_memory};
+use crate::cache::CachePolicy;
 
-/// With less than this beside the data set, batches would push its pages out.
-const ROOM_TO_WORK: u64 = 4 << 30;
+const STORAGE: &str = "Storage (a SIZE is like 512MiB; a bare number is GiB)";
+/// The heading of the help under which the settings of a GPU stand.
+pub const DEVICE: &str = "Device";
 
 graphmill_base::choices! {
     /// Where the rows of features are read from.
@@ -38,33 +40,73 @@ graphmill_base::choices! {
     }
 }
 
-/// Where a command keeps things, and how much memory it may use (`docs/storage.md`). None of it
-/// changes a result. Sizes are in bytes.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Storage {
-    /// The whole process's budget; by default, what the machine and its limits leave.
-    pub memory: Option<u64>,
-    /// Where the rows of features are read from.
-    pub features_on: Option<FeaturesOn>,
-    /// The cache in front of features on disk; by default, most of what training leaves.
-    pub cpu_cache_size: Option<u64>,
-    /// Which rows that cache keeps.
-    pub cache_policy: Option<CachePolicy>,
-    /// Where exact inference puts the layers that do not fit in memory; by default, in the cache folder.
-    pub temp_dir: Option<PathBuf>,
-    /// On parts, each rank's cache of the other ranks' rows; by default, none.
-    pub remote_cache_size: Option<u64>,
-    /// The most to allocate on a GPU; by default, what is free there.
-    pub gpu_memory: Option<u64>,
-    /// Where the edges lie while a GPU trains.
-    pub graph_on: Option<GraphOn>,
-    /// A cache on the GPU, for features that are not there; 0 is none.
-    pub gpu_cache_size: Option<u64>,
-    /// A cache on the GPU of this many edges, for a pinned graph; 0 is none.
-    pub num_gpu_cached_edges: Option<u64>,
-    /// How often a node's neighbours are fetched before that cache keeps them; by default, once.
-    pub gpu_graph_caching_threshold: Option<NonZeroU32>,
+graphmill_base::settings! {
+    /// Where a command keeps things, and how much memory it may use (`docs/storage.md`). None of it
+    /// changes a result. Sizes are in bytes.
+    #[derive(Clone, Debug, Default)]
+    #[non_exhaustive]
+    pub struct Storage {
+        /// The whole process's budget.
+        memory: u64 = size().under(STORAGE).by_default("what the machine and its limits leave"),
+        /// Where rows of features are read from.
+        features_on: FeaturesOn = choice("WHERE", FeaturesOn::NAMES)
+            .under(STORAGE)
+            .by_default("auto, from the GPU or else memory, if they fit"),
+        /// Where exact inference puts layers that do not fit in memory.
+        temp_dir: PathBuf =
+            path("FOLDER").under(STORAGE).by_default("the cache folder").also(&["tempdir-root"]),
+        /// The cache in front of features on disk.
+        cpu_cache_size: u64 = size()
+            .under(STORAGE)
+            .by_default("most of the memory that is left")
+            .also(&["cpu-cache-size-in-gigabytes"]),
+        /// Which rows that cache keeps.
+        cache_policy: CachePolicy = choice("NAME", CachePolicy::NAMES)
+            .under(STORAGE)
+            .by_default("lookahead; on parts, s3-fifo")
+            .also(&["cpu-feature-cache-policy"]),
+        /// On parts, each rank's cache of the other ranks' likeliest rows.
+        remote_cache_size: u64 = size().under(STORAGE).by_default("none"),
+
+        /// The most to allocate on the GPU, as when it is shared.
+        gpu_memory: u64 = size().under(DEVICE).by_default("what is free"),
+        /// Where the graph lies; unless that is cpu, the GPU samples.
+        graph_on: GraphOn =
+            choice("WHERE", GraphOn::NAMES).under(DEVICE).by_default("auto, on the GPU if it fits"),
+        /// A cache on the GPU, for features that are not there; 0 is none.
+        gpu_cache_size: u64 = size().under(DEVICE).also(&["gpu-cache-size-in-gigabytes"]),
+        /// A cache on the GPU of so many edges, for a pinned graph; 0 is none.
+        num_gpu_cached_edges: u64 = count("N").under(DEVICE),
+        /// How often a node's neighbours are fetched before that cache keeps them.
+        gpu_graph_caching_threshold: NonZeroU32 = count("N").under(DEVICE).by_default("1"),
+    }
+}
+
+/// A field of [`Storage`] that was given, with its value if that matters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SettingValue {
+    name: &'static str,
+    value: Option<String>,
+}
+
+impl SettingValue {
+    pub(crate) fn new(name: &'static str, value: impl Display) -> Self {
+        Self { name, value: Some(value.to_string()) }
+    }
+
+    /// The first of these fields that `is_given`.
+    fn first_given<const N: usize>(fields: [(&'static str, bool); N]) -> Option<Self> {
+        let (name, _) = fields.into_iter().find(|&(_, is_given)| is_given)?;
+        Some(Self { name, value: None })
+    }
+
+    /// As the user wrote it, where `spell` turns the name of a field into a front's own.
+    pub fn spelled(&self, spell: fn(&str) -> String) -> String {
+        match &self.value {
+            Some(value) => format!("{} {value}", spell(self.name)),
+            None => spell(self.name),
+        }
+    }
 }
 
 impl Storage {
@@ -91,115 +133,27 @@ impl Storage {
         self
     }
 
-    /// The first of the settings that place training's data for a GPU, as its flag.
+    /// The first of the settings that place training's data for a GPU.
     #[doc(hidden)]
-    pub fn gpu_flag(&self) -> Option<String> {
-        let features =
-            self.features_on.filter(|it| matches!(it, FeaturesOn::Pinned | FeaturesOn::Gpu));
-        let graph = self.graph_on.filter(|it| matches!(it, GraphOn::Pinned | GraphOn::Gpu));
-        let caches = [
-            ("--gpu-cache-size", self.gpu_cache_size),
-            ("--num-gpu-cached-edges", self.num_gpu_cached_edges),
-            (
-                "--gpu-graph-caching-threshold",
-                self.gpu_graph_caching_threshold.map(|it| it.get().into()),
-            ),
-        ];
-        (features.map(|it| format!("--features-on {it}")))
-            .or(graph.map(|it| format!("--graph-on {it}")))
-            .or(caches.iter().find(|it| it.1.is_some()).map(|it| it.0.into()))
-    }
-}
-
-/// The policy of the cache in front of `dataset`'s features on disk; or why `storage` cannot be followed.
-pub fn choose_policy(storage: &Storage, dataset: &Dataset) -> Result<CachePolicy, String> {
-    let asker = match dataset.part().is_some_and(|it| it.count > 1) {
-        true => Some("other ranks"),
-        false => storage.gpu_cache_size.filter(|&it| it > 0).map(|_| "the GPU's cache"),
-    };
-    match (storage.cache_policy, asker) {
-        (Some(CachePolicy::Lookahead), Some(asker)) => Err(format!(
-            "--cache-policy lookahead cannot foresee what {asker} will ask for; choose another"
-        )),
-        (Some(policy), _) => Ok(policy),
-        (None, Some(_)) => Ok(CachePolicy::S3Fifo),
-        (None, None) => Ok(CachePolicy::Lookahead),
-    }
-}
-
-/// The sizes of a data set's parts, in bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Footprint {
-    /// The edges, labels and ids.
-    pub topology: u64,
-    /// The features, with a guess for those that will be derived.
-    pub features: u64,
-    /// The ranks that divide this machine's memory.
-    pub ranks: u64,
-    /// How many such data sets they map: the same one, or a part each.
-    pub copies: u64,
-}
-
-impl Footprint {
-    /// Nothing at all.
-    pub const NONE: Self = Self { topology: 0, features: 0, ranks: 1, copies: 1 };
-
-    /// `derives` says whether node types without features will get their neighbours' mean.
-    pub fn of(dataset: &Dataset, derives: bool, ranks_on_machine: usize) -> Self {
-        let tables = || dataset.node_types().iter().filter_map(|it| it.features.as_ref());
-        let (stored, widest) = (
-            tables().map(|it| it.bytes().len() as u64).sum::<u64>(),
-            tables().map(|it| it.row_bytes()).max(),
-        );
-        let bare = dataset.node_types().iter().filter(|it| derives && it.features.is_none());
-        let derived: u64 = bare.map(|it| u64::from(it.count) * widest.unwrap_or(0) as u64).sum();
-        let (ranks, parts) = (ranks_on_machine as u64, dataset.part().map(|it| it.count as u64));
-        Self {
-            topology: dataset.bytes() - stored,
-            // A part that holds no row is still of a graph with features.
-            features: (stored + derived / parts.unwrap_or(1)).max(widest.is_some().into()),
-            ranks,
-            copies: parts.map_or(1, |_| ranks),
+    pub fn gpu_placement(&self) -> Option<SettingValue> {
+        if let Some(place @ (FeaturesOn::Pinned | FeaturesOn::Gpu)) = self.features_on {
+            return Some(SettingValue::new("features_on", place));
         }
+        if let Some(place @ (GraphOn::Pinned | GraphOn::Gpu)) = self.graph_on {
+            return Some(SettingValue::new("graph_on", place));
+        }
+        SettingValue::first_given([
+            ("gpu_cache_size", self.gpu_cache_size.is_some()),
+            ("num_gpu_cached_edges", self.num_gpu_cached_edges.is_some()),
+            ("gpu_graph_caching_threshold", self.gpu_graph_caching_threshold.is_some()),
+        ])
     }
 
-    /// Whether `storage` has the features read from disk; or why it cannot be followed.
-    pub fn is_on_disk(self, storage: &Storage) -> Result<bool, String> {
-        let cache_flag = storage
-            .cpu_cache_size
-            .map(|_| "--cpu-cache-size")
-            .or(storage.cache_policy.map(|_| "--cache-policy"));
-        let (all, wish) =
-            (self.topology + self.features, storage.features_on.unwrap_or(FeaturesOn::Auto));
-        let is_for_gpu = matches!(wish, FeaturesOn::Pinned | FeaturesOn::Gpu);
-        match (if is_for_gpu { FeaturesOn::Cpu } else { wish }, cache_flag) {
-            _ if is_for_gpu && self.features == 0 => {
-                Err(format!("--features-on {wish} has no effect: the data set has no features"))
-            }
-            (FeaturesOn::Cpu, Some(flag)) => {
-                Err(format!("{flag} is for features on disk, and --features-on is {wish}"))
-            }
-            (FeaturesOn::Cpu, None) if storage.memory.is_some_and(|budget| budget < all) => {
-                let all = graphmill_base::Size(all);
-                Err(format!(
-                    "--features-on {wish}: the data set takes {all}, which is more than --memory; use disk"
-                ))
-            }
-            (FeaturesOn::Cpu, None) => Ok(false),
-            (FeaturesOn::Auto, None) => {
-                let (room, spare) =
-                    (all.min(ROOM_TO_WORK), |it| spare_memory(it, Self::NONE).bytes);
-                let fits_machine = self.copies * all + self.ranks * room <= spare(None);
-                Ok(self.features > 0 && !(fits_machine && all + room <= spare(storage.memory)))
-            }
-            (_, flag) if self.features == 0 => Err(format!(
-                "{} has no effect: the data set has no features",
-                flag.unwrap_or("--features-on disk")
-            )),
-            _ if storage.cache_policy.is_some() && storage.cpu_cache_size == Some(0) => {
-                Err("--cache-policy needs a --cpu-cache-size above 0".into())
-            }
-            _ => Ok(true),
-        }
+    /// The first of the settings of the cache in front of the disk.
+    pub(crate) fn disk_cache_setting(&self) -> Option<SettingValue> {
+        SettingValue::first_given([
+            ("cpu_cache_size", self.cpu_cache_size.is_some()),
+            ("cache_policy", self.cache_policy.is_some()),
+        ])
     }
 }

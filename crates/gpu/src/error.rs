@@ -4,7 +4,7 @@ use crate::{Api, DeviceInfo, Vendor, Version};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// An API's driver is not installed.
-    #[error("{}, or use --device cpu", missing_driver(*.0))]
+    #[error("{}", missing_driver(*.0))]
     NoDriver(Api),
     /// The driver has no such device.
     #[error("{}", missing_device(*api, *vendor, *index, found))]
@@ -21,19 +21,15 @@ pub enum Error {
     /// No NVRTC was found that suits the driver and the GPU. This says why each was passed over.
     #[error(
         "CUDA kernels are compiled by NVRTC, and {}; `pip install nvidia-cuda-nvrtc-cu12` brings \
-         one that suits every driver from CUDA 12 on, or set CUDA_PATH to a toolkit, or use \
-         --device vulkan",
+         one that suits every driver from CUDA 12 on, or set CUDA_PATH to a toolkit",
         missing_compiler(.0)
     )]
     NoCudaCompiler(Vec<String>),
     /// The driver is too old for any NVRTC that we use.
-    #[error(
-        "NVIDIA's driver runs CUDA {0}, and graphmill needs 12 or later; update it, or use --device \
-         vulkan"
-    )]
+    #[error("NVIDIA's driver runs CUDA {0}, and graphmill needs 12 or later; update it")]
     OldDriver(Version),
     /// The device is there, and cannot run the kernels.
-    #[error("{device} cannot be used: {reason}; update its driver, or choose another --device")]
+    #[error("{device} cannot be used: {reason}; update its driver")]
     Unusable {
         /// Its name.
         device: String,
@@ -49,26 +45,21 @@ pub enum Error {
         log: String,
     },
     /// Host memory could not be page-locked.
-    #[error(
-        "{bytes} bytes could not be pinned for the GPU ({reason}); use cpu in place of pinned for \
-         --features-on and --graph-on"
-    )]
+    #[error("{bytes} bytes could not be pinned for the GPU ({reason})")]
     Pinning {
         /// The size of the array.
         bytes: u64,
         /// What the driver said.
         reason: String,
     },
-    /// A cache was asked for in front of what is on the device already.
-    #[error("{flag} has no effect with {placed_by} gpu; drop it, or use {placed_by} cpu or pinned")]
-    NeedlessCache {
-        /// The cache's flag.
-        flag: &'static str,
-        /// The placement's flag.
-        placed_by: &'static str,
-    },
+    /// A cache was asked for in front of features that are on the device already.
+    #[error("features that are on the GPU need no cache there")]
+    NeedlessFeatureCache,
+    /// The same for the graph.
+    #[error("a graph that is on the GPU needs no cache there")]
+    NeedlessGraphCache,
     /// Other ranks hold some of the neighbour lists.
-    #[error("a part of a graph cannot be sampled on the GPU; use --graph-on cpu")]
+    #[error("a part of a graph cannot be sampled on the GPU")]
     Partitioned,
     /// The seed nodes or the graph are at fault.
     #[error(transparent)]
@@ -85,7 +76,7 @@ fn missing_driver(api: Api) -> &'static str {
             "no Vulkan driver has a device here; install the loader (libvulkan1) and the GPU's \
              driver (for Intel and AMD, mesa-vulkan-drivers)"
         }
-        Api::Metal => "Metal has no device here, and exists only on macOS; try --device vulkan",
+        Api::Metal => "Metal has no device here, and exists only on macOS",
     }
 }
 
@@ -101,11 +92,8 @@ fn missing_device(api: Api, vendor: Option<Vendor>, index: usize, found: &[Devic
         Some(vendor) => format!("{vendor:?} GPU number {index} under {api}"),
         None => format!("device {api}:{index}"),
     };
-    let found: Vec<_> = found.iter().map(|device| format!("{device}, ")).collect();
-    match found.concat().as_str() {
-        "" => format!("there is no {wanted}, nor any other; use --device cpu"),
-        others => format!("there is no {wanted}; --device can be {others}or cpu"),
-    }
+    let others = if found.is_empty() { ", nor any other" } else { "" };
+    format!("there is no {wanted}{others}")
 }
 
 /// Fails unless an operand has the count that `operation` expects.

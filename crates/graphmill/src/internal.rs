@@ -4,18 +4,20 @@ use std::path::Path;
 
 use graphmill_base::Monitor;
 use graphmill_dataset::Dataset;
+pub use graphmill_features::DEVICE;
 use graphmill_import::arrays::Arrays;
+pub use graphmill_models::{TorchClass, TorchModule, TorchUse};
 
-use crate::config::Options;
+pub use crate::config::{LOGGING, SAMPLING, WrongOption, options_from_json, parse_fanouts};
 use crate::data::{Data, Info};
-pub use crate::infer::predict_in_memory;
+pub use crate::infer::predict_as_npy;
 pub use crate::run::LOG_SUFFIX;
 pub use crate::runtime::gpu::prefer_cuda_libraries_in;
 use crate::runtime::{Context, DeviceName};
 pub use crate::runtime::{Finding, Job, PrecisionName};
 pub use crate::tools::{
-    Benchmark, Exported, RelationStatistics, Statistics, bench, doctor, export, self_test,
-    statistics,
+    Benchmark, Exported, ExportedParameter, RelationStatistics, Statistics, bench, doctor, export,
+    self_test, statistics,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -51,10 +53,4 @@ pub fn import_arrays(context: &Context, arrays: Arrays, out: &Path) -> Result {
     let warnings = imported.notes.iter().chain(imported.dataset.warnings());
     warnings.for_each(|warning| context.warn(warning));
     Ok(())
-}
-
-/// Parses options from the keys of a configuration file.
-pub fn options_from_json(text: &str) -> Result<Options> {
-    let table = serde_json::from_str(text).map_err(|error| error.to_string());
-    table.and_then(Options::from_table).map_err(Error::usage)
 }

@@ -1,7 +1,8 @@
 //! Mini-batch training of graph neural networks on very large graphs.
 //!
 //! [`import()`], [`info()`], [`partition()`], [`train()`], [`evaluate()`] and [`predict()`] do what the commands of
-//! the `graphmill` program do.
+//! the `graphmill` program do. A [`Predictor`] keeps a trained model open, and answers for a few
+//! nodes at a time.
 //!
 //! ```no_run
 //! use graphmill::{Context, Options, Output};
@@ -38,7 +39,7 @@ pub use data::{
 pub use error::{Error, ErrorKind, Result};
 pub use graphmill_features::{CachePolicy, FeaturesOn, GraphOn, Storage};
 pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
-pub use infer::{PredictOptions, Prediction, evaluate, predict};
+pub use infer::{Answer, PredictOptions, Prediction, Predictor, evaluate, predict};
 pub use runtime::{
     Context, DeviceName, Epoch, Event, Exchange, LoggedSteps, Outcome, Precision, Profile,
     RankWork, Spread, Timing,

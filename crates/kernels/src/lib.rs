@@ -18,9 +18,7 @@ pub use operands::{
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A buffer could not be allocated.
-    #[error(
-        "out of memory for a {rows} x {width} matrix; lower --batch-size, --num-neighbors or --hidden"
-    )]
+    #[error("out of memory for a {rows} x {width} matrix")]
     OutOfMemory {
         /// Its rows.
         rows: usize,
@@ -28,19 +26,13 @@ pub enum Error {
         width: usize,
     },
     /// A GPU has no room for another buffer.
-    #[error(
-        "out of memory on {device}; lower --batch-size, --num-neighbors, --hidden or \
-         --gpu-cache-size, or keep data on the host with --features-on cpu and --graph-on cpu"
-    )]
+    #[error("out of memory on {device}")]
     DeviceFull {
         /// Its name.
         device: String,
     },
     /// Something that a kernel needs in one piece is larger than a GPU's largest buffer.
-    #[error(
-        "a batch needs {bytes} bytes in one buffer, and {device} allows {limit}; \
-         lower --batch-size, --num-neighbors or --hidden"
-    )]
+    #[error("a batch needs {bytes} bytes in one buffer, and {device} allows {limit}")]
     BufferTooLarge {
         /// Its name.
         device: String,
@@ -50,7 +42,7 @@ pub enum Error {
         limit: u64,
     },
     /// A GPU or its driver failed, and nothing computed on it since can be trusted.
-    #[error("{device} failed: {reason}; update its driver, or use --device cpu")]
+    #[error("{device} failed: {reason}")]
     DeviceFailed {
         /// Its name.
         device: String,

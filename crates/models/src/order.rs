@@ -1,36 +1,28 @@
-//! Whether a layer sums its neighbours before or after multiplying them by its weight.
+//! Whether each stage sums its neighbours before or after multiplying them by its weight.
 //!
-//! Both give the same result but for rounding. The choice follows from widths, fan-outs and the
-//! sizes of the graph and the global batch, so it is the same however the work is shared out.
+//! The choice follows from widths, fan-outs and the sizes of the graph and the global batch, so it is
+//! the same however the work is shared out.
 
 use graphmill_kernels::Device;
 use graphmill_sample::Fanout;
 
-use crate::Model;
-use crate::layer::{Layer, Path};
+use crate::model::Model;
+use crate::spec::RelationSpec;
+use crate::stage::{Order, RelationSize};
 
-/// Moving one value through the caches costs about as much as this many multiply-adds in a product.
-const MOVE_COST: f64 = 12.0;
-/// Likewise a multiply-add in a sparse product.
-const SPARSE_COST: f64 = 6.0;
-
-/// The order of one relation's two steps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    /// One product per destination. Best where sampling makes sources far outnumber destinations.
-    AggregateFirst,
-    /// One product per source. Best where the layer narrows and sources are shared by many edges.
-    TransformFirst,
-}
-
-/// An [`Order`] for each relation of each layer.
+/// An [`Order`] for each relation of each stage.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Orders(pub(crate) Vec<Vec<Order>>);
 
 impl Orders {
     /// The same order everywhere.
     pub fn all<D: Device>(model: &Model<D>, order: Order) -> Self {
-        Self(model.layers.iter().map(|layer| vec![order; layer.paths.len()]).collect())
+        Self(model.stages.iter().map(|stage| vec![order; stage.relations().len()]).collect())
+    }
+
+    /// The orders of exact inference.
+    pub fn for_inference<D: Device>(model: &Model<D>) -> Self {
+        Self(model.stages.iter().map(|stage| stage.inference_orders()).collect())
     }
 
     /// The cheaper orders for batches of `batch_size` seed nodes, given each relation's edge count.
@@ -39,61 +31,45 @@ impl Orders {
         batch_size: usize,
         edge_counts: &[u64],
     ) -> Self {
-        let schema = &model.spec().schema;
+        let spec = model.spec();
+        let schema = &spec.schema;
         let count = |node_type: usize| f64::from(schema.node_types[node_type].count.max(1));
+
+        // The nodes of each type that a batch is expected to hold, from the seeds outwards.
         let mut destinations = vec![0.0; schema.node_types.len()];
         destinations[schema.target] = count(schema.target).min(batch_size as f64);
         let mut orders = Vec::new();
-        for (layer, fanouts) in model.layers.iter().rev().zip(&model.spec().fanouts) {
-            let edges = |path: &Path| {
-                let degree = edge_counts[path.relation] as f64 / count(path.destination);
-                destinations[path.destination]
-                    * match fanouts[path.relation] {
-                        Fanout::All => degree,
-                        Fanout::AtMost(most) => degree.min(most.into()),
-                    }
+        for stage in model.stages.iter().rev() {
+            let fanouts = &spec.fanouts[spec.fanouts.len() - 1 - stage.block()];
+            let edges_of = |relation: usize| {
+                let destination = schema.relations[relation].destination;
+                let degree = edge_counts[relation] as f64 / count(destination);
+                let picks = match fanouts[relation] {
+                    Fanout::All => degree,
+                    Fanout::AtMost(most) => degree.min(most.into()),
+                };
+                destinations[destination] * picks
             };
             let mut sources = destinations.clone();
-            for path in &layer.paths {
+            for relation in stage.relations() {
                 // Roughly the number of distinct nodes among that many draws.
-                let unseen = count(path.source) - sources[path.source];
-                sources[path.source] += unseen * edges(path) / (edges(path) + count(path.source));
+                let source = schema.relations[relation].source;
+                let unseen = count(source) - sources[source];
+                let edges = edges_of(relation);
+                sources[source] += unseen * edges / (edges + count(source));
             }
-            let choose = |path: &Path| {
-                cheaper(
-                    layer,
-                    path,
-                    destinations[path.destination],
-                    sources[path.source],
-                    edges(path),
-                )
+            let size_of = |relation: usize| {
+                let RelationSpec { source, destination, .. } = schema.relations[relation];
+                RelationSize {
+                    destinations: destinations[destination],
+                    sources: sources[source],
+                    edges: edges_of(relation),
+                }
             };
-            orders.insert(0, layer.paths.iter().map(choose).collect());
+            let sizes: Vec<_> = stage.relations().into_iter().map(size_of).collect();
+            orders.insert(0, stage.training_orders(&sizes));
             destinations = sources;
         }
         Self(orders)
     }
-}
-
-fn cheaper(layer: &Layer, path: &Path, destinations: f64, sources: f64, edges: f64) -> Order {
-    let (inputs, outputs) = (layer.input_widths[path.source] as f64, path.projected_width as f64);
-    let aggregate_first =
-        destinations * inputs * outputs + MOVE_COST * edges * inputs * (path.heads() as f64).sqrt();
-    let per_source = match layer.nonzeros[path.source] {
-        Some(nonzeros) => SPARSE_COST * nonzeros as f64 * outputs,
-        None => inputs * outputs + MOVE_COST * inputs,
-    };
-    let transform_first = sources * per_source + MOVE_COST * edges * outputs;
-    if transform_first < aggregate_first { Order::TransformFirst } else { Order::AggregateFirst }
-}
-
-/// With every neighbour, the products cost the same either way, so the narrower rows are summed.
-pub(crate) fn for_inference(layer: &Layer) -> Vec<Order> {
-    let narrows =
-        |path: &Path| path.projected_width < path.heads() * layer.input_widths[path.source];
-    layer
-        .paths
-        .iter()
-        .map(|it| if narrows(it) { Order::TransformFirst } else { Order::AggregateFirst })
-        .collect()
 }

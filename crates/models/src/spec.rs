@@ -1,6 +1,6 @@
 //! What fixes a model's shape.
 
-use graphmill_kernels::Weighting;
+use graphmill_kernels::{Function, Weighting};
 use graphmill_sample::Fanout;
 
 /// A family of layers. `docs/models.md` has the formulas.
@@ -14,6 +14,11 @@ pub enum Architecture {
 }
 
 impl Architecture {
+    /// The function between its layers.
+    pub fn activation(self) -> Function {
+        if self == Self::Gat { Function::Elu } else { Function::Relu }
+    }
+
     /// How the model sums a node's neighbours.
     pub fn weighting(self) -> Weighting {
         match self {

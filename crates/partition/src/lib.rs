@@ -7,6 +7,7 @@
 mod balance;
 mod cluster;
 mod coarse;
+mod error;
 mod isolated;
 mod links;
 mod metis_call;
@@ -20,6 +21,7 @@ use std::path::Path;
 use graphmill_base::{Monitor, Result};
 use graphmill_dataset::{Dataset, Parts, PartsWriter};
 
+pub use error::Error;
 pub use multilevel::{Multilevel, Resources};
 pub use random::random_owners;
 

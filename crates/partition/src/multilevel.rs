@@ -3,12 +3,13 @@
 use std::io;
 use std::path::Path;
 
-use graphmill_base::{Error, IoContext, Key, Monitor, Purpose, Result};
+use graphmill_base::{IoContext, Key, Monitor, Purpose, Result};
 use graphmill_dataset::{Dataset, MAX_NODES};
 
 use crate::balance::Balance;
 use crate::cluster::Clusters;
 use crate::coarse::Coarse;
+use crate::error::Error;
 use crate::links::{Links, Undirected};
 use crate::metis_call::{Metis, Scheme};
 use crate::refine::Assignment;
@@ -71,16 +72,20 @@ impl Multilevel {
     }
 
     /// Per node type, the part of each node.
-    pub fn owners(&self, dataset: &Dataset, resources: Resources<'_>) -> Result<Vec<Vec<u16>>> {
+    pub fn owners(
+        &self,
+        dataset: &Dataset,
+        resources: Resources<'_>,
+    ) -> Result<Vec<Vec<u16>>, Error> {
         let Resources { scratch, buffer_bytes, monitor } = resources;
         let nodes = count_nodes(dataset);
         // There is nothing to choose.
         if self.parts == 1 || self.parts as u64 >= nodes || count_edges(dataset) == 0 {
-            return random_owners(dataset, self.parts, self.seed);
+            return Ok(random_owners(dataset, self.parts, self.seed)?);
         }
-        let refuse = |problem| Error::invalid(dataset.path(), problem + "; use --method random");
+        let refuse = |problem| Error::Metis { path: dataset.path().into(), problem };
         if nodes > MAX_NODES {
-            return Err(refuse(format!("--method metis takes {MAX_NODES} nodes of all types")));
+            return Err(refuse(format!("METIS takes {MAX_NODES} nodes of all types")));
         }
         let one_way = reverse::one_way_relations(dataset, monitor)?;
         let folder = tempfile::tempdir_in(scratch).cannot("write to", scratch)?;
@@ -94,7 +99,7 @@ impl Multilevel {
         let (clusters, coarse) = self.coarsen(&links, &balance, key.with(0), monitor)?;
         let failed = |cause: io::Error| match monitor.check() {
             Ok(()) => refuse(format!("METIS failed, perhaps for lack of memory: {cause}")),
-            Err(stopped) => stopped,
+            Err(stopped) => stopped.into(),
         };
         let of_nodes = || clusters.of_node.iter().map(|&cluster| cluster as usize);
         let loads = balance.loads(of_nodes(), clusters.count as usize);

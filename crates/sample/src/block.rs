@@ -3,7 +3,7 @@
 use graphmill_dataset::Graph;
 
 use crate::id_map::IdMap;
-use crate::{Draw, Error, Fanout, Hop, Sampler, check_seed};
+use crate::{Draw, Error, Fanout, Hop, Sampler, Seeds};
 
 /// The picked edges of one relation, grouped by destination.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,16 +64,13 @@ impl<'a> BlockBuilder<'a> {
     /// has no frontier, so relations that cannot reach the seed nodes cost nothing.
     pub fn sample(
         &mut self,
-        seed_type: usize,
-        seeds: &[u32],
+        seeds: &Seeds,
         fanouts: &[Vec<Fanout>],
         draw: Draw,
     ) -> Result<Vec<Block>, Error> {
-        for &seed in seeds {
-            check_seed(seed.into(), self.graph.node_counts[seed_type])?;
-        }
-        let mut seed_frontier = vec![Vec::new(); self.graph.node_counts.len()];
-        seed_frontier[seed_type] = seeds.to_vec();
+        seeds.check(&self.graph.node_counts)?;
+        let node_types = 0..self.graph.node_counts.len();
+        let seed_frontier: Vec<_> = node_types.map(|it| seeds.nodes(it).to_vec()).collect();
         let mut blocks: Vec<Block> = Vec::with_capacity(fanouts.len());
         for (depth, fanouts) in fanouts.iter().enumerate() {
             let frontier = blocks.last().map_or(&seed_frontier, |inner| &inner.nodes);

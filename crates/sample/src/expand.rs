@@ -1,6 +1,6 @@
 //! One hop over one relation: count the picks, lay them out, fill them in parallel.
 
-use graphmill_base::{Key, prefetch};
+use graphmill_base::{Key, Purpose, prefetch};
 use graphmill_dataset::Relation;
 use rayon::prelude::*;
 
@@ -41,6 +41,13 @@ pub struct Draw {
     pub key: Key,
     /// The batch's number within the whole run.
     pub step: u64,
+}
+
+impl Draw {
+    /// For a sample that takes every neighbour, and so leaves nothing to chance.
+    pub fn unused() -> Self {
+        Self { key: Key::new(Purpose::Validate, 0), step: 0 }
+    }
 }
 
 /// One relation at one hop of one batch.

@@ -10,6 +10,7 @@ mod id_map;
 mod labor;
 mod neighbor;
 mod reach;
+mod seeds;
 
 pub use block::{Block, BlockBuilder, Degrees, Edges};
 pub use communities::communities;
@@ -18,6 +19,7 @@ pub use id_map::IdMap;
 pub use labor::LaborSampler;
 pub use neighbor::{NeighborSampler, choose_uniformly};
 pub use reach::with_neighbors;
+pub use seeds::Seeds;
 
 /// Why a sample could not be drawn.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,7 +39,7 @@ pub enum Error {
         relation: usize,
     },
     /// Positions within a block are 32 bits.
-    #[error("one hop of a batch has over 2^31 edges; lower --batch-size or --num-neighbors")]
+    #[error("one hop of a batch has over 2^31 edges")]
     TooManyEdges,
 }
 

@@ -7,8 +7,8 @@ use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{Csc, CscBuf, Graph, NodeSet, Relation};
 use graphmill_sample::Fanout::{All, AtMost};
 use graphmill_sample::{
-    Block, BlockBuilder, Draw, Error, Fanout, LaborSampler, NeighborSampler, Sampler, check_seed,
-    communities, with_neighbors,
+    Block, BlockBuilder, Draw, Error, Fanout, LaborSampler, NeighborSampler, Sampler, Seeds,
+    check_seed, communities, with_neighbors,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -26,7 +26,7 @@ fn try_sample(
 ) -> Result<Vec<Block>, Error> {
     let fanouts: Vec<_> = fanouts.iter().map(|&it| vec![it; graph.relations.len()]).collect();
     let draw = Draw { key: Key::new(Purpose::Sample, 0), step };
-    BlockBuilder::new(graph, sampler, true).sample(0, seeds, &fanouts, draw)
+    BlockBuilder::new(graph, sampler, true).sample(&Seeds::of_type(0, seeds), &fanouts, draw)
 }
 
 fn sample(

@@ -2,7 +2,7 @@
 
 use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{CscBuf, Graph};
-use graphmill_sample::{Block, BlockBuilder, Draw, Fanout};
+use graphmill_sample::{Block, BlockBuilder, Draw, Fanout, Seeds};
 
 pub const NODES: u32 = 1_000_000;
 const EDGES: u64 = 30_000_000;
@@ -27,5 +27,5 @@ pub fn batch(builder: &mut BlockBuilder<'_>, seeds: u64, step: u64) -> Vec<Block
     let seeds: Vec<_> = (0..seeds).map(|it| key.with(it).below(NODES.into()) as u32).collect();
     let fanouts = [5, 10, 15].map(|it| vec![Fanout::AtMost(it)]);
     let draw = Draw { key: Key::new(Purpose::Sample, 0), step };
-    builder.sample(0, &seeds, &fanouts, draw).expect("the graph is sound")
+    builder.sample(&Seeds::of_type(0, seeds), &fanouts, draw).expect("the graph is sound")
 }

@@ -1,6 +1,7 @@
 //! What a loader yields.
 
-use crate::arrays::Buffer;
+use graphmill_base::Buffer;
+use graphmill_features::InputNodes;
 
 /// A block or a subgraph. Each buffer is an array of `i64`.
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub struct Sample {
 
 /// One batch.
 pub struct Batch {
-    /// As `i64`, the places of its seed nodes among the loader's; on parts, nothing.
+    /// As `i64`, the places of its seed nodes among the loader's.
     pub places: Buffer,
     /// What its summed loss is multiplied by, so that the mean over ranks is the mean over nodes.
     pub loss_weight: f64,
@@ -31,11 +32,12 @@ pub struct Batch {
     pub columns: Vec<Buffer>,
 }
 
-impl Batch {
-    pub(crate) fn input_nodes(&self) -> Vec<Vec<u32>> {
+impl Sample {
+    /// The ids of its nodes, as the engine holds them.
+    pub(super) fn node_ids(&self) -> InputNodes {
         let narrowed = |ids: &Buffer| {
             bytemuck::cast_slice::<u8, i64>(ids).iter().map(|&id| id as u32).collect()
         };
-        self.samples[0].nodes.iter().map(narrowed).collect()
+        self.nodes.iter().map(narrowed).collect()
     }
 }

@@ -1,10 +1,11 @@
 //! The engine's blocks, as the arrays that PyG's bipartite layers take.
 
+use graphmill_base::Buffer;
 use graphmill_sample::{Block, Edges};
 
-use crate::arrays::Buffer;
-use crate::arrays::buffer::Pool;
-use crate::arrays::{Result, Sample};
+use super::batch::Sample;
+use super::buffer::Pool;
+use super::error::Result;
 
 pub(crate) fn to_sample(block: &Block, pool: &Pool) -> Result<Sample> {
     let types = block.nodes.iter().zip(&block.destinations);

@@ -2,7 +2,7 @@
 
 use graphmill_base::Buffer;
 
-use crate::arrays::{Error, Result};
+use super::error::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Pool(graphmill_base::Pool);

@@ -7,10 +7,44 @@ use std::task::Poll;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rayon::ThreadPool;
+use super::batch::Batch;
+use super::error::{Error, Result};
+use super::gather::Column;
+use super::job::{ENDING_INTERVAL, Job, Seat};
+use super::loader::{EpochKey, Loader};
+use super::stages::ArrayStages;
+use crate::stream::{Stream, StreamError, Threads};
 
-use crate::arrays::job::ENDING_INTERVAL;
-use crate::arrays::{Batch, Column, Error, Job, Loader, Result, Seat};
+/// Batches here hold their features, so fewer are kept under way than in the engine.
+const MAX_PRODUCERS: usize = 3;
+
+/// All that the thread of an epoch needs.
+struct Driver {
+    loader: Arc<Loader>,
+    key: EpochKey,
+    first: u64,
+    columns: Vec<Column>,
+    threads: Threads,
+    seat: Option<Seat>,
+}
+
+impl Driver {
+    fn run(&self, sender: &SyncSender<Result<Batch>>) -> Result<()> {
+        let loader = &*self.loader;
+        let parts = self.seat.as_ref().map(|seat| loader.owners(seat)).transpose()?;
+        let ground = loader.ground(parts)?;
+        let stages = ArrayStages::new(loader, &ground, self.key, &self.columns, parts)?;
+        let stream =
+            Stream { threads: &self.threads, waits: stages.waits(), max_producers: MAX_PRODUCERS };
+        stream.drive(self.first..loader.steps(), &stages, &mut |batch| {
+            let is_taken = match &self.seat {
+                Some(seat) => hand_over(sender, batch, seat.job),
+                None => sender.send(Ok(batch)).is_ok(),
+            };
+            if is_taken { Ok(()) } else { Err(StreamError::Abandoned.into()) }
+        })
+    }
+}
 
 struct Workers {
     process: u32,
@@ -27,29 +61,27 @@ struct Workers {
 /// and a child gets an error.
 pub struct Epoch {
     loader: Arc<Loader>,
-    /// The seed, and the epoch's number.
-    key: [u64; 2],
+    key: EpochKey,
     columns: Vec<Column>,
     threads: usize,
-    next: usize,
+    next: u64,
     job: Option<&'static Job>,
     workers: Option<Workers>,
 }
 
 impl Epoch {
-    /// Starts making epoch number `epoch` of `seed` at step `first`, with the rows of `columns` in each batch.
+    /// Starts making the epoch of `key` at step `first`, with the rows of `columns` in each batch.
     /// On parts it needs a `seat`.
     pub fn start(
         loader: Arc<Loader>,
-        [seed, epoch]: [u64; 2],
-        first: usize,
+        key: EpochKey,
+        first: u64,
         columns: Vec<Column>,
         threads: usize,
         seat: Option<Seat>,
     ) -> Result<Self> {
         let job = seat.as_ref().map(|it| it.job);
-        let mut this =
-            Self { loader, key: [seed, epoch], columns, threads, next: first, job, workers: None };
+        let mut this = Self { loader, key, columns, threads, next: first, job, workers: None };
         let workers = this.spawn(seat).inspect_err(|error| {
             job.inspect(|it| it.fail(&error.to_string(), 1));
         });
@@ -62,24 +94,24 @@ impl Epoch {
         if seat.is_none() && self.loader.topology.dataset().is_some_and(|it| it.part().is_some()) {
             return Err(Error::Invalid("an epoch on parts needs all ranks".into()));
         }
-        let pool = thread_pool(self.threads)?;
-        let (loader, columns, key) = (Arc::clone(&self.loader), self.columns.clone(), self.key);
-        let steps = self.next..loader.steps();
         let (sender, batches) = sync_channel(seat.is_some().into());
+        let driver = Driver {
+            loader: Arc::clone(&self.loader),
+            key: self.key,
+            first: self.next,
+            columns: self.columns.clone(),
+            threads: Threads::for_batches_alone(self.threads)?,
+            seat,
+        };
         let running = self.job.map(Job::running_epoch);
         let driver = thread::Builder::new().spawn(move || {
-            let abandoned = |_| graphmill_base::Error::Interrupted.into();
-            let result = match seat {
-                None => loader.produce(&pool, key, steps, &columns, |batch| {
-                    sender.send(Ok(batch)).map_err(abandoned)
-                }),
-                Some(seat) => loader
-                    .produce_together((&seat, &pool), key, steps, &columns, |batch| {
-                        hand_over(&sender, batch, seat.job)
-                    })
-                    // The other ranks are in the middle of an exchange that this one has left.
-                    .inspect_err(|error| seat.job.fail(&error.to_string(), 1)),
-            };
+            let result = driver.run(&sender);
+            if let (Err(error), Some(seat)) = (&result, &driver.seat) {
+                // The other ranks are in the middle of an exchange that this one has left.
+                seat.job.fail(&error.to_string(), 1);
+            }
+            // The seat is given up before MPI may be finalised.
+            drop(driver);
             drop(running);
             if let Err(error) = result {
                 let _ = sender.send(Err(error));
@@ -128,10 +160,6 @@ impl Epoch {
         self.next = if batch.is_ok() { self.next + 1 } else { self.loader.steps() };
         batch.map(|batch| Poll::Ready(Some(batch)))
     }
-}
-
-pub(crate) fn thread_pool(threads: usize) -> io::Result<ThreadPool> {
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)
 }
 
 /// Returns whether `batch` was taken. A program may end without dropping its epochs, and the other

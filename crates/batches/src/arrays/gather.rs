@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use graphmill_base::copy_rows;
+use graphmill_base::{Buffer, copy_rows};
 
-use crate::arrays::Buffer;
-use crate::arrays::Result;
-use crate::arrays::buffer::Pool;
+use super::buffer::Pool;
+use super::error::Result;
 
 /// Which rows of an attribute a batch takes.
 #[derive(Clone, Copy, Debug)]

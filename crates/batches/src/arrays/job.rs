@@ -9,7 +9,7 @@ use std::time::Duration;
 use graphmill_cluster::{Alone, Collective, Facts, World, check_part_count, facts_of};
 use graphmill_dataset::{Dataset, Parts};
 
-use crate::arrays::{Error, Result};
+use super::error::{Error, Result};
 
 /// How often a thread that waits for this rank's own program looks whether that has ended.
 pub(crate) const ENDING_INTERVAL: Duration = Duration::from_millis(20);

@@ -1,24 +1,27 @@
-//! What a loader is, and how it makes the batches of an epoch.
+//! A loader: a graph, its seed nodes, and how they are sampled. It outlasts its epochs.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::pipeline;
-use graphmill_base::{Key, Purpose};
-use graphmill_features::Storage;
-use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, check_seed};
-use rayon::ThreadPool;
+use graphmill_cluster::{Facts, Owners, RemoteSampler, facts_of};
+use graphmill_dataset::{Dataset, Graph};
+use graphmill_features::{RemoteCache, Storage};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, Seeds};
 
-use crate::arrays::buffer::Pool;
-use crate::arrays::disk::DiskStage;
-use crate::arrays::parts::Remote;
-use crate::arrays::subgraph::SubgraphBuilder;
-use crate::arrays::{
-    Batch, Column, Error, Result, RowsOf, Schedule, SubgraphOptions, Topology, blocks,
-};
-
-/// Batches here hold their features, so fewer are kept under way than in the engine.
-const MAX_PRODUCERS: usize = 3;
+use super::batch::Sample;
+use super::blocks;
+use super::buffer::Pool;
+use super::error::{Error, Result};
+use super::features::StoreKeeper;
+use super::gather::{Column, RowsOf};
+use super::job::{Job, Seat};
+use super::seed_list::{SeedList, SeedNodes};
+use super::sharing::Sharing;
+use super::subgraph::{SubgraphBuilder, SubgraphOptions};
+use super::topology::Topology;
+use crate::epochs::Epochs;
+use crate::schedule::Batching;
+use crate::scout::Scout;
+use crate::stream::Threads;
 
 /// The shape of a sample.
 pub enum Sampling {
@@ -28,50 +31,70 @@ pub enum Sampling {
     Subgraph(SubgraphOptions),
 }
 
-/// The nodes that an epoch goes through.
-pub struct Seeds<'a> {
-    /// Their type.
-    pub node_type: usize,
-    /// Their ids, which may repeat.
-    pub nodes: &'a [i64],
-    /// In temporal sampling, the time of each.
-    pub times: Option<&'a [i64]>,
+/// What fixes the order and the samples of one epoch.
+#[derive(Clone, Copy, Default)]
+pub struct EpochKey {
+    /// The loader's seed.
+    pub seed: u64,
+    /// The epoch's number.
+    pub epoch: u64,
 }
 
-/// Makes batches from one graph and one set of seed nodes.
+/// Makes batches from one graph and one list of seed nodes.
 pub struct Loader {
-    pub(crate) topology: Arc<Topology>,
-    pub(crate) seed_type: usize,
-    seeds: Vec<u32>,
-    seed_times: Vec<i64>,
+    pub(super) topology: Arc<Topology>,
+    pub(super) seeds: SeedList,
     /// `[hop][relation]`.
-    pub(crate) fanouts: Vec<Vec<Fanout>>,
-    pub(crate) sampling: Sampling,
-    pub(crate) schedule: Schedule,
-    pub(crate) buffers: Pool,
-    pub(crate) disk: Option<DiskStage>,
-    /// On parts, once the ranks have [met](Self::meet).
-    pub(crate) remote: Option<Remote>,
+    fanouts: Vec<Vec<Fanout>>,
+    sampling: Sampling,
+    pub(super) batching: Batching,
+    shuffle: bool,
+    pub(super) buffers: Pool,
+    pub(super) features: StoreKeeper,
+}
+
+/// What the builders of one epoch borrow.
+pub(super) enum Ground<'a> {
+    Blocks { graph: Graph<'a>, sampler: Arc<dyn Sampler + Send + 'a> },
+    Subgraph(SubgraphOptions),
+}
+
+/// Draws samples on one thread.
+pub(super) enum Builder<'a> {
+    Blocks(BlockBuilder<'a>),
+    Subgraph(SubgraphBuilder<'a>),
+}
+
+fn invalid<T>(problem: &str) -> Result<T> {
+    Err(Error::Invalid(problem.into()))
+}
+
+fn fanout(count: i64) -> Result<Fanout> {
+    match u32::try_from(count) {
+        Ok(most) => Ok(Fanout::AtMost(most)),
+        Err(_) if count == -1 => Ok(Fanout::All),
+        Err(_) => invalid(&format!(
+            "num_neighbors takes numbers from 0 to 2^32, or -1 for every neighbour, not {count}"
+        )),
+    }
 }
 
 impl Loader {
     /// `fanouts[hop][relation]` starts at the seed nodes; -1 is every neighbour.
     pub fn new(
         topology: Arc<Topology>,
-        seeds: Seeds<'_>,
+        seeds: SeedNodes<'_>,
         fanouts: &[Vec<i64>],
         sampling: Sampling,
-        schedule: Schedule,
+        sharing: Sharing,
         storage: &Storage,
     ) -> Result<Self> {
-        schedule.check()?;
-        if storage.gpu_flag().is_some() {
-            return Err(Error::Invalid(
-                "a loader's features_on is 'auto', 'cpu' or 'disk'; device= moves its batches"
-                    .into(),
-            ));
+        let batching = sharing.batching()?;
+        if storage.gpu_placement().is_some() {
+            return invalid(
+                "a loader's features_on is 'auto', 'cpu' or 'disk'; device= moves its batches",
+            );
         }
-        let invalid = |problem: &str| Err(Error::Invalid(problem.into()));
         let is_temporal = topology.relations().iter().any(|it| it.times.is_some());
         match sampling {
             Sampling::Blocks(_) if topology.dataset().is_none() || fanouts.is_empty() => {
@@ -87,200 +110,166 @@ impl Loader {
             {
                 return invalid("time_attr needs a time for each seed node; give input_time");
             }
-            _ if seeds.times.is_some_and(|times| times.len() != seeds.nodes.len()) => {
-                return invalid("input_time must have a time for each of input_nodes");
-            }
             _ => {}
         }
-        let fanout = |&count: &i64| match (count, u32::try_from(count)) {
-            (-1, _) => Ok(Fanout::All),
-            (_, Ok(most)) => Ok(Fanout::AtMost(most)),
-            _ => Err(Error::Invalid(format!(
-                "num_neighbors takes numbers from 0 to 2^32, or -1 for every neighbour, not {count}"
-            ))),
-        };
-        let count = topology.node_counts[seeds.node_type];
-        let checked =
-            seeds.nodes.iter().map(|&id| check_seed(id, count).map_err(|it| topology.explain(it)));
+        let of_hop = |hop: &Vec<i64>| hop.iter().copied().map(fanout).collect();
         Ok(Self {
-            seed_type: seeds.node_type,
-            seeds: checked.collect::<Result<_>>()?,
-            seed_times: seeds.times.unwrap_or_default().to_vec(),
-            fanouts: fanouts
-                .iter()
-                .map(|hop| hop.iter().map(fanout).collect())
-                .collect::<Result<_>>()?,
-            disk: DiskStage::of(topology.dataset(), storage)?,
+            seeds: SeedList::new(&seeds, &topology)?,
+            fanouts: fanouts.iter().map(of_hop).collect::<Result<_>>()?,
+            features: StoreKeeper::new(topology.dataset(), storage)?,
             topology,
             sampling,
-            schedule,
+            batching,
+            shuffle: sharing.shuffle,
             buffers: Pool::default(),
-            remote: None,
         })
     }
 
-    /// The batches in an epoch, the same on every rank.
-    pub fn steps(&self) -> usize {
-        self.schedule.steps(self.seeds.len())
-    }
-
-    pub(crate) fn check_column(&self, column: &Column) -> Result<()> {
-        let rows = match (column.rows_of, &self.sampling) {
-            // The rows come from their owners.
-            (RowsOf::Features(_), _) if self.remote.is_some() => return Ok(()),
-            (RowsOf::Seeds, _) => self.topology.node_counts[self.seed_type] as usize,
-            (RowsOf::Nodes(node_type) | RowsOf::Features(node_type), _) => {
-                self.topology.node_counts[node_type] as usize
-            }
-            (RowsOf::Edges(relation), Sampling::Subgraph(_)) => self.topology.edge_counts[relation],
-            (RowsOf::Edges(_), Sampling::Blocks(_)) => {
-                return Err(Error::Invalid("blocks have no edge ids".into()));
-            }
-        };
-        match rows.checked_mul(column.row_bytes) == Some((*column.bytes).as_ref().len()) {
-            true => Ok(()),
-            false => Err(Error::Invalid(format!(
-                "an attribute no longer has the {rows} rows of the graph; make a new loader"
-            ))),
-        }
-    }
-
-    /// The places of the seed nodes, in the order of one epoch.
-    pub(crate) fn order(&self, [seed, epoch]: [u64; 2]) -> Vec<i64> {
-        let mut order: Vec<i64> = (0..self.seeds.len() as i64).collect();
-        if self.schedule.shuffle {
-            Key::new(Purpose::Shuffle, seed).with(epoch).shuffle(&mut order);
-        }
-        order
-    }
-
-    pub(crate) fn seeds_at(&self, places: &[i64]) -> Vec<u32> {
-        places.iter().map(|&at| self.seeds[at as usize]).collect()
-    }
-
-    /// Gives `consume` the batches at `steps` of one epoch, in order.
-    pub(crate) fn produce(
-        &self,
-        threads: &ThreadPool,
-        key: [u64; 2],
-        steps: Range<usize>,
-        columns: &[Column],
-        mut consume: impl FnMut(Batch) -> Result<()>,
+    /// Makes a loader on parts ready, together with all other ranks, whose `facts` must be the same.
+    /// It keeps `cache_bytes` of their rows.
+    pub fn meet(
+        &mut self,
+        job: &'static Job,
+        mut facts: Facts,
+        cache_bytes: u64,
+        threads: usize,
     ) -> Result<()> {
-        let order = self.order(key);
-        let graph = self.topology.dataset().map(|dataset| dataset.graph());
-        let new_producer = |columns| {
-            let mut builder = match (&self.sampling, &graph) {
-                (Sampling::Blocks(sampler), Some(graph)) => {
-                    Builder::Blocks(BlockBuilder::new(graph, &**sampler, false))
-                }
-                (Sampling::Subgraph(options), _) => {
-                    Builder::Subgraph(SubgraphBuilder::new(&self.topology, *options))
-                }
-                (Sampling::Blocks(_), None) => {
-                    unreachable!("`new` refuses blocks without a data set")
-                }
-            };
-            let order = &order;
-            move |step: u64| {
-                let places = &order[self.schedule.share(order.len(), step as usize).0];
-                let seeds = self.seeds_at(places);
-                self.batch(&mut builder, (&seeds, places), key, step as usize, columns)
-            }
-        };
-        let steps = steps.start as u64..steps.end as u64;
-        let reads_disk = columns.iter().any(Column::is_features);
-        let (mut disk, end) = (
-            self.disk.as_ref().filter(|_| reads_disk).map(DiskStage::begin).transpose()?,
-            steps.end,
-        );
-        let mut scout = None;
-        let mut foresee = |step| {
-            let batch = (step < end)
-                .then(|| scout.get_or_insert_with(|| new_producer(&[]))(step))
-                .transpose()?;
-            Ok(batch.as_ref().map(Batch::input_nodes))
-        };
-        pipeline::run(
-            threads,
-            MAX_PRODUCERS,
-            steps,
-            || new_producer(columns),
-            |step, mut batch: Batch| {
-                if let Some(disk) = &mut disk {
-                    threads.install(|| disk.fill(step, &mut batch, columns, &mut foresee))?;
-                }
-                consume(batch)
-            },
-        )?
+        let threads = Threads::for_batches_alone(threads)?;
+        facts.extend(facts_of(self.part()?));
+        let seat = job.meet("a new Loader", facts)?;
+        let mut cache = RemoteCache::default();
+        if cache_bytes > 0 && self.steps() > 0 {
+            let filled = threads.compute(|| self.likeliest_rows(&seat, cache_bytes));
+            cache = filled.inspect_err(|error| job.fail(&error.to_string(), 1))?;
+        }
+        self.features.tiers.remote = Some(cache);
+        Ok(())
+    }
+
+    /// The batches in an epoch, the same on every rank.
+    pub fn steps(&self) -> u64 {
+        self.batching.batches(self.seeds.places.len())
     }
 
     /// The share of the latest epoch's rows that came from the cache, if features are on disk.
     pub fn hit_rate(&self) -> Option<f64> {
-        self.disk.as_ref()?.hits.rate()
+        self.features.disk_hits.rate()
     }
 
-    pub(crate) fn batch(
-        &self,
-        builder: &mut Builder<'_>,
-        (seeds, places): (&[u32], &[i64]),
-        [seed, epoch]: [u64; 2],
-        step: usize,
-        columns: &[Column],
-    ) -> Result<Batch> {
-        let (_, loss_weight) = self.schedule.share(self.seeds.len(), step);
-        let step = epoch.wrapping_mul(self.steps() as u64).wrapping_add(step as u64);
-        let draw = Draw { key: Key::new(Purpose::Sample, seed), step };
-        let samples = match builder {
-            Builder::Blocks(builder) => {
-                let blocks = builder.sample(self.seed_type, seeds, &self.fanouts, draw);
-                let blocks = blocks.map_err(|error| self.topology.explain(error))?;
-                blocks
-                    .iter()
-                    .map(|block| blocks::to_sample(block, &self.buffers))
-                    .collect::<Result<_>>()?
+    /// Of the latest epoch's rows of other ranks, the share that this one had kept.
+    pub fn remote_hit_rate(&self) -> Option<f64> {
+        self.features.remote_hits.rate()
+    }
+
+    fn likeliest_rows(&self, seat: &Seat, bytes: u64) -> Result<RemoteCache> {
+        let owners = self.owners(seat)?;
+        let ground = self.ground(Some(owners))?;
+        let mut scout = self.scout(self.epochs(EpochKey::default(), Some(owners)), &ground);
+        let demand = scout.demand(owners, &self.topology.node_counts)?;
+        let StoreKeeper { tables, tiers, .. } = &self.features;
+        Ok(RemoteCache::fill(tables, &demand, bytes, tiers.disk.is_some())?)
+    }
+
+    fn part(&self) -> Result<&Dataset> {
+        let dataset = self.topology.dataset().filter(|it| it.part().is_some());
+        dataset.map_or_else(|| invalid("the data set is not in parts"), Ok)
+    }
+
+    pub(super) fn owners<'a>(&'a self, seat: &'a Seat) -> Result<Owners<'a>> {
+        Ok(Owners { ranks: &*seat.ranks, part: self.part()?.part() })
+    }
+
+    /// Fails unless `column` still has a row for each node or edge.
+    pub(super) fn check_column(&self, column: &Column) -> Result<()> {
+        let Topology { node_counts, edge_counts, .. } = &*self.topology;
+        let rows = match (column.rows_of, &self.sampling) {
+            // The rows come from their owners.
+            (RowsOf::Features(_), _) if self.features.tiers.remote.is_some() => return Ok(()),
+            (RowsOf::Seeds, _) => node_counts[self.seeds.node_type] as usize,
+            (RowsOf::Nodes(node_type) | RowsOf::Features(node_type), _) => {
+                node_counts[node_type] as usize
             }
-            Builder::Subgraph(builder) => {
-                let times: Vec<_> = places
-                    .iter()
-                    .filter_map(|&at| self.seed_times.get(at as usize).copied())
-                    .collect();
-                let key = draw.key.with(draw.step).with(self.schedule.rank as u64);
-                vec![builder.sample(
-                    (self.seed_type, seeds, &times),
-                    &self.fanouts,
-                    key,
-                    &self.buffers,
-                )?]
+            (RowsOf::Edges(relation), Sampling::Subgraph(_)) => edge_counts[relation],
+            (RowsOf::Edges(_), Sampling::Blocks(_)) => return invalid("blocks have no edge ids"),
+        };
+        if rows.checked_mul(column.row_bytes) != Some((*column.bytes).as_ref().len()) {
+            return invalid(&format!(
+                "an attribute no longer has the {rows} rows of the graph; make a new loader"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The passes over the seed nodes, from the epoch of `key` on.
+    pub(super) fn epochs<'a>(&'a self, key: EpochKey, parts: Option<Owners<'a>>) -> Epochs<'a> {
+        Epochs {
+            examples: &self.seeds,
+            members: &self.seeds.places,
+            batching: self.batching,
+            shuffle: self.shuffle,
+            seed: key.seed,
+            first_epoch: key.epoch,
+            parts,
+        }
+    }
+
+    /// On `parts`, each node's neighbours are drawn by its owner.
+    pub(super) fn ground<'a>(&'a self, parts: Option<Owners<'a>>) -> Result<Ground<'a>> {
+        let local = match &self.sampling {
+            Sampling::Blocks(local) => Arc::clone(local),
+            Sampling::Subgraph(options) if parts.is_none() => {
+                return Ok(Ground::Subgraph(*options));
             }
+            Sampling::Subgraph(_) => return invalid("parts give blocks, and no subgraphs"),
         };
-        let gather = |column: &Column| {
-            let rows = match column.rows_of {
-                RowsOf::Seeds => {
-                    &samples[0].nodes[self.seed_type][..seeds.len() * size_of::<i64>()]
-                }
-                // The stage that reads the disk, or asks the other ranks, fills it in.
-                RowsOf::Features(_) if self.disk.is_some() || self.remote.is_some() => {
-                    return self.buffers.take(0, 0);
-                }
-                RowsOf::Nodes(node_type) | RowsOf::Features(node_type) => {
-                    &samples[0].nodes[node_type]
-                }
-                RowsOf::Edges(relation) => &samples[0].edge_ids[relation],
-            };
-            column.gather(bytemuck::cast_slice(rows), &self.buffers)
+        let dataset = self.topology.dataset().expect("`new` refuses blocks without a data set");
+        let sampler: Arc<dyn Sampler + Send> = match parts {
+            Some(owners) => Arc::new(RemoteSampler { owners, local }),
+            None => local,
         };
-        let columns = columns.iter().map(gather).collect::<Result<_>>()?;
-        Ok(Batch {
-            places: self.buffers.indices([places].into_iter())?,
-            loss_weight,
-            samples,
-            columns,
+        Ok(Ground::Blocks { graph: dataset.graph(), sampler })
+    }
+
+    pub(super) fn builder<'a>(&'a self, ground: &'a Ground<'a>) -> Builder<'a> {
+        match ground {
+            Ground::Blocks { graph, sampler } => {
+                Builder::Blocks(BlockBuilder::new(graph, &**sampler, false))
+            }
+            Ground::Subgraph(options) => {
+                Builder::Subgraph(SubgraphBuilder::new(&self.topology, *options))
+            }
+        }
+    }
+
+    pub(super) fn scout<'a>(
+        &'a self,
+        epochs: Epochs<'a>,
+        ground: &'a Ground<'a>,
+    ) -> Scout<'a, Error> {
+        let mut builder = self.builder(ground);
+        Scout::new(epochs, move |seeds, draw| {
+            Ok(self.sample(&mut builder, seeds, draw)?[0].node_ids())
         })
     }
-}
 
-pub(crate) enum Builder<'a> {
-    Blocks(BlockBuilder<'a>),
-    Subgraph(SubgraphBuilder<'a>),
+    /// A block per layer, the input layer's first; or the one subgraph.
+    pub(super) fn sample(
+        &self,
+        builder: &mut Builder<'_>,
+        seeds: &Seeds,
+        draw: Draw,
+    ) -> Result<Vec<Sample>> {
+        match builder {
+            Builder::Blocks(builder) => {
+                let blocks = builder.sample(seeds, &self.fanouts, draw);
+                let blocks = blocks.map_err(|error| self.topology.explain(error))?;
+                blocks.iter().map(|block| blocks::to_sample(block, &self.buffers)).collect()
+            }
+            Builder::Subgraph(builder) => {
+                // As in PyG, a subgraph depends on its whole batch, and so on the rank.
+                let key = draw.key.with(draw.step).with(self.batching.rank as u64);
+                Ok(vec![builder.sample(seeds, &self.fanouts, key, &self.buffers)?])
+            }
+        }
+    }
 }

@@ -6,7 +6,7 @@ use graphmill_base::Monitor;
 use graphmill_dataset::{Csc, Dataset, MAX_NODES};
 use rayon::prelude::*;
 
-use crate::arrays::{Error, Result};
+use super::error::{Error, Result};
 
 /// Each sorting task reads all edges and places those of its own destinations, so more than a few
 /// would only compete for the memory bus.

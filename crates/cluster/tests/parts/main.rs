@@ -10,7 +10,9 @@ use graphmill_cluster::{Owners, RemoteSampler, share};
 use graphmill_dataset::{CscBuf, Dataset, DatasetWriter};
 use graphmill_partition::{random_owners, write_parts};
 use graphmill_sample::Fanout::{All, AtMost};
-use graphmill_sample::{Block, BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler};
+use graphmill_sample::{
+    Block, BlockBuilder, Draw, Fanout, LaborSampler, NeighborSampler, Sampler, Seeds,
+};
 use graphmill_testing::Papers;
 
 use crate::threads::on_ranks;
@@ -42,7 +44,9 @@ fn sample(
     hops: &[Vec<Fanout>],
 ) -> Vec<Block> {
     let draw = Draw { key: Key::new(Purpose::Sample, 3), step: 5 };
-    BlockBuilder::new(&data.graph(), sampler, true).sample(0, seeds, hops, draw).unwrap()
+    BlockBuilder::new(&data.graph(), sampler, true)
+        .sample(&Seeds::of_type(0, seeds), hops, draw)
+        .unwrap()
 }
 
 /// Each destination's sources by their ids, per block and relation.
@@ -81,8 +85,9 @@ fn any_number_of_ranks_draws_the_sample_of_one() {
     for count in 1..=4 {
         let assignment = random_owners(&whole, count, 1).unwrap();
         let drawn = on_parts(&whole, (&assignment, count), |owners, part| {
+            // As in training, most seed nodes are with their owners, and some are not.
             let mut batch = batch;
-            owners.arrange(0, &mut batch);
+            batch.sort_by_key(|&node| owners.of(0)(node));
             let seeds = batch[share(batch.len(), owners.ranks.rank(), count)].to_vec();
             let remote = |it: &Arc<_>| RemoteSampler { owners, local: Arc::clone(it) };
             let blocks = cases.iter().map(|(it, hops)| sample(part, &remote(it), &seeds, hops));
@@ -122,21 +127,6 @@ fn a_frontier_that_is_all_remote_gives_the_blocks_of_one_process() {
     assert_eq!(drawn[0], sample(&whole, &NeighborSampler, &[0], &hops));
     assert_eq!(drawn[0][0].nodes, [[0, 2, 3]]);
     assert!(drawn[1..].iter().flatten().all(|block| block.nodes[0].is_empty()));
-}
-
-#[test]
-fn seed_nodes_go_to_their_owners_as_far_as_balance_allows() {
-    let folder = tempfile::tempdir().unwrap();
-    let whole = papers(folder.path());
-    let mut assignment = random_owners(&whole, 3, 0).unwrap();
-    assignment[0][..7].copy_from_slice(&[2, 2, 0, 2, 2, 1, 2]);
-    let arranged = on_parts(&whole, (&assignment, 3), |owners, _| {
-        let mut batch = [0, 1, 2, 3, 4, 5, 6];
-        owners.arrange(0, &mut batch);
-        batch
-    });
-    // The shares are 3, 2 and 2, so three of part 2's five nodes go elsewhere.
-    assert_eq!(arranged, [[2, 3, 4, 5, 6, 0, 1]; 3]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{Dataset, Split};
-use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, Seeds};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// The distinct nodes of one batch, per type.
@@ -43,7 +43,8 @@ impl Sampling {
             Key::new(Purpose::Shuffle, 0).with(trace.len() as u64).shuffle(&mut seeds);
             for seeds in seeds.chunks(self.batch_size.get()).take(batches - trace.len()) {
                 let draw = Draw { key: Key::new(Purpose::Sample, 0), step: trace.len() as u64 };
-                let blocks = builder.sample(task.node_type, seeds, &fanouts, draw)?;
+                let blocks =
+                    builder.sample(&Seeds::of_type(task.node_type, seeds), &fanouts, draw)?;
                 // A copy has none of the spare room that sampling leaves.
                 trace.push(blocks.first().ok_or("there is no fan-out")?.nodes.clone());
             }

@@ -1,8 +1,6 @@
 //! The bytes of the cached rows, and the way of a batch through them.
 
-use std::io;
-
-use graphmill_base::{Error, IoContext, Result, Size};
+use graphmill_base::{Error, Result, Size};
 use rayon::prelude::*;
 
 use super::directory::{Directory, Shape};
@@ -31,8 +29,8 @@ impl RowCache {
         let Division { cell_bytes, shapes, cells } = Division::new(&files, budget, policy);
         let memory = match files.iter().flatten().next() {
             Some(file) if cells > 0 => {
-                let memory = reserve(cells * cell_bytes, cells * Directory::bytes_per_cell(policy));
-                Some(memory.cannot("cache", file.path())?)
+                let bookkeeping = cells * Directory::bytes_per_cell(policy);
+                Some(reserve(file, cells * cell_bytes, bookkeeping)?)
             }
             _ => None,
         };
@@ -172,11 +170,11 @@ fn cheapest_cell(files: &[Option<RowFile>], bookkeeping: usize) -> usize {
 }
 
 /// Memory for the rows. That for the bookkeeping is tried too, since failing to get it would abort.
-fn reserve(row_bytes: usize, bookkeeping: usize) -> io::Result<Zeroed<u8>> {
+fn reserve(file: &RowFile, row_bytes: usize, bookkeeping: usize) -> Result<Zeroed<u8>> {
     let tried = Zeroed::<u8>::try_new(bookkeeping).and_then(|_held| Zeroed::try_new(row_bytes));
-    tried.map_err(|error| {
-        let size = Size((row_bytes + bookkeeping) as u64);
-        io::Error::new(error.kind(), format!("no memory for {size}; lower --cpu-cache-size"))
+    tried.map_err(|_| Error::CacheTooLarge {
+        path: file.path().into(),
+        size: Size((row_bytes + bookkeeping) as u64).to_string(),
     })
 }
 

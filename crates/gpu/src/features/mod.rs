@@ -55,10 +55,7 @@ impl GpuFeatures {
         let gpu = gpu.for_batches();
         let format = Format::new(&gpu, &table, scaling)?;
         let store = match placement {
-            Placement::Gpu if cache_bytes > 0 => {
-                let (flag, placed_by) = ("--gpu-cache-size", "--features-on");
-                return Err(Error::NeedlessCache { flag, placed_by });
-            }
+            Placement::Gpu if cache_bytes > 0 => return Err(Error::NeedlessFeatureCache),
             Placement::Gpu => Store::Device(gpu.send_table(table.bytes(), table.row_bytes())?),
             Placement::Pinned => {
                 Pinned::new(&gpu, table.clone(), copies)?.map_or(Store::Host, Store::Pinned)

@@ -1,6 +1,6 @@
 //! One batch, hop by hop. Its arrays are padded until the host has read their [sizes](super::sizes).
 
-use graphmill_sample::{Fanout, Hop, MAX_EDGES};
+use graphmill_sample::{Fanout, Hop, MAX_EDGES, Seeds};
 
 use super::pick::{Counted, Picked};
 use super::relabel::Numbering;
@@ -49,14 +49,17 @@ fn room_for(counted: Option<&Counted>) -> usize {
 impl<'a> Batch<'a> {
     pub fn new(
         sampler: &'a GpuSampler<'a>,
-        seed_type: usize,
-        seeds: &[u32],
+        seeds: &Seeds,
         hop_count: usize,
     ) -> Result<Self, Error> {
         let GpuSampler { gpu, graph, .. } = sampler;
         let type_count = graph.node_counts.len();
         let mut frontier = vec![Nodes { ids: gpu.nothing().clone(), count: None }; type_count];
-        frontier[seed_type].ids = gpu.send(seeds)?;
+        for (node_type, nodes) in frontier.iter_mut().enumerate() {
+            if let seeds @ [_, ..] = seeds.nodes(node_type) {
+                nodes.ids = gpu.send(seeds)?;
+            }
+        }
         let notes_per_hop = Picked::NOTES * graph.relations.len() + type_count;
         Ok(Self {
             sampler,

@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use graphmill_dataset::Graph;
 use graphmill_features::Hits;
-use graphmill_sample::{Draw, Fanout, Hop, LaborSampler, check_seed};
+use graphmill_sample::{Draw, Fanout, Hop, LaborSampler, Seeds};
 
 use self::batch::Batch;
 pub use self::block::SampledBlock;
@@ -83,10 +83,7 @@ impl<'a> GpuSampler<'a> {
         }
         let gpu = gpu.for_batches();
         let store = match (placement, cache) {
-            (Placement::Gpu, Some(_)) => {
-                let (flag, placed_by) = ("--num-gpu-cached-edges", "--graph-on");
-                return Err(Error::NeedlessCache { flag, placed_by });
-            }
+            (Placement::Gpu, Some(_)) => return Err(Error::NeedlessGraphCache),
             (Placement::Gpu, None) => {
                 let send = |(id, relation)| Resident::new(&gpu, id, relation);
                 Store::Resident(
@@ -119,17 +116,13 @@ impl<'a> GpuSampler<'a> {
     /// As [`BlockBuilder::sample`](graphmill_sample::BlockBuilder::sample).
     pub fn sample(
         &self,
-        seed_type: usize,
-        seeds: &[u32],
+        seeds: &Seeds,
         fanouts: &[Vec<Fanout>],
         draw: Draw,
     ) -> Result<Vec<SampledBlock>, Error> {
         let node_counts = &self.graph.node_counts;
-        expect("sample", "node types", node_counts.len(), node_counts.len().max(seed_type + 1))?;
-        for &seed in seeds {
-            check_seed(seed.into(), node_counts[seed_type])?;
-        }
-        let mut batch = Batch::new(self, seed_type, seeds, fanouts.len())?;
+        seeds.check(node_counts)?;
+        let mut batch = Batch::new(self, seeds, fanouts.len())?;
         for (depth, fanouts) in fanouts.iter().enumerate() {
             expect("sample", "fan-outs", fanouts.len(), self.graph.relations.len())?;
             let relations = self.graph.relations.iter().zip(fanouts).enumerate();

@@ -10,9 +10,9 @@ use crate::{DEVICE, device, in_own_process, open, with_buffers_of};
 #[test]
 fn a_device_that_is_not_there_lists_those_that_are() {
     assert_eq!(devices(DEVICE.api).unwrap()[0], *DEVICE);
-    let message = find_device(DEVICE.api, None, 99).unwrap_err().to_string();
-    let start = format!("there is no device {}:99; --device can be {}, ", DEVICE.api, *DEVICE);
-    assert!(message.starts_with(&start), "{message}");
+    let error = find_device(DEVICE.api, None, 99).unwrap_err();
+    assert_eq!(error.to_string(), format!("there is no device {}:99", DEVICE.api));
+    assert!(matches!(error, Error::NoDevice { found, .. } if found[0] == *DEVICE));
     let message = find_device(DEVICE.api, Some(Vendor::Intel), 99).unwrap_err().to_string();
     assert!(message.starts_with("there is no Intel GPU number 99"), "{message}");
 }
@@ -39,7 +39,7 @@ fn running_out_of_memory_leaves_the_device_usable() {
     let held = gpu.zeros(1000, 200).unwrap();
     assert_eq!(gpu.free_memory(), Some((1 << 20) - 800_000));
     let message = gpu.zeros(1000, 200).unwrap_err().to_string();
-    assert!(message.starts_with(&format!("out of memory on {}; lower", *DEVICE)), "{message}");
+    assert_eq!(message, format!("out of memory on {}", *DEVICE));
     drop(held);
     assert_eq!(gpu.download(&gpu.zeros(1000, 200).unwrap()).unwrap(), vec![0.0; 200_000]);
     assert!(gpu.zeros(usize::MAX, usize::MAX).is_err());

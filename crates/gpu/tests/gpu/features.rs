@@ -113,12 +113,12 @@ fn a_table_larger_than_the_device_can_stay_on_the_host() {
     let (gpu, table) = (open(Settings { memory: Some(50_000), ..Settings::default() }), table(64));
     let place = |placement, bytes| place(&gpu, &table, None, placement, bytes);
     assert_eq!(GpuFeatures::bytes_for(&table), 256_000);
-    let message = place(Placement::Gpu, 0).err().unwrap().to_string();
+    let error = place(Placement::Gpu, 0).err().unwrap();
     assert!(
-        message.contains("out of memory") && message.contains("--features-on cpu"),
-        "{message}"
+        matches!(error, Error::Operation(graphmill_kernels::Error::DeviceFull { .. })),
+        "{error}"
     );
-    assert!(matches!(place(Placement::Gpu, 1), Err(Error::NeedlessCache { .. })));
+    assert!(matches!(place(Placement::Gpu, 1), Err(Error::NeedlessFeatureCache)));
     assert_fetches(&gpu, &place(Placement::Cpu, 10_000).unwrap(), (&table, None), vec![999, 5, 5]);
 }
 

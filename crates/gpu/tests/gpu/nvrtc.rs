@@ -9,7 +9,7 @@ use graphmill_gpu::{CudaSource, Gpu, Method, Nvrtc, Placement, Precision, Settin
 use graphmill_kernels::{Device, Loss};
 use graphmill_models::Architecture::{Gat, Gcn, Rgcn, Sage};
 use graphmill_models::{Adam, Spec};
-use graphmill_sample::{Fanout, LaborSampler};
+use graphmill_sample::{Fanout, LaborSampler, Seeds};
 
 use crate::harness::{Toy, Trial};
 use crate::sampling::{batch_on_gpu, draw, new_sampler};
@@ -95,9 +95,12 @@ fn sample_and_fetch() {
     let graph = toy.graph();
     let in_pieces =
         new_sampler(&with_buffers_of(4096), &graph, Placement::Gpu, None, labor).unwrap();
-    in_pieces.sample(0, &seeds(0), &[vec![Fanout::AtMost(2)]], draw(0)).unwrap();
+    in_pieces.sample(&Seeds::of_type(0, seeds(0)), &[vec![Fanout::AtMost(2)]], draw(0)).unwrap();
     let cached = new_sampler(&gpu, &graph, Placement::Cpu, crate::sampling::cache(999, 1), labor);
-    cached.unwrap().sample(0, &seeds(0), &[vec![Fanout::AtMost(2)]], draw(0)).unwrap();
+    cached
+        .unwrap()
+        .sample(&Seeds::of_type(0, seeds(0)), &[vec![Fanout::AtMost(2)]], draw(0))
+        .unwrap();
     for table in typed_papers(50).features.into_iter().flatten() {
         let placed = features::place(&gpu, &table, None, Placement::Cpu, 1 << 20).unwrap();
         placed.fetch(&gpu.load_index(seeds(0)).unwrap()).unwrap();

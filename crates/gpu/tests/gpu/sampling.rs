@@ -10,7 +10,7 @@ use graphmill_kernels::Loss;
 use graphmill_models::Architecture::{Gat, Gcn, Sage};
 use graphmill_models::{Batch, Order};
 use graphmill_sample::Fanout::{self, All, AtMost};
-use graphmill_sample::{BlockBuilder, Draw, LaborSampler, NeighborSampler, Sampler};
+use graphmill_sample::{BlockBuilder, Draw, LaborSampler, NeighborSampler, Sampler, Seeds};
 
 use crate::harness::{Toy, Trial};
 use crate::toys::one_hot;
@@ -66,9 +66,12 @@ impl<'a> Pair<'a> {
             Method::Neighbor => &NeighborSampler,
             Method::Labor(sampler) => sampler,
         };
-        let expected =
-            BlockBuilder::new(self.graph, on_cpu, true).sample(0, seeds, fanouts, draw(step));
-        let found = self.sampler.sample(0, seeds, fanouts, draw(step)).unwrap();
+        let expected = BlockBuilder::new(self.graph, on_cpu, true).sample(
+            &Seeds::of_type(0, seeds),
+            fanouts,
+            draw(step),
+        );
+        let found = self.sampler.sample(&Seeds::of_type(0, seeds), fanouts, draw(step)).unwrap();
         let found: Vec<_> = found.iter().map(|block| block.download(self.gpu).unwrap()).collect();
         assert!(found == expected.unwrap(), "{:?} {fanouts:?} at step {step}", self.method);
     }
@@ -173,7 +176,7 @@ pub fn batch_on_gpu(gpu: &Gpu, toy: &Toy, trial: &Trial<'_, Gpu>) -> Batch<Gpu> 
     let spec = trial.model.spec();
     let graph = toy.graph();
     let sampler = new_sampler(gpu, &graph, Placement::Gpu, None, Method::Neighbor).unwrap();
-    let blocks = sampler.sample(0, &seeds(0), &spec.fanouts, draw(0)).unwrap();
+    let blocks = sampler.sample(&Seeds::of_type(0, seeds(0)), &spec.fanouts, draw(0)).unwrap();
     let features = toy.features.iter().zip(&blocks[0].nodes).map(|(table, nodes)| {
         let placed = features::place(gpu, table.as_ref()?, None, Placement::Gpu, 0);
         Some(placed.unwrap().fetch(nodes).unwrap())
@@ -212,14 +215,13 @@ fn bad_seeds_and_damaged_graphs_are_the_cpus_errors() {
     for ((offsets, sources), seed) in damaged.into_iter().zip([1; 3]).chain([(damaged[0], 2)]) {
         let (graph, fanouts) = (Graph::homogeneous(Csc { offsets, sources }), [vec![All]]);
         let expected = BlockBuilder::new(&graph, &NeighborSampler, false).sample(
-            0,
-            &[seed],
+            &Seeds::of_type(0, [seed]),
             &fanouts,
             draw(0),
         );
         for placement in [Placement::Gpu, Placement::Cpu] {
             let found = new_sampler(&gpu, &graph, placement, None, Method::Neighbor)
-                .and_then(|sampler| sampler.sample(0, &[seed], &fanouts, draw(0)));
+                .and_then(|sampler| sampler.sample(&Seeds::of_type(0, [seed]), &fanouts, draw(0)));
             assert_eq!(found.unwrap_err().to_string(), expected.as_ref().unwrap_err().to_string());
         }
     }
@@ -232,7 +234,7 @@ fn what_cannot_be_placed_is_refused() {
     let refusal = |graph: &Graph<'_>, cache| {
         new_sampler(&gpu, graph, Placement::Gpu, cache, Method::Neighbor).err().unwrap()
     };
-    assert!(matches!(refusal(&graph, cache(9, 1)), Error::NeedlessCache { .. }));
+    assert!(matches!(refusal(&graph, cache(9, 1)), Error::NeedlessGraphCache));
     assert!(refusal(&graph, None).to_string().contains("needs 200 bytes in one buffer"));
     graph.relations[0].held = Some(&held);
     assert!(matches!(refusal(&graph, None), Error::Partitioned));

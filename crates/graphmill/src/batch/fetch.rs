@@ -1,6 +1,6 @@
 //! A batch's features onto its device: from the host, or through what the device keeps.
 
-use graphmill_features::Foresight;
+use graphmill_features::Lookahead;
 use graphmill_kernels::{Block, Device};
 
 use super::resident::Resident;
@@ -10,13 +10,13 @@ use crate::{Error, Result};
 /// A batch's features on its device, for each node type that has any.
 pub(crate) type BatchFeatures<D> = Vec<Option<Loaded<D>>>;
 
-/// The features of the nodes of a batch's first `block`. In training, `step` has the batch's number
-/// and a way to look at later ones, by which a cache chooses what to keep.
+/// The features of the nodes of a batch's first `block`. In training, a cache chooses what to keep
+/// by the `lookahead`.
 pub(crate) fn fetch<D: Device>(
     bound: &BoundData<'_, D>,
     resident: Option<&dyn Resident<D>>,
     block: &Block<D>,
-    step: Option<(u64, Foresight<'_, Error>)>,
+    lookahead: Option<Lookahead<'_, Error>>,
 ) -> Result<BatchFeatures<D>> {
     let BoundData { context, dataset, device, inputs, .. } = bound;
     let parts = context.ranks().parts_ahead(dataset);
@@ -30,7 +30,7 @@ pub(crate) fn fetch<D: Device>(
     let nodes =
         block.nodes.iter().map(|it| device.read_index(it)).collect::<Result<Vec<_>, _>>()?;
     let fetched =
-        inputs.fetch(parts, &nodes.iter().map(AsRef::as_ref).collect::<Vec<_>>(), step)?;
+        inputs.fetch(parts, &nodes.iter().map(AsRef::as_ref).collect::<Vec<_>>(), lookahead)?;
     let load = |(node_type, rows): (usize, Option<_>)| {
         rows.map(|(table, index)| Ok(device.load_rows(table, inputs.scaling(node_type), index)?))
             .transpose()

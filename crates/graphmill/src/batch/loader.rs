@@ -1,17 +1,16 @@
-//! Preparing batches ahead of their use: sampling their blocks, and fetching their rows.
+//! The stages of a batch for one of our models: its blocks, and its rows, both on the model's device.
 
 use std::ops::Range;
 use std::time::Instant;
 
-use graphmill_cluster::Collective;
+use graphmill_batches::{Stages, Waits};
 use graphmill_kernels::{Block, Device};
-use graphmill_models::{Model, Orders};
-use graphmill_sample::{BlockBuilder, Sampler};
+use graphmill_models::{BlockLoader, Model, Orders};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, Seeds};
 
-use super::request::SampleRequest;
 use super::resident::Resident;
 use crate::data::BoundData;
-use crate::runtime::{StageTimes, stop_if, timed};
+use crate::runtime::{StageTimes, timed};
 use crate::{Error, Result};
 
 /// Says what each of some numbered batches holds. The loader calls it from its own threads.
@@ -19,14 +18,17 @@ pub(crate) trait BatchSource<D: Device>: Sync {
     /// What a batch needs beside its blocks, such as features and targets.
     type Rows: Send;
 
-    /// What to sample for batch `number`.
-    fn request(&self, number: u64) -> SampleRequest<'_>;
+    /// This rank's seed nodes in batch `number`.
+    fn seeds(&self, number: u64) -> Seeds;
 
-    /// The rows of batch `number`, whose `first` block lists the nodes that the model reads.
+    /// The randomness of its sample.
+    fn draw(&self, number: u64) -> Draw;
+
+    /// Its rows. Its `first` block lists the nodes that the model reads.
     fn fetch(&self, number: u64, first: &Block<D>) -> Result<Self::Rows>;
 }
 
-/// A batch that is ready on the device.
+/// A batch on the device.
 pub(crate) struct ReadyBatch<D: Device, Rows> {
     pub number: u64,
     /// One for each layer, the input layer's first.
@@ -36,66 +38,42 @@ pub(crate) struct ReadyBatch<D: Device, Rows> {
     pub times: StageTimes,
 }
 
-/// A batch that has its blocks, and has its rows too unless fetching is a stage of its own.
-type SampledBatch<D, Rows> = ReadyBatch<D, Option<Rows>>;
-
-/// Takes each batch as it becomes ready, with its number.
-type Receiver<'a, D, Rows> = &'a mut dyn FnMut(u64, ReadyBatch<D, Rows>) -> Result;
-
-/// What preparing a batch waits for.
-#[derive(Clone, Copy)]
-enum Waits<'a> {
-    /// Nothing: fetching is part of sampling, and several batches are under way at once.
-    Nothing,
-    /// The disk, or a copy to a GPU. Fetching is a stage of its own after sampling, and takes one
-    /// batch at a time in order, as a cache needs.
-    Copy,
-    /// A GPU that holds the graph. One thread samples and fetches, one batch ahead of the steps: more
-    /// threads would only queue behind each other, and each batch under way takes the GPU's memory.
-    Device,
-    /// One thread samples and fetches, in step with the other ranks.
-    Ranks(&'a dyn Collective),
-}
-
-impl Waits<'_> {
-    fn alone(device: &impl Device, reads_disk: bool) -> Self {
-        if reads_disk || device.room().is_some() { Self::Copy } else { Self::Nothing }
-    }
-}
-
-type BlockLoader<D> =
-    dyn Fn(&D, usize, graphmill_sample::Block) -> graphmill_kernels::Result<Block<D>> + Send + Sync;
-
 /// Samples and loads batches for one model, ahead of their use.
 pub(crate) struct BatchLoader<'a, D: Device> {
     bound: &'a BoundData<'a, D>,
     sampler: &'a dyn Sampler,
-    with_degrees: bool,
-    load_block: Box<BlockLoader<D>>,
-    reversible: Vec<Vec<bool>>,
+    /// `[hop][relation]`. The last hop feeds layer number `first_layer`.
+    fanouts: &'a [Vec<Fanout>],
+    first_layer: usize,
+    blocks: BlockLoader,
     waits: Waits<'a>,
     resident: Option<&'a dyn Resident<D>>,
 }
 
+/// What a batch waits for that needs no other rank.
+fn waits_alone(device: &impl Device, reads_disk: bool) -> Waits<'static> {
+    if reads_disk || device.room().is_some() { Waits::Copy } else { Waits::Nothing }
+}
+
 impl<'a, D: Device> BatchLoader<'a, D> {
-    /// With the `orders` of training, the batches will be fit for the backward pass.
+    /// For all layers of `model`. With the `orders` of training, the batches will be fit for the
+    /// backward pass.
     pub fn new(
         bound: &'a BoundData<'a, D>,
         sampler: &'a dyn Sampler,
         model: &Model<D>,
         orders: Option<&Orders>,
     ) -> Self {
-        let with_degrees = model.spec().needs_degrees();
         let waits = match bound.context.ranks().parts_ahead(bound.dataset) {
             Some(owners) => Waits::Ranks(owners.ranks),
-            None => Waits::alone(bound.device, bound.inputs.is_on_disk()),
+            None => waits_alone(bound.device, bound.inputs.store.is_on_disk()),
         };
         Self {
             bound,
             sampler,
-            with_degrees,
-            load_block: Box::new(model.block_loader(orders)),
-            reversible: model.reversible_edges(orders),
+            fanouts: &bound.spec.fanouts,
+            first_layer: 0,
+            blocks: BlockLoader::new(model, orders),
             waits,
             resident: None,
         }
@@ -108,9 +86,10 @@ impl<'a, D: Device> BatchLoader<'a, D> {
         Self { resident, waits, ..self }
     }
 
-    /// For batches that need no other rank, wherever the features lie.
-    pub fn locally(self, reads_disk: bool) -> Self {
-        Self { waits: Waits::alone(self.bound.device, reads_disk), ..self }
+    /// For the one `layer`, with the fan-outs of its one hop. Such batches need no other rank.
+    pub fn of_layer(self, layer: usize, fanouts: &'a [Vec<Fanout>], reads_disk: bool) -> Self {
+        let waits = waits_alone(self.bound.device, reads_disk);
+        Self { fanouts, first_layer: layer, waits, ..self }
     }
 
     /// Gives `consume` the batches of `source` with these `numbers`, in order and on the calling
@@ -122,132 +101,68 @@ impl<'a, D: Device> BatchLoader<'a, D> {
         mut consume: impl FnMut(ReadyBatch<D, S::Rows>) -> Result,
     ) -> Result<StageTimes> {
         let context = self.bound.context;
+        let stages = DeviceStages { loader: self, source };
         let mut times = StageTimes::default();
         let mut idle_since = Instant::now();
-        let mut receive = |_, batch: ReadyBatch<D, S::Rows>| {
+        context.stream(self.waits).for_each(numbers, &stages, |batch| {
             times.wait += idle_since.elapsed().as_secs_f64();
             times += batch.times;
             consume(batch).inspect_err(|error| context.ranks().fail_soon(error))?;
             idle_since = Instant::now();
             Ok(())
-        };
-        match self.waits {
-            Waits::Nothing => self.prepare_on_pool(numbers, source, &mut receive),
-            Waits::Copy => {
-                context.ahead(|send| self.prepare_on_pool(numbers, source, send), receive)
-            }
-            Waits::Device => {
-                context.ahead(|send| self.prepare_on_this_thread(numbers, source, send), receive)
-            }
-            Waits::Ranks(ranks) => {
-                context.ahead(|send| self.prepare_with_ranks(ranks, numbers, source, send), receive)
-            }
-        }?;
+        })?;
         Ok(times)
     }
+}
 
-    /// Samples several batches at once on the context's threads.
-    fn prepare_on_pool<S: BatchSource<D>>(
-        &self,
-        numbers: Range<u64>,
-        source: &S,
-        send: Receiver<'_, D, S::Rows>,
-    ) -> Result {
-        let new_producer = || {
-            let mut builder = self.block_builder();
-            move |number| self.sample(&mut builder, source, number)
-        };
-        self.bound.context.pipeline(numbers, new_producer, |number, sampled| {
-            send(number, self.complete(source, sampled)?)
-        })
+struct DeviceStages<'a, D: Device, S> {
+    loader: &'a BatchLoader<'a, D>,
+    source: &'a S,
+}
+
+impl<'a, D: Device, S: BatchSource<D>> Stages for DeviceStages<'a, D, S> {
+    type Builder = BlockBuilder<'a>;
+    type Sampled = ReadyBatch<D, ()>;
+    type Batch = ReadyBatch<D, S::Rows>;
+    type Error = Error;
+
+    fn builder(&self) -> BlockBuilder<'a> {
+        let BatchLoader { bound, sampler, .. } = *self.loader;
+        BlockBuilder::new(&bound.graph, sampler, bound.spec.needs_degrees())
     }
 
-    /// Keeps off the pool, where a thread that waits for the GPU could be the one that a step needs.
-    fn prepare_on_this_thread<S: BatchSource<D>>(
-        &self,
-        numbers: Range<u64>,
-        source: &S,
-        send: Receiver<'_, D, S::Rows>,
-    ) -> Result {
-        let mut builder = self.block_builder();
-        for number in numbers {
-            let sampled = self.sample(&mut builder, source, number)?;
-            send(number, self.complete(source, sampled)?)?;
-        }
-        Ok(())
-    }
-
-    /// Prepares one batch at a time, while the other `ranks` prepare their shares of it.
-    fn prepare_with_ranks<S: BatchSource<D>>(
-        &self,
-        ranks: &dyn Collective,
-        numbers: Range<u64>,
-        source: &S,
-        send: Receiver<'_, D, S::Rows>,
-    ) -> Result {
-        let mut builder = self.block_builder();
-        for number in numbers {
-            let sampled =
-                self.bound.context.reading(|| self.sample(&mut builder, source, number))??;
-            let is_abandoned = send(number, self.complete(source, sampled)?).is_err();
-            // No rank may begin a batch that another has given up.
-            stop_if(ranks.any(is_abandoned))?;
-        }
-        Ok(())
-    }
-
-    fn block_builder(&self) -> BlockBuilder<'a> {
-        BlockBuilder::new(&self.bound.graph, self.sampler, self.with_degrees)
-    }
-
-    /// The first stage of a batch.
-    fn sample<S: BatchSource<D>>(
-        &self,
-        builder: &mut BlockBuilder<'_>,
-        source: &S,
-        number: u64,
-    ) -> Result<SampledBatch<D, S::Rows>> {
-        let mut times = StageTimes::default();
-        let blocks = self.sample_blocks(builder, source.request(number), &mut times)?;
-        let rows = match self.waits {
-            Waits::Copy | Waits::Device => None,
-            Waits::Nothing | Waits::Ranks(_) => {
-                Some(timed(&mut times.load, || source.fetch(number, &blocks[0]))?)
-            }
-        };
-        Ok(SampledBatch { number, blocks, rows, times })
-    }
-
-    /// The second stage, which takes the batches in order and fetches what the first one left.
-    fn complete<S: BatchSource<D>>(
-        &self,
-        source: &S,
-        sampled: SampledBatch<D, S::Rows>,
-    ) -> Result<ReadyBatch<D, S::Rows>> {
-        let SampledBatch { number, blocks, rows, mut times } = sampled;
-        let fetch = || source.fetch(number, &blocks[0]);
-        let rows = match rows {
-            Some(rows) => rows,
-            None => timed(&mut times.load, || self.bound.context.reading(fetch))??,
-        };
-        Ok(ReadyBatch { number, blocks, rows, times })
+    fn seeds(&self, number: u64) -> Seeds {
+        self.source.seeds(number)
     }
 
     /// Samples on the device if the graph is there. Otherwise the host samples, and copies the blocks.
-    fn sample_blocks(
+    fn sample(
         &self,
-        builder: &mut BlockBuilder<'_>,
-        request: SampleRequest<'_>,
-        times: &mut StageTimes,
-    ) -> Result<Vec<Block<D>>> {
-        let on_device = || self.resident?.sample(&request, &self.reversible);
-        if let Some(blocks) = timed(&mut times.sample, on_device) {
-            return blocks;
-        }
-        let SampleRequest { node_type, seeds, draw, fanouts, first_layer } = request;
-        let blocks = timed(&mut times.sample, || builder.sample(node_type, seeds, fanouts, draw));
-        let blocks = blocks.map_err(|error| Error::from_sampling(error, self.bound.dataset))?;
-        let load = |(layer, block)| Ok((self.load_block)(self.bound.device, layer, block)?);
-        timed(&mut times.load, || (first_layer..).zip(blocks).map(load).collect())
+        builder: &mut BlockBuilder<'a>,
+        number: u64,
+        seeds: &Seeds,
+    ) -> Result<Self::Sampled> {
+        let BatchLoader { bound, fanouts, first_layer, resident, .. } = *self.loader;
+        let draw = self.source.draw(number);
+        let mut times = StageTimes::default();
+
+        let on_device = || resident?.sample(seeds, draw, &self.loader.blocks);
+        let blocks = match timed(&mut times.sample, on_device) {
+            Some(blocks) => blocks?,
+            None => {
+                let blocks = timed(&mut times.sample, || builder.sample(seeds, fanouts, draw));
+                let blocks = blocks.map_err(|error| Error::from_sampling(error, bound.dataset))?;
+                timed(&mut times.load, || {
+                    self.loader.blocks.load(bound.device, first_layer, blocks)
+                })?
+            }
+        };
+        Ok(ReadyBatch { number, blocks, rows: (), times })
+    }
+
+    fn fetch(&self, sampled: Self::Sampled) -> Result<Self::Batch> {
+        let ReadyBatch { number, blocks, mut times, .. } = sampled;
+        let rows = timed(&mut times.load, || self.source.fetch(number, &blocks[0]))?;
+        Ok(ReadyBatch { number, blocks, rows, times })
     }
 }

@@ -2,8 +2,9 @@
 
 use graphmill_features::Hits;
 use graphmill_kernels::{Block, Device};
+use graphmill_models::BlockLoader;
+use graphmill_sample::{Draw, Seeds};
 
-use super::request::SampleRequest;
 use crate::Result;
 use crate::data::{Indexed, Loaded};
 
@@ -12,12 +13,12 @@ pub(crate) type HostRows<'a> = &'a mut dyn FnMut(&[u32]) -> Result<Indexed>;
 
 /// What one run keeps in a device's own memory, or has that device read from the host's.
 pub(crate) trait Resident<D: Device>: Send + Sync {
-    /// The blocks of a batch, if they are sampled on the device. `reversible` says per layer and
-    /// relation whether a gradient will flow back over the edges.
+    /// A batch's blocks for all layers, as `loader` would load them, if they are sampled on the device.
     fn sample(
         &self,
-        request: &SampleRequest<'_>,
-        reversible: &[Vec<bool>],
+        seeds: &Seeds,
+        draw: Draw,
+        loader: &BlockLoader,
     ) -> Option<Result<Vec<Block<D>>>>;
 
     /// Whether the graph lies on the device, so that sampling leaves the host nothing to do.

@@ -3,13 +3,16 @@
 //! [`Options`] are the user's wishes, from flags, a recipe or a file. [`Settings`] are the same with
 //! every gap filled in to suit the data, and are what a run stores.
 
+mod checks;
 mod choices;
+mod keywords;
 mod options;
 mod settings;
 
 pub use self::choices::{
     ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize,
 };
-pub use self::options::Options;
+pub use self::keywords::{WrongOption, options_from_json};
 pub(crate) use self::options::as_typed;
+pub use self::options::{LOGGING, Options, SAMPLING, parse_fanouts};
 pub(crate) use self::settings::{DEFAULT_EMBEDDING_DIM, Settings, TaskDefaults};

@@ -1,11 +1,10 @@
-//! What the user asked for, from flags, a recipe or a file, and the checks that need no data.
+//! What the user asked for, from flags, a recipe or a file.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use graphmill_base::durable;
+use graphmill_base::settings::{Declared, choice, count, parsed, repeated, switch, value};
 use serde::{Deserialize, Serialize};
 
 use super::choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
@@ -18,82 +17,111 @@ const RECIPES: [(&str, &str); 5] = [
     ("gat", include_str!("../../recipes/gat.toml")),
     ("rgcn", include_str!("../../recipes/rgcn.toml")),
 ];
-const MAX_LAYERS: usize = 64;
-const MAX_WIDTH: u64 = 16_384;
-/// TOML's integers are signed.
-const MAX_INTEGER: u64 = i64::MAX as u64;
-const MAX_RUNS: u64 = 1000;
 
-/// The options of training. Each is a flag of `graphmill train` and a key of a configuration
-/// file; `docs/training.md` has the details. One that is `None` is chosen to suit the data.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Options {
-    /// The family of layers.
-    pub model: Option<Model>,
-    /// The whole width of a hidden layer.
-    pub hidden: Option<usize>,
-    /// GAT's attention heads, which share that width.
-    pub heads: Option<usize>,
-    /// The share of hidden values that training drops.
-    pub dropout: Option<f64>,
-    /// The normalisation in hidden layers.
-    pub norm: Option<Norm>,
-    /// When feature columns are standardised.
-    pub standardize: Option<Standardize>,
-    /// The input of node types without features.
-    pub featureless: Option<Featureless>,
-    /// The width of learned embeddings.
-    pub embedding_dim: Option<usize>,
-    /// A fan-out per layer, from the seed nodes outwards; -1 is every neighbour.
-    pub num_neighbors: Option<Vec<i32>>,
-    /// Repeats a single fan-out for this many layers.
-    pub num_layers: Option<usize>,
-    /// Other fan-outs for some relations, by name or by `source:name:destination`.
-    pub relation_neighbors: Option<BTreeMap<String, Vec<i32>>>,
-    /// How neighbours are drawn.
-    pub sampler: Option<Sampler>,
-    /// Whether LABOR uses the same random numbers at every hop.
-    pub layer_dependency: Option<bool>,
-    /// For how many batches LABOR keeps a node's random number.
-    pub batch_dependency: Option<u32>,
-    /// Seed nodes per batch, which several ranks share out.
-    pub batch_size: Option<usize>,
-    /// In its place, seed nodes per batch and rank.
-    pub batch_size_per_rank: Option<usize>,
-    /// Whether training skips an epoch's last batch if it is short.
-    pub drop_last: Option<bool>,
-    /// Passes over the training nodes.
-    pub epochs: Option<u32>,
-    /// Ends training after this many batches in all.
-    pub max_steps: Option<u64>,
-    /// Ends training after this many validations without a better score.
-    pub patience: Option<u32>,
-    /// Adam's learning rate.
-    pub lr: Option<f64>,
-    /// Adam's L2 penalty.
-    pub weight_decay: Option<f64>,
-    /// How much each class counts in the loss.
-    pub class_weights: Option<ClassWeights>,
-    /// Fixes the first weights, the order of the nodes, the samples and the dropout.
-    pub seed: Option<u64>,
-    /// Trains this many models, on consecutive seeds.
-    pub runs: Option<u32>,
-    /// The score that is reported, and that picks the best model.
-    pub metric: Option<Metric>,
-    /// How validation sees the graph.
-    pub eval: Option<Eval>,
-    /// Epochs between validations; 0 is never.
-    pub eval_every: Option<u32>,
-    /// Whether to skip the test score.
-    pub no_test: Option<bool>,
-    /// Batches between checkpoints, besides the one per epoch; by default, five minutes' worth.
-    pub checkpoint_every: Option<u64>,
-    /// Batches between reports of [`Event::Steps`](crate::Event::Steps); by default there are none.
-    pub log_every: Option<u64>,
-    /// Epochs between exact test scores, which are reported and never pick the model.
-    pub test_every: Option<u32>,
+const MODEL: &str = "Model";
+/// The heading of the help under which the options of sampling stand.
+pub const SAMPLING: &str = "Sampling";
+const TRAINING: &str = "Training";
+const EVALUATION: &str = "Evaluation";
+/// That of the options which say what training reports on its way.
+pub const LOGGING: &str = "Logging";
+
+graphmill_base::settings! {
+    /// The options of training. Each is a flag of `graphmill train` and a key of a configuration
+    /// file; `docs/training.md` has the details. One that is `None` is chosen to suit the data.
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    #[serde(rename_all = "kebab-case", deny_unknown_fields)]
+    #[non_exhaustive]
+    pub struct Options {
+        /// The family of layers; sage and rgcn take typed graphs.
+        model: Model = choice("MODEL", Model::NAMES).under(MODEL).by_default("sage"),
+        /// The whole width of a hidden layer.
+        hidden: usize = count("N").under(MODEL).also(&["hidden-channels", "num-hidden"]),
+        /// GAT's attention heads, which share that width.
+        heads: usize = count("N").under(MODEL).by_default("4"),
+        /// The share of hidden values that training drops.
+        dropout: f64 = value("P").under(MODEL).by_default("0.5"),
+        /// The normalisation in hidden layers.
+        norm: Norm = choice("NORM", Norm::NAMES).under(MODEL).by_default("none"),
+        /// When to give numeric columns mean 0 and deviation 1.
+        standardize: Standardize = choice("WHEN", Standardize::NAMES)
+            .under(MODEL)
+            .by_default("auto, if they look raw")
+            .also(&["standardise"]),
+        /// The input of node types without features: their neighbours' mean, or learned.
+        featureless: Featureless = choice("HOW", Featureless::NAMES).under(MODEL).by_default("auto"),
+        /// The width of learned embeddings.
+        embedding_dim: usize = count("N").under(MODEL).by_default("64"),
+
+        /// A fan-out per layer, from the seed nodes outwards; -1 is every neighbour.
+        num_neighbors: Vec<i32> = parsed("N,...", parse_fanouts).list().under(SAMPLING),
+        /// Repeat a single fan-out for this many layers.
+        num_layers: usize = count("L").under(SAMPLING),
+        /// Other fan-outs for one relation, named alone or as source:name:destination; repeatable.
+        relation_neighbors: BTreeMap<String, Vec<i32>> =
+            repeated("RELATION=N,...", add_relation_fanouts).under(SAMPLING),
+        /// How neighbours are drawn; labor reads fewer nodes.
+        sampler: Sampler = choice("SAMPLER", Sampler::NAMES).under(SAMPLING).by_default("neighbor"),
+        /// LABOR: use the same random numbers at every hop.
+        layer_dependency: bool = switch().under(SAMPLING),
+        /// LABOR: keep each node's random number for K batches.
+        batch_dependency: u32 = count("K").under(SAMPLING).by_default("1"),
+
+        /// Seed nodes per batch, which several ranks share out.
+        batch_size: usize = count("N").under(TRAINING).by_default("1024"),
+        /// Seed nodes per batch and rank, so that the batch grows with the job.
+        batch_size_per_rank: usize = count("N").under(TRAINING),
+        /// Skip an epoch's last training batch if it is short.
+        drop_last: bool = switch().under(TRAINING),
+        /// Passes over the training nodes.
+        epochs: u32 = count("N").under(TRAINING).also(&["num-epochs"]),
+        /// Stop after this many batches in all.
+        max_steps: u64 = count("N").under(TRAINING),
+        /// Stop after this many validations without a better score.
+        patience: u32 = count("N").under(TRAINING),
+        /// Adam's learning rate.
+        lr: f64 = value("X").under(TRAINING),
+        /// Adam's L2 penalty.
+        weight_decay: f64 = value("X").under(TRAINING),
+        /// Whether all classes weigh the same in the loss.
+        class_weights: ClassWeights = choice("HOW", ClassWeights::NAMES)
+            .under(TRAINING)
+            .by_default("balanced if one of two is rare"),
+        /// Fixes the first weights, the order of the nodes, the samples and the dropout.
+        seed: u64 = count("N").under(TRAINING).by_default("0"),
+        /// Train N models on consecutive seeds, and print the mean and deviation of their scores.
+        runs: u32 = count("N").under(TRAINING),
+
+        /// The score that is reported, and that picks the best model.
+        metric: Metric = choice("METRIC", Metric::NAMES).under(EVALUATION),
+        /// Validate with every neighbour, or with the fan-outs of training.
+        eval: Eval = choice("EVAL", Eval::NAMES).under(EVALUATION),
+        /// Epochs between validations; 0 is never.
+        eval_every: u32 = count("EPOCHS").under(EVALUATION).by_default("1"),
+        /// Skip the exact test score at the end.
+        no_test: bool = switch().under(EVALUATION),
+        /// Batches between checkpoints, besides the one per epoch.
+        checkpoint_every: u64 = count("STEPS").under(TRAINING).by_default("five minutes' worth"),
+
+        /// Report the loss, the training score and the time of every so many batches.
+        log_every: u64 = count("STEPS").under(LOGGING),
+        /// Add the exact test score to every so many epochs; it never picks the model.
+        test_every: u32 = count("EPOCHS").under(LOGGING),
+    }
+}
+
+/// Reads a list such as `15,10,5`.
+pub fn parse_fanouts(text: &str) -> Result<Vec<i32>, String> {
+    let numbers = text.trim_matches(['[', ']']).split(',').map(|number| number.trim().parse());
+    let expected = "expected a whole number per layer, such as 15,10,5; -1 is every neighbour";
+    numbers.collect::<Result<_, _>>().map_err(|_| expected.into())
+}
+
+fn add_relation_fanouts(all: &mut BTreeMap<String, Vec<i32>>, text: &str) -> Result<(), String> {
+    let (relation, list) =
+        text.rsplit_once('=').ok_or("expected a relation and its fan-outs, such as cites=10,5")?;
+    all.insert(relation.into(), parse_fanouts(list)?);
+    Ok(())
 }
 
 impl Options {
@@ -159,119 +187,11 @@ impl Options {
         if flags.test_every.is_some() {
             base.no_test = None;
         }
-        // Every field is listed, so a new one cannot be forgotten.
-        macro_rules! first_given {
-            ($($field:ident),*) => { Self { $($field: flags.$field.clone().or(base.$field)),* } };
-        }
-        first_given! {
-            model, hidden, heads, dropout, norm, standardize, featureless, embedding_dim,
-            num_neighbors, num_layers, relation_neighbors, sampler, layer_dependency, batch_dependency,
-            batch_size, batch_size_per_rank, drop_last, epochs, max_steps, patience, lr, weight_decay, class_weights,
-            seed, runs, metric, eval, eval_every, no_test, checkpoint_every, log_every, test_every
-        }
-    }
-
-    /// Refuses values that are wrong whatever the data and the other options.
-    pub(crate) fn check_values(&self) -> Result {
-        let wide = |value: Option<usize>| value.map(|it| it as u64);
-        within("hidden", wide(self.hidden), 1..=MAX_WIDTH)?;
-        within("heads", wide(self.heads), 1..=256)?;
-        within("embedding-dim", wide(self.embedding_dim), 1..=MAX_WIDTH)?;
-        within("num-layers", self.num_layers, 1..=MAX_LAYERS)?;
-        within("batch-size", wide(self.batch_size), 1..=u32::MAX.into())?;
-        within("batch-size-per-rank", wide(self.batch_size_per_rank), 1..=u32::MAX.into())?;
-        if self.batch_size.is_some() && self.batch_size_per_rank.is_some() {
-            return Err(Error::usage("give --batch-size or --batch-size-per-rank, not both"));
-        }
-        within("batch-dependency", self.batch_dependency, 1..=u32::MAX)?;
-        within("epochs", self.epochs, 1..=u32::MAX)?;
-        within("patience", self.patience, 1..=u32::MAX)?;
-        within("max-steps", self.max_steps, 1..=MAX_INTEGER)?;
-        within("checkpoint-every", self.checkpoint_every, 1..=MAX_INTEGER)?;
-        within("log-every", self.log_every, 1..=MAX_INTEGER)?;
-        within("test-every", self.test_every, 1..=u32::MAX)?;
-        if self.test_every.is_some() && self.no_test == Some(true) {
-            return Err(Error::usage("--test-every contradicts --no-test; give one of them"));
-        }
-        within("runs", self.runs.map(u64::from), 1..=MAX_RUNS)?;
-        within("seed", self.seed, 0..=MAX_INTEGER - u64::from(self.runs.unwrap_or(1) - 1))?;
-        let number =
-            |flag: &str, value: Option<f64>, is_fine: fn(f32) -> bool, expected: &str| match value
-                .filter(|&it| !(is_fine(it as f32) && (it as f32).is_finite()))
-            {
-                Some(it) => Err(Error::usage(format!("--{flag} must be {expected}, not {it:?}"))),
-                None => Ok(()),
-            };
-        number("dropout", self.dropout, |it| (0.0..1.0).contains(&it), "from 0 to below 1")?;
-        number("lr", self.lr, |it| it > 0.0, "a finite number above 0")?;
-        number("weight-decay", self.weight_decay, |it| it >= 0.0, "a finite number from 0 up")?;
-
-        let per_relation = self.relation_neighbors.iter().flat_map(BTreeMap::values);
-        let lists = self.num_neighbors.iter().map(|list| ("num-neighbors", list));
-        for (flag, list) in lists.chain(per_relation.map(|list| ("relation-neighbors", list))) {
-            if !(1..=MAX_LAYERS).contains(&list.len()) {
-                let found = list.len();
-                return Err(Error::usage(format!(
-                    "--{flag} takes a fan-out per layer, from 1 to {MAX_LAYERS} of them, not {found}"
-                )));
-            }
-            if let Some(wrong) = list.iter().find(|&&fanout| fanout < -1) {
-                return Err(Error::usage(format!(
-                    "--{flag} takes numbers from 0 up, or -1 for every neighbour, not {wrong}"
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// Refuses wrong values, and options that the others leave without effect.
-    pub(crate) fn check(&self) -> Result {
-        self.check_values()?;
-        if let (Some(layers), Some(found @ 2..)) =
-            (self.num_layers, self.num_neighbors.as_ref().map(Vec::len))
-            && layers != found
-        {
-            return Err(Error::usage(format!(
-                "--num-layers is {layers}, but there are {found} fan-outs; give --num-neighbors one, or one per layer"
-            )));
-        }
-        let is_labor = self.sampler == Some(Sampler::Labor);
-        let validates = self.eval_every != Some(0);
-        let needs = [
-            ("heads", self.heads.is_some(), self.model == Some(Model::Gat), "--model gat"),
-            ("layer-dependency", self.layer_dependency == Some(true), is_labor, "--sampler labor"),
-            ("batch-dependency", self.batch_dependency.is_some(), is_labor, "--sampler labor"),
-            ("patience", self.patience.is_some(), validates, "an --eval-every above 0"),
-            ("eval", self.eval.is_some(), validates, "an --eval-every above 0"),
-            (
-                "embedding-dim",
-                self.embedding_dim.is_some(),
-                self.featureless != Some(Featureless::Mean),
-                "--featureless embedding",
-            ),
-        ];
-        match needs.iter().find(|(_, is_given, is_met, _)| *is_given && !is_met) {
-            Some((flag, .., needed)) => Err(Error::usage(format!("--{flag} needs {needed}"))),
-            None => Ok(()),
-        }
+        flags.clone().or(base)
     }
 }
 
 /// An option's value as it is typed on the command line.
 pub(crate) fn as_typed(value: &serde_json::Value) -> String {
     value.to_string().replace(['"', '[', ']'], "")
-}
-
-fn within<T: PartialOrd + Display>(
-    flag: &str,
-    value: Option<T>,
-    range: RangeInclusive<T>,
-) -> Result {
-    let Some(value) = value.filter(|value| !range.contains(value)) else { return Ok(()) };
-    let bound = if value < *range.start() {
-        format!("at least {}", range.start())
-    } else {
-        format!("at most {}", range.end())
-    };
-    Err(Error::usage(format!("--{flag} must be {bound}, not {value}")))
 }

@@ -259,3 +259,26 @@ impl Settings {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use graphmill_base::settings::Declared;
+
+    use super::*;
+
+    /// An option that had no setting would be accepted, and then neither used nor stored.
+    #[test]
+    fn every_option_is_a_setting_or_is_folded_into_one() {
+        let stored = serde_json::json!({
+            "model": "sage", "hidden": 1, "dropout": 0, "norm": "none", "standardize": "auto",
+            "num-neighbors": [1], "sampler": "neighbor", "batch-size": 1, "drop-last": false,
+            "lr": 1, "weight-decay": 0, "class-weights": "none", "seed": 0, "metric": "accuracy",
+            "eval-every": 1, "no-test": false, "log-every": 1, "test-every": 1,
+        });
+        let settings = serde_json::from_value::<Settings>(stored).unwrap().to_value();
+        let names = Options::settings().into_iter().map(|option| option.name);
+        let without: Vec<_> =
+            names.filter(|name| settings.get(name.replace('_', "-")).is_none()).collect();
+        assert_eq!(without, ["num_layers", "batch_size_per_rank", "runs"]);
+    }
+}

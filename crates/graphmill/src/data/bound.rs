@@ -1,6 +1,7 @@
 //! A data set, bound to a model's shape and to the device that it runs on.
 
-use graphmill_base::Size;
+use std::sync::Arc;
+
 use graphmill_cluster::Owners;
 use graphmill_dataset::{Dataset, Graph};
 use graphmill_features::Place;
@@ -12,9 +13,6 @@ use super::inputs::{Inputs, Readout};
 use crate::config::Settings;
 use crate::runtime::Context;
 use crate::{Error, ErrorKind, Result};
-
-/// Exact inference goes on under any budget, with buffers of its own that are larger than this.
-const UNCHECKED_BYTES: u64 = 16 << 20;
 
 /// What decides the layers of a model, in the terms of one data set.
 pub(crate) struct ModelShape<'a> {
@@ -30,7 +28,7 @@ pub(crate) struct BoundData<'a, D: Device> {
     pub device: &'a D,
     pub dataset: &'a Dataset,
     pub graph: Graph<'a>,
-    pub inputs: Inputs,
+    pub inputs: Arc<Inputs>,
     pub spec: Spec,
 }
 
@@ -45,7 +43,7 @@ impl<'a, D: Device> BoundData<'a, D> {
     ) -> Result<Self> {
         let ModelShape { settings, encodings, readout } = model;
         settings.check_shape(dataset)?;
-        let inputs = Inputs::open(context, dataset, encodings, readout, place)?;
+        let inputs = Arc::new(Inputs::open(context, dataset, encodings, readout, place)?);
         let spec = settings.spec(dataset, inputs.schema.clone())?;
         Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, spec })
     }
@@ -69,25 +67,6 @@ impl<'a, D: Device> BoundData<'a, D> {
     /// Whether the device keeps its matrices in the host's memory.
     pub fn computes_on_host(&self) -> bool {
         self.device.room().is_none()
-    }
-
-    /// Fails unless this rank has room for `bytes` more. `purpose` completes "... needs".
-    pub fn require_memory(&self, bytes: u64, purpose: &str) -> Result {
-        if bytes <= UNCHECKED_BYTES {
-            return Ok(());
-        }
-        let spare = self.inputs.spare_memory(self.context);
-        if bytes <= spare.bytes {
-            return Ok(());
-        }
-        let message = format!(
-            "{purpose} needs {}, and {} leaves {}; allow {} more",
-            Size(bytes),
-            spare.bound,
-            Size(spare.bytes),
-            Size(bytes - spare.bytes)
-        );
-        Err(Error::new(ErrorKind::OutOfMemory, message))
     }
 
     /// The size of each type's features in the whole graph.

@@ -1,6 +1,6 @@
 //! What a model reads of each node type: stored features, derived ones or an embedding.
 
-use graphmill_dataset::{Dataset, Scaling};
+use graphmill_dataset::{Dataset, MAX_WIDTH, Scaling};
 use graphmill_features::{ColumnStatistics, Place, Scaled, plan_derivations};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -122,6 +122,14 @@ pub(crate) fn derive_tables(
         dataset.part().map(|it| format!(" {} {}", it.digest(), it.number)).unwrap_or_default();
     let key = xxh3_64(format!("{} {encodings:?} {plan:?}{part}", dataset.fingerprint()).as_bytes());
     for derivation in plan {
+        let width = derivation.width(tables);
+        if width > MAX_WIDTH {
+            let problem = format!(
+                "the neighbours' features would take {width} columns, over the limit of \
+                 {MAX_WIDTH}; use --featureless embedding"
+            );
+            return Err(Error::in_file(dataset.path(), problem));
+        }
         let name = format!("{key:016x}-{}", derivation.node_type);
         let folder = context.cache()?.join("derived").join(name);
         let derive = || {

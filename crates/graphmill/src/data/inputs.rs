@@ -1,21 +1,26 @@
 //! The input rows of each node type, in memory, on disk or with other ranks.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use graphmill_base::Buffer;
+use graphmill_base::Size;
 use graphmill_cluster::Owners;
 use graphmill_dataset::{Dataset, Scaling, Table};
 use graphmill_features::{
-    Copied, DiskFeatures, Footprint, Foresight, Hits, Place, RemoteFeatures, Scaled, Spare,
-    choose_policy, make_sparse_if_worthwhile, spare_memory,
+    DiskCache, FeatureStore, FetchedRows, Footprint, Lookahead, Place, RemoteCache, Scaled, Spare,
+    Tiers, choose_policy, make_sparse_if_worthwhile, spare_memory,
 };
 use graphmill_kernels::Device;
 use graphmill_models::{NodeSpec, RelationSpec, Schema};
+use graphmill_sample::Block;
 
 use super::encoding::{Encoding, derive_tables, stored_tables};
 use crate::config::{Featureless, Settings};
+use crate::error::flag;
 use crate::runtime::Context;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
+
+/// Exact inference goes on under any budget, with buffers of its own that are larger than this.
+const UNCHECKED_BYTES: u64 = 16 << 20;
 
 /// A table on the host, and the row in it of each of some nodes.
 pub(crate) type Indexed = (Table, Vec<u32>);
@@ -40,10 +45,10 @@ pub(crate) fn place<'a>(
         return Err(Error::usage(format!("--temp-dir {}: no such folder", folder.display())));
     }
     let derives = settings.featureless != Some(Featureless::Embedding);
-    let (storage, ranks) = (context.storage(), context.ranks());
-    let footprint = Footprint::of(dataset, derives, ranks.on_machine());
-    let (on_disk, parts) =
-        (footprint.is_on_disk(storage).map_err(Error::usage)?, ranks.parts(dataset));
+    let storage = context.storage();
+    let on_disk =
+        Footprint::of(dataset, derives, context.ranks().on_machine()).is_on_disk(storage)?;
+    let parts = context.ranks().parts(dataset);
     let has_features = dataset.node_types().iter().any(|it| it.features.is_some());
     if storage.remote_cache_size.is_some() && !(parts.is_some() && has_features) {
         return Err(Error::usage(
@@ -53,30 +58,20 @@ pub(crate) fn place<'a>(
     Ok(Place { on_disk, parts })
 }
 
-pub(crate) struct Disk {
-    pub features: DiskFeatures,
-    /// The memory that is left beside the cache, however little of that is filled yet.
-    beside_cache: u64,
-}
-
-impl Disk {
-    /// Replaces the cache by an empty one of `bytes`.
-    pub fn set_cache(&mut self, bytes: u64, beside_cache: u64) -> Result {
-        self.beside_cache = beside_cache;
-        Ok(self.features.resize_cache(bytes)?)
-    }
-}
-
 /// The feature rows of each node type that has any, and the schema that goes with them.
 pub(crate) struct Inputs {
-    types: Vec<Option<Scaled>>,
-    /// One thread at a time reads, so the lock is never waited for.
-    disk: Option<Mutex<Disk>>,
-    /// Likewise. On parts, the tables above have only this rank's rows.
-    remote: Option<Mutex<RemoteFeatures>>,
+    pub store: FeatureStore,
+    pub schema: Schema,
+    /// Per node type, the standardisation of its rows.
+    scalings: Vec<Option<Scaling>>,
     /// The size of what is read through mappings.
     mapped: Footprint,
-    pub schema: Schema,
+    /// The memory that is left beside the cache on disk, however little of that is filled yet.
+    beside_cache: AtomicU64,
+}
+
+fn bytes_of(tables: &[Option<Table>]) -> u64 {
+    tables.iter().flatten().map(|table| table.bytes().len() as u64).sum()
 }
 
 impl Inputs {
@@ -89,7 +84,7 @@ impl Inputs {
         readout: Readout,
         place: Place<'_>,
     ) -> Result<Self> {
-        let policy = choose_policy(context.storage(), dataset).map_err(Error::usage)?;
+        let policy = choose_policy(context.storage(), dataset)?;
         let mut tables = stored_tables(dataset, encodings)?;
         derive_tables(context, dataset, encodings, &mut tables, place)?;
         let mut node_types = Vec::new();
@@ -122,90 +117,95 @@ impl Inputs {
             .collect();
         let schema =
             Schema { node_types, relations, target: readout.node_type, classes: readout.width };
-        let mapped = Footprint::of(dataset, false, context.ranks().on_machine());
-        let mut inputs = Self { types: tables, disk: None, remote: None, mapped, schema };
-        inputs.mapped.features = if place.on_disk { 0 } else { inputs.bytes() };
-        inputs.remote = place.parts.map(|_| RemoteFeatures::new(inputs.tables()).into());
-        if place.on_disk {
-            // The cache gets its size once it is known what training leaves.
-            let features = DiskFeatures::open(inputs.tables(), 0, policy)?;
-            inputs.disk = Some(Disk { features, beside_cache: u64::MAX }.into());
-        }
-        Ok(inputs)
+
+        let scalings = tables.iter().map(|it| it.as_ref()?.scaling.clone()).collect();
+        let tables: Vec<_> = tables.into_iter().map(|it| Some(it?.table)).collect();
+        let mapped = Footprint {
+            features: if place.on_disk { 0 } else { bytes_of(&tables) },
+            ..Footprint::of(dataset, false, context.ranks().on_machine())
+        };
+        // The caches get their sizes once it is known what training leaves.
+        let tiers = Tiers {
+            disk: place.on_disk.then_some(DiskCache { bytes: 0, policy }),
+            remote: place.parts.map(|_| RemoteCache::default()),
+        };
+        let store = FeatureStore::open(tables, tiers)?;
+        Ok(Self { store, schema, scalings, mapped, beside_cache: u64::MAX.into() })
     }
 
-    /// The whole table of each node type that has one.
-    pub fn tables(&self) -> Vec<Option<Table>> {
-        self.types.iter().map(|it| Some(it.as_ref()?.table.clone())).collect()
-    }
-
+    /// The size of this rank's tables.
     pub fn bytes(&self) -> u64 {
-        self.types.iter().flatten().map(|it| it.table.bytes().len() as u64).sum()
+        bytes_of(self.store.tables())
     }
 
     pub fn row_bytes(&self, node_type: usize) -> Option<usize> {
-        self.types[node_type].as_ref().map(|it| it.table.row_bytes())
+        self.store.tables()[node_type].as_ref().map(Table::row_bytes)
     }
 
-    /// What a batch holds for each of its nodes of a type: a fetched row, or an embedding's gradient.
-    pub fn copied_bytes(&self, node_type: usize) -> usize {
-        let learned = self.schema.node_types[node_type].width * size_of::<f32>();
-        let copies = usize::from(self.is_on_disk()) + usize::from(self.remote.is_some());
-        self.row_bytes(node_type).map_or(learned, |bytes| copies * bytes)
+    /// What a batch holds for the nodes of its `first` block: fetched rows, or an embedding's gradient.
+    pub fn copied_bytes(&self, first: &Block) -> u64 {
+        let copies = usize::from(self.store.is_on_disk()) + usize::from(self.store.is_remote());
+        let per_node = |node_type: usize| match self.row_bytes(node_type) {
+            Some(bytes) => copies * bytes,
+            None => self.schema.node_types[node_type].width * size_of::<f32>(),
+        };
+        let types = first.nodes.iter().enumerate();
+        types.map(|(node_type, nodes)| (nodes.len() * per_node(node_type)) as u64).sum()
     }
 
     pub fn scaling(&self, node_type: usize) -> Option<&Scaling> {
-        self.types[node_type].as_ref()?.scaling.as_ref()
-    }
-
-    pub fn is_on_disk(&self) -> bool {
-        self.disk.is_some()
-    }
-
-    pub fn disk(&self) -> Option<MutexGuard<'_, Disk>> {
-        self.disk.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub fn remote(&self) -> Option<MutexGuard<'_, RemoteFeatures>> {
-        self.remote.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner))
+        self.scalings[node_type].as_ref()
     }
 
     /// The memory that is left beside the data set and the cache.
     pub fn spare_memory(&self, context: &Context) -> Spare {
         let spare = spare_memory(context.storage().memory, self.mapped);
-        Spare {
-            bytes: self.disk().map_or(spare.bytes, |it| it.beside_cache.min(spare.bytes)),
-            ..spare
+        Spare { bytes: spare.bytes.min(self.beside_cache.load(Relaxed)), ..spare }
+    }
+
+    /// Fails unless this rank has room for `bytes` more. `purpose` completes "... needs".
+    pub fn require_memory(&self, context: &Context, bytes: u64, purpose: &str) -> Result {
+        if bytes <= UNCHECKED_BYTES {
+            return Ok(());
         }
+        let spare = self.spare_memory(context);
+        if bytes <= spare.bytes {
+            return Ok(());
+        }
+        let message = format!(
+            "{purpose} needs {}, and {} leaves {}; allow {} more",
+            Size(bytes),
+            spare.limit.describe(flag),
+            Size(spare.bytes),
+            Size(bytes - spare.bytes)
+        );
+        Err(Error::new(ErrorKind::OutOfMemory, message))
+    }
+
+    /// Replaces the cache on disk by an empty one of `bytes`, which leaves `beside_cache` for the rest.
+    pub fn set_disk_cache(&self, bytes: u64, beside_cache: u64) -> Result {
+        if let Some(mut disk) = self.store.disk() {
+            self.beside_cache.store(beside_cache, Relaxed);
+            disk.resize_cache(bytes)?;
+        }
+        Ok(())
     }
 
     /// Frees the caches of rows from disk and from other ranks.
     pub fn drop_caches(&self) -> Result {
-        self.remote().iter_mut().for_each(|it| it.drop_cache());
-        self.disk().map_or(Ok(()), |mut it| it.set_cache(0, u64::MAX))
-    }
-
-    /// Frees the buffers of earlier batches.
-    pub fn release_buffers(&self) {
-        self.disk().iter_mut().for_each(|it| it.features.release_buffers());
-        self.remote().iter_mut().for_each(|it| it.release_buffers());
-    }
-
-    /// The cache's hits and misses since the last call.
-    pub fn take_hits(&self) -> Hits {
-        self.disk().map(|mut it| it.features.take_hits()).unwrap_or_default()
-    }
-
-    /// Those of the cache of other ranks' rows.
-    pub fn take_remote_hits(&self) -> Hits {
-        self.remote().map(|mut it| it.take_hits()).unwrap_or_default()
+        self.store.set_remote_cache(RemoteCache::default());
+        self.set_disk_cache(0, u64::MAX)
     }
 
     /// A table with the rows of `nodes`, and where each is in it. A mapped table lends itself, so
     /// no row is copied before a kernel reads it.
-    fn table(&self, node_type: usize, nodes: &[u32], read: Option<Copied>) -> Option<Indexed> {
-        let whole = &self.types[node_type].as_ref()?.table;
-        let Some((rows, index)) = read else { return Some((whole.clone(), nodes.to_vec())) };
+    fn indexed(&self, node_type: usize, nodes: &[u32], fetched: FetchedRows) -> Option<Indexed> {
+        let whole = self.store.tables()[node_type].as_ref()?;
+        let (rows, index) = match fetched {
+            FetchedRows::InPlace => return Some((whole.clone(), nodes.to_vec())),
+            FetchedRows::InOrder(rows) => (rows, (0..nodes.len() as u32).collect()),
+            FetchedRows::FromOwners(reply) => (reply.rows, reply.places),
+        };
         let table = Table::from_buffer(rows, whole.dtype(), whole.width());
         // A sparse product rounds differently, so it is used wherever the rows lie.
         let is_sparse = self.schema.node_types[node_type].nonzeros.is_some();
@@ -219,38 +219,21 @@ impl Inputs {
         node_type: usize,
         nodes: &[u32],
     ) -> Result<Indexed> {
-        let mut lists = vec![&[][..]; self.types.len()];
+        let mut lists = vec![&[][..]; self.scalings.len()];
         lists[node_type] = nodes;
         Ok(self.fetch(parts, &lists, None)?.swap_remove(node_type).expect("it has features"))
     }
 
-    /// The features of `nodes`, a list per node type: a table for each type that has any, and where
-    /// each node is in it. A batch of training comes with its step. Without `parts`, the lists name
-    /// rows of this rank's own tables.
+    /// As [`FeatureStore::fetch`], with each type's rows as a table that kernels can read.
     pub fn fetch(
         &self,
         parts: Option<Owners<'_>>,
         lists: &[&[u32]],
-        step: Option<(u64, Foresight<'_, Error>)>,
+        lookahead: Option<Lookahead<'_, Error>>,
     ) -> Result<Vec<Option<Indexed>>> {
-        let mut disk = self.disk();
-        let disk = disk.as_mut().map(|it| &mut it.features);
-        let remote = parts.and_then(|owners| Some((self.remote()?, owners)));
-        let mut read = match (remote, disk, step) {
-            (Some((mut remote, owners)), disk, _) => remote.fetch(owners, lists, disk)?,
-            (None, Some(disk), Some((step, foresee))) => {
-                in_order(disk.fetch_step(step, lists, foresee)?, lists)
-            }
-            (None, Some(disk), None) => in_order(disk.fetch(lists)?, lists),
-            (None, None, _) => Vec::new(),
-        };
-        read.resize_with(lists.len(), || None);
-        let types = lists.iter().zip(read).enumerate();
-        Ok(types.map(|(node_type, (nodes, read))| self.table(node_type, nodes, read)).collect())
+        let fetched = self.store.fetch(lists, parts, lookahead)?.into_iter().enumerate();
+        Ok(fetched
+            .map(|(node_type, rows)| self.indexed(node_type, lists[node_type], rows?))
+            .collect())
     }
-}
-
-fn in_order(read: Vec<Option<Buffer>>, nodes: &[&[u32]]) -> Vec<Option<Copied>> {
-    let indices = nodes.iter().map(|it| (0..it.len() as u32).collect());
-    read.into_iter().zip(indices).map(|(rows, index)| Some((rows?, index))).collect()
 }

@@ -14,7 +14,7 @@ mod shards;
 pub(crate) use self::bound::{BoundData, ModelShape};
 pub(crate) use self::encoding::{Encoding, choose_encodings};
 pub use self::info::{Info, NodeTypeInfo, RelationInfo};
-pub(crate) use self::inputs::{Indexed, Loaded, Readout, place};
+pub(crate) use self::inputs::{Indexed, Inputs, Loaded, Readout, place};
 pub use self::inspect::{info, verify};
 pub(crate) use self::open::Data;
 pub use self::open::{import, import_tables};

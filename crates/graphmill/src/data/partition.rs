@@ -10,6 +10,7 @@ use graphmill_partition::{Multilevel, Resources, random_owners};
 use super::info::Info;
 use super::open::Data;
 use super::partitioning::Partitioning;
+use crate::error::flag;
 use crate::runtime::Context;
 use crate::{Error, ErrorKind, Result};
 
@@ -70,14 +71,14 @@ pub fn partition(
     let multilevel =
         (options.method != Some(PartitionMethod::Random)).then(|| Multilevel::new(parts, seed));
     let buffer_bytes = buffer_bytes(context, &dataset, nodes, multilevel)?;
-    let written = context.monitored(|monitor| {
+    let written = context.monitored(|monitor| -> Result<_> {
         let writer = PartsWriter::create(&dataset, parts, out)?.within(buffer_bytes);
         let resources = Resources { scratch: writer.scratch_folder(), buffer_bytes, monitor };
         let owners = match multilevel {
             Some(method) => method.owners(&dataset, resources)?,
             None => random_owners(&dataset, parts, seed)?,
         };
-        writer.finish(&owners, monitor)
+        Ok(writer.finish(&owners, monitor)?)
     })?;
     let info = Info { path: out.into(), ..Info::of_parts(&written)? };
     info.partitioning.iter().for_each(|it| it.warn_if_uneven(context, &info));
@@ -91,13 +92,14 @@ fn buffer_bytes(
     nodes: u64,
     multilevel: Option<Multilevel>,
 ) -> Result<u64> {
-    let Spare { bytes, bound } = spare_memory(context.storage().memory, Footprint::NONE);
+    let Spare { bytes, limit } = spare_memory(context.storage().memory, Footprint::NONE);
     let needed = multilevel.map_or(RANDOM_BYTES_PER_NODE * nodes, |it| it.memory(dataset));
     if bytes < needed + MIN_BUFFER_BYTES {
         let (needed, left) = (Size(needed + MIN_BUFFER_BYTES), Size(bytes));
+        let limit = limit.describe(flag);
         let other_way = if multilevel.is_some() { ", or use --method random" } else { "" };
         let message = format!(
-            "partitioning {nodes} nodes needs {needed} of memory, but {bound} leaves {left}; \
+            "partitioning {nodes} nodes needs {needed} of memory, but {limit} leaves {left}; \
              allow more{other_way}"
         );
         return Err(Error::new(ErrorKind::OutOfMemory, message));

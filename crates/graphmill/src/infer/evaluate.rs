@@ -19,7 +19,7 @@ use crate::{Error, Result};
 pub fn evaluate(context: &Context, run: &Path, data: Option<&Path>) -> Result<Outcome> {
     check_for_inference(context)?;
     let run = StoredRun::open(context, run)?;
-    on_device!(context, |device| evaluate_on(context, device, &run, data))
+    on_device!(context, |device| evaluate_on(context, &device, &run, data))
 }
 
 fn evaluate_on<D: Device>(
@@ -44,7 +44,11 @@ fn evaluate_on<D: Device>(
     let evaluation = Evaluation::new(&bound, &*task, metric, &[Split::Valid, Split::Test])?;
     let model = run.load_model(&bound)?;
     let purpose = format!("the metric {metric}");
-    context.ranks().agree(bound.require_memory(evaluation.inference.reserved, &purpose))?;
+    context.ranks().agree(bound.inputs.require_memory(
+        bound.context,
+        evaluation.inference.reserved,
+        &purpose,
+    ))?;
     let scores = evaluation.scores(&model, "evaluating")?;
     Ok(Outcome { metric, valid: scores[0], test: scores[1], spread: None })
 }

@@ -92,7 +92,11 @@ impl<'a> Refitted<'a> {
         let count = trained.count;
         let rows = if ids.has(&ends) {
             let bytes = ids.bytes() + count as u64 * BYTES_PER_MAPPED_ID;
-            bound.require_memory(bytes, "matching the ids with those of training")?;
+            bound.inputs.require_memory(
+                bound.context,
+                bytes,
+                "matching the ids with those of training",
+            )?;
             let ends = ids.get::<u64>(&ends, Some(&[count]))?;
             let text = ids.get::<u8>(&text, None)?;
             let by_id = rows_by_id(&ends, &text).ok_or_else(|| ids.error("the ids are damaged"))?;

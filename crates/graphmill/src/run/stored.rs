@@ -140,5 +140,5 @@ fn require_memory_to_infer<D: Device>(bound: &BoundData<'_, D>, model: &Model<D>
     let shared: u64 = parameters().filter(|it| it.held.is_some()).map(Parameter::bytes).sum();
     let learns_inputs = parameters().any(|it| matches!(it.role, Role::Embedding(_)));
     let purpose = if learns_inputs { "the model, with its embeddings," } else { "the model" };
-    bound.require_memory(held + shared, purpose)
+    bound.inputs.require_memory(bound.context, held + shared, purpose)
 }

@@ -1,14 +1,12 @@
 //! What every command runs in: threads, the other ranks, a cache folder, an observer and a stop flag.
 
 use std::num::NonZeroUsize;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::sync_channel;
-use std::sync::{Arc, OnceLock};
 
 use graphmill_base::{Monitor, Progress, Size};
-use graphmill_batches::pipeline;
+use graphmill_batches::{Stream, Threads, Waits};
 use graphmill_cluster::World;
 
 use super::device_name::{DeviceName, Precision};
@@ -21,13 +19,10 @@ use crate::{Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 1024;
 const MAX_PRODUCERS: usize = 8;
-const MAX_READING_THREADS: usize = 8;
 
 /// The resources of a command. None of them changes a sample, and only a device or a precision its rounding.
 pub struct Context {
-    pool: rayon::ThreadPool,
-    /// Threads that mostly wait for the disk or the network, started when they are first needed.
-    readers: OnceLock<Result<rayon::ThreadPool, String>>,
+    threads: Threads,
     ranks: Ranks,
     cache: Option<PathBuf>,
     storage: Storage,
@@ -52,12 +47,10 @@ impl Context {
             let message = format!("--threads must be from 1 to {MAX_THREADS}, not {threads}");
             return Err(Error::usage(message));
         }
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let cache = std::env::var_os("GRAPHMILL_CACHE").filter(|path| !path.is_empty());
         Ok(Self {
-            pool: pool.map_err(cannot_start_threads)?,
+            threads: Threads::shared_with_a_model(threads)?,
             cache: cache.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("graphmill"))),
-            readers: OnceLock::new(),
             ranks: Ranks::new(world),
             storage: Storage::default(),
             device: DeviceName::default(),
@@ -105,7 +98,7 @@ impl Context {
 
     /// The number of threads.
     pub fn threads(&self) -> usize {
-        self.pool.current_num_threads()
+        self.threads.count()
     }
 
     pub(crate) fn device(&self) -> (DeviceName, Precision) {
@@ -138,50 +131,22 @@ impl Context {
 
     /// Runs `work`, and all parallel work within it, on this context's threads.
     pub(crate) fn compute<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        self.pool.install(work)
+        self.threads.compute(work)
     }
 
-    /// [`pipeline::run`] on this context's threads.
-    pub(crate) fn pipeline<T: Send, P: FnMut(u64) -> Result<T> + Send>(
-        &self,
-        items: Range<u64>,
-        new_producer: impl Fn() -> P,
-        consume: impl FnMut(u64, T) -> Result,
-    ) -> Result {
-        pipeline::run(&self.pool, MAX_PRODUCERS, items, new_producer, consume)
-            .map_err(cannot_start_threads)?
+    /// Makes batches on this context's threads.
+    pub(crate) fn stream<'a>(&'a self, waits: Waits<'a>) -> Stream<'a> {
+        Stream { threads: &self.threads, waits, max_producers: MAX_PRODUCERS }
     }
 
-    /// The most batches that [`pipeline`](Self::pipeline) and its consumer hold at once.
+    /// The most batches that a [`stream`](Self::stream) and its consumer hold at once.
     pub(crate) fn batches_under_way(&self) -> u64 {
-        2 * pipeline::producers(&self.pool, MAX_PRODUCERS) as u64 + 2
+        Stream::batches_under_way(&self.threads, MAX_PRODUCERS)
     }
 
     /// Runs `work`, which waits for the disk or for other ranks, without taking a thread from the arithmetic.
     pub(crate) fn reading<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
-        let builder =
-            || rayon::ThreadPoolBuilder::new().num_threads(self.threads().min(MAX_READING_THREADS));
-        let readers = self.readers.get_or_init(|| builder().build().map_err(|it| it.to_string()));
-        Ok(readers.as_ref().map_err(cannot_start_threads)?.install(work))
-    }
-
-    /// Runs `produce` on a thread of its own, one item ahead of `consume`.
-    pub(crate) fn ahead<T: Send>(
-        &self,
-        produce: impl FnOnce(&mut dyn FnMut(u64, T) -> Result) -> Result + Send,
-        mut consume: impl FnMut(u64, T) -> Result,
-    ) -> Result {
-        let (sender, items) = sync_channel(0);
-        std::thread::scope(|scope| {
-            let abandoned = |_| graphmill_base::Error::Interrupted.into();
-            let work =
-                move || produce(&mut |number, item| sender.send((number, item)).map_err(abandoned));
-            let producer = std::thread::Builder::new()
-                .spawn_scoped(scope, work)
-                .map_err(cannot_start_threads)?;
-            items.into_iter().try_for_each(|(number, item)| consume(number, item))?;
-            producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        Ok(self.threads.reading(work)?)
     }
 
     /// Where exact inference puts what does not fit in memory. `/tmp` is often memory itself.
@@ -254,10 +219,6 @@ impl PrecisionName {
     }
 }
 
-pub(crate) fn stop_if(is_stopped: bool) -> Result {
+fn stop_if(is_stopped: bool) -> Result {
     if is_stopped { Err(graphmill_base::Error::Interrupted.into()) } else { Ok(()) }
-}
-
-fn cannot_start_threads(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Io, format!("cannot start threads: {cause}; lower --threads"))
 }

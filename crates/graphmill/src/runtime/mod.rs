@@ -16,7 +16,6 @@ mod results;
 mod timing;
 
 pub use self::context::Context;
-pub(crate) use self::context::stop_if;
 pub use self::device_name::{DeviceName, Precision};
 pub use self::event::Event;
 pub use self::finding::Finding;

@@ -6,6 +6,7 @@ use super::context::Context;
 use super::device_name::{Family, Precision};
 use super::gpu;
 use super::precision_name::PrecisionName;
+use crate::error::flag;
 use crate::{Error, Result};
 
 pub(crate) enum Opened {
@@ -16,12 +17,12 @@ pub(crate) enum Opened {
 /// Evaluates `body`, which is generic over the device, on the one that a context names.
 macro_rules! on_device {
     ($context:expr, |$device:ident| $body:expr) => {
-        match &$crate::runtime::open_device($context)? {
+        match $crate::runtime::open_device($context)? {
             $crate::runtime::Opened::Cpu($device) => $body,
             #[cfg(feature = "gpu")]
             $crate::runtime::Opened::Gpu($device) => $body,
             #[cfg(not(feature = "gpu"))]
-            $crate::runtime::Opened::Gpu(never) => match *never {},
+            $crate::runtime::Opened::Gpu(never) => match never {},
         }
     };
 }
@@ -53,12 +54,13 @@ pub(crate) fn open_device(context: &Context) -> Result<Opened> {
         }
     };
     let memory = context.storage().gpu_memory.map(|_| "--gpu-memory".into());
-    let flag = context
+    let needs_gpu = context
         .storage()
-        .gpu_flag()
+        .gpu_placement()
+        .map(|setting| setting.spelled(flag))
         .or(memory)
         .or((precision == Precision::Tf32).then(|| format!("--precision {precision}")));
-    if let Some(flag) = flag {
+    if let Some(flag) = needs_gpu {
         return Err(Error::usage(format!("{flag} needs a GPU; choose one with --device")));
     }
     let cpu = Cpu::default();
@@ -71,7 +73,8 @@ pub(crate) fn open_device(context: &Context) -> Result<Opened> {
 
 /// Refuses the flags that place training's batches, for a command that only infers.
 pub(crate) fn check_for_inference(context: &Context) -> Result {
-    context.storage().gpu_flag().map_or(Ok(()), |flag| {
+    context.storage().gpu_placement().map_or(Ok(()), |setting| {
+        let flag = setting.spelled(flag);
         Err(Error::usage(format!(
             "{flag} is for training; exact inference copies what fits to the GPU by itself"
         )))

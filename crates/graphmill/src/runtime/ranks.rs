@@ -2,7 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use graphmill_cluster::{Alone, Collective, Owners, Traffic, World, share};
+use graphmill_batches::Batching;
+use graphmill_cluster::{Alone, Collective, Owners, Traffic, World};
 use graphmill_dataset::Dataset;
 use graphmill_features::Hits;
 use serde::Serialize;
@@ -60,9 +61,9 @@ impl Ranks {
         self.world.map_or(0, |it| it.machine().rank)
     }
 
-    /// This rank's part of a global batch.
-    pub fn share<'a, T>(&self, batch: &'a [T]) -> &'a [T] {
-        &batch[share(batch.len(), self.all.rank(), self.size())]
+    /// How these ranks deal out global batches of `global_size` examples.
+    pub fn batching(&self, global_size: usize, drop_last: bool) -> Batching {
+        Batching { global_size, drop_last, rank: self.all.rank(), ranks: self.size() }
     }
 
     /// The owners of the nodes of `dataset`, if there are several ranks.

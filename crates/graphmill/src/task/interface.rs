@@ -1,5 +1,6 @@
 //! What training and evaluation ask of a task.
 
+use graphmill_batches::Examples;
 use graphmill_dataset::Split;
 use graphmill_kernels::Loss;
 
@@ -10,9 +11,9 @@ use crate::config::{Metric, Settings, TaskDefaults};
 
 /// The examples of a data set, and what a model's output for them is measured against.
 ///
-/// An example is named by a number. So far that is always a node of the labelled type, which is
-/// also the example's one seed node.
-pub(crate) trait Task: Send + Sync {
+/// An example is named by a number, and [`Examples`] says which seed nodes it is sampled from. In
+/// node classification, the number is that of a labelled node, which is itself the one seed.
+pub(crate) trait Task: Examples + Send {
     /// The examples of `split`, in ascending order. This checks them, so it reads them all.
     fn examples(&self, split: Split) -> Result<&[u32]>;
 

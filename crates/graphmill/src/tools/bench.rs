@@ -71,7 +71,7 @@ pub fn bench(context: &Context, data: &Path, options: &Options, batches: u32) ->
     if context.storage().temp_dir.is_some() {
         return Err(Error::usage("--temp-dir is for exact inference, and bench does none"));
     }
-    on_device!(context, |device| time(context, device, (data, options), batches, called))
+    on_device!(context, |device| time(context, &device, (data, options), batches, called))
 }
 
 fn time<D: Backend>(
@@ -98,7 +98,8 @@ fn time<D: Backend>(
     let first_batch_s = before_first + run(&mut trainer, 0, 1, |_| Ok(()))?.wait;
     run(&mut trainer, 1, WARM_UP_STEPS, |_| Ok(()))?;
 
-    let take_exchange = |waited| ranks.take_exchange(waited, plan.bound.inputs.take_remote_hits());
+    let take_exchange =
+        |waited| ranks.take_exchange(waited, plan.bound.inputs.store.take_remote_hits());
     take_exchange(0.0);
     trainer.take_gpu_hit_rates();
     device.take_parallel_time();

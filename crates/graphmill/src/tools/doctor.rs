@@ -8,6 +8,7 @@ use graphmill_features::{Footprint, probe, spare_memory};
 use graphmill_kernels::Cpu;
 
 use crate::Result;
+use crate::error::flag;
 use crate::runtime::{Context, Finding};
 
 /// Looks at the processor, the GPUs, the memory, and how features in `folder` would be read from disk. By
@@ -29,7 +30,7 @@ pub fn doctor(context: &Context, folder: Option<&Path>) -> Result<Vec<Finding>> 
             "cpu",
             format!("{} threads, with {}", context.threads(), Cpu::default().instruction_set()),
         ),
-        ("memory", format!("{} leaves {}", spare.bound, Size(spare.bytes))),
+        ("memory", format!("{} leaves {}", spare.limit.describe(flag), Size(spare.bytes))),
         ("disk", format!("{}: {}", folder.display(), probe(folder))),
         ("mpi", graphmill_cluster::describe_library()),
         ("cache", cache.map_or_else(|error| error.to_string(), |it| it.display().to_string())),

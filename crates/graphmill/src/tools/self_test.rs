@@ -126,7 +126,7 @@ impl Case {
                 let outcome = train(context, DATA.as_ref(), &options, Output::Discard)?;
                 Ok(outcome.test.unwrap_or(f64::NAN))
             }
-            Self::LargeCopies => on_device!(context, |device| miscopied_rows(context, device)),
+            Self::LargeCopies => on_device!(context, |device| miscopied_rows(context, &device)),
         }
     }
 

@@ -27,7 +27,7 @@ pub(crate) fn announce_training<D: Device>(plan: &TrainingPlan<'_, D>) {
     let context = plan.context;
     let settings = plan.settings();
     let mut facts = vec![
-        counted(plan.epochs(), "epoch"),
+        counted(plan.epoch_count(), "epoch"),
         format!("{} per epoch", counted(plan.steps_per_epoch(), "step")),
         format!("batch size {}", settings.batch_size),
     ];

@@ -1,75 +1,100 @@
 //! Sharing memory out before training starts: the model, a batch, and a cache with what is left.
 
 use graphmill_base::Size;
-use graphmill_features::{Demand, DiskFeatures, Spare};
+use graphmill_batches::{Epochs, Scout};
+use graphmill_features::{Demand, DiskFeatures, RemoteCache, Spare};
 use graphmill_kernels::Device;
 use graphmill_sample::{Block, BlockBuilder};
 
 use super::needs::{Forecast, Needs};
 use super::plan::TrainingPlan;
-use crate::batch::Schedule;
 use crate::config::Eval;
 use crate::data::BoundData;
+use crate::error::flag;
 use crate::{Error, ErrorKind, Result};
 
 /// This rank's blocks of the first step, were its batch of `size`.
 fn first_batch<D: Device>(plan: &TrainingPlan<'_, D>, size: usize) -> Result<Vec<Block>> {
-    let bound = &plan.bound;
+    let epochs = Epochs { batching: plan.context.ranks().batching(size, false), ..plan.epochs() };
+    let seeds = plan.task.seeds(epochs.schedule(0).own(0));
     let sampler = plan.sampler();
-    let mut nodes = plan.shuffled(0);
-    nodes.truncate(size);
-    let mut builder = BlockBuilder::new(&bound.graph, &*sampler, false);
-    let schedule = Schedule::new(bound, nodes, size);
-    bound.context.compute(|| schedule.sample(&mut builder, 0, plan.draw(0)))
+    let mut builder = BlockBuilder::new(&plan.bound.graph, &*sampler, false);
+    plan.context.compute(|| plan.sample(&mut builder, &seeds, epochs.draw(0)))
 }
 
 /// Samples some batches that training will not see, and keeps the rows that they asked for most.
 fn fill_remote_cache<D: Device>(plan: &TrainingPlan<'_, D>, bytes: u64) -> Result {
-    let bound = &plan.bound;
-    let Some((owners, mut remote)) = bound.parts().zip(bound.inputs.remote()) else {
-        return Ok(());
-    };
+    let bound @ BoundData { context, graph, inputs, .. } = &plan.bound;
+    let Some(owners) = bound.parts() else { return Ok(()) };
     let sampler = plan.sampler();
-    let schedule = plan.schedule(u64::MAX);
-    let mut builder = BlockBuilder::new(&bound.graph, &*sampler, false);
-    let context = bound.context;
-    let demand = Demand::of_trials(owners, &bound.graph.node_counts, |batch, draw| {
-        let sample = || schedule.sample(&mut builder, batch % schedule.batches(), draw);
-        let mut blocks = context.compute(sample)?;
-        context.advance("choosing the remote rows to keep", batch + 1, Demand::BATCHES, None)?;
-        context.check_stop_together().map(|()| blocks.swap_remove(0).nodes)
-    })?;
-    let (remote, on_disk) = (&mut *remote, bound.inputs.is_on_disk());
-    let rows = context.compute(|| remote.fill_cache(&demand, bytes, on_disk))?;
-    context.note(format!("cache     {rows} rows of other ranks, in up to {}", Size(bytes)));
+    let mut builder = BlockBuilder::new(graph, &*sampler, false);
+    let mut done = 0;
+    let mut scout = Scout::new(plan.epochs(), |seeds, draw| -> Result<_> {
+        let mut blocks = context.compute(|| plan.sample(&mut builder, seeds, draw))?;
+        done += 1;
+        context.advance("choosing the remote rows to keep", done, Demand::BATCHES, None)?;
+        context.check_stop_together()?;
+        Ok(blocks.swap_remove(0).nodes)
+    });
+    let demand = scout.demand(owners, &graph.node_counts)?;
+
+    let store = &inputs.store;
+    let cache = context
+        .compute(|| RemoteCache::fill(store.tables(), &demand, bytes, store.is_on_disk()))?;
+    context.note(format!(
+        "cache     {} rows of other ranks, in up to {}",
+        cache.rows(),
+        Size(bytes)
+    ));
+    store.set_remote_cache(cache);
     Ok(())
 }
 
-/// What a cache of `size` in front of the disk takes with batches like `blocks`: no more than all
-/// the rows with their bookkeeping, and on top of those its window.
-fn cache_and_window(disk: &DiskFeatures, size: u64, blocks: &[Block]) -> (u64, u64) {
-    let (size, rows) = (size.min(disk.ample_cache_bytes()), blocks[0].nodes.iter().map(Vec::len));
-    (size, disk.window_bytes(size, rows.sum::<usize>() as u64))
+/// The memory of a cache in front of the disk.
+#[derive(Clone, Copy)]
+struct CacheSize {
+    /// The rows with their bookkeeping.
+    rows: u64,
+    /// What it knows of the batches to come.
+    window: u64,
+}
+
+impl CacheSize {
+    /// What a cache that may have `bytes` takes with batches like `blocks`. It is never larger than
+    /// all the rows.
+    fn of(disk: &DiskFeatures, bytes: u64, blocks: &[Block]) -> Self {
+        let rows = bytes.min(disk.ample_cache_bytes());
+        let batch_rows: usize = blocks[0].nodes.iter().map(Vec::len).sum();
+        Self { rows, window: disk.window_bytes(rows, batch_rows as u64) }
+    }
+
+    fn total(self) -> u64 {
+        self.rows + self.window
+    }
 }
 
 /// Opens the cache in front of the disk, if features are there, within the `left` bytes.
 fn open_disk_cache<D: Device>(forecast: &Forecast<'_, D>, blocks: &[Block], left: u64) -> Result {
     let BoundData { context, inputs, .. } = &forecast.plan.bound;
-    let Some(mut disk) = inputs.disk() else { return Ok(()) };
+    let Some(disk) = inputs.store.disk() else { return Ok(()) };
     // Exact validation and tests run while the cache is full, and are faster with more room.
     let settings = forecast.plan.settings();
     let is_exact = settings.eval == Some(Eval::Exact) || settings.test_every.is_some();
     let share = if is_exact { left / 2 } else { left / 10 * 9 };
-    let default = || share.saturating_sub(cache_and_window(&disk.features, share, blocks).1);
-    let size = context.storage().cpu_cache_size.unwrap_or_else(default);
-    let (size, window) = cache_and_window(&disk.features, size, blocks);
-    // It also gets the buffers of the batches' rows.
-    disk.set_cache(size, left.saturating_sub(size + window) + forecast.row_buffers(blocks))?;
-    let cache = match size {
+    let default = || share.saturating_sub(CacheSize::of(&disk, share, blocks).window);
+    let size =
+        CacheSize::of(&disk, context.storage().cpu_cache_size.unwrap_or_else(default), blocks);
+    let cache = match size.rows {
         0 => "no cache".into(),
-        _ => format!("a cache of {} ({})", Size(size), disk.features.policy()),
+        bytes => format!("a cache of {} ({})", Size(bytes), disk.policy()),
     };
-    context.note(format!("features  on disk, with {cache}; {}", disk.features.method()));
+    let note = format!("features  on disk, with {cache}; {}", disk.method());
+    drop(disk);
+
+    // Inference also gets the buffers of the batches' rows.
+    let beside_cache = left.saturating_sub(size.total()) + forecast.row_buffers(blocks);
+    inputs.set_disk_cache(size.rows, beside_cache)?;
+    context.note(note);
     Ok(())
 }
 
@@ -161,7 +186,7 @@ impl Budget {
             "training with a batch of {} needs about {}{each}{cache}, and {} leaves {}; {way_out}",
             forecast.plan.settings().batch_size,
             Size(needs.total()),
-            self.spare.bound,
+            self.spare.limit.describe(flag),
             Size(self.spare.bytes)
         );
         let error = Error::new(ErrorKind::OutOfMemory, message);
@@ -179,13 +204,16 @@ fn powers_of_two_below(number: usize) -> impl Iterator<Item = usize> {
 pub(crate) fn share_memory<D: Device>(forecast: &Forecast<'_, D>) -> Result<u64> {
     let plan = forecast.plan;
     let bound @ BoundData { context, inputs, .. } = &plan.bound;
-    let (storage, spare) = (context.storage(), inputs.spare_memory(context));
+    let storage = context.storage();
+    let spare = inputs.spare_memory(context);
     let blocks = first_batch(plan, plan.settings().batch_size)?;
-    let (cache, window) = (inputs.disk().zip(storage.cpu_cache_size))
-        .map_or((0, 0), |(disk, size)| cache_and_window(&disk.features, size, &blocks));
+    let disk_cache = match (inputs.store.disk(), storage.cpu_cache_size) {
+        (Some(disk), Some(bytes)) => CacheSize::of(&disk, bytes, &blocks).total(),
+        _ => 0,
+    };
     let remote_cache = storage.remote_cache_size.unwrap_or(0).min(bound.remote_bytes());
     let needs = forecast.needs(&blocks, context.threads());
-    Budget { spare, disk_cache: cache + window, remote_cache }.check(forecast, &blocks, &needs)?;
+    Budget { spare, disk_cache, remote_cache }.check(forecast, &blocks, &needs)?;
 
     if let Some(bytes @ 1..) = storage.remote_cache_size {
         fill_remote_cache(plan, bytes)?;

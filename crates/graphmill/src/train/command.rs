@@ -41,7 +41,7 @@ pub fn train(
     )?;
     context.compare_options(options)?;
     options.check_values()?;
-    on_device!(context, |device| train_all(context, device, data, options, output))
+    on_device!(context, |device| train_all(context, &device, data, options, output))
 }
 
 fn train_all<D: Backend>(

@@ -159,13 +159,13 @@ impl<'a, D: Device> TrainingRun<'a, D> {
             Some(validation) if validates => validation.score(&mut self.trainer)?,
             _ => None,
         };
-        let valid_hits = inputs.take_hits();
+        let valid_hits = inputs.store.take_disk_hits();
         let test = match &self.periodic_test {
             Some(test) => test.score_after(epoch, &self.trainer.state.model)?,
             None => None,
         };
         // The test's reads would otherwise count towards the hit rate of the next epoch's training.
-        inputs.take_hits();
+        inputs.store.take_disk_hits();
 
         let settings = self.plan.settings();
         let is_first_validation = validates && epoch <= settings.eval_every;
@@ -188,7 +188,7 @@ settings.metric
         let Ledger { progress, saver, .. } = ledger;
         let train = plan.context.compute(|| progress.scorer.score());
         saver.count_time(progress);
-        let remote_hits = plan.bound.inputs.take_remote_hits();
+        let remote_hits = plan.bound.inputs.store.take_remote_hits();
         let gpu_hit_rates = trainer.take_gpu_hit_rates();
         let report = Epoch {
             epoch: epoch.number,

@@ -11,11 +11,13 @@ use graphmill_gpu::{
     Kind, Matrix, Method, Nccl, Placement, SampledBlock,
 };
 use graphmill_kernels::Block;
+use graphmill_models::BlockLoader;
 use graphmill_sample::Fanout;
+use graphmill_sample::{Draw, Seeds};
 
 use super::backend::Backend;
 use super::plan::TrainingPlan;
-use crate::batch::{HostRows, Resident, SampleRequest, labor};
+use crate::batch::{HostRows, Resident, labor};
 use crate::config::Sampler;
 use crate::data::{BoundData, Loaded};
 use crate::{Error, Result};
@@ -73,7 +75,7 @@ fn choose(plan: &TrainingPlan<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]>
         _ if storage.num_gpu_cached_edges.is_some() => Some(Placement::Pinned),
         _ => (on_parts || !suits_sampling_on_gpu(plan)).then_some(Placement::Cpu),
     };
-    let stays = on_parts || bound.inputs.is_on_disk() || storage.gpu_cache_size.is_some();
+    let stays = on_parts || bound.inputs.store.is_on_disk() || storage.gpu_cache_size.is_some();
     let features = match storage.features_on.unwrap_or(FeaturesOn::Auto) {
         FeaturesOn::Pinned => Some(Placement::Pinned),
         FeaturesOn::Gpu => Some(Placement::Gpu),
@@ -86,7 +88,7 @@ fn choose(plan: &TrainingPlan<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]>
              or on the GPU; --gpu-cache-size keeps rows there",
         ));
     }
-    let tables = bound.inputs.tables();
+    let tables = bound.inputs.store.tables();
     let sizes = [
         GpuSampler::bytes_for(&bound.graph),
         tables.iter().flatten().map(GpuFeatures::bytes_for).sum(),
@@ -141,7 +143,7 @@ impl Backend for Gpu {
         let new_sampler = || GpuSampler::new(gpu, &bound.graph, graph_place, method, with_degrees);
         let sampler = (graph != Placement::Cpu).then(|| context.compute(new_sampler)).transpose();
 
-        let (tables, cache_bytes) = (inputs.tables(), cache_bytes(bound));
+        let (tables, cache_bytes) = (inputs.store.tables(), cache_bytes(bound));
         if storage.gpu_cache_size.is_some() && tables.iter().all(Option::is_none) {
             return Err(Error::usage(
                 "--gpu-cache-size has no effect: the data set has no features",
@@ -165,7 +167,7 @@ impl Backend for Gpu {
             graph,
             sampler: sampler.map_err(|it| explain(bound, it))?,
             features: context.compute(|| placed.map(place).collect::<Result<_, _>>())?,
-            is_indirect: inputs.is_on_disk() || bound.parts().is_some(),
+            is_indirect: inputs.store.is_on_disk() || bound.parts().is_some(),
         };
 
         if copies.taken() > 0 {
@@ -180,7 +182,7 @@ impl Backend for Gpu {
         } else {
             String::new()
         };
-        let place = if inputs.is_on_disk() { "on disk" } else { in_words(features) };
+        let place = if inputs.store.is_on_disk() { "on disk" } else { in_words(features) };
         context
             .note(format!("placement the graph {}, the features {place}{cached}", in_words(graph)));
         Ok(Some(Arc::new(placed)))
@@ -207,18 +209,17 @@ fn explain(bound: &BoundData<'_, Gpu>, error: graphmill_gpu::Error) -> Error {
 impl Resident<Gpu> for Placed<'_> {
     fn sample(
         &self,
-        request: &SampleRequest<'_>,
-        reversible: &[Vec<bool>],
+        seeds: &Seeds,
+        draw: Draw,
+        loader: &BlockLoader,
     ) -> Option<Result<Vec<Block<Gpu>>>> {
-        let SampleRequest { node_type, seeds, draw, fanouts, first_layer } = *request;
-        let (gpu, weighting) = (self.bound.device, self.bound.spec.architecture.weighting());
-        let blocks = self.sampler.as_ref()?.sample(node_type, seeds, fanouts, draw);
+        let BoundData { device, spec, .. } = self.bound;
+        let blocks = self.sampler.as_ref()?.sample(seeds, &spec.fanouts, draw);
         let blocks = blocks.map_err(|error| explain(self.bound, error));
-        let prepare = |(block, reversible): (SampledBlock, &Vec<bool>)| {
-            Ok(block.prepare(gpu, weighting, reversible)?)
+        let prepare = |(layer, block): (usize, SampledBlock)| {
+            Ok(block.prepare(device, loader.weighting(), loader.reversible(layer))?)
         };
-        let layers = &reversible[first_layer..];
-        Some(blocks.and_then(|blocks| blocks.into_iter().zip(layers).map(prepare).collect()))
+        Some(blocks.and_then(|blocks| blocks.into_iter().enumerate().map(prepare).collect()))
     }
 
     fn has_graph(&self) -> bool {

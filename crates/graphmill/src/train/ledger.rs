@@ -64,7 +64,7 @@ impl<'a, D: Device> Ledger<'a, D> {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.progress.position.history.len() as u64 >= self.plan.epochs()
+        self.progress.position.history.len() as u64 >= self.plan.epoch_count()
             || self.is_out_of_patience()
     }
 
@@ -73,7 +73,7 @@ impl<'a, D: Device> Ledger<'a, D> {
         let number = self.progress.position.history.len() as u32 + 1;
         let first = u64::from(number - 1) * self.plan.steps_per_epoch();
         let end = self.plan.last_step().min(first + self.plan.steps_per_epoch());
-        let stage = format!("epoch {number}/{}", self.plan.epochs());
+        let stage = format!("epoch {number}/{}", self.plan.epoch_count());
         OpenEpoch { number, steps: first..end, stage, hits: Hits::default() }
     }
 

@@ -56,7 +56,7 @@ impl<'a> Meter<'a> {
         sums.steps += 1;
         sums.seconds += step.seconds;
         sums.rank_wait_seconds += self.ranks.seconds() - self.rank_wait_before;
-        sums.examples += self.ranks.share(step.examples).len() as u64;
+        sums.examples += step.own_examples as u64;
         sums.input_nodes += step.input_nodes as u64;
         self.skip_waits();
     }

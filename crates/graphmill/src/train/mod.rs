@@ -35,3 +35,6 @@ pub(crate) use self::durations::Durations;
 pub(crate) use self::plan::TrainingPlan;
 pub(crate) use self::step::{Step, Then};
 pub(crate) use self::trainer::Trainer;
+
+#[cfg(test)]
+mod tests;

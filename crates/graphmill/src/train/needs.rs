@@ -93,10 +93,7 @@ impl<D: Device> Forecast<'_, D> {
 
     /// The buffers that the input rows of batches like `blocks` are copied into.
     pub fn row_buffers(&self, blocks: &[Block]) -> u64 {
-        let inputs = &self.plan.bound.inputs;
-        let types = blocks[0].nodes.iter().enumerate();
-        let bytes = types.map(|(node_type, nodes)| nodes.len() * inputs.copied_bytes(node_type));
-        ROWS_UNDER_WAY * bytes.sum::<usize>() as u64
+        ROWS_UNDER_WAY * self.plan.bound.inputs.copied_bytes(&blocks[0])
     }
 
     /// What a GPU would need beside the model's weights, its copies of the batches' rows included.

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use graphmill_base::{Key, Purpose};
+use graphmill_batches::{Epochs, Scout};
 use graphmill_dataset::Split;
 use graphmill_kernels::Device;
+use graphmill_sample::{Block, BlockBuilder, Draw, Sampler, Seeds};
 
-use graphmill_sample::{Draw, Sampler};
-
-use crate::batch::{Schedule, sampler};
+use crate::batch::sampler;
 use crate::config::{Eval, Options, Settings};
 use crate::data::{BoundData, Data, choose_encodings, place};
 use crate::infer::Evaluation;
@@ -102,14 +101,12 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     }
 
     /// How many epochs the run takes, unless patience runs out first. The last may be short.
-    pub fn epochs(&self) -> u64 {
+    pub fn epoch_count(&self) -> u64 {
         self.last_step().div_ceil(self.steps_per_epoch())
     }
 
     pub fn steps_per_epoch(&self) -> u64 {
-        let Settings { batch_size, drop_last, .. } = *self.settings();
-        let examples = self.train.len();
-        (if drop_last { examples / batch_size } else { examples.div_ceil(batch_size) }) as u64
+        self.epochs().steps_per_epoch()
     }
 
     /// The step at which training ends, unless patience runs out first.
@@ -133,24 +130,46 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         };
 
         check("--log-every", self.settings().log_every, self.last_step(), "step")?;
-        check("--test-every", self.settings().test_every.map(u64::from), self.epochs(), "epoch")
+        check(
+            "--test-every",
+            self.settings().test_every.map(u64::from),
+            self.epoch_count(),
+            "epoch",
+        )
     }
 
-    /// The training nodes in the order of one epoch, counted from 0.
-    pub fn shuffled(&self, epoch: u64) -> Vec<u32> {
-        let mut nodes = self.train.to_vec();
-        Key::new(Purpose::Shuffle, self.settings().seed).with(epoch).shuffle(&mut nodes);
-        nodes
+    /// The batches of training, epoch after epoch.
+    pub fn epochs(&self) -> Epochs<'_> {
+        let Settings { batch_size, drop_last, seed, .. } = *self.settings();
+        Epochs {
+            examples: &*self.task,
+            members: self.train,
+            batching: self.context.ranks().batching(batch_size, drop_last),
+            shuffle: true,
+            seed,
+            first_epoch: 0,
+            parts: self.bound.parts(),
+        }
     }
 
-    /// The batches of one epoch.
-    pub fn schedule(&self, epoch: u64) -> Schedule<'_, D> {
-        Schedule::new(&self.bound, self.shuffled(epoch), self.settings().batch_size)
+    /// The blocks of `seeds` through all layers, sampled at once and on the host.
+    pub fn sample(
+        &self,
+        builder: &mut BlockBuilder<'_>,
+        seeds: &Seeds,
+        draw: Draw,
+    ) -> Result<Vec<Block>> {
+        let blocks = builder.sample(seeds, &self.bound.spec.fanouts, draw);
+        blocks.map_err(|error| Error::from_sampling(error, self.bound.dataset))
     }
 
-    /// The randomness of a step's sample.
-    pub fn draw(&self, step: u64) -> Draw {
-        Draw { key: Key::new(Purpose::Sample, self.settings().seed), step }
+    /// A scout of the batches of training, for the cache on disk.
+    pub fn scout<'s>(&'s self, sampler: &'s dyn Sampler) -> Scout<'s, Error> {
+        let mut builder = BlockBuilder::new(&self.bound.graph, sampler, false);
+        Scout::new(self.epochs(), move |seeds, draw| {
+            self.context.check_stop()?;
+            Ok(self.sample(&mut builder, seeds, draw)?.swap_remove(0).nodes)
+        })
     }
 
     fn warn_of_oddities(&self, options: &Options) -> Result {

@@ -11,6 +11,8 @@ pub(crate) struct Step<'a> {
     pub is_latest: bool,
     /// The examples of all ranks.
     pub examples: &'a [u32],
+    /// How many of them are this rank's.
+    pub own_examples: usize,
     /// On rank 0, the model's output for each example, from before the update.
     pub outputs: Vec<f32>,
     /// The weighted sum of the examples' losses.

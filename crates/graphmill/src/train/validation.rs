@@ -1,20 +1,18 @@
 //! The validation score of a model in training, exact or from sampled neighbours.
 
 use graphmill_base::{Key, Purpose};
+use graphmill_batches::{Epochs, Schedule};
 use graphmill_dataset::Split;
 use graphmill_kernels::{Block, Device};
 use graphmill_models::Batch;
-use graphmill_sample::Draw;
+use graphmill_sample::{Draw, Seeds};
 
 use super::loans::Loans;
 use super::plan::TrainingPlan;
 use super::trainer::Trainer;
 use crate::Result;
-use crate::batch::{
-    BatchFeatures, BatchLoader, BatchSource, ReadyBatch, Resident, SampleRequest, Schedule, fetch,
-};
+use crate::batch::{BatchFeatures, BatchLoader, BatchSource, ReadyBatch, Resident, fetch};
 use crate::config::Eval;
-use crate::data::BoundData;
 use crate::infer::Evaluation;
 use crate::run::ModelState;
 
@@ -48,35 +46,39 @@ impl<'a, D: Device> Validation<'a, D> {
 }
 
 struct ValidationBatches<'a, D: Device> {
-    bound: &'a BoundData<'a, D>,
+    plan: &'a TrainingPlan<'a, D>,
     resident: Option<&'a dyn Resident<D>>,
-    schedule: Schedule<'a, D>,
-    draw: Draw,
+    schedule: Schedule,
 }
 
 impl<D: Device> BatchSource<D> for ValidationBatches<'_, D> {
     type Rows = BatchFeatures<D>;
 
-    fn request(&self, number: u64) -> SampleRequest<'_> {
-        self.schedule.request(number, self.draw)
+    fn seeds(&self, number: u64) -> Seeds {
+        self.plan.task.seeds(self.schedule.own(number))
+    }
+
+    /// One step for all batches: a node's sample then does not depend on the batch size.
+    fn draw(&self, _: u64) -> Draw {
+        Draw { key: Key::new(Purpose::Validate, self.plan.settings().seed), step: 0 }
     }
 
     fn fetch(&self, _: u64, first: &Block<D>) -> Result<Self::Rows> {
-        fetch(self.bound, self.resident, first, None)
+        fetch(&self.plan.bound, self.resident, first, None)
     }
 }
 
 fn sampled_score<D: Device>(trainer: &mut Trainer<'_, D>) -> Result<Option<f64>> {
     let Trainer { plan, state: ModelState { model, .. }, workspace, resident, .. } = trainer;
     let TrainingPlan { context, device, ref bound, .. } = **plan;
-    let examples = plan.task.examples(Split::Valid)?.to_vec();
-    let batches = ValidationBatches {
-        bound,
-        resident: resident.as_deref(),
-        schedule: Schedule::new(bound, examples, plan.settings().batch_size),
-        // One step for all batches: a node's sample then does not depend on the batch size.
-        draw: Draw { key: Key::new(Purpose::Validate, plan.settings().seed), step: 0 },
+    let pass = Epochs {
+        members: plan.task.examples(Split::Valid)?,
+        batching: context.ranks().batching(plan.settings().batch_size, false),
+        shuffle: false,
+        ..plan.epochs()
     };
+    let batches =
+        ValidationBatches { plan, resident: resident.as_deref(), schedule: pass.schedule(0) };
     let count = batches.schedule.batches();
     let sampler = plan.sampler();
     let loader = BatchLoader::new(bound, &*sampler, model, None).with(batches.resident);

@@ -4,10 +4,10 @@ use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{CscBuf, Graph, Relation, Table};
 use graphmill_kernels::{Device, Loss};
 use graphmill_models::{
-    Adam, Architecture, Batch, Model, NodeSpec, Noise, Order, Orders, RelationSpec, Role, Schema,
-    Spec, Workspace,
+    Adam, Architecture, Batch, BlockLoader, Model, NodeSpec, Noise, Order, Orders, RelationSpec,
+    Role, Schema, Spec, Workspace,
 };
-use graphmill_sample::{BlockBuilder, Draw, Fanout, NeighborSampler};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, NeighborSampler, Seeds};
 
 /// A node type: its name, its count and width, and its features unless it learns an embedding.
 pub type Nodes = (String, [usize; 2], Option<Vec<f32>>);
@@ -112,16 +112,15 @@ impl<'a, D: Device> Trial<'a, D> {
     pub fn sample(&mut self, toy: &Toy, seeds: &[u32], step: u64) {
         let draw = Draw { key: Key::new(Purpose::Sample, 0), step };
         let blocks = BlockBuilder::new(&toy.graph(), &NeighborSampler, true)
-            .sample(0, seeds, &self.model.spec().fanouts, draw)
+            .sample(&Seeds::of_type(0, seeds), &self.model.spec().fanouts, draw)
             .unwrap();
         self.inputs = blocks[0].nodes.clone();
         let load = |(table, nodes): (&Option<Table>, &Vec<u32>)| {
             Some(self.device.load_rows(table.clone()?, None, nodes.clone()).unwrap())
         };
         let features = toy.features.iter().zip(&self.inputs).map(load).collect();
-        let loader = self.model.block_loader(Some(&self.orders));
-        let load = |(layer, block)| loader(self.device, layer, block).unwrap();
-        self.batch = Batch { blocks: blocks.into_iter().enumerate().map(load).collect(), features };
+        let loader = BlockLoader::new(&self.model, Some(&self.orders));
+        self.batch = Batch { blocks: loader.load(self.device, 0, blocks).unwrap(), features };
     }
 
     pub fn values(&self, id: usize) -> Vec<f32> {

@@ -4,7 +4,7 @@ mod picks;
 
 use foldhash::HashMap;
 use graphmill_base::Key;
-use graphmill_sample::{Fanout, IdMap};
+use graphmill_sample::{Fanout, IdMap, Seeds};
 
 use self::picks::{Expansion, Picks};
 use crate::arrays::buffer::Pool;
@@ -37,13 +37,19 @@ struct Numbering {
 }
 
 impl Numbering {
-    fn restart(&mut self, seeds: &[u32], is_disjoint: bool) {
+    /// In a disjoint subgraph, each of `seeds` owns itself, under a number from `first_owner` on.
+    fn restart(&mut self, seeds: &[u32], first_owner: Option<u32>) {
         self.nodes.clear();
         self.nodes.extend(seeds);
         self.owners.clear();
-        self.owners.extend((0..seeds.len() as u32).filter(|_| is_disjoint));
         self.owned.clear();
-        self.owned.extend(self.owners.iter().map(|&at| ((at, seeds[at as usize]), at)));
+        if let Some(first_owner) = first_owner {
+            for (position, &node) in (0..).zip(seeds) {
+                let owner = first_owner + position;
+                self.owners.push(owner);
+                self.owned.insert((owner, node), position);
+            }
+        }
         self.totals = vec![0, seeds.len()];
     }
 
@@ -72,14 +78,16 @@ impl<'a> SubgraphBuilder<'a> {
 
     pub fn sample(
         &mut self,
-        (seed_type, seeds, seed_times): (usize, &[u32], &[i64]),
+        seeds: &Seeds,
         fanouts: &[Vec<Fanout>],
         key: Key,
         pool: &Pool,
     ) -> Result<Sample> {
+        let mut earlier_seeds = 0;
         for (node_type, numbering) in self.types.iter_mut().enumerate() {
-            numbering
-                .restart(if node_type == seed_type { seeds } else { &[] }, self.options.disjoint);
+            let nodes = seeds.nodes(node_type);
+            numbering.restart(nodes, self.options.disjoint.then_some(earlier_seeds));
+            earlier_seeds += nodes.len() as u32;
         }
         let mut edges: Vec<Vec<Picks>> = self.relations.iter().map(|_| Vec::new()).collect();
         let mut edges_per_hop = vec![Vec::new(); edges.len()];
@@ -88,7 +96,7 @@ impl<'a> SubgraphBuilder<'a> {
             for (id, &fanout) in fanouts.iter().enumerate() {
                 let totals = &self.types[self.relations[id].destination].totals;
                 let expansion =
-                    self.expansion(id, fanout, key.with(hop as u64).with(id as u64), seed_times);
+                    self.expansion(id, fanout, key.with(hop as u64).with(id as u64), seeds.times());
                 found.push(
                     expansion
                         .run(totals[hop]..totals[hop + 1])

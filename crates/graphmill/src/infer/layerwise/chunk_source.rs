@@ -1,21 +1,17 @@
 //! The chunks of one layer, as batches for the loader.
 
-use graphmill_base::{Key, Purpose};
 use graphmill_kernels::{Block, Device};
-use graphmill_sample::{Draw, Fanout};
+use graphmill_sample::{Draw, Seeds};
 
 use super::chunks::Chunk;
 use super::operand::Operand;
 use crate::Result;
-use crate::batch::{BatchSource, SampleRequest};
+use crate::batch::BatchSource;
 use crate::data::{BoundData, Loaded};
 
 pub(super) struct ChunkSource<'a, D: Device> {
     pub bound: &'a BoundData<'a, D>,
     pub chunks: &'a [Chunk<'a>],
-    /// One hop: all of a relation's edges, or none.
-    pub fanouts: &'a [Vec<Fanout>],
-    pub layer: usize,
     /// The tables that the layer reads.
     pub operands: &'a [Option<Operand<'a, D>>],
 }
@@ -37,16 +33,13 @@ impl<D: Device> BatchSource<D> for ChunkSource<'_, D> {
     /// The chunk's rows of each operand.
     type Rows = Vec<Option<Loaded<D>>>;
 
-    fn request(&self, number: u64) -> SampleRequest<'_> {
+    fn seeds(&self, number: u64) -> Seeds {
         let chunk = &self.chunks[number as usize];
-        SampleRequest {
-            node_type: chunk.node_type,
-            seeds: chunk.nodes,
-            // Nothing is left to chance when every neighbour is taken.
-            draw: Draw { key: Key::new(Purpose::Validate, 0), step: 0 },
-            fanouts: self.fanouts,
-            first_layer: self.layer,
-        }
+        Seeds::of_type(chunk.node_type, chunk.nodes)
+    }
+
+    fn draw(&self, _: u64) -> Draw {
+        Draw::unused()
     }
 
     fn fetch(&self, _: u64, block: &Block<D>) -> Result<Self::Rows> {

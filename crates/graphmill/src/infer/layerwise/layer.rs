@@ -4,8 +4,9 @@
 use std::ops::Range;
 use std::path::Path;
 
+use graphmill_batches::ahead;
 use graphmill_kernels::{Device, Rows, Source};
-use graphmill_models::{LayerPass, Model, Reads};
+use graphmill_models::{LayerPass, Model, Projection, Reads};
 use graphmill_sample::Fanout;
 
 use super::chunk_source::ChunkSource;
@@ -37,6 +38,20 @@ pub(super) struct Layer<'a, D: Device> {
     pub stage: String,
 }
 
+/// One projection of all sources of a type.
+struct Projected {
+    node_type: usize,
+    width: usize,
+    rows: LayerRows,
+}
+
+/// Some sources on the device, as lists with an entry per node type.
+struct LoadedPiece<D: Device> {
+    rows: Vec<Option<Loaded<D>>>,
+    ids: Vec<D::Index>,
+    counts: Vec<usize>,
+}
+
 fn rows_of<D: Device>((table, index): &Loaded<D>) -> Rows<'_, D> {
     Rows { source: Source::Features(table), index: Some(index) }
 }
@@ -50,7 +65,7 @@ impl<'a, D: Device> Layer<'a, D> {
     }
 
     /// The input of a type, unless that is a parameter of the model.
-    fn input(&self, node_type: usize, is_for_sources: bool) -> Option<Operand<'a, D>> {
+    fn input(&self, node_type: usize, is_for_sources: bool) -> Option<Operand<'_, D>> {
         let computed = self.previous[node_type];
         let row_bytes = match computed {
             Some(_) => self.input_width(node_type) * size_of::<f32>(),
@@ -66,69 +81,91 @@ impl<'a, D: Device> Layer<'a, D> {
         })
     }
 
-    /// Multiplies each source by the weights that come before its sum, once for all its edges.
-    fn project(&self, pass: &mut LayerPass<D>) -> Result<Vec<Option<LayerRows>>> {
-        let (BoundData { context, device, .. }, shapes) =
-            (self.bound, pass.prepared_shapes(self.model));
-        let start = |&(node_type, width): &(usize, usize)| {
-            RowsWriter::new(self.sources[node_type].nodes().len(), width, self.folder)
-        };
-        let mut writers = shapes
-            .iter()
-            .map(|it| it.as_ref().map(start).transpose())
-            .collect::<Result<Vec<_>>>()?;
-        // Even with nothing to project, one pass must add up the parameters that are shared.
+    /// Cuts into pieces the sources of each type that `pass` projects.
+    fn pieces_to_project(&self, pass: &LayerPass<'_, D>) -> Vec<Chunk<'a>> {
+        // Even with nothing to project, one piece must add up the parameters that are shared.
         let mut pieces = vec![Chunk { node_type: 0, nodes: &[] }];
         for (node_type, set) in self.sources.iter().enumerate() {
-            let widths = shapes.iter().flatten().filter(|it| it.0 == node_type).map(|it| it.1);
-            if let Some(widest) = widths.max() {
+            let of_type = pass.projections().iter().filter(|it| it.node_type == node_type);
+            if let Some(widest) = of_type.map(|projection| projection.width).max() {
                 let step = CHUNK_VALUES.div_ceil(widest.max(self.input_width(node_type)));
                 pieces.extend(set.nodes().chunks(step).map(|nodes| Chunk { node_type, nodes }));
             }
         }
-        let inputs: Vec<_> =
-            (0..self.sources.len()).map(|node_type| self.input(node_type, true)).collect();
-        let load = |item: u64| -> Result<_> {
-            let piece = &pieces[item as usize];
-            let lists =
-                (0..inputs.len()).map(|it| if it == piece.node_type { piece.nodes } else { &[] });
-            let loaded = inputs
-                .iter()
-                .zip(lists.clone())
-                .map(|(it, nodes)| it.as_ref().map(|it| it.load(self.bound, nodes)).transpose());
-            let ids = lists.clone().map(|nodes| Ok(device.load_index(nodes.to_vec())?));
-            Ok((
-                loaded.collect::<Result<Vec<_>>>()?,
-                ids.collect::<Result<Vec<_>>>()?,
-                lists.map(<[u32]>::len).collect::<Vec<_>>(),
-            ))
-        };
+        pieces
+    }
+
+    /// The input rows of `piece`, and no rows of any other type.
+    fn load_piece(&self, piece: &Chunk<'_>) -> Result<LoadedPiece<D>> {
+        let mut loaded = LoadedPiece { rows: Vec::new(), ids: Vec::new(), counts: Vec::new() };
+        for node_type in 0..self.sources.len() {
+            let nodes = if node_type == piece.node_type { piece.nodes } else { &[] };
+            let input = self.input(node_type, true);
+            loaded.rows.push(input.map(|input| input.load(self.bound, nodes)).transpose()?);
+            loaded.ids.push(self.bound.device.load_index(nodes.to_vec())?);
+            loaded.counts.push(nodes.len());
+        }
+        Ok(loaded)
+    }
+
+    /// Multiplies each source by the weights that come before its sum, once for all its edges.
+    /// Returns the rows of each of the projections of `pass`.
+    fn project(&self, pass: &mut LayerPass<'_, D>) -> Result<Vec<Projected>> {
+        let BoundData { context, device, .. } = *self.bound;
+        let mut writers = Vec::new();
+        for projection in pass.projections() {
+            let rows = self.sources[projection.node_type].nodes().len();
+            writers.push(RowsWriter::new(rows, projection.width, self.folder)?);
+        }
+        let pieces = self.pieces_to_project(pass);
         let stage = format!("{}, projecting", self.stage);
-        context.ahead(
-            |send| {
-                (0..pieces.len() as u64)
-                    .try_for_each(|item| send(item, context.reading(|| load(item))??))
-            },
-            |item, (loaded, ids, counts)| {
-                context.check_own_stop()?;
-                context.compute(|| {
-                    pass.prepare(device, self.model, &self.model.inputs(&loaded, &ids), &counts)?;
-                    let mut slots = writers.iter_mut().zip(&shapes).enumerate();
-                    slots.try_for_each(|(slot, it)| match it {
-                        (Some(writer), &Some((node_type, _))) if counts[node_type] > 0 => {
-                            writer.download(*device, pass.prepared(slot), counts[node_type])
-                        }
-                        _ => Ok(()),
-                    })
-                })?;
-                if item > 0 {
-                    context.advance(&stage, item + 1, pieces.len() as u64, None)
-                } else {
-                    Ok(())
+
+        let load_all = |send: &mut dyn FnMut(LoadedPiece<D>) -> Result| {
+            pieces.iter().try_for_each(|piece| send(context.reading(|| self.load_piece(piece))??))
+        };
+        let mut done = 0;
+        ahead(load_all, |LoadedPiece { rows, ids, counts }| {
+            context.check_own_stop()?;
+            context.compute(|| -> Result {
+                pass.prepare(&self.model.inputs(&rows, &ids), &counts)?;
+                for (projection, writer) in pass.projections().iter().zip(&mut writers) {
+                    if let count @ 1.. = counts[projection.node_type] {
+                        writer.download(device, &projection.rows, count)?;
+                    }
                 }
-            },
-        )?;
-        writers.into_iter().map(|it| it.map(RowsWriter::finish).transpose()).collect()
+                Ok(())
+            })?;
+            done += 1;
+            // The first piece has no rows.
+            if done > 1 { context.advance(&stage, done, pieces.len() as u64, None) } else { Ok(()) }
+        })?;
+
+        let finish = |(projection, writer): (&Projection<_>, RowsWriter)| {
+            let Projection { node_type, width, .. } = *projection;
+            Ok(Projected { node_type, width, rows: writer.finish()? })
+        };
+        pass.projections().iter().zip(writers).map(finish).collect()
+    }
+
+    /// The tables that the layer's blocks read: the input of each type, and then the projections.
+    fn operands<'o>(
+        &'o self,
+        reads: &[Option<Reads>],
+        projected: &'o [Projected],
+    ) -> Vec<Option<Operand<'o, D>>> {
+        let input = |(node_type, reads): (usize, &Option<Reads>)| {
+            self.input(node_type, (*reads)? == Reads::Sources)
+        };
+        let projection = |projected: &'o Projected| Operand {
+            node_type: projected.node_type,
+            is_for_sources: true,
+            row_bytes: projected.width * size_of::<f32>(),
+            computed: Some((&projected.rows, &self.sources[projected.node_type])),
+            swept: None,
+            on_device: None,
+        };
+        let projections = projected.iter().map(projection).map(Some);
+        reads.iter().enumerate().map(input).chain(projections).collect()
     }
 
     /// Computes the layer, and keeps its output for each node type.
@@ -154,34 +191,15 @@ impl<'a, D: Device> Layer<'a, D> {
     }
 
     fn run(&self, sink: Sink<'_, D>) -> Result {
-        let (bound, mut pass) = (self.bound, LayerPass::for_inference(self.model, self.number));
-        let (projected, reads, shapes) = (
-            bound.context.joint(self.project(&mut pass))?,
-            pass.reads(self.model),
-            pass.prepared_shapes(self.model),
-        );
-        // The input of each type, and then what has been projected.
-        let operands = || -> Vec<Option<Operand<'_, D>>> {
-            let inputs = reads
-                .iter()
-                .enumerate()
-                .map(|(node_type, it)| self.input(node_type, (*it)? == Reads::Sources));
-            let projected = projected.iter().zip(&shapes).map(|(rows, shape)| {
-                let ((node_type, width), rows) = shape.zip(rows.as_ref())?;
-                let (row_bytes, computed) =
-                    (width * size_of::<f32>(), Some((rows, &self.sources[node_type])));
-                Some(Operand {
-                    node_type,
-                    is_for_sources: true,
-                    row_bytes,
-                    computed,
-                    swept: None,
-                    on_device: None,
-                })
-            });
-            inputs.chain(projected).collect()
-        };
-        let (mut swept_bytes, mut source_bytes) = (vec![0; reads.len()], vec![0; reads.len()]);
+        let bound = self.bound;
+        let mut pass = LayerPass::new(bound.device, self.model, self.number);
+        let projected = bound.context.joint(self.project(&mut pass))?;
+        let reads = pass.reads();
+        let operands = || self.operands(&reads, &projected);
+
+        // Per node type, what one source takes in all tables, and in those that are swept.
+        let mut source_bytes = vec![0; reads.len()];
+        let mut swept_bytes = vec![0; reads.len()];
         for it in operands().iter().flatten().filter(|it| it.is_for_sources) {
             source_bytes[it.node_type] += it.row_bytes;
             swept_bytes[it.node_type] += if it.is_swept(bound) { it.row_bytes } else { 0 };
@@ -209,7 +227,7 @@ impl<'a, D: Device> Layer<'a, D> {
             let mut operands = operands();
             let sampler = context.reading(|| sweep::load(bound, &mut operands, &sets))??;
             self.compute(&mut pass, &chunks, range.clone(), (operands, sampler), sink)?;
-            bound.inputs.release_buffers();
+            bound.inputs.store.release_buffers();
             Ok(range.end)
         };
         let mut first = 0;
@@ -231,7 +249,7 @@ impl<'a, D: Device> Layer<'a, D> {
 
     fn compute(
         &self,
-        pass: &mut LayerPass<D>,
+        pass: &mut LayerPass<'_, D>,
         chunks: &[Chunk<'_>],
         range: Range<usize>,
         (mut operands, sampler): (Vec<Option<Operand<'_, D>>>, SweepSampler<'_>),
@@ -242,25 +260,21 @@ impl<'a, D: Device> Layer<'a, D> {
         bound.context.compute(|| sources.try_for_each(|it| it.keep_on_device(bound)))?;
         let reads_disk =
             operands.iter().flatten().any(|it| it.swept.is_none() && it.is_on_disk(bound));
-        let loader = BatchLoader::new(bound, &sampler, model, None).locally(reads_disk);
-        let source = ChunkSource {
-            bound,
-            chunks,
-            fanouts: self.fanouts,
-            layer: self.number,
-            operands: &operands,
-        };
+        let loader = BatchLoader::new(bound, &sampler, model, None).of_layer(
+            self.number,
+            self.fanouts,
+            reads_disk,
+        );
+        let source = ChunkSource { bound, chunks, operands: &operands };
         loader.for_each(range.start as u64..range.end as u64, &source, |batch| {
             bound.context.check_own_stop()?;
             let chunk = &chunks[batch.number as usize];
             let block = &batch.blocks[0];
             let (inputs, projected) = batch.rows.split_at(self.sources.len());
             let inputs = model.inputs(inputs, &block.nodes);
-            let projected: Vec<_> = projected.iter().map(|it| it.as_ref().map(rows_of)).collect();
+            let projected: Vec<_> = projected.iter().flatten().map(rows_of).collect();
             let pass = &mut *pass;
-            let results = bound
-                .context
-                .compute(|| pass.infer(bound.device, model, block, &inputs, &projected))?;
+            let results = bound.context.compute(|| pass.infer(block, &inputs, &projected))?;
             sink(chunk, &results[chunk.node_type])?;
             bound.context.advance(&self.stage, batch.number + 1, chunks.len() as u64, None)
         })?;

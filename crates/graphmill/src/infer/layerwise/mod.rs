@@ -19,7 +19,7 @@ use graphmill_base::{Pool, Size, copy_rows};
 use graphmill_cluster::Owners;
 use graphmill_dataset::{NodeSet, Table};
 use graphmill_kernels::Device;
-use graphmill_models::{LayerPass, Model};
+use graphmill_models::{LayerPass, Model, Spec};
 use graphmill_sample::{Fanout, communities, with_neighbors};
 
 use self::layer::Layer;
@@ -27,6 +27,7 @@ pub(crate) use self::layer_rows::RowsWriter;
 use self::layer_rows::{LayerRows, prepare_folder};
 use self::row_order::RowOrder;
 use crate::data::{BoundData, sharded_type};
+use crate::error::flag;
 use crate::{Error, Result};
 
 /// What the chunks that are under way hold, and the rows that wait for the disk.
@@ -78,15 +79,23 @@ fn owned(owners: Owners<'_>, sets: &[NodeSet], counts: &[u32]) -> Vec<NodeSet> {
     requests.iter().zip(counts).map(|(it, &count)| NodeSet::new(count, &it.asked)).collect()
 }
 
+/// For each of the first `layers` layers, the input layer's first: every edge of a relation, or none
+/// if training left that relation out.
+pub(super) fn exact_fanouts(spec: &Spec, layers: usize) -> Vec<Vec<Fanout>> {
+    let all_or_none = |&it: &Fanout| if it == Fanout::AtMost(0) { it } else { Fanout::All };
+    let hops = spec.fanouts.iter().rev().take(layers);
+    hops.map(|hop| hop.iter().map(all_or_none).collect()).collect()
+}
+
 impl<'a, D: Device> Inference<'a, D> {
     /// Plans for the output of the first `layers` layers at `nodes`.
     pub fn new(bound: &'a BoundData<'a, D>, nodes: &[u32], layers: usize) -> Result<Self> {
         let BoundData { context, dataset, graph, spec, .. } = bound;
-        let all_or_none = |&it: &Fanout| if it == Fanout::AtMost(0) { it } else { Fanout::All };
-        let hops = spec.fanouts.iter().rev().take(layers);
-        let fanouts: Vec<Vec<_>> = hops.map(|hop| hop.iter().map(all_or_none).collect()).collect();
-        let (target, counts) = (spec.schema.target, &graph.node_counts);
-        let (answer, mut own) = (NodeSet::new(counts[target], nodes), nodes.to_vec());
+        let fanouts = exact_fanouts(spec, layers);
+        let target = spec.schema.target;
+        let counts = &graph.node_counts;
+        let answer = NodeSet::new(counts[target], nodes);
+        let mut own = nodes.to_vec();
         if let Some(owners) = bound.owners() {
             own.retain(|&node| owners.of(target)(node) == owners.ranks.rank());
         }
@@ -117,11 +126,10 @@ impl<'a, D: Device> Inference<'a, D> {
         let rows =
             |layer: usize| self.needed[layer].iter().map(|set| set.nodes().len()).sum::<usize>();
         let values = |layer: usize| {
-            let shapes =
-                LayerPass::for_inference(model, layer).prepared_shapes(model).into_iter().flatten();
-            let projected: usize = shapes
-                .map(|(node_type, width)| self.needed[layer][node_type].nodes().len() * width)
-                .sum();
+            let pass = LayerPass::new(self.bound.device, model, layer);
+            let sources = |node_type: usize| self.needed[layer][node_type].nodes().len();
+            let projected: usize =
+                pass.projections().iter().map(|it| sources(it.node_type) * it.width).sum();
             let input = layer.checked_sub(1).map_or(0, |before| rows(layer) * model.width(before));
             input
                 + projected
@@ -137,7 +145,7 @@ impl<'a, D: Device> Inference<'a, D> {
     fn fits_in_memory(&self, bytes: u64) -> bool {
         let BoundData { context, inputs, .. } = self.bound;
         // Features on disk are swept through memory too, and get at least half of it.
-        let swept = if inputs.is_on_disk() { inputs.bytes().min(bytes) } else { 0 };
+        let swept = if inputs.store.is_on_disk() { inputs.bytes().min(bytes) } else { 0 };
         self.reserved + bytes + swept + WORKING_BYTES.min(16 * bytes)
             <= inputs.spare_memory(context).bytes
     }
@@ -156,7 +164,7 @@ impl<'a, D: Device> Inference<'a, D> {
     fn communities(&self, model: &Model<D>) -> Option<&[Vec<u32>]> {
         let (BoundData { context, device, graph, inputs, .. }, needed) = (self.bound, &self.needed);
         let is_free =
-            self.bound.owners().is_none() && !inputs.is_on_disk() && device.room().is_none();
+            self.bound.owners().is_none() && !inputs.store.is_on_disk() && device.room().is_none();
         let bytes = self.peak_bytes(model, true);
         let find = || {
             let repays = row_order::repays(graph, [&needed[0], &needed[1]], bytes);
@@ -174,7 +182,7 @@ impl<'a, D: Device> Inference<'a, D> {
         purpose: &str,
         mut sink: impl FnMut(&[u32], &[f32]) -> Result,
     ) -> Result {
-        self.bound.inputs.release_buffers();
+        self.bound.inputs.store.release_buffers();
         // These come first, so that the plan sees the memory that they leave.
         let shards = self.shards(model)?;
         let plan = self.plan_memory(model)?;
@@ -211,7 +219,7 @@ impl<'a, D: Device> Inference<'a, D> {
                 sources = destinations;
             }
         }
-        self.bound.inputs.release_buffers();
+        self.bound.inputs.store.release_buffers();
 
         if plan.keeps_answer {
             let target = self.bound.spec.schema.target;
@@ -247,7 +255,7 @@ impl<'a, D: Device> Inference<'a, D> {
         if spare.bytes < WORKING_BYTES {
             context.warn(format!(
                 "{} leaves {}, and exact inference can take {} even so",
-                spare.bound,
+                spare.limit.describe(flag),
                 Size(spare.bytes),
                 Size(WORKING_BYTES)
             ));
@@ -312,4 +320,12 @@ impl<'a, D: Device> Inference<'a, D> {
 }
 
 #[cfg(test)]
-mod tests;
+impl<D: Device> Inference<'_, D> {
+    /// The same, with its layers in the order of communities however small the graph is.
+    pub fn by_communities(self, model: &Model<D>) -> Self {
+        let labels = communities(&self.needed[1], &self.bound.graph);
+        let ordered = Self { communities: Some(labels).into(), ..self };
+        assert!(ordered.communities(model).is_some_and(|labels| !labels[0].is_sorted()));
+        ordered
+    }
+}

@@ -25,7 +25,7 @@ pub(super) struct Operand<'a, D: Device> {
 
 impl<D: Device> Operand<'_, D> {
     pub fn is_on_disk(&self, bound: &BoundData<'_, D>) -> bool {
-        self.computed.map_or(bound.inputs.is_on_disk(), |(rows, _)| {
+        self.computed.map_or(bound.inputs.store.is_on_disk(), |(rows, _)| {
             matches!(rows, LayerRows::Spilled { .. })
         })
     }

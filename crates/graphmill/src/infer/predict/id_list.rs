@@ -6,6 +6,7 @@ use std::path::Path;
 use graphmill_base::durable;
 use graphmill_dataset::{Id, NodeType};
 
+use super::id_index::IdIndex;
 use crate::{Error, Result};
 
 /// The nodes that the file names, in its order.
@@ -16,7 +17,7 @@ pub(super) fn read(path: &Path, nodes: &NodeType) -> Result<Vec<u32>> {
     if cells.is_empty() {
         return Err(Error::in_file(path, "there is no id in the file"));
     }
-    find(&cells, nodes, |at, problem| {
+    find(&cells, nodes, None, |at, problem| {
         Error::in_file(path, format!("line {}: {problem}", lines[at]))
     })
 }
@@ -25,11 +26,12 @@ pub(super) fn read(path: &Path, nodes: &NodeType) -> Result<Vec<u32>> {
 pub(super) fn find(
     cells: &[String],
     nodes: &NodeType,
+    index: Option<&IdIndex>,
     fail: impl Fn(usize, String) -> Error,
 ) -> Result<Vec<u32>> {
-    // Only the ids that are asked for are held, however many nodes there are.
+    // Without an index, only the ids that are asked for are held, however many nodes there are.
     let mut found = HashMap::new();
-    if !nodes.ids.are_positions() {
+    if !nodes.ids.are_positions() && index.is_none() {
         found.extend(cells.iter().flat_map(|cell| readings(cell, nodes)).map(|id| (id, None)));
         for node in 0..nodes.count {
             if let Some(slot) = found.get_mut(&nodes.ids.get(node)?) {
@@ -41,7 +43,10 @@ pub(super) fn find(
         Id::Integer(id) if nodes.ids.are_positions() => {
             u32::try_from(id).ok().filter(|&it| it < nodes.count)
         }
-        id => found.get(&id).copied().flatten(),
+        id => match index {
+            Some(index) => index.find(nodes, &id),
+            None => found.get(&id).copied().flatten(),
+        },
     };
     let unknown = |at, cell: &str| {
         let cell: String = cell.chars().take(60).collect();

@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::run::RunRecord;
+use crate::{Error, Result};
+
 /// What is written for each node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -13,6 +16,19 @@ pub enum Prediction {
     Probabilities,
     /// The output of the last hidden layer.
     Embeddings,
+}
+
+impl Prediction {
+    /// How many layers of the model in `record` it takes.
+    pub(super) fn layers(self, record: &RunRecord) -> Result<usize> {
+        match (self, record.settings.num_neighbors.len()) {
+            (Self::Embeddings, 1) => Err(Error::usage(
+                "--embeddings needs a hidden layer, and this model has one layer only",
+            )),
+            (Self::Embeddings, depth) => Ok(depth - 1),
+            (Self::Labels | Self::Probabilities, depth) => Ok(depth),
+        }
+    }
 }
 
 /// The options of [`predict`](crate::predict()).

@@ -15,9 +15,14 @@ pub(super) trait RowWriter {
 
 pub(super) struct Layout<'a> {
     pub record: &'a RunRecord,
+    pub dataset: &'a Dataset,
+    /// The labelled type.
     pub nodes: &'a NodeType,
     pub prediction: Prediction,
+    /// How many layers are run, and the width of the last of them.
+    pub layers: usize,
     pub width: usize,
+    target: usize,
     splits: Vec<(Split, &'a [u32])>,
 }
 
@@ -29,13 +34,26 @@ impl<'a> Layout<'a> {
         prediction: Prediction,
         width: usize,
     ) -> Result<Self> {
-        let mut splits = Vec::new();
-        if let Some(task) = dataset.task().filter(|task| task.node_type == target) {
+        Ok(Self {
+            record,
+            dataset,
+            nodes: &dataset.node_types()[target],
+            prediction,
+            layers: prediction.layers(record)?,
+            width,
+            target,
+            splits: Vec::new(),
+        })
+    }
+
+    /// The same, for a table with the column `split`. This reads all splits, to check them.
+    pub fn with_splits(mut self) -> Result<Self> {
+        if let Some(task) = self.dataset.task().filter(|task| task.node_type == self.target) {
             for split in Split::ALL {
-                splits.push((split, task.split(split)?));
+                self.splits.push((split, task.split(split)?));
             }
         }
-        Ok(Self { record, nodes: &dataset.node_types()[target], prediction, width, splits })
+        Ok(self)
     }
 
     pub fn is_multilabel(&self) -> bool {
@@ -45,6 +63,11 @@ impl<'a> Layout<'a> {
     /// Whether a table has the columns `prediction` and `confidence`.
     pub fn has_labels(&self) -> bool {
         self.prediction != Prediction::Embeddings
+    }
+
+    /// Whether a table has columns after `split`.
+    pub fn has_values(&self) -> bool {
+        self.prediction != Prediction::Labels
     }
 
     /// The names of the columns that follow `split`.

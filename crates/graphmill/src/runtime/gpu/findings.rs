@@ -19,7 +19,7 @@ fn describe_devices(api: Api) -> String {
     match devices(api) {
         Ok(found) if found.is_empty() => "the driver has no device".into(),
         Ok(found) => found.iter().map(describe_device).collect::<Vec<_>>().join("; "),
-        Err(error) => error.to_string(),
+        Err(error) => crate::Error::from(error).to_string(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finding and opening GPUs.
 
+mod advice;
 mod findings;
 
 pub(crate) use graphmill_gpu::Gpu;
@@ -12,20 +13,6 @@ use super::device_name::{DeviceName, Family, Precision};
 use crate::{Error, ErrorKind, Result};
 
 #[doc(hidden)]
-impl From<graphmill_gpu::Error> for Error {
-    fn from(error: graphmill_gpu::Error) -> Self {
-        use graphmill_gpu::Error::{NeedlessCache, Operation, Partitioned, Pinning, Sample};
-        let kind = match error {
-            Operation(error) => return error.into(),
-            NeedlessCache { .. } | Partitioned => ErrorKind::Usage,
-            Pinning { .. } => ErrorKind::OutOfMemory,
-            Sample(_) => ErrorKind::Data,
-            _ => ErrorKind::Device,
-        };
-        Self::new(kind, error.to_string())
-    }
-}
-
 fn has_compiler(device: &DeviceInfo) -> bool {
     device.api != Api::Cuda || Nvrtc::find(Some(device)).is_ok()
 }

@@ -1,6 +1,9 @@
 //! Node classification as a [`Task`].
 
+use graphmill_batches::Examples;
+use graphmill_cluster::Owners;
 use graphmill_dataset::{Dataset, Split, Task as StoredTask, TaskKind};
+use graphmill_sample::Seeds;
 
 use super::metrics::ClassScorer;
 use super::objective::{ClassCounts, CrossEntropy};
@@ -47,6 +50,16 @@ impl<'a> Classification<'a> {
                 .push("all training nodes have the same label, so there is nothing to tell apart");
         }
         Ok(TaskSurvey { record, defaults: TaskDefaults { metric, class_weights }, warnings })
+    }
+}
+
+impl Examples for Classification<'_> {
+    fn seeds(&self, nodes: &[u32]) -> Seeds {
+        Seeds::of_type(self.stored.node_type, nodes)
+    }
+
+    fn owner(&self, node: u32, owners: Owners<'_>) -> usize {
+        owners.of(self.stored.node_type)(node)
     }
 }
 

@@ -1,55 +1,82 @@
 //! Each model's terms, under the names, shapes and initial distributions that PyG gives them.
 
-use graphmill_kernels::Function;
 use graphmill_sample::Fanout;
 
-use crate::layer::{Attention, Layer, Output, ParameterId, Path};
-use crate::model::Initial;
-use crate::{Architecture, Parameter, Role, Spec};
+use crate::parameter::{Initial, Parameter, Role};
+use crate::spec::{Architecture, NodeSpec, Spec};
+use crate::stage::ParameterId;
+use crate::stage::conv::{Attention, Conv, Output, Path};
+use crate::torch::{TorchClass, TorchModule, TorchUse};
 
-/// The layers of `spec`, and all their parameters.
-pub(crate) fn build(spec: &Spec) -> (Vec<Layer>, Vec<Parameter>) {
-    let (reached, depth) = (spec.reached(), spec.fanouts.len());
-    let mut parameters = Vec::new();
+/// A model's stages, and what they learn.
+#[derive(Default)]
+pub(crate) struct Built {
+    pub convs: Vec<Conv>,
+    pub parameters: Vec<Parameter>,
+    pub modules: Vec<TorchModule>,
+}
+
+/// The model that `spec` describes.
+pub(crate) fn build(spec: &Spec) -> Built {
+    let reached = spec.reached();
+    let depth = spec.fanouts.len();
+    let mut built = Built::default();
     for (node_type, nodes) in spec.schema.node_types.iter().enumerate() {
         if nodes.learned && reached[depth][node_type] {
-            parameters.push(Parameter {
-                name: format!("embeddings.{}.weight", nodes.name),
-                shape: vec![nodes.count as usize, nodes.width],
-                role: Role::Embedding(node_type),
-                held: None,
-                initial: linear(nodes.width),
-            });
+            built.add_embedding(node_type, nodes);
         }
     }
-    let layers = (0..depth).map(|number| {
-        let hop = depth - 1 - number;
-        let (is_first, is_last) = (number == 0, hop == 0);
-        let function =
-            if spec.architecture == Architecture::Gat { Function::Elu } else { Function::Relu };
-        let types = || spec.schema.node_types.iter().zip(&reached[hop + 1]);
-        let layer = Layer {
-            number,
-            input_widths: types()
-                .map(|(it, _)| if is_first { it.width } else { spec.hidden })
-                .collect(),
-            nonzeros: types().map(|(it, _)| it.nonzeros.filter(|_| is_first)).collect(),
-            passes_gradient: types()
-                .map(|(it, &is_read)| is_read && (!is_first || it.learned))
-                .collect(),
-            width: if is_last { spec.schema.classes } else { spec.hidden },
-            function: (!is_last).then_some(function),
-            outputs: Vec::new(),
-            paths: Vec::new(),
-        };
-        let mut builder =
-            LayerBuilder { spec, hop, layer, parameters: &mut parameters, is_computed: false };
+    for hop in (0..depth).rev() {
+        let layer = without_terms(spec, hop, &reached[hop + 1]);
+        let mut builder = LayerBuilder { spec, hop, layer, built: &mut built, is_computed: false };
         for (node_type, &is_computed) in reached[hop].iter().enumerate() {
             builder.add_output(node_type, is_computed);
         }
-        builder.layer
-    });
-    (layers.collect(), parameters)
+        let layer = builder.layer;
+        built.convs.push(layer);
+    }
+    built
+}
+
+impl Built {
+    fn add_embedding(&mut self, node_type: usize, nodes: &NodeSpec) {
+        let path = format!("embeddings.{}", nodes.name);
+        let rows = nodes.count as usize;
+        self.parameters.push(Parameter {
+            name: format!("{path}.weight"),
+            shape: vec![rows, nodes.width],
+            role: Role::Embedding(node_type),
+            held: None,
+            initial: linear(nodes.width),
+        });
+        let class = TorchClass::Embedding { rows, width: nodes.width };
+        self.modules.push(TorchModule {
+            path,
+            class,
+            stage: 0,
+            applied_to: TorchUse::Input(node_type),
+        });
+    }
+}
+
+/// The widths and the activation of the layer of `hop`. `is_read` says which types its block can hold.
+fn without_terms(spec: &Spec, hop: usize, is_read: &[bool]) -> Conv {
+    let number = spec.fanouts.len() - 1 - hop;
+    let is_first = number == 0;
+    let is_last = hop == 0;
+    let types = || spec.schema.node_types.iter();
+    let learns_before =
+        |(nodes, &is_read): (&NodeSpec, &bool)| is_read && (!is_first || nodes.learned);
+    Conv {
+        number,
+        input_widths: types().map(|it| if is_first { it.width } else { spec.hidden }).collect(),
+        nonzeros: types().map(|it| it.nonzeros.filter(|_| is_first)).collect(),
+        passes_gradient: types().zip(is_read).map(learns_before).collect(),
+        width: if is_last { spec.schema.classes } else { spec.hidden },
+        function: (!is_last).then_some(spec.architecture.activation()),
+        outputs: Vec::new(),
+        paths: Vec::new(),
+    }
 }
 
 /// `torch.nn.Linear`'s.
@@ -64,8 +91,8 @@ fn glorot(rows: usize, columns: usize) -> Initial {
 struct LayerBuilder<'a> {
     spec: &'a Spec,
     hop: usize,
-    layer: Layer,
-    parameters: &'a mut Vec<Parameter>,
+    layer: Conv,
+    built: &'a mut Built,
     /// Whether the node type being added is computed in this layer.
     is_computed: bool,
 }
@@ -73,8 +100,26 @@ struct LayerBuilder<'a> {
 impl LayerBuilder<'_> {
     fn parameter(&mut self, name: String, shape: &[usize], initial: Initial) -> ParameterId {
         let role = if self.is_computed { Role::Dense } else { Role::Unused };
-        self.parameters.push(Parameter { name, shape: shape.into(), role, held: None, initial });
-        self.parameters.len() - 1
+        self.built.parameters.push(Parameter {
+            name,
+            shape: shape.into(),
+            role,
+            held: None,
+            initial,
+        });
+        self.built.parameters.len() - 1
+    }
+
+    /// Records that the parameters under `path` are those of a torch module.
+    fn module(&mut self, path: &str, class: TorchClass, applied_to: TorchUse) {
+        let stage = self.layer.number;
+        self.built.modules.push(TorchModule { path: path.into(), class, stage, applied_to });
+    }
+
+    /// A `torch.nn.Linear` from `node_type`'s input to the layer's output.
+    fn linear_class(&self, node_type: usize, has_bias: bool) -> TorchClass {
+        let inputs = self.layer.input_widths[node_type];
+        TorchClass::Linear { inputs, outputs: self.layer.width, has_bias }
     }
 
     /// The weight of a linear map from `node_type`'s input to the layer's output.
@@ -92,6 +137,8 @@ impl LayerBuilder<'_> {
     }
 
     fn add_root(&mut self, name: String, output: &mut Output) {
+        let class = self.linear_class(output.node_type, true);
+        self.module(&name, class, TorchUse::OwnRows(output.node_type));
         output.roots.push(self.linear_weight(name.clone(), output.node_type));
         output.biases.push(self.linear_bias(name, output.node_type));
     }
@@ -103,25 +150,24 @@ impl LayerBuilder<'_> {
         if self.is_computed
             && (has_self_loops || self.spec.fanouts[self.hop][relation] != Fanout::AtMost(0))
         {
-            let (source, destination, projected_width) =
-                (ends.source, ends.destination, self.parameters[weight].shape[0]);
             self.layer.paths.push(Path {
                 relation,
-                source,
-                destination,
+                source: ends.source,
+                destination: ends.destination,
                 weight,
-                projected_width,
+                projected_width: self.built.parameters[weight].shape[0],
                 attention,
             });
         } else {
-            self.parameters[weight].role = Role::Unused;
+            self.built.parameters[weight].role = Role::Unused;
         }
     }
 
     /// Types that are not computed still get their parameters, which PyG's model expects to load.
     fn add_output(&mut self, node_type: usize, is_computed: bool) {
         self.is_computed = is_computed;
-        let (schema, number) = (&self.spec.schema, self.layer.number);
+        let schema = &self.spec.schema;
+        let number = self.layer.number;
         let relations = 0..schema.relations.len();
         let incoming: Vec<_> =
             relations.filter(|&it| schema.relations[it].destination == node_type).collect();
@@ -141,9 +187,12 @@ impl LayerBuilder<'_> {
             } else {
                 format!(".{}", schema.node_types[node_type].name)
             };
+            let path = format!("norms.{number}{suffix}");
+            let class = TorchClass::LayerNorm { width: self.layer.width };
+            self.module(&path, class, TorchUse::Norm(node_type));
             output.norm = Some([("weight", 1.0), ("bias", 0.0)].map(|(part, value)| {
                 self.parameter(
-                    format!("norms.{number}{suffix}.{part}"),
+                    format!("{path}.{part}"),
                     &[self.layer.width],
                     Initial::Constant(value),
                 )
@@ -156,7 +205,8 @@ impl LayerBuilder<'_> {
 
     /// `SAGEConv`; on a typed graph one per relation, summed, as `to_hetero` builds it.
     fn sage(&mut self, incoming: &[usize], output: &mut Output) {
-        let (schema, number) = (&self.spec.schema, self.layer.number);
+        let schema = &self.spec.schema;
+        let number = self.layer.number;
         for &relation in incoming {
             let conv = if schema.is_homogeneous() {
                 format!("convs.{number}")
@@ -164,6 +214,12 @@ impl LayerBuilder<'_> {
                 format!("convs.{number}.{}", schema.module_name(relation))
             };
             let source = schema.relations[relation].source;
+            let class = TorchClass::SageConv {
+                source_inputs: self.layer.input_widths[source],
+                own_inputs: self.layer.input_widths[output.node_type],
+                outputs: self.layer.width,
+            };
+            self.module(&conv, class, TorchUse::Messages(relation));
             let weight = self.linear_weight(format!("{conv}.lin_l"), source);
             self.add_path(relation, weight, None);
             output.biases.push(self.linear_bias(format!("{conv}.lin_l"), source));
@@ -180,8 +236,10 @@ impl LayerBuilder<'_> {
 
     /// `GCNConv`. The node's own row arrives through its self-loop.
     fn gcn(&mut self, output: &mut Output) {
-        let Layer { number, width, .. } = self.layer;
+        let Conv { number, width, .. } = self.layer;
         let inputs = self.layer.input_widths[0];
+        let class = TorchClass::GcnConv { inputs, outputs: width };
+        self.module(&format!("convs.{number}"), class, TorchUse::Messages(0));
         let weight = self.parameter(
             format!("convs.{number}.lin.weight"),
             &[width, inputs],
@@ -197,10 +255,14 @@ impl LayerBuilder<'_> {
 
     /// `GATConv` plus a linear skip. The last layer averages its heads; the others concatenate.
     fn gat(&mut self, output: &mut Output) {
-        let Layer { number, width, function, .. } = self.layer;
-        let (inputs, heads) = (self.layer.input_widths[0], self.spec.heads);
+        let Conv { number, width, function, .. } = self.layer;
+        let inputs = self.layer.input_widths[0];
+        let heads = self.spec.heads;
+        let concatenates = function.is_some();
         let (each, scale) =
-            if function.is_some() { (width / heads, 1.0) } else { (width, 1.0 / heads as f32) };
+            if concatenates { (width / heads, 1.0) } else { (width, 1.0 / heads as f32) };
+        let class = TorchClass::GatConv { inputs, per_head: each, heads, concatenates };
+        self.module(&format!("convs.{number}"), class, TorchUse::Messages(0));
         let name = |part: &str| format!("convs.{number}.{part}");
         let weight = self.parameter(
             name("lin.weight"),
@@ -216,10 +278,13 @@ impl LayerBuilder<'_> {
 
     /// A weight per relation, and a linear map of the node's own row per node type.
     fn rgcn(&mut self, incoming: &[usize], output: &mut Output) {
-        let (schema, number) = (&self.spec.schema, self.layer.number);
+        let schema = &self.spec.schema;
+        let number = self.layer.number;
         for &relation in incoming {
             let name = format!("layers.{number}.weight.{}", schema.triplet(relation, ":"));
-            let weight = self.linear_weight(name, schema.relations[relation].source);
+            let source = schema.relations[relation].source;
+            self.module(&name, self.linear_class(source, false), TorchUse::Messages(relation));
+            let weight = self.linear_weight(name, source);
             self.add_path(relation, weight, None);
         }
         self.add_root(

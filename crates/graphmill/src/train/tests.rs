@@ -1,16 +1,19 @@
+//! Training with every neighbour computes what exact inference does.
+
 use std::collections::HashMap;
 
 use graphmill_dataset::Split;
 use graphmill_kernels::Cpu;
-use graphmill_sample::communities;
 use graphmill_testing::{Features, Papers};
 
-use super::Inference;
+use super::plan::TrainingPlan;
+use super::step::Then;
+use super::trainer::Trainer;
 use crate::Model::{Gat, Gcn, Rgcn, Sage};
 use crate::config::{Featureless, Norm, Options};
 use crate::data::Data;
+use crate::infer::Inference;
 use crate::runtime::Context;
-use crate::train::{Then, Trainer, TrainingPlan};
 
 /// Compares the logits of an epoch that learns nothing with those of layer-wise inference, in
 /// both its orders.
@@ -55,10 +58,8 @@ fn compare(papers: &Papers, options: Options) {
         });
         result.map(|()| bits).unwrap()
     };
-    let (ascending, graph) = (bits(&inference), &plan.bound.graph);
-    let labels = communities(&inference.needed[1], graph);
-    let ordered = Inference { communities: Some(labels).into(), ..inference };
-    assert!(ordered.communities(&trainer.state.model).is_some_and(|it| !it[0].is_sorted()));
+    let ascending = bits(&inference);
+    let ordered = inference.by_communities(&trainer.state.model);
     assert!(bits(&ordered) == ascending, "{options:?}: the order of the nodes changes the result");
 }
 
@@ -77,7 +78,7 @@ fn sampling_every_neighbour_equals_layer_wise_inference() {
 }
 
 #[test]
-fn on_a_typed_graph_too_and_with_a_relation_switched_off() {
+fn sampling_equals_inference_on_a_typed_graph_with_a_relation_switched_off() {
     for (model, featureless) in [(Sage, Featureless::Mean), (Rgcn, Featureless::Embedding)] {
         for relation_neighbors in [None, Some([("writes".into(), vec![0, -1, 0])].into())] {
             let (model, featureless) = (Some(model), Some(featureless));
@@ -94,7 +95,7 @@ fn on_a_typed_graph_too_and_with_a_relation_switched_off() {
 }
 
 #[test]
-fn and_when_a_layer_takes_several_chunks() {
+fn sampling_equals_inference_when_a_layer_takes_several_chunks() {
     // 4096 columns make a chunk of 1024 nodes.
     let options = Options {
         model: Some(Gcn),

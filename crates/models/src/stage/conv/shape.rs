@@ -1,28 +1,21 @@
-//! The one kind of layer. For a node `i`:
-//!
-//! ```text
-//! h_i = activation(norm(bias + root x_i + sum over paths of weight sum_j c_ij x_j))
-//! ```
-//!
-//! A layer holds only the terms that can reach the labelled type.
+//! The terms of a convolution, and which parameters belong to each.
 
 use graphmill_kernels::Function;
 
-/// A position in the model's list of parameters.
-pub(crate) type ParameterId = usize;
+use crate::stage::ParameterId;
 
 #[derive(Debug)]
-pub(crate) struct Layer {
+pub(crate) struct Conv {
     /// From 0 at the input.
     pub number: usize,
     /// Per node type.
     pub input_widths: Vec<usize>,
     /// Per node type, the non-zero values in a row of a sparse input.
     pub nonzeros: Vec<Option<usize>>,
-    /// Per node type, whether anything before this layer learns from its input's gradient.
+    /// Per node type, whether anything before this stage learns from its input's gradient.
     pub passes_gradient: Vec<bool>,
     pub width: usize,
-    /// `None` in the last layer.
+    /// The activation. Without one, there is no normalisation and no dropout either.
     pub function: Option<Function>,
     pub outputs: Vec<Output>,
     pub paths: Vec<Path>,
@@ -40,7 +33,7 @@ pub(crate) struct Output {
 }
 
 /// The messages along one relation.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Path {
     pub relation: usize,
     pub source: usize,
@@ -58,6 +51,13 @@ pub(crate) struct Attention {
     pub heads: usize,
     /// 1 where heads are concatenated, and 1 / heads where they are averaged.
     pub scale: f32,
+}
+
+impl Conv {
+    /// The width of the sums along `path` before its weight: an input row for each head.
+    pub fn summed_width(&self, path: &Path) -> usize {
+        path.heads() * self.input_widths[path.source]
+    }
 }
 
 impl Path {

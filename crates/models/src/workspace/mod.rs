@@ -1,12 +1,13 @@
 //! A whole model over one batch, forwards and backwards, in buffers that every batch reuses.
 
-use graphmill_base::Key;
+use std::sync::Arc;
+
 use graphmill_kernels::{Block, Device, Loss, Result, Rows};
 
-use crate::backward::{Backward, Differentiated};
-use crate::forward::LayerPass;
-use crate::layer::Output;
-use crate::{Model, Order, Orders, Role};
+use crate::model::Model;
+use crate::order::Orders;
+use crate::parameter::{Parameter, Role};
+use crate::stage::{Differentiated, Noise, Operands, Pass};
 
 /// A sampled batch, ready on a device.
 pub struct Batch<D: Device> {
@@ -23,31 +24,24 @@ impl<D: Device> Batch<D> {
     }
 }
 
-/// The randomness of one training step.
-#[derive(Clone, Copy, Debug)]
-pub struct Noise {
-    /// The share of hidden values that is dropped.
-    pub dropout: f32,
-    /// The purpose, the seed and the step.
-    pub key: Key,
-}
-
 /// The activations and gradients of a model.
 pub struct Workspace<D: Device> {
-    passes: Vec<LayerPass<D>>,
+    /// One for each stage.
+    passes: Vec<Box<dyn Pass<D>>>,
     /// The logits of a training step. Their gradient takes their place in the last pass.
     logits: D::Buffer,
     gradients: Vec<D::Buffer>,
     losses: D::Buffer,
 }
 
-fn layer_inputs<'a, D: Device>(
+/// The input of the stage that follows the `earlier` ones.
+fn next_inputs<'a, D: Device>(
     model: &'a Model<D>,
     batch: &'a Batch<D>,
-    earlier: &'a [LayerPass<D>],
+    earlier: &'a [Box<dyn Pass<D>>],
 ) -> Vec<Option<Rows<'a, D>>> {
     match earlier.last() {
-        Some(previous) => previous.results.iter().map(|it| Some(Rows::of(it))).collect(),
+        Some(previous) => previous.results().iter().map(|it| Some(Rows::of(it))).collect(),
         None => batch.inputs(model),
     }
 }
@@ -55,50 +49,33 @@ fn layer_inputs<'a, D: Device>(
 impl<D: Device> Workspace<D> {
     /// Batches must be loaded with the same `orders`.
     pub fn new(device: &D, model: &Model<D>, orders: &Orders) -> Result<Self> {
-        let layers = || model.layers.iter();
-        let gradients = model
-            .parameters
-            .iter()
-            .map(|it| device.zeros(if it.role == Role::Dense { it.rows() } else { 0 }, it.width()));
-        Ok(Self {
-            passes: layers()
-                .zip(&orders.0)
-                .map(|(layer, it)| LayerPass::new(layer, it.clone()))
-                .collect(),
+        let zeros = |parameter: &Parameter| {
+            let rows = if parameter.role == Role::Dense { parameter.rows() } else { 0 };
+            device.zeros(rows, parameter.width())
+        };
+        let gradients = model.parameters.iter().map(zeros).collect::<Result<_>>()?;
+        Ok(Self { gradients, ..Self::forward_only(model, orders, model.spec().fanouts.len()) })
+    }
+
+    /// One that only goes [`forward`](Self::forward), through the stages of the first `blocks` blocks.
+    pub fn forward_only(model: &Model<D>, orders: &Orders, blocks: usize) -> Self {
+        let stages = model.stages.iter().zip(&orders.0).filter(|(stage, _)| stage.block() < blocks);
+        Self {
+            passes: stages.map(|(stage, orders)| Arc::clone(stage).pass(orders)).collect(),
             logits: D::Buffer::default(),
-            gradients: gradients.collect::<Result<_>>()?,
+            gradients: Vec::new(),
             losses: D::Buffer::default(),
-        })
+        }
     }
 
     /// About what the buffers of one would hold in a training step on `blocks`.
     pub fn bytes_for(model: &Model<D>, orders: &Orders, blocks: &[graphmill_sample::Block]) -> u64 {
-        let mut values = 0;
-        for ((layer, orders), block) in model.layers.iter().zip(&orders.0).zip(blocks) {
-            // The result; the sum before a normalisation; and a gradient that cannot take its place.
-            let copies = |output: &Output| match output.norm {
-                Some(_) => 3,
-                None => 1 + usize::from(!D::CHAINS_IN_ONE_PASS),
-            };
-            values += layer
-                .outputs
-                .iter()
-                .map(|it| copies(it) * block.destinations[it.node_type] * layer.width)
-                .sum::<usize>();
-            for (path, &order) in layer.paths.iter().zip(orders) {
-                let (sources, inputs) =
-                    (block.nodes[path.source].len(), layer.input_widths[path.source]);
-                values += match order {
-                    Order::TransformFirst => 2 * sources * path.projected_width,
-                    Order::AggregateFirst => {
-                        block.destinations[path.destination] * path.heads() * inputs
-                    }
-                };
-                values += path.attention.map_or(0, |it| {
-                    4 * it.heads * (sources + block.edges[path.relation].sources.len())
-                });
-            }
-        }
+        let stages = model.stages.iter().zip(&orders.0);
+        let values: usize = stages
+            .filter_map(|(stage, orders)| {
+                Some(stage.values_held(orders, blocks.get(stage.block())?))
+            })
+            .sum();
         (values * size_of::<f32>()) as u64
     }
 
@@ -110,13 +87,17 @@ impl<D: Device> Workspace<D> {
         batch: &Batch<D>,
         noise: Option<Noise>,
     ) -> Result<&D::Buffer> {
-        for (layer, block) in batch.blocks.iter().enumerate() {
-            let (earlier, later) = self.passes.split_at_mut(layer);
-            let inputs = layer_inputs(model, batch, earlier);
-            later[0].prepare(device, model, &inputs, &block.sources)?;
-            later[0].run(device, model, block, &inputs, None, noise)?;
+        for number in 0..self.passes.len() {
+            let (earlier, rest) = self.passes.split_at_mut(number);
+            let pass = &mut rest[0];
+            let block = &batch.blocks[model.stages[number].block()];
+            let inputs = &next_inputs(model, batch, earlier);
+            let operands = Operands { device, weights: model.values(), inputs };
+            pass.prepare(&operands, &block.sources)?;
+            pass.forward(&operands, block, None, noise)?;
         }
-        Ok(&self.passes[model.depth() - 1].results[model.spec().schema.target])
+        let last = self.passes.last().expect("a model has a stage");
+        Ok(&last.results()[model.spec().schema.target])
     }
 
     /// Each seed node's loss after [`forward`](Self::forward). The step's loss is `scale` times their sum.
@@ -128,8 +109,8 @@ impl<D: Device> Workspace<D> {
         targets: &D::Buffer,
         scale: f32,
     ) -> Result<&D::Buffer> {
-        let (last, target) = (model.depth() - 1, model.spec().schema.target);
-        let gradient = &mut self.passes[last].results[target];
+        let last = self.passes.last_mut().expect("a model has a stage");
+        let gradient = last.result_mut(model.spec().schema.target);
         std::mem::swap(&mut self.logits, gradient);
         device.loss(loss, [&self.logits, targets], scale, &mut self.losses, gradient)?;
         Ok(&self.losses)
@@ -156,19 +137,25 @@ impl<D: Device> Workspace<D> {
         noise: Noise,
     ) -> Result<&[D::Buffer]> {
         let Self { passes, gradients, .. } = self;
-        let (mut earlier, mut later) = (&mut passes[..], None);
-        for block in batch.blocks.iter().rev() {
-            let pass = earlier.split_off_last_mut().expect("there is a pass per block");
-            let inputs = &layer_inputs(model, batch, earlier);
-            Backward { device, model, pass, block, inputs, noise }
-                .parameters(later.as_ref(), gradients)?;
-            later = Some(Differentiated { model, pass, block });
+        let weights = model.values();
+        let mut earlier = &mut passes[..];
+        let mut later = None;
+        for stage in model.stages.iter().rev() {
+            let pass = earlier.split_off_last_mut().expect("there is a pass per stage");
+            let block = &batch.blocks[stage.block()];
+            let operands =
+                Operands { device, weights, inputs: &next_inputs(model, batch, earlier) };
+            pass.backward(&operands, block, noise, later.as_ref(), gradients)?;
+            later = Some(Differentiated { pass: &**pass, weights, block });
         }
         for (parameter, out) in model.parameters.iter().zip(&mut *gradients) {
             if let (Role::Embedding(node_type), Some(first)) = (parameter.role, &later) {
-                device.combine(first.input(node_type), out)?;
+                device.combine(first.input_gradient(node_type), out)?;
             }
         }
         Ok(gradients)
     }
 }
+
+#[cfg(test)]
+mod tests;

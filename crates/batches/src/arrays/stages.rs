@@ -1,0 +1,138 @@
+//! The stages of a loader's batches: a sample, and then the rows of each column.
+
+use std::sync::{Mutex, PoisonError};
+
+use graphmill_base::{Buffer, copy_rows};
+use graphmill_cluster::Owners;
+use graphmill_features::{FetchedRows, Lookahead};
+use graphmill_sample::Seeds;
+
+use super::batch::{Batch, Sample};
+use super::error::{Error, Result};
+use super::features::Lease;
+use super::gather::{Column, RowsOf};
+use super::loader::{Builder, EpochKey, Ground, Loader};
+use crate::epochs::Epochs;
+use crate::schedule::Schedule;
+use crate::scout::Scout;
+use crate::stream::{Stages, Waits};
+
+/// Makes the batches of one epoch.
+pub(super) struct ArrayStages<'a> {
+    loader: &'a Loader,
+    ground: &'a Ground<'a>,
+    epochs: Epochs<'a>,
+    schedule: Schedule,
+    columns: &'a [Column],
+    /// Only if some column is of features that are not in memory.
+    store: Option<Lease<'a>>,
+    scout: Mutex<Scout<'a, Error>>,
+}
+
+/// A batch whose columns are filled, but for those that come from the store.
+pub(super) struct Sampled {
+    step: u64,
+    batch: Batch,
+}
+
+impl<'a> ArrayStages<'a> {
+    pub fn new(
+        loader: &'a Loader,
+        ground: &'a Ground<'a>,
+        key: EpochKey,
+        columns: &'a [Column],
+        parts: Option<Owners<'a>>,
+    ) -> Result<Self> {
+        let needs_store =
+            !loader.features.is_in_memory() && columns.iter().any(Column::is_features);
+        let epochs = loader.epochs(key, parts);
+        Ok(Self {
+            loader,
+            ground,
+            epochs,
+            schedule: epochs.schedule(key.epoch),
+            columns,
+            store: needs_store.then(|| loader.features.lend()).transpose()?,
+            scout: Mutex::new(loader.scout(epochs, ground)),
+        })
+    }
+
+    pub fn waits(&self) -> Waits<'a> {
+        match self.epochs.parts {
+            Some(owners) => Waits::Ranks(owners.ranks),
+            None if self.store.is_some() => Waits::Copy,
+            None => Waits::Nothing,
+        }
+    }
+
+    /// The rows of `column` for a batch whose `first` sample lists the nodes that it reads.
+    fn gather(&self, column: &Column, first: &Sample, seeds: &Seeds) -> Result<Buffer> {
+        let buffers = &self.loader.buffers;
+        let rows = match column.rows_of {
+            RowsOf::Seeds => {
+                let node_type = self.loader.seeds.node_type;
+                &first.nodes[node_type][..seeds.nodes(node_type).len() * size_of::<i64>()]
+            }
+            RowsOf::Features(_) if self.store.is_some() => return buffers.take(0, 0),
+            RowsOf::Nodes(node_type) | RowsOf::Features(node_type) => &first.nodes[node_type],
+            RowsOf::Edges(relation) => &first.edge_ids[relation],
+        };
+        column.gather(bytemuck::cast_slice(rows), buffers)
+    }
+}
+
+impl<'a> Stages for ArrayStages<'a> {
+    type Builder = Builder<'a>;
+    type Sampled = Sampled;
+    type Batch = Batch;
+    type Error = Error;
+
+    fn builder(&self) -> Builder<'a> {
+        self.loader.builder(self.ground)
+    }
+
+    fn seeds(&self, step: u64) -> Seeds {
+        self.epochs.examples.seeds(self.schedule.own(step))
+    }
+
+    fn sample(&self, builder: &mut Builder<'a>, step: u64, seeds: &Seeds) -> Result<Sampled> {
+        let samples = self.loader.sample(builder, seeds, self.epochs.draw(step))?;
+        let columns = self.columns.iter().map(|column| self.gather(column, &samples[0], seeds));
+        let batch = Batch {
+            places: self.loader.buffers.indices([self.schedule.own(step)].into_iter())?,
+            loss_weight: self.loader.batching.ranks as f64
+                / self.schedule.global(step).len() as f64,
+            columns: columns.collect::<Result<_>>()?,
+            samples,
+        };
+        Ok(Sampled { step, batch })
+    }
+
+    fn fetch(&self, Sampled { step, mut batch }: Sampled) -> Result<Batch> {
+        let Some(store) = &self.store else { return Ok(batch) };
+        let nodes = batch.samples[0].node_ids();
+        let nodes: Vec<_> = nodes.iter().map(Vec::as_slice).collect();
+        let mut scout = self.scout.lock().unwrap_or_else(PoisonError::into_inner);
+        let lookahead = Lookahead {
+            step,
+            end: self.schedule.batches(),
+            input_nodes: &mut |later| scout.input_nodes(later),
+        };
+        let mut fetched = store.fetch(&nodes, self.epochs.parts, Some(lookahead))?;
+        store.count_hits();
+
+        for (column, out) in self.columns.iter().zip(&mut batch.columns) {
+            let RowsOf::Features(node_type) = column.rows_of else { continue };
+            match fetched[node_type].take() {
+                Some(FetchedRows::InOrder(rows)) => *out = rows,
+                Some(FetchedRows::FromOwners(reply)) => {
+                    *out = self.loader.buffers.take(reply.places.len(), column.row_bytes)?;
+                    copy_rows(&reply.rows, column.row_bytes, &reply.places, out);
+                }
+                // A store is only borrowed for features that are not in place.
+                Some(FetchedRows::InPlace) | None => {}
+            }
+        }
+        Ok(batch)
+    }
+}

@@ -1,0 +1,138 @@
+//! The one way to a batch's rows of features, wherever they lie.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use graphmill_base::{Buffer, Result};
+use graphmill_cluster::Owners;
+use graphmill_dataset::Table;
+
+use crate::cache::{CachePolicy, Hits};
+use crate::on_disk::{DiskFeatures, Lookahead};
+use crate::remote::{RemoteCache, RemoteFeatures, Reply};
+
+/// The cache in front of features on disk.
+#[derive(Clone, Copy, Debug)]
+pub struct DiskCache {
+    /// Its size, which may be 0.
+    pub bytes: u64,
+    /// Which rows it keeps.
+    pub policy: CachePolicy,
+}
+
+/// Where a store's rows lie other than in memory, and what it may keep of them.
+#[derive(Clone, Default)]
+pub struct Tiers {
+    /// If there is one, this rank's rows are read from their files and not through their mapping.
+    pub disk: Option<DiskCache>,
+    /// If there is one, the tables have only this rank's rows, and the rest come from their owners.
+    pub remote: Option<RemoteCache>,
+}
+
+/// The rows of some nodes of one type.
+pub enum FetchedRows {
+    /// The type's table is in memory and is read by node id, so nothing was copied.
+    InPlace,
+    /// A copy of them, in the order of the nodes.
+    InOrder(Buffer),
+    /// A copy of them in the order in which they came from their owners.
+    FromOwners(Reply),
+}
+
+/// The features of all node types: in memory, on disk, or with other ranks.
+///
+/// Any number of threads may fetch from memory. The other tiers serve one batch at a time.
+pub struct FeatureStore {
+    tables: Vec<Option<Table>>,
+    disk: Option<Mutex<DiskFeatures>>,
+    remote: Option<Mutex<RemoteFeatures>>,
+}
+
+fn lock<T>(tier: &Option<Mutex<T>>) -> Option<MutexGuard<'_, T>> {
+    tier.as_ref().map(|tier| tier.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+impl FeatureStore {
+    /// `tables` has an entry per node type.
+    pub fn open(tables: Vec<Option<Table>>, tiers: Tiers) -> Result<Self> {
+        let open_disk =
+            |cache: DiskCache| DiskFeatures::open(tables.clone(), cache.bytes, cache.policy);
+        let disk = tiers.disk.map(open_disk).transpose()?;
+        let remote = tiers.remote.map(|cache| RemoteFeatures::new(tables.clone(), cache));
+        Ok(Self { tables, disk: disk.map(Mutex::new), remote: remote.map(Mutex::new) })
+    }
+
+    /// The table of each node type that has one. On parts, it holds only this rank's rows.
+    pub fn tables(&self) -> &[Option<Table>] {
+        &self.tables
+    }
+
+    /// Whether this rank's rows are read from their files.
+    pub fn is_on_disk(&self) -> bool {
+        self.disk.is_some()
+    }
+
+    /// Whether rows come from other ranks.
+    pub fn is_remote(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// The tier on disk, to size its cache or to describe it.
+    pub fn disk(&self) -> Option<MutexGuard<'_, DiskFeatures>> {
+        lock(&self.disk)
+    }
+
+    /// Replaces what is kept of the other ranks' rows.
+    pub fn set_remote_cache(&self, cache: RemoteCache) {
+        if let Some(mut remote) = lock(&self.remote) {
+            remote.cache = cache;
+        }
+    }
+
+    /// The rows of `nodes`, a list per node type, for each type that has features.
+    ///
+    /// With `owners`, all ranks call this together. Without them, the lists name rows of this rank's
+    /// own tables. A cache on disk chooses what to keep by the `lookahead`, where there is one.
+    pub fn fetch<E: From<graphmill_base::Error>>(
+        &self,
+        nodes: &[&[u32]],
+        owners: Option<Owners<'_>>,
+        lookahead: Option<Lookahead<'_, E>>,
+    ) -> Result<Vec<Option<FetchedRows>>, E> {
+        let mut disk = self.disk();
+        if let Some(owners) = owners
+            && let Some(mut remote) = lock(&self.remote)
+        {
+            let replies = remote.fetch(owners, nodes, disk.as_deref_mut())?;
+            return Ok(replies.into_iter().map(|it| it.map(FetchedRows::FromOwners)).collect());
+        }
+        let Some(mut disk) = disk else {
+            let in_place = |table: &Option<Table>| table.as_ref().map(|_| FetchedRows::InPlace);
+            return Ok(self.tables.iter().map(in_place).collect());
+        };
+        let read = match lookahead {
+            Some(lookahead) => disk.fetch_step(nodes, lookahead)?,
+            None => disk.fetch(nodes)?,
+        };
+        Ok(read.into_iter().map(|it| it.map(FetchedRows::InOrder)).collect())
+    }
+
+    /// The hits and misses of the cache on disk since the last call.
+    pub fn take_disk_hits(&self) -> Hits {
+        self.disk().map(|mut disk| disk.take_hits()).unwrap_or_default()
+    }
+
+    /// Those of the cache of other ranks' rows.
+    pub fn take_remote_hits(&self) -> Hits {
+        lock(&self.remote).map(|mut remote| remote.take_hits()).unwrap_or_default()
+    }
+
+    /// Gives back the buffers that no batch holds, before batches of another size come.
+    pub fn release_buffers(&self) {
+        if let Some(mut disk) = self.disk() {
+            disk.release_buffers();
+        }
+        if let Some(mut remote) = lock(&self.remote) {
+            remote.release_buffers();
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The exact outputs of a model for a list of nodes, in the order of the list.
+
+use graphmill_dataset::NodeSet;
+use graphmill_kernels::Device;
+use graphmill_models::Model;
+
+use super::rows::RowWriter;
+use crate::Result;
+use crate::data::BoundData;
+use crate::infer::layerwise::{Inference, RowsWriter};
+
+const ROWS_PER_WRITE: usize = 4096;
+
+/// Gives `writer` the output of the first `layers` layers for each of `wanted`, a layer at a time.
+/// Only rank 0 has a writer.
+pub(super) fn write_layerwise<D: Device>(
+    bound: &BoundData<'_, D>,
+    model: &Model<D>,
+    layers: usize,
+    wanted: &[u32],
+    writer: Option<Box<dyn RowWriter + '_>>,
+) -> Result {
+    let ranks = bound.context.ranks();
+    let mut inference = Inference::new(bound, wanted, layers)?;
+    let Some(mut writer) = writer else {
+        return inference.run(model, "predicting", |_, _| Ok(()));
+    };
+    if wanted.is_sorted_by(|a, b| a < b) {
+        inference.run(model, "predicting", |nodes, outputs| writer.write(nodes, outputs))?;
+        return ranks.patiently(|| writer.finish());
+    }
+
+    // Inference gives each node once and in ascending order, so all rows are kept until its end.
+    let width = model.width(layers - 1);
+    let set = NodeSet::new(bound.graph.node_counts[bound.spec.schema.target], wanted);
+    let bytes = (set.nodes().len() * width * size_of::<f32>()) as u64;
+    let folder = inference.spill_folder(bytes)?;
+    inference.reserved = if folder.is_none() { bytes } else { 0 };
+    let mut all = RowsWriter::new(set.nodes().len(), width, folder.as_deref())?;
+    inference.run(model, "predicting", |_, outputs| all.append(outputs.into()))?;
+    let all = all.finish()?;
+
+    for nodes in wanted.chunks(ROWS_PER_WRITE) {
+        let places = nodes.iter().map(|&node| set.rank(node)).collect();
+        let (table, index) = bound.context.compute(|| all.fetch(places))?;
+        let mut rows = vec![0.0; nodes.len() * width];
+        rows.chunks_mut(width).zip(index).for_each(|(out, row)| table.read_row(row, out));
+        writer.write(nodes, &rows)?;
+        ranks.progressed();
+    }
+    ranks.patiently(|| writer.finish())
+}

@@ -1,0 +1,217 @@
+//! A run that is opened once, and then answers for any nodes from any thread.
+
+use std::fmt::{self, Display};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use graphmill_kernels::Device;
+use graphmill_models::{Model, Spec};
+
+use super::answer::{self, Answer};
+use super::id_index::IdIndex;
+use super::options::Prediction;
+use super::outputs::write_layerwise;
+use super::rows::{Layout, RowWriter};
+use super::{id_list, npy_file};
+use crate::data::{BoundData, Data, Inputs};
+use crate::infer::one_batch;
+use crate::run::{RunRecord, StoredRun};
+use crate::runtime::{Context, check_for_inference, on_device};
+use crate::{Error, Result};
+
+/// A trained model with its graph, ready to predict. Share one among threads, by reference or in an
+/// [`Arc`].
+///
+/// Its answers are exact, and on the CPU they are those of [`predict`](crate::predict()) to the bit.
+/// A few ids cost as much as their neighbourhood, however large the graph is. It keeps the files that
+/// it opened, whatever replaces them.
+///
+/// ```no_run
+/// use graphmill::{Context, Prediction, Predictor};
+///
+/// let context = Context::new(None)?;
+/// let predictor = Predictor::open(&context, "run".as_ref(), None)?;
+/// for answer in predictor.predict(&context, ["ada", "grace"], Prediction::Labels)? {
+///     println!("{:?} with a confidence of {:?}", answer.prediction, answer.confidence);
+/// }
+/// # Ok::<(), graphmill::Error>(())
+/// ```
+pub struct Predictor {
+    model: Box<dyn LoadedModel>,
+    record: RunRecord,
+    data: Data,
+    /// The labelled node type of `data`.
+    target: usize,
+    /// Made when ids are first looked up, unless memory is short then.
+    index: OnceLock<Option<IdIndex>>,
+}
+
+/// A model on a device of any kind.
+trait LoadedModel: Send + Sync {
+    fn width(&self, layer: usize) -> usize;
+
+    /// As [`Inputs::require_memory`].
+    fn require_memory(&self, context: &Context, bytes: u64, purpose: &str) -> Result;
+
+    /// Gives `writer` the row that `layout` describes for each of `nodes`.
+    fn write(
+        &self,
+        context: &Context,
+        layout: &Layout<'_>,
+        nodes: &[u32],
+        writer: Box<dyn RowWriter + '_>,
+    ) -> Result;
+}
+
+struct OnDevice<D: Device> {
+    model: Model<D>,
+    inputs: Arc<Inputs>,
+    spec: Spec,
+    device: D,
+    /// Held by a call that cannot run beside another.
+    turn: Mutex<()>,
+}
+
+impl<D: Device> OnDevice<D> {
+    fn wait_for_turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<D: Device + Send> LoadedModel for OnDevice<D> {
+    fn width(&self, layer: usize) -> usize {
+        self.model.width(layer)
+    }
+
+    fn require_memory(&self, context: &Context, bytes: u64, purpose: &str) -> Result {
+        self.inputs.require_memory(context, bytes, purpose)
+    }
+
+    fn write(
+        &self,
+        context: &Context,
+        layout: &Layout<'_>,
+        nodes: &[u32],
+        mut writer: Box<dyn RowWriter + '_>,
+    ) -> Result {
+        let bound = BoundData {
+            context,
+            device: &self.device,
+            dataset: layout.dataset,
+            graph: layout.dataset.graph(),
+            inputs: Arc::clone(&self.inputs),
+            spec: self.spec.clone(),
+        };
+        // The disk is read for one batch at a time, and a GPU's memory is planned for one.
+        let takes_turns = self.inputs.store.is_on_disk() || !bound.computes_on_host();
+        let turn = takes_turns.then(|| self.wait_for_turn());
+        context.check_stop()?;
+        if let Some(outputs) = one_batch::outputs(&bound, &self.model, layout.layers, nodes)? {
+            writer.write(nodes, &outputs)?;
+            return writer.finish();
+        }
+
+        // Going a layer at a time may take all the memory that is spare.
+        let _turn = turn.unwrap_or_else(|| self.wait_for_turn());
+        write_layerwise(&bound, &self.model, layout.layers, nodes, Some(writer))
+    }
+}
+
+impl Predictor {
+    /// Opens the model in `run` with `data`: a graph with the types and features of training, and by
+    /// default the run's own. The model stays on the device of `context`, in its precision.
+    pub fn open(context: &Context, run: &Path, data: Option<&Path>) -> Result<Self> {
+        check_for_inference(context)?;
+        let run = StoredRun::open(context, run)?;
+        let data = run.open_data(context, data)?;
+        on_device!(context, |device| Self::open_on(context, device, run, data))
+    }
+
+    fn open_on<D: Device + Send>(
+        context: &Context,
+        device: D,
+        run: StoredRun,
+        data: Data,
+    ) -> Result<Self> {
+        let bound = run.record.bind(context, &device, &data.dataset)?;
+        let model = run.load_model(&bound)?;
+        let BoundData { inputs, spec, .. } = bound;
+        let target = spec.schema.target;
+        let model = Box::new(OnDevice { model, inputs, spec, device, turn: Mutex::default() });
+        Ok(Self { model, record: run.record, data, target, index: OnceLock::new() })
+    }
+
+    /// An answer for each of `ids`, in their order. They are the user's own ids of nodes of the
+    /// labelled type, as text or as numbers.
+    ///
+    /// The work runs on the threads of `context`, which need not be the one of [`open`](Self::open).
+    pub fn predict(
+        &self,
+        context: &Context,
+        ids: impl IntoIterator<Item: Display>,
+        prediction: Prediction,
+    ) -> Result<Vec<Answer>> {
+        let layout = &self.layout(prediction)?;
+        let ids: Vec<_> = ids.into_iter().map(|id| id.to_string()).collect();
+        let nodes = self.find(context, &ids)?;
+        let values = if layout.has_values() { layout.width } else { 0 };
+        let bytes = nodes.len() as u64 * (size_of::<Answer>() + values * size_of::<f32>()) as u64;
+        self.model.require_memory(context, bytes, "the result")?;
+
+        let mut answers = Vec::with_capacity(nodes.len());
+        let writer = answer::Writer { layout, answers: &mut answers };
+        self.model.write(context, layout, &nodes, Box::new(writer))?;
+        Ok(answers)
+    }
+
+    /// What each of an answer's [`values`](Answer::values) is, as the columns of a file are named:
+    /// `p_` and a class, or `e_` and a number.
+    pub fn value_names(&self, prediction: Prediction) -> Result<Vec<String>> {
+        Ok(self.layout(prediction)?.value_columns())
+    }
+
+    fn layout(&self, prediction: Prediction) -> Result<Layout<'_>> {
+        let width = self.model.width(prediction.layers(&self.record)? - 1);
+        Layout::new(&self.record, &self.data.dataset, self.target, prediction, width)
+    }
+
+    fn find(&self, context: &Context, ids: &[String]) -> Result<Vec<u32>> {
+        let nodes = &self.data.dataset.node_types()[self.target];
+        // Without an index, each search reads all ids. That also reports any that are damaged.
+        let index = self.index.get_or_init(|| {
+            let bytes = IdIndex::bytes_for(nodes);
+            let is_worthwhile = !nodes.ids.are_positions()
+                && self.model.require_memory(context, bytes, "an index").is_ok();
+            is_worthwhile.then(|| IdIndex::new(nodes).ok())?
+        });
+        id_list::find(ids, nodes, index.as_ref(), |_, problem| Error::usage(problem))
+    }
+}
+
+impl fmt::Debug for Predictor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Predictor").field("data", &self.data.origin).finish_non_exhaustive()
+    }
+}
+
+/// As [`Predictor::predict`], into the bytes of an `.npy` file. Without `ids`, it has every node of
+/// the labelled type.
+pub fn predict_as_npy(
+    predictor: &Predictor,
+    context: &Context,
+    ids: Option<&[String]>,
+    prediction: Prediction,
+) -> Result<Vec<u8>> {
+    let layout = &predictor.layout(prediction)?;
+    let nodes = match ids {
+        Some(ids) => predictor.find(context, ids)?,
+        None => (0..layout.nodes.count).collect(),
+    };
+    let size = npy_file::size_in_bytes(layout, nodes.len());
+    predictor.model.require_memory(context, size, "the result")?;
+
+    let mut bytes = Vec::with_capacity(size as usize);
+    let writer = npy_file::Writer::new(&mut bytes, "memory".as_ref(), layout, nodes.len())?;
+    predictor.model.write(context, layout, &nodes, Box::new(writer))?;
+    Ok(bytes)
+}

@@ -1,0 +1,70 @@
+//! Copying sampled blocks to a device, in the form that one model needs.
+
+use graphmill_kernels::{Block, Device, Result, Weighting};
+
+use crate::model::Model;
+use crate::order::Orders;
+
+/// What loading blocks for one model involves. It does not borrow the model, which trains meanwhile.
+pub struct BlockLoader {
+    weighting: Weighting,
+    /// Per relation.
+    source_types: Vec<usize>,
+    /// `[block][relation]`.
+    reversible: Vec<Vec<bool>>,
+}
+
+impl BlockLoader {
+    /// With the `orders` of training, the blocks will be fit for the backward pass.
+    pub fn new<D: Device>(model: &Model<D>, orders: Option<&Orders>) -> Self {
+        let spec = model.spec();
+        let relations = &spec.schema.relations;
+        let mut reversible = vec![vec![false; relations.len()]; spec.fanouts.len()];
+        for (stage, orders) in model.stages.iter().zip(orders.iter().flat_map(|it| &it.0)) {
+            for relation in stage.reversed_relations(orders) {
+                reversible[stage.block()][relation] = true;
+            }
+        }
+        let source_types = relations.iter().map(|relation| relation.source).collect();
+        Self { weighting: spec.architecture.weighting(), source_types, reversible }
+    }
+
+    /// How the model sums a node's neighbours.
+    pub fn weighting(&self) -> Weighting {
+        self.weighting
+    }
+
+    /// Per relation, whether a gradient flows back over its edges in block number `block`.
+    pub fn reversible(&self, block: usize) -> &[bool] {
+        &self.reversible[block]
+    }
+
+    /// Loads consecutive `blocks`, of which the first has the number `first`.
+    pub fn load<D: Device>(
+        &self,
+        device: &D,
+        first: usize,
+        blocks: Vec<graphmill_sample::Block>,
+    ) -> Result<Vec<Block<D>>> {
+        (first..).zip(blocks).map(|(number, block)| self.load_one(device, number, block)).collect()
+    }
+
+    fn load_one<D: Device>(
+        &self,
+        device: &D,
+        number: usize,
+        block: graphmill_sample::Block,
+    ) -> Result<Block<D>> {
+        let graphmill_sample::Block { nodes, destinations, edges } = block;
+        let load_edges = |(relation, edges): (usize, _)| {
+            let sources = &nodes[self.source_types[relation]];
+            device.load_edges(edges, sources, self.weighting, self.reversible[number][relation])
+        };
+        Ok(Block {
+            edges: edges.into_iter().enumerate().map(load_edges).collect::<Result<_>>()?,
+            sources: nodes.iter().map(Vec::len).collect(),
+            nodes: nodes.into_iter().map(|ids| device.load_index(ids)).collect::<Result<_>>()?,
+            destinations,
+        })
+    }
+}

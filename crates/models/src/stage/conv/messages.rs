@@ -1,0 +1,163 @@
+//! The sum over a node's neighbours along one relation, times a weight.
+
+use graphmill_kernels::{
+    Block, Combine, Device, Gather, Result, Route, Rows, Term, WeightGradient,
+};
+
+use super::attention::{AttentionPass, Weighted};
+use super::shape::{Conv, Path};
+use crate::stage::{Operands, Order, Projection};
+
+/// What lies between the sum and the product, whichever comes first.
+enum Between<B> {
+    /// The sum comes first. The backward pass replaces the `sums` by their gradient.
+    Summed { sums: B },
+    /// The product comes first, and is one of the stage's projections.
+    Projected { projection: usize, gradient: B },
+}
+
+/// The messages along one relation.
+pub(super) struct MessagePass<B> {
+    pub path: Path,
+    between: Between<B>,
+    attention: Option<AttentionPass<B>>,
+}
+
+fn route<'a, D: Device>(
+    block: &'a Block<D>,
+    path: &Path,
+    attention: &'a Option<AttentionPass<D::Buffer>>,
+) -> Route<'a, D> {
+    let attention = attention.as_ref().map(|it| &it.coefficients);
+    Route { edges: &block.edges[path.relation], attention }
+}
+
+impl<B: Default> MessagePass<B> {
+    /// Adds the projections that it needs to the stage's `projections`.
+    pub fn new(path: Path, order: Order, projections: &mut Vec<Projection<B>>) -> Self {
+        let between = match order {
+            Order::AggregateFirst => Between::Summed { sums: B::default() },
+            Order::TransformFirst => {
+                let width = path.projected_width;
+                projections.push(Projection { node_type: path.source, width, rows: B::default() });
+                Between::Projected { projection: projections.len() - 1, gradient: B::default() }
+            }
+        };
+        let attention = path.attention.map(|it| AttentionPass::new(path, it, projections));
+        Self { path, between, attention }
+    }
+
+    /// The sums of the sources' input rows, if those come before the weight.
+    pub fn sums(&self) -> Option<&B> {
+        match &self.between {
+            Between::Summed { sums } => Some(sums),
+            Between::Projected { .. } => None,
+        }
+    }
+
+    /// Computes its projections of `count` input rows.
+    pub fn prepare<D: Device<Buffer = B>>(
+        &mut self,
+        operands: &Operands<'_, D>,
+        count: usize,
+        projections: &mut [Projection<B>],
+    ) -> Result {
+        if let Between::Projected { projection, .. } = self.between {
+            let Projection { width, rows, .. } = &mut projections[projection];
+            let weight = &operands.weights[self.path.weight];
+            let term = Term::new(operands.input(self.path.source), Gather::Own).times(weight, 1);
+            operands.device.combine(Combine::sum(count, *width, vec![term]), rows)?;
+        }
+        match &mut self.attention {
+            Some(attention) => attention.prepare(operands, count, projections),
+            None => Ok(()),
+        }
+    }
+
+    /// Its term in the sum of its destinations.
+    pub fn forward<'a, D: Device<Buffer = B>>(
+        &'a mut self,
+        operands: &Operands<'a, D>,
+        block: &'a Block<D>,
+        projections: &[Rows<'a, D>],
+        is_training: bool,
+    ) -> Result<Term<'a, D>> {
+        let Self { path, between, attention } = self;
+        if let Some(attention) = attention {
+            attention.forward(operands.device, &block.edges[path.relation], projections)?;
+        }
+        let gather = Gather::Sources(route(block, path, attention));
+        Ok(match between {
+            Between::Projected { projection, .. } => Term::new(projections[*projection], gather),
+            Between::Summed { sums } => {
+                let weight = &operands.weights[path.weight];
+                let term =
+                    Term::new(operands.input(path.source), gather).times(weight, path.heads());
+                Term { keep: is_training.then_some(sums), ..term }
+            }
+        })
+    }
+
+    /// Takes the `gradient` of its destinations' sum back as far as what lies between the sum and the
+    /// product. A weight that comes after the sum has got its gradient with the destinations' own
+    /// weights, in one pass over `gradient`; one that comes before gets it here.
+    pub fn backward<D: Device<Buffer = B>>(
+        &mut self,
+        conv: &Conv,
+        operands: &Operands<'_, D>,
+        block: &Block<D>,
+        projections: &[Projection<B>],
+        gradient: &B,
+        gradients: &mut [B],
+    ) -> Result {
+        let Self { path, between, attention } = self;
+        let device = operands.device;
+        let weighted = match between {
+            Between::Projected { projection, gradient: of_projection } => {
+                let back = Gather::Destinations(route(block, path, attention));
+                let terms = vec![Term::new(Rows::of(gradient), back)];
+                let sum = Combine::sum(block.sources[path.source], path.projected_width, terms);
+                device.combine(sum, of_projection)?;
+
+                let input = operands.input(path.source);
+                let weight = WeightGradient { input, heads: 1, out: &mut gradients[path.weight] };
+                device.combine_backward(of_projection, None, vec![weight], None)?;
+                Weighted::Projected { rows: Rows::of(&projections[*projection].rows), gradient }
+            }
+            Between::Summed { sums } => {
+                let term = Term::new(Rows::of(gradient), Gather::Own)
+                    .back_through(&operands.weights[path.weight], path.heads());
+                let rows = block.destinations[path.destination];
+                let of_sums = Combine::sum(rows, conv.summed_width(path), vec![term]);
+                let is_passed_on = conv.passes_gradient[path.source];
+                // Attention computes this gradient within its own pass.
+                if attention.is_none() && is_passed_on {
+                    return device.combine(of_sums, sums);
+                }
+                Weighted::Inputs { gradient: of_sums, sums, is_passed_on }
+            }
+        };
+        let Some(attention) = attention else { return Ok(()) };
+        let edges = &block.edges[path.relation];
+        let input_width = conv.input_widths[path.source];
+        attention.backward(operands, edges, projections, weighted, input_width, gradients)
+    }
+
+    /// Its terms in the gradient of its sources' input rows.
+    pub fn input_gradient<'a, D: Device<Buffer = B>>(
+        &'a self,
+        weights: &'a [B],
+        block: &'a Block<D>,
+    ) -> impl Iterator<Item = Term<'a, D>> {
+        let Self { path, between, attention } = self;
+        let of_messages = match between {
+            Between::Projected { gradient, .. } => {
+                Term::new(Rows::of(gradient), Gather::Own).back_through(&weights[path.weight], 1)
+            }
+            Between::Summed { sums: gradient } => {
+                Term::new(Rows::of(gradient), Gather::Destinations(route(block, path, attention)))
+            }
+        };
+        std::iter::once(of_messages).chain(attention.as_ref().map(AttentionPass::input_gradient))
+    }
+}

@@ -1,0 +1,200 @@
+//! One destination type's result: its own rows times a weight, the messages and the bias, added up,
+//! normalised and activated.
+//!
+//! The backward pass replaces the result by the gradient of that sum.
+
+use graphmill_kernels::{Activation, Combine, Device, Gather, Result, Rows, Term, WeightGradient};
+
+use super::shape::{Conv, Output};
+use crate::stage::{Operands, ParameterId};
+
+/// Parameters that are only ever used through their sum.
+struct Summed<B> {
+    ids: Vec<ParameterId>,
+    /// Unused unless there are several.
+    sum: B,
+}
+
+impl<B: Default> Summed<B> {
+    fn new(ids: &[ParameterId]) -> Self {
+        Self { ids: ids.to_vec(), sum: B::default() }
+    }
+
+    fn add_up<D: Device<Buffer = B>>(
+        &mut self,
+        operands: &Operands<'_, D>,
+        rows: usize,
+        width: usize,
+    ) -> Result {
+        if self.ids.len() < 2 {
+            return Ok(());
+        }
+        let term = |&id: &ParameterId| Term::new(Rows::of(&operands.weights[id]), Gather::Own);
+        let terms = self.ids.iter().map(term).collect();
+        operands.device.combine(Combine::sum(rows, width, terms), &mut self.sum)
+    }
+
+    fn value<'a>(&'a self, weights: &'a [B]) -> Option<&'a B> {
+        match self.ids[..] {
+            [] => None,
+            [only] => Some(&weights[only]),
+            _ => Some(&self.sum),
+        }
+    }
+
+    /// The one that the gradient of the sum is computed into.
+    fn first(&self) -> Option<ParameterId> {
+        self.ids.first().copied()
+    }
+
+    /// Gives the others the same gradient as the first.
+    fn share_gradient<D: Device<Buffer = B>>(&self, device: &D, gradients: &mut [B]) -> Result {
+        for &id in self.ids.iter().skip(1) {
+            let [first, other] =
+                gradients.get_disjoint_mut([self.ids[0], id]).expect("distinct parameters");
+            device.copy_rows(first, other, 0)?;
+        }
+        Ok(())
+    }
+}
+
+/// A weight that multiplied the sums of a destination's neighbours.
+pub(super) struct WeightOnSums<'a, B> {
+    pub id: ParameterId,
+    pub heads: usize,
+    pub sums: &'a B,
+}
+
+/// How the gradient of a result arrives: as a sum from the later stage, or else in its place.
+pub(super) struct Incoming<'a, D: Device> {
+    pub gradient: Option<Combine<'a, D>>,
+    pub activation: Option<Activation<'a, D>>,
+}
+
+pub(super) struct OutputPass<B> {
+    pub node_type: usize,
+    root: Summed<B>,
+    bias: Summed<B>,
+    norm: Option<[ParameterId; 2]>,
+    before_norm: B,
+    /// Room for the result's gradient, where that cannot be computed in its place.
+    spare: B,
+}
+
+impl<B: Default> OutputPass<B> {
+    pub fn new(output: &Output) -> Self {
+        Self {
+            node_type: output.node_type,
+            root: Summed::new(&output.roots),
+            bias: Summed::new(&output.biases),
+            norm: output.norm,
+            before_norm: B::default(),
+            spare: B::default(),
+        }
+    }
+
+    /// Whether a destination's own input row is a term.
+    pub fn has_root(&self) -> bool {
+        self.root.first().is_some()
+    }
+
+    pub fn prepare<D: Device<Buffer = B>>(
+        &mut self,
+        conv: &Conv,
+        operands: &Operands<'_, D>,
+    ) -> Result {
+        self.root.add_up(operands, conv.width, conv.input_widths[self.node_type])?;
+        self.bias.add_up(operands, 1, conv.width)
+    }
+
+    /// Computes `result` from the sum of the `messages`.
+    pub fn forward<'a, D: Device<Buffer = B>>(
+        &'a mut self,
+        operands: &Operands<'a, D>,
+        mut messages: Combine<'a, D>,
+        activation: Option<Activation<'a, D>>,
+        result: &mut B,
+    ) -> Result {
+        let Operands { device, weights, .. } = *operands;
+        if let Some(root) = self.root.value(weights) {
+            let own = Term::new(operands.input(self.node_type), Gather::Own).times(root, 1);
+            messages.terms.insert(0, own);
+        }
+        let sum = Combine { bias: self.bias.value(weights), ..messages };
+        match (self.norm, activation) {
+            (Some(affine), Some(activation)) => {
+                device.combine(sum, &mut self.before_norm)?;
+                device.layer_norm(
+                    &self.before_norm,
+                    affine.map(|id| &weights[id]),
+                    activation,
+                    result,
+                )
+            }
+            (_, activation) => device.combine(Combine { activation, ..sum }, result),
+        }
+    }
+
+    /// Fills in the gradients of its own parameters, and of the weights `on_sums`. One pass over the
+    /// gradient of the sum serves them all.
+    pub fn backward<D: Device<Buffer = B>>(
+        &mut self,
+        operands: &Operands<'_, D>,
+        incoming: Incoming<'_, D>,
+        on_sums: &[WeightOnSums<'_, B>],
+        result: &mut B,
+        gradients: &mut [B],
+    ) -> Result {
+        let device = operands.device;
+        let mut untaken: Vec<_> = gradients.iter_mut().map(Some).collect();
+        let mut gradient_of =
+            |id: ParameterId| untaken[id].take().expect("a parameter belongs to one term");
+
+        let mut weights = Vec::new();
+        if let Some(root) = self.root.first() {
+            let input = operands.input(self.node_type);
+            weights.push(WeightGradient { input, heads: 1, out: gradient_of(root) });
+        }
+        for &WeightOnSums { id, heads, sums } in on_sums {
+            weights.push(WeightGradient { input: Rows::of(sums), heads, out: gradient_of(id) });
+        }
+        let bias = self.bias.first().map(&mut gradient_of);
+
+        match (incoming.gradient, incoming.activation, self.norm) {
+            (None, ..) => device.combine_backward(result, None, weights, bias)?,
+            (Some(gradient), None, _) => {
+                device.combine(gradient, result)?;
+                device.combine_backward(result, None, weights, bias)?;
+            }
+            (Some(gradient), Some(activation), None) => {
+                let buffers = [result, &mut self.spare];
+                device.chain_backward(gradient, activation, buffers, weights, bias)?;
+            }
+            (Some(gradient), Some(activation), Some(affine)) => {
+                device.combine(gradient, &mut self.spare)?;
+                device.layer_norm_backward(
+                    &mut self.spare,
+                    (activation, result),
+                    &self.before_norm,
+                    &operands.weights[affine[0]],
+                    affine.map(gradient_of),
+                )?;
+                std::mem::swap(result, &mut self.spare);
+                device.combine_backward(result, None, weights, bias)?;
+            }
+        }
+
+        self.root.share_gradient(device, gradients)?;
+        self.bias.share_gradient(device, gradients)
+    }
+
+    /// Its term in the gradient of the destinations' input rows, given the `gradient` of the sum.
+    pub fn input_gradient<'a, D: Device<Buffer = B>>(
+        &'a self,
+        weights: &'a [B],
+        gradient: &'a B,
+    ) -> Option<Term<'a, D>> {
+        let root = self.root.value(weights)?;
+        Some(Term::new(Rows::of(gradient), Gather::Own).back_through(root, 1))
+    }
+}

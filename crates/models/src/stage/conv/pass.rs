@@ -1,0 +1,165 @@
+//! A convolution's pass: its terms, called in order.
+
+use std::sync::Arc;
+
+use graphmill_kernels::{Activation, Block, Combine, Device, Dropout, Result, Rows};
+
+use super::messages::MessagePass;
+use super::output::{Incoming, OutputPass, WeightOnSums};
+use super::shape::Conv;
+use crate::stage::{Differentiated, Noise, Operands, Order, Pass, Projection, Reads};
+
+pub(super) struct ConvPass<B> {
+    conv: Arc<Conv>,
+    outputs: Vec<OutputPass<B>>,
+    messages: Vec<MessagePass<B>>,
+    projections: Vec<Projection<B>>,
+    /// Per node type.
+    results: Vec<B>,
+}
+
+impl<B: Default> ConvPass<B> {
+    pub fn new(conv: Arc<Conv>, orders: &[Order]) -> Self {
+        let mut projections = Vec::new();
+        let paths = conv.paths.iter().zip(orders);
+        Self {
+            outputs: conv.outputs.iter().map(OutputPass::new).collect(),
+            messages: paths
+                .map(|(&it, &order)| MessagePass::new(it, order, &mut projections))
+                .collect(),
+            projections,
+            results: conv.input_widths.iter().map(|_| B::default()).collect(),
+            conv,
+        }
+    }
+}
+
+fn activation<'a, D: Device>(
+    conv: &Conv,
+    block: &'a Block<D>,
+    node_type: usize,
+    noise: Option<Noise>,
+) -> Option<Activation<'a, D>> {
+    let dropout = noise.filter(|noise| noise.dropout > 0.0).map(|noise| Dropout {
+        probability: noise.dropout,
+        key: noise.key.with(conv.number as u64).with(node_type as u64),
+        nodes: &block.nodes[node_type],
+    });
+    conv.function.map(|function| Activation { function, dropout })
+}
+
+impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
+    fn prepare(&mut self, operands: &Operands<'_, D>, counts: &[usize]) -> Result {
+        for output in &mut self.outputs {
+            output.prepare(&self.conv, operands)?;
+        }
+        for messages in &mut self.messages {
+            messages.prepare(operands, counts[messages.path.source], &mut self.projections)?;
+        }
+        Ok(())
+    }
+
+    fn projections(&self) -> &[Projection<D::Buffer>] {
+        &self.projections
+    }
+
+    fn reads(&self) -> Vec<Option<Reads>> {
+        let mut reads = vec![None; self.results.len()];
+        for output in self.outputs.iter().filter(|output| output.has_root()) {
+            reads[output.node_type] = Some(Reads::Destinations);
+        }
+        for messages in self.messages.iter().filter(|messages| messages.sums().is_some()) {
+            reads[messages.path.source] = Some(Reads::Sources);
+        }
+        reads
+    }
+
+    fn forward(
+        &mut self,
+        operands: &Operands<'_, D>,
+        block: &Block<D>,
+        projections: Option<&[Rows<'_, D>]>,
+        noise: Option<Noise>,
+    ) -> Result {
+        let prepared: Vec<_> = self.projections.iter().map(|it| Rows::of(&it.rows)).collect();
+        let projections = projections.unwrap_or(&prepared);
+        for output in &mut self.outputs {
+            let node_type = output.node_type;
+            let mut terms = Vec::new();
+            for messages in self.messages.iter_mut().filter(|it| it.path.destination == node_type) {
+                terms.push(messages.forward(operands, block, projections, noise.is_some())?);
+            }
+            let messages = Combine::sum(block.destinations[node_type], self.conv.width, terms);
+            let activation = activation(&self.conv, block, node_type, noise);
+            output.forward(operands, messages, activation, &mut self.results[node_type])?;
+        }
+        Ok(())
+    }
+
+    fn results(&self) -> &[D::Buffer] {
+        &self.results
+    }
+
+    fn result_mut(&mut self, node_type: usize) -> &mut D::Buffer {
+        &mut self.results[node_type]
+    }
+
+    fn backward(
+        &mut self,
+        operands: &Operands<'_, D>,
+        block: &Block<D>,
+        noise: Noise,
+        later: Option<&Differentiated<'_, D>>,
+        gradients: &mut [D::Buffer],
+    ) -> Result {
+        for output in &mut self.outputs {
+            let node_type = output.node_type;
+            let incoming = Incoming {
+                gradient: later.map(|later| later.input_gradient(node_type)),
+                activation: activation(&self.conv, block, node_type, Some(noise)),
+            };
+            let mut on_sums = Vec::new();
+            for messages in self.messages.iter().filter(|it| it.path.destination == node_type) {
+                if let Some(sums) = messages.sums() {
+                    let path = &messages.path;
+                    on_sums.push(WeightOnSums { id: path.weight, heads: path.heads(), sums });
+                }
+            }
+            output.backward(
+                operands,
+                incoming,
+                &on_sums,
+                &mut self.results[node_type],
+                gradients,
+            )?;
+        }
+        for messages in &mut self.messages {
+            let gradient = &self.results[messages.path.destination];
+            messages.backward(
+                &self.conv,
+                operands,
+                block,
+                &self.projections,
+                gradient,
+                gradients,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn input_gradient<'a>(
+        &'a self,
+        weights: &'a [D::Buffer],
+        block: &'a Block<D>,
+        node_type: usize,
+    ) -> Combine<'a, D> {
+        let mut terms = Vec::new();
+        for output in self.outputs.iter().filter(|output| output.node_type == node_type) {
+            terms.extend(output.input_gradient(weights, &self.results[node_type]));
+        }
+        for messages in self.messages.iter().filter(|messages| messages.path.source == node_type) {
+            terms.extend(messages.input_gradient(weights, block));
+        }
+        Combine::sum(block.sources[node_type], self.conv.input_widths[node_type], terms)
+    }
+}
