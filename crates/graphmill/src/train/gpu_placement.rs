@@ -160,7 +160,7 @@ impl Backend for Gpu {
             table.map(|it| GpuFeatures::new(gpu, it, inputs.scaling(node_type), place)).transpose()
         };
         let is_placed = features != Placement::Cpu || cache_bytes > 0;
-        let placed = tables.into_iter().enumerate().filter(|_| is_placed);
+        let placed = tables.iter().cloned().enumerate().filter(|_| is_placed);
         let placed = Placed {
             bound,
             nccl,
