@@ -1,11 +1,13 @@
 """`graphmill.train`, and what a run does afterwards."""
 
 import json
+import shutil
 import signal
 import sys
 import threading
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import graphmill
 import numpy as np
@@ -231,3 +233,27 @@ def test_storage_keywords_change_no_result():
     disk = graphmill.train("demo", epochs=1, progress=False, cpu_cache_size="1MiB", memory=64)
     assert disk.history[0]["train_hit_rate"] > 0
     assert (disk.scores, disk.history[0]["loss"]) == (memory.scores, memory.history[0]["loss"])
+
+
+def test_a_run_stays_open_between_predictions_and_threads_share_it(tmp_path):
+    shutil.copytree(graphmill.open("demo").path, tmp_path / "data")
+    run = train(tmp_path / "data", tmp_path / "run")
+    everything = run.predict(probabilities=True)
+    shutil.rmtree(tmp_path / "data")
+
+    ids = graphmill.open("demo").ids()
+
+    def ask(node):
+        return run.predict(ids[[node, 0]], probabilities=True)
+
+    with ThreadPoolExecutor(8) as pool:
+        for node, answer in enumerate(pool.map(ask, range(200))):
+            assert np.array_equal(answer, everything[[node, 0]])
+
+
+def test_a_run_that_is_open_sees_the_weights_of_further_training(tmp_path):
+    run = train("demo", tmp_path / "run", epochs=1, eval_every=0)
+    before = run.embeddings()
+    longer = train("demo", tmp_path / "run", epochs=2, eval_every=0, resume=True)
+    assert np.array_equal(run.embeddings(), longer.embeddings())
+    assert not np.array_equal(run.embeddings(), before)

@@ -45,3 +45,8 @@ pub use runtime::{
     RankWork, Spread, Timing,
 };
 pub use train::{Output, train};
+
+/// The examples of the manual's page on this crate compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
