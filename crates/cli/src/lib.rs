@@ -13,6 +13,8 @@ mod job_flags;
 mod last_words;
 mod launch;
 mod log_flags;
+#[cfg(test)]
+mod released;
 mod signals;
 mod storage_flags;
 mod training_flags;
