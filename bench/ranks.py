@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time one rank against two, count a batch's bytes, and print the tables of docs/clusters.md.
+"""Time one rank against two, count a batch's bytes, and print the tables of docs/performance.md.
 
 DATA is a data set with one node type, and its parts go into FOLDER. This needs the release build,
 and the Python package with its extra `mpi`: `pip install '.[mpi]'`.

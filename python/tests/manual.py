@@ -11,7 +11,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOT_COMMANDS = ("json", "rust", "text", "toml")
 PROGRAMS = r"graphmill|mpiexec|python3?|torchrun|cargo|pip|sbatch|srun|[\w.]*/[\w./]+"
 CODE = re.compile(
-    r"^```(?P<language>\w*)\n(?P<fenced>(?s:.*?))^```$"
+    r"^```(?P<language>\w*)(,\w+)*\n(?P<fenced>(?s:.*?))^```$"
     r"|(?<=\n\n)(?P<indented>(?: {4}.*\n|\n(?= {4}))+)"
     r"|`(?P<inline>[^`]+)`",
     re.MULTILINE,

@@ -97,7 +97,7 @@ def check_gpu(reader, words):
 
 # The commands that are not run as they stand, why, and what is checked in its place.
 NOT_RUN = [
-    (r"cargo (bench|build|install|run|test)\b", "it builds for minutes", check_cargo),
+    (r"cargo (bench|build|doc|install|run|test)\b", "it builds for minutes", check_cargo),
     (r"pip install ", "it changes the environment", check_pip),
     (r"(\./test\.sh|fuzz/run)\b", "it runs this test, or never ends", check_shell_script),
     (r"(python3? )?bench/\w+\.py\b", "it takes minutes, and gigabytes", check_benchmark),

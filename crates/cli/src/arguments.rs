@@ -86,7 +86,7 @@ Examples:
         #[arg(long)]
         profile: bool,
         #[command(flatten)]
-        flags: TrainingFlags,
+        flags: Box<TrainingFlags>,
         #[command(flatten)]
         log: LogFlags,
         #[command(flatten)]
@@ -165,7 +165,7 @@ Example:
         #[arg(long, value_name = "N", default_value_t = 50)]
         batches: u32,
         #[command(flatten)]
-        flags: TrainingFlags,
+        flags: Box<TrainingFlags>,
         #[command(flatten)]
         device: DeviceFlags,
         #[command(flatten)]

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::array::Array;
 use crate::manifest::{FORMAT, Manifest, relation_file};
 use crate::npy::Dtype;
-use crate::{Column, NodeColumns, Part, parts};
+use crate::{Column, NodeColumns, Part, part_files};
 use crate::{Csc, Graph, Ids, MANIFEST_FILE, MAX_NODES, Relation, Table, Task};
 
 /// The nodes of one type.
@@ -47,21 +47,36 @@ pub struct Dataset {
     task: Option<Task>,
 }
 
+/// The manifest in `folder`. Where there is none, the error says what the folder is instead.
+fn read_manifest(folder: &Path) -> Result<Manifest> {
+    if folder.is_dir() && !folder.join(MANIFEST_FILE).exists() {
+        let problem = if part_files::holds_parts(folder) {
+            "these are the parts of a partitioned data set, for a job with a rank per part; name \
+             the whole data set here"
+                .into()
+        } else {
+            format!("not a data set: no {MANIFEST_FILE}")
+        };
+        return Err(Error::invalid(folder, problem));
+    }
+    Manifest::read(folder).map_err(|error| {
+        part_files::describe_member(folder).map_or(error, |what| Error::invalid(folder, what))
+    })
+}
+
 impl Dataset {
     /// Whether `folder` claims to be a data set, sound or not, or a folder within parts.
     pub fn is_at(folder: &Path) -> bool {
         let manifest = durable::read_text(&folder.join(MANIFEST_FILE));
         manifest.is_ok_and(|text| text.contains(FORMAT.name))
             || folder.join(relation_file(0, "offsets")).exists()
-            || parts::describe_member(folder).is_some()
+            || part_files::describe_member(folder).is_some()
     }
 
     /// Maps the data set in `folder`, checking every header and size, and the checksum of every
     /// array that is small enough to read in milliseconds.
     pub fn open(folder: &Path) -> Result<Self> {
-        durable::open_whole(folder, || {
-            Self::assemble(folder, folder, Manifest::read(folder)?, None)
-        })
+        durable::open_whole(folder, || Self::assemble(folder, folder, read_manifest(folder)?, None))
     }
 
     /// Takes the ids and the task from the folder `common`, and the features and the relations from
@@ -181,7 +196,7 @@ impl Dataset {
     }
 
     fn with_way_out(&self, error: Error) -> Error {
-        if self.part.is_some() { parts::with_way_out(error) } else { error }
+        if self.part.is_some() { part_files::with_way_out(error) } else { error }
     }
 
     pub(crate) fn manifest(&self) -> &Manifest {

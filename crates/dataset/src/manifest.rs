@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_base::{Error, Result, durable};
+use graphmill_base::{Result, durable};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::npy::{DATA_OFFSET, Dtype};
 use crate::provenance::Provenance;
-use crate::{Column, NodeColumns, Parts, TaskKind, parts};
+use crate::{Column, NodeColumns};
 
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";
@@ -99,6 +99,16 @@ pub(crate) struct TaskEntry {
     pub test: ArrayEntry,
 }
 
+/// How many classes a node belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TaskKind {
+    /// Exactly one.
+    Multiclass,
+    /// Any number.
+    Multilabel,
+}
+
 pub(crate) fn features_file(node_type: usize) -> String {
     format!("nodes-{node_type}.features.npy")
 }
@@ -133,20 +143,7 @@ impl RelationEntry {
 
 impl Manifest {
     pub fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join(MANIFEST_FILE);
-        if folder.is_dir() && !path.exists() {
-            let problem = if Parts::is_at(folder) {
-                "these are the parts of a partitioned data set, for a job with a rank per part; \
-                 name the whole data set here"
-                    .into()
-            } else {
-                format!("not a data set: no {MANIFEST_FILE}")
-            };
-            return Err(Error::invalid(folder, problem));
-        }
-        FORMAT.read_json(&path).map_err(|error| {
-            parts::describe_member(folder).map_or(error, |what| Error::invalid(folder, what))
-        })
+        FORMAT.read_json(&folder.join(MANIFEST_FILE))
     }
 
     /// The oldest version of the format that can hold it.

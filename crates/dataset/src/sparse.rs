@@ -2,8 +2,6 @@
 
 use rayon::prelude::*;
 
-use crate::Table;
-
 const ROWS_PER_TASK: usize = 256;
 
 /// Each row's non-zero values with their columns, ascending.
@@ -14,18 +12,18 @@ pub struct SparseRows {
 }
 
 impl SparseRows {
-    /// Reads all of `table`.
-    pub(crate) fn of(table: &Table) -> Self {
+    /// Has `read_row` give each of that many `rows`, of `width` values.
+    pub(crate) fn of(rows: usize, width: usize, read_row: impl Fn(u32, &mut [f32]) + Sync) -> Self {
         let read = |first: usize| {
-            let (mut row, mut ends, mut entries) = (vec![0.0; table.width()], vec![], vec![]);
-            for number in first..table.rows().min(first + ROWS_PER_TASK) {
-                table.read_row(number as u32, &mut row);
+            let (mut row, mut ends, mut entries) = (vec![0.0; width], vec![], vec![]);
+            for number in first..rows.min(first + ROWS_PER_TASK) {
+                read_row(number as u32, &mut row);
                 entries.extend((0..).zip(row.iter().copied()).filter(|entry| entry.1 != 0.0));
                 ends.push(entries.len());
             }
             (ends, entries)
         };
-        let firsts = (0..table.rows()).into_par_iter().step_by(ROWS_PER_TASK);
+        let firsts = (0..rows).into_par_iter().step_by(ROWS_PER_TASK);
         let mut all = Self { offsets: vec![0], entries: Vec::new() };
         for (ends, entries) in firsts.map(read).collect::<Vec<_>>() {
             all.offsets.extend(ends.iter().map(|end| all.entries.len() + end));

@@ -124,7 +124,8 @@ impl Table {
 
     /// The same table, with its non-zero values also held in memory.
     pub fn with_sparse_copy(self) -> Self {
-        Self { sparse: Some(Arc::new(SparseRows::of(&self))), ..self }
+        let sparse = SparseRows::of(self.rows(), self.width(), |row, out| self.read_row(row, out));
+        Self { sparse: Some(Arc::new(sparse)), ..self }
     }
 
     /// The sparse copy, if one was made.

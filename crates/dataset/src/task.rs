@@ -4,24 +4,13 @@ use std::fmt;
 use std::path::Path;
 
 use graphmill_base::Result;
-use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
-use crate::manifest::TaskEntry;
+use crate::manifest::{TaskEntry, TaskKind};
 use crate::npy::Dtype;
 
 /// The most classes, or labels of a multi-label task.
 pub const MAX_CLASSES: usize = 1 << 16;
-
-/// How many classes a node belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum TaskKind {
-    /// Exactly one.
-    Multiclass,
-    /// Any number.
-    Multilabel,
-}
 
 /// One of the three sets of nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

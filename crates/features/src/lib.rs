@@ -2,10 +2,11 @@
 
 mod cache;
 mod demand;
+mod derivation;
+mod derived_files;
 mod disk;
 mod means;
 mod memory;
-mod neighbor_mean;
 mod on_disk;
 mod place;
 mod placement;
@@ -17,9 +18,9 @@ mod store;
 
 pub use cache::{Access, CachePolicy, Directory, Hits, RowCache};
 pub use demand::Demand;
+pub use derivation::{Derivation, Scaled, plan_derivations};
 pub use disk::{Method, RowFile, probe};
 pub use memory::{Footprint, Limit, Spare, spare_memory};
-pub use neighbor_mean::{Derivation, Scaled, plan_derivations};
 pub use on_disk::{DiskFeatures, InputNodes, Lookahead};
 pub use place::Place;
 pub use placement::{StorageConflict, choose_policy};

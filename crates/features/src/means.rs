@@ -9,7 +9,7 @@ use graphmill_dataset::{ArrayEntry, ArrayWriter, CscBuf, Dataset, Graph};
 use rayon::prelude::*;
 
 use crate::Place;
-use crate::neighbor_mean::{Derivation, Group, Scaled};
+use crate::derivation::{Derivation, Group, Scaled};
 
 const VALUES_PER_ROUND: usize = 4 << 20;
 /// The rows that are read from disk at once.

@@ -4,6 +4,7 @@
 //! driver, or for wgpu on Vulkan and Metal. Find a device with [`devices`] and open it as a [`Gpu`]; a
 //! [`GpuSampler`] and [`GpuFeatures`] then make batches on it.
 
+mod device_info;
 mod devices;
 mod error;
 mod features;
@@ -12,17 +13,17 @@ mod ops;
 mod parallel;
 mod runtime;
 mod sample;
+mod settings;
 
-pub use devices::{
-    Api, CopyAllowance, DeviceInfo, Kind, Placement, Precision, Settings, Vendor, devices,
-    find_device,
-};
+pub use device_info::{Api, DeviceInfo, Kind, Vendor, Version};
+pub use devices::{devices, find_device};
 pub use error::Error;
 pub use features::{FeaturePlace, GpuFeatures};
 pub use matrix::Matrix;
 pub use ops::{Edges, Features, Index};
 pub use runtime::Gpu;
 pub use runtime::cuda::{
-    Compiled, CudaSource, Nccl, Nvrtc, Version, describe_cublas, prefer_cuda_libraries_in,
+    Compiled, CudaSource, Nccl, Nvrtc, describe_cublas, prefer_cuda_libraries_in,
 };
 pub use sample::{GpuSampler, GraphCache, GraphPlace, Method, SampledBlock};
+pub use settings::{CopyAllowance, Placement, Precision, Settings};

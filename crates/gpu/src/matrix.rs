@@ -8,6 +8,7 @@ use graphmill_kernels::Result;
 
 use crate::error::expect;
 use crate::parallel::{unit, unit_count};
+use crate::runtime::cuda::Nccl;
 use crate::runtime::{Bits, Gpu, Grid, Words, operand, vector_size};
 
 /// A row-major matrix of 32-bit words on a GPU.
@@ -120,6 +121,13 @@ fn pad_rows(bytes: &mut [u8], rows: usize, row_bytes: usize) {
             bytes.copy_within(row * row_bytes..(row + 1) * row_bytes, row * padded);
             bytes[row * padded + row_bytes..(row + 1) * padded].fill(0);
         }
+    }
+}
+
+impl Nccl<'_> {
+    /// Replaces each of `matrices` by its sum over all ranks. The host does not wait for that.
+    pub fn sum(&self, matrices: &mut [&mut Matrix]) -> Result {
+        self.sum_buffers(matrices.iter().flat_map(|matrix| &matrix.pages))
     }
 }
 

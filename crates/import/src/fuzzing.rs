@@ -6,7 +6,7 @@ use std::fs;
 use graphmill_base::Monitor;
 use graphmill_dataset::{Dataset, MANIFEST_FILE};
 
-use crate::files::{ArrayFile, Numbers, TorchFile};
+use crate::files::{ArrayFile, Numbers, TorchFile, open_array};
 use crate::{ImportOptions, Job, Result, Source, Tables, UnknownNodes};
 
 fn with_file<T>(
@@ -26,7 +26,7 @@ fn read_all(array: ArrayFile) -> Result<u64> {
 /// An `.npy` file, or an `.npz` file if the bytes start as a zip file does.
 pub fn npy(bytes: &[u8]) -> bool {
     let name = if bytes.starts_with(b"PK") { "array.npz" } else { "array.npy" };
-    with_file(name, bytes, |path| read_all(ArrayFile::open(path, path.parent().unwrap_or(path))?))
+    with_file(name, bytes, |path| read_all(open_array(path, path.parent().unwrap_or(path))?))
 }
 
 /// A file of `torch.save` that holds an array, or a dict of them.

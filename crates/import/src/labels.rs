@@ -6,7 +6,7 @@ use graphmill_dataset::{Labels, MAX_CLASSES, NewTask, Split};
 
 use crate::builder::Builder;
 use crate::files::Numbers;
-use crate::splits::{self, Splits};
+use crate::splits::{self, SplitNodes, Splits};
 use crate::{Result, invalid};
 
 pub(crate) const UNKNOWN: i32 = -1;
@@ -120,27 +120,6 @@ impl LabelRows {
             1 => Labels::Classes(&self.classes),
             width => Labels::Flags { values: &self.flags, width },
         }
-    }
-}
-
-/// The nodes of one split, and the file that listed them.
-#[derive(Default)]
-pub(crate) struct SplitNodes {
-    pub nodes: Vec<u32>,
-    pub path: PathBuf,
-}
-
-impl SplitNodes {
-    pub fn read(table: Numbers, node_type: usize, builder: &Builder<'_>) -> Result<Self> {
-        let mut split = Self { nodes: Vec::new(), path: table.path().into() };
-        table.read::<i64>(builder.monitor(), "reading splits", |chunk| {
-            chunk.expect_width(1, "one node id")?;
-            for at in 0..chunk.values.len() {
-                split.nodes.push(chunk.node(at, builder.count(node_type))?);
-            }
-            Ok(())
-        })?;
-        Ok(split)
     }
 }
 

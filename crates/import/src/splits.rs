@@ -1,15 +1,37 @@
 //! Splits: reading those that a source lists, and making one for nodes that come without.
 
+use std::path::PathBuf;
+
 use graphmill_base::{Key, Purpose};
 use graphmill_dataset::Labels;
 use rayon::prelude::*;
 
 use crate::builder::Builder;
 use crate::files::Numbers;
-use crate::labels::SplitNodes;
 use crate::{ImportOptions, Result, invalid};
 
 pub(crate) type Splits = [Vec<u32>; 3];
+
+/// The nodes of one split, and the file that listed them.
+#[derive(Default)]
+pub(crate) struct SplitNodes {
+    pub nodes: Vec<u32>,
+    pub path: PathBuf,
+}
+
+impl SplitNodes {
+    pub fn read(table: Numbers, node_type: usize, builder: &Builder<'_>) -> Result<Self> {
+        let mut split = Self { nodes: Vec::new(), path: table.path().into() };
+        table.read::<i64>(builder.monitor(), "reading splits", |chunk| {
+            chunk.expect_width(1, "one node id")?;
+            for at in 0..chunk.values.len() {
+                split.nodes.push(chunk.node(at, builder.count(node_type))?);
+            }
+            Ok(())
+        })?;
+        Ok(split)
+    }
+}
 
 /// Reads the ids of one split's nodes, and refuses a mask in their place.
 pub(crate) fn read_listed(

@@ -5,14 +5,13 @@
 
 mod cpu;
 mod device;
-mod operands;
 
 pub use cpu::{Cpu, ParallelTime};
-pub use device::{Device, Download};
-pub use operands::{
+pub use device::operands::{
     Activation, AdamState, AdamStep, Attended, AttentionGradients, Block, Combine, Dropout,
     Function, Gather, Loss, Product, Route, Rows, Source, Term, WeightGradient, Weighting,
 };
+pub use device::{Device, Download};
 
 /// Why an operation failed.
 #[derive(Debug, thiserror::Error)]

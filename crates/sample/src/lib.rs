@@ -5,6 +5,7 @@
 
 mod block;
 mod communities;
+mod edges;
 mod expand;
 mod id_map;
 mod labor;
@@ -12,8 +13,9 @@ mod neighbor;
 mod reach;
 mod seeds;
 
-pub use block::{Block, BlockBuilder, Degrees, Edges};
+pub use block::{Block, BlockBuilder};
 pub use communities::communities;
+pub use edges::{Degrees, Edges};
 pub use expand::{Draw, Fanout, Hop, MAX_EDGES, Sampler};
 pub use id_map::IdMap;
 pub use labor::LaborSampler;

@@ -1,19 +1,15 @@
-//! The manifests of `common/` and of each `part-N/`.
+//! The manifest of `common/`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use graphmill_base::durable::{self, Format};
 use graphmill_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::MAX_PARTS;
 use crate::manifest::Manifest;
+use crate::part_files::{COMMON_FOLDER, COMMON_FORMAT};
 use crate::{ArrayEntry, MANIFEST_FILE};
-
-pub(super) const COMMON_FOLDER: &str = "common";
-pub(super) const COMMON_FORMAT: Format = Format { name: "graphmill-parts", version: 2 };
-pub(super) const PART_FORMAT: Format = Format { name: "graphmill-part", version: 1 };
 
 /// What one part holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,35 +33,6 @@ pub(super) struct CommonManifest {
     pub parts: Vec<PartSummary>,
     /// The data set's manifest. Its features and relations are described, but not stored.
     pub whole: Manifest,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct PartManifest {
-    pub digest: String,
-    pub number: usize,
-    /// Per node type.
-    pub features: Vec<Option<ArrayEntry>>,
-    pub relations: Vec<ListsEntry>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ListsEntry {
-    pub offsets: ArrayEntry,
-    pub sources: ArrayEntry,
-}
-
-pub(super) fn part_folder(parts: &Path, number: usize) -> PathBuf {
-    parts.join(format!("part-{number}"))
-}
-
-pub(super) fn owners_file(node_type: usize) -> String {
-    format!("nodes-{node_type}.owners.npy")
-}
-
-/// Whether the manifest in `folder` names `format`, sound or not.
-pub(super) fn claims(folder: &Path, format: Format) -> bool {
-    let text = durable::read_text(&folder.join(MANIFEST_FILE));
-    text.is_ok_and(|text| text.contains(&format!("\"format\": \"{}\"", format.name)))
 }
 
 /// Names an assignment of one data set's nodes to `count` parts.
@@ -103,16 +70,5 @@ impl CommonManifest {
     /// The arrays that lie in `common/`.
     pub fn arrays(&self) -> Vec<&ArrayEntry> {
         self.whole.id_and_task_arrays().into_iter().chain(&self.owners).collect()
-    }
-}
-
-impl PartManifest {
-    pub(super) fn read(folder: &Path) -> Result<Self> {
-        PART_FORMAT.read_json(&folder.join(MANIFEST_FILE))
-    }
-
-    pub(super) fn arrays(&self) -> Vec<&ArrayEntry> {
-        let lists = self.relations.iter().flat_map(|it| [&it.offsets, &it.sources]);
-        self.features.iter().flatten().chain(lists).collect()
     }
 }

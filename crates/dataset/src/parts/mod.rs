@@ -1,24 +1,23 @@
 //! A data set in parts: `common/`, which every rank needs, and a folder `part-N/` per rank.
 
 mod manifest;
-mod part;
+mod open;
 mod place;
 mod writer;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use graphmill_base::{Error, Result, durable};
 use rayon::prelude::*;
 
-use self::manifest::{COMMON_FOLDER, COMMON_FORMAT, CommonManifest, PART_FORMAT};
-use self::manifest::{claims, owners_file, part_folder};
+use self::manifest::CommonManifest;
 use crate::array::Array;
 use crate::npy::Dtype;
+use crate::part_files::{COMMON_FOLDER, holds_parts, part_folder, with_way_out};
 use crate::{ArrayEntry, MANIFEST_FILE, Task};
 
 pub use self::manifest::PartSummary;
-pub use self::part::Part;
+pub use self::place::check_parts_outside;
 pub use self::writer::PartsWriter;
 
 /// The most parts: an owner is stored in 16 bits.
@@ -46,14 +45,7 @@ pub struct NodeTypeOutline<'a> {
 impl Parts {
     /// Whether `folder` claims to hold parts, sound and complete or not.
     pub fn is_at(folder: &Path) -> bool {
-        let common = folder.join(COMMON_FOLDER);
-        let is_part = |entry: fs::DirEntry| {
-            entry.file_name().as_encoded_bytes().starts_with(b"part-")
-                && claims(&entry.path(), PART_FORMAT)
-        };
-        common.join(owners_file(0)).exists()
-            || claims(&common, COMMON_FORMAT)
-            || fs::read_dir(folder).is_ok_and(|entries| entries.flatten().any(is_part))
+        holds_parts(folder)
     }
 
     /// The number of parts, from the manifest of `common/` alone.
@@ -129,7 +121,7 @@ impl Parts {
     pub fn present(&self) -> Result<Vec<usize>> {
         let numbers = 0..self.summaries().len();
         (numbers.filter(|&number| part_folder(&self.path, number).exists()))
-            .map(|number| part::read_manifest(&self.path, number, &self.manifest).map(|_| number))
+            .map(|number| open::read_manifest(&self.path, number, &self.manifest).map(|_| number))
             .collect::<Result<_>>()
             .map_err(with_way_out)
     }
@@ -142,7 +134,7 @@ impl Parts {
         let verify_all = || {
             verify(self.path.join(COMMON_FOLDER), self.manifest.arrays())?;
             self.present()?.into_par_iter().try_for_each(|number| {
-                let manifest = part::read_manifest(&self.path, number, &self.manifest)?;
+                let manifest = open::read_manifest(&self.path, number, &self.manifest)?;
                 verify(part_folder(&self.path, number), manifest.arrays())
             })
         };
@@ -168,26 +160,11 @@ fn open_owners(parts: &Path, manifest: &CommonManifest) -> Result<Vec<Array>> {
     manifest.owners.iter().zip(counts).map(open).collect()
 }
 
-/// Damage to parts is not mended by importing again.
-pub(crate) fn with_way_out(error: Error) -> Error {
-    let Error::Damaged { path, problem } = error else { return error };
-    Error::invalid(path, problem + "; the parts are damaged, so copy them or partition again")
-}
-
-/// Says what `folder` is, if it is `common/` or a part.
-pub(crate) fn describe_member(folder: &Path) -> Option<&'static str> {
-    if claims(folder, COMMON_FORMAT) {
-        Some("this is the common folder of a partitioned data set; name the folder above it")
-    } else if claims(folder, PART_FORMAT) {
-        Some("this is one part of a partitioned data set; name the folder above it")
-    } else {
-        None
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::part::PartManifest;
+    use crate::part_files::{COMMON_FORMAT, PART_FORMAT};
     use crate::{Dataset, DatasetWriter};
     use graphmill_base::Monitor;
 
@@ -201,10 +178,10 @@ mod tests {
         let mut common = writer.finish(&[vec![0, 2, 1]], Monitor::silent()).unwrap().manifest;
         common.parts.pop();
         common.digest = manifest::digest(&common.whole, &common.owners, 2);
-        let mut part = manifest::PartManifest::read(&part_folder(&out, 0)).unwrap();
+        let mut part = PartManifest::read(&part_folder(&out, 0)).unwrap();
         part.digest.clone_from(&common.digest);
-        fs::write(out.join("common/manifest.json"), COMMON_FORMAT.to_json(&common)).unwrap();
-        fs::write(out.join("part-0/manifest.json"), PART_FORMAT.to_json(&part)).unwrap();
+        std::fs::write(out.join("common/manifest.json"), COMMON_FORMAT.to_json(&common)).unwrap();
+        std::fs::write(out.join("part-0/manifest.json"), PART_FORMAT.to_json(&part)).unwrap();
         let message = Dataset::open_part(&out, 0).unwrap_err().to_string();
         assert!(message.contains("owners.npy: a node is given to part 2"), "{message}");
     }

@@ -5,29 +5,27 @@ use std::path::Path;
 use graphmill_base::location::{lies_in, resolved};
 use graphmill_base::{Error, Result};
 
-use super::PartsWriter;
-use super::manifest::{COMMON_FOLDER, COMMON_FORMAT, CommonManifest, PartManifest};
+use super::manifest::CommonManifest;
+use crate::part::PartManifest;
+use crate::part_files::{COMMON_FOLDER, COMMON_FORMAT};
 use crate::replace::{self, names_at};
 use crate::{ArrayEntry, MANIFEST_FILE};
 
-impl PartsWriter<'_> {
-    /// Refuses `out` if it lies within `input`, or if replacing it would delete `input`.
-    pub fn check_outside(out: &Path, input: &Path) -> Result<()> {
-        if resolved(out).starts_with(resolved(input)) {
-            let problem =
-                format!("this would write into {}; choose a folder outside", input.display());
-            return Err(Error::invalid(out, problem));
-        }
-        if lies_in(input, out) {
-            let problem = format!(
-                "replacing this would delete {}, and graphmill will not delete an input; \
-                 choose another folder",
-                input.display()
-            );
-            return Err(Error::invalid(out, problem));
-        }
-        Ok(())
+/// Refuses `out` if it lies within `input`, or if replacing it would delete `input`.
+pub fn check_parts_outside(out: &Path, input: &Path) -> Result<()> {
+    if resolved(out).starts_with(resolved(input)) {
+        let problem = format!("this would write into {}; choose a folder outside", input.display());
+        return Err(Error::invalid(out, problem));
     }
+    if lies_in(input, out) {
+        let problem = format!(
+            "replacing this would delete {}, and graphmill will not delete an input; \
+                 choose another folder",
+            input.display()
+        );
+        return Err(Error::invalid(out, problem));
+    }
+    Ok(())
 }
 
 /// Refuses a place that holds anything but parts.

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use graphmill_base::durable::{self, StagedFolder};
 use graphmill_base::{Error, IoContext, Monitor, Result, require_disk};
 
-use super::manifest::{COMMON_FOLDER, COMMON_FORMAT, CommonManifest, ListsEntry, PART_FORMAT};
-use super::manifest::{PartManifest, PartSummary, digest, owners_file, part_folder};
+use super::manifest::{CommonManifest, PartSummary, digest};
 use super::{MAX_PARTS, Parts, place};
 use crate::array::Array;
 use crate::manifest::{features_file, relation_file};
 use crate::npy::{DATA_OFFSET, Element};
+use crate::part::{ListsEntry, PartManifest};
+use crate::part_files::{COMMON_FOLDER, COMMON_FORMAT, PART_FORMAT, owners_file, part_folder};
 use crate::{ArrayEntry, ArrayWriter, Dataset, MANIFEST_FILE};
 use crate::{Split, Table};
 
@@ -49,8 +50,8 @@ impl<'a> PartsWriter<'a> {
         if !(1..=MAX_PARTS).contains(&count) {
             return Err(Error::invalid(out, format!("{count} parts; expected 1 to {MAX_PARTS}")));
         }
-        Self::check_outside(out, dataset.path())?;
-        dataset.files().into_iter().try_for_each(|file| Self::check_outside(out, file))?;
+        place::check_parts_outside(out, dataset.path())?;
+        dataset.files().into_iter().try_for_each(|file| place::check_parts_outside(out, file))?;
         place::check_replaceable(out)?;
         let folder = StagedFolder::create(out)?;
         let nodes: u64 = dataset.node_types().iter().map(|it| u64::from(it.count)).sum();

@@ -89,7 +89,11 @@ impl GpuFeatures {
             Store::Device(table) => {
                 self.gpu.select_rows(table, At::Listed(&nodes.words), nodes.len())
             }
-            Store::Pinned(pinned) => pinned.gather_rows(&nodes.words),
+            Store::Pinned(pinned) => {
+                let rows = self.gpu.scratch(nodes.len(), self.table.row_bytes().div_ceil(4))?;
+                pinned.gather_rows(&nodes.words, self.gpu.whole(&rows)?)?;
+                Ok(rows)
+            }
             Store::Host => self.gpu.send_rows(&self.table, &nodes.download(&self.gpu)?),
         })
     }

@@ -1,10 +1,23 @@
-//! Failures that are noticed after the call that caused them has returned.
+//! The failures of a device, which may be noticed after the call that caused them has returned.
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock};
 
-use super::queue::Failure;
+/// Why a driver did not do what it was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("out of memory")]
+    OutOfMemory,
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<&str> for Failure {
+    fn from(reason: &str) -> Self {
+        Self::Other(reason.into())
+    }
+}
 
 /// The first failure of a device. It stays, since any later result may build on the skipped work.
 #[derive(Clone, Debug, Default)]

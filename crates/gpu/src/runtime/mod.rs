@@ -1,5 +1,6 @@
 //! An open device: its queue, its memory and its failures.
 
+mod allocator;
 pub(crate) mod cuda;
 mod fault;
 mod launch;
@@ -7,22 +8,24 @@ mod memory;
 mod pool;
 pub(crate) mod portable;
 mod queue;
+mod stream;
 mod transfer;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use graphmill_kernels::{Error, Result};
 
 use self::cuda::{Blas, CudaQueue};
-use self::fault::Fault;
+use self::fault::{Failure, Fault};
 pub(crate) use self::launch::{
     Binder, Bits, Declarer, Floats, Grid, Host, Kernel, Parameter, UNITS, Wide, operand,
     vector_size,
 };
 pub(crate) use self::memory::{ALIGNMENT, Words};
+pub(crate) use self::pool::Bound;
 use self::pool::{Pool, Purpose};
-pub(crate) use self::queue::Bound;
-use self::queue::{Failure, Queue, Stream};
+use self::queue::Queue;
+use self::stream::Stream;
 use crate::{Api, DeviceInfo, Precision, Settings};
 
 /// Kernels count the halves of words in 32 bits.
@@ -48,6 +51,8 @@ struct Link {
     queue: Arc<dyn Queue>,
     /// The same queue, if it is CUDA's.
     cuda: Option<Arc<CudaQueue>>,
+    /// cuBLAS, loaded when it is first wanted; or why it cannot be used.
+    blas: OnceLock<Result<Arc<Blas>, String>>,
     fault: Fault,
     nothing: Words,
 }
@@ -206,7 +211,15 @@ impl Link {
         };
         let nothing = Pool::new(queue.clone(), None, 16).lease(Stream::Steps, Purpose::Lasting, 16);
         let nothing = Words::new(nothing.map_err(unusable)?, 0);
-        let link = Arc::new(Self { info: device.clone(), limits, queue, cuda, fault, nothing });
+        let link = Arc::new(Self {
+            info: device.clone(),
+            limits,
+            queue,
+            cuda,
+            blas: OnceLock::new(),
+            fault,
+            nothing,
+        });
         if device.api != Api::Cuda
             && !Gpu::over(link.clone(), &Settings::default()).has_whole_planes()?
         {

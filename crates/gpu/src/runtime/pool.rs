@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use super::lock;
-use super::queue::{Failure, Memory, Queue, Stream};
+use super::allocator::{Allocator, Memory};
+use super::{Failure, Stream, lock};
 
 /// From this size on, drivers hand out whole pages.
 const LARGE_BYTES: u64 = 1 << 20;
@@ -60,7 +60,7 @@ struct Stock {
 }
 
 pub struct Pool {
-    queue: Arc<dyn Queue>,
+    allocator: Arc<dyn Allocator>,
     /// The most bytes to hold, idle ones included.
     limit: Option<u64>,
     /// The most bytes in one buffer.
@@ -102,6 +102,14 @@ impl Drop for Lease {
     }
 }
 
+/// Some bytes of an allocation, as an operand of queued work.
+pub struct Bound {
+    pub(super) lease: Arc<Lease>,
+    pub(super) offset: u64,
+    pub(super) bytes: u64,
+    pub(super) is_written: bool,
+}
+
 /// A buffer that is in nobody's hands.
 struct Buffer {
     memory: Memory,
@@ -109,8 +117,8 @@ struct Buffer {
 }
 
 impl Pool {
-    pub fn new(queue: Arc<dyn Queue>, limit: Option<u64>, largest: u64) -> Arc<Self> {
-        Arc::new(Self { queue, limit, largest, stock: Mutex::default() })
+    pub fn new(allocator: Arc<dyn Allocator>, limit: Option<u64>, largest: u64) -> Arc<Self> {
+        Arc::new(Self { allocator, limit, largest, stock: Mutex::default() })
     }
 
     pub fn used(&self) -> u64 {
@@ -163,7 +171,7 @@ impl Pool {
         if self.limit.is_some_and(|limit| stock.held + capacity > limit) {
             return Err(Failure::OutOfMemory);
         }
-        let memory = self.queue.allocate(capacity)?;
+        let memory = self.allocator.allocate(capacity)?;
         stock.held += capacity;
         stock.most_held = stock.most_held.max(stock.held);
         Ok(Buffer { memory, capacity })
@@ -171,7 +179,7 @@ impl Pool {
 
     fn release_idle(&self, stock: &mut Stock) -> Result<(), Failure> {
         if stock.held > stock.used {
-            self.queue.finish()?;
+            self.allocator.finish()?;
             stock.shelves = Default::default();
             stock.held = stock.used;
         }
@@ -182,6 +190,6 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         // If this fails, the device has stopped, and no work is left to wait for.
-        let _ = self.queue.finish();
+        let _ = self.allocator.finish();
     }
 }

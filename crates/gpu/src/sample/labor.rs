@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use graphmill_sample::{Hop, LaborSampler};
 
 use super::lists::{Lists, Neighborhoods};
-use super::pick::{Slots, SlotsOf};
+use super::slots::{Slots, SlotsOf};
 use crate::parallel::random::Key;
 use crate::parallel::{NONE, lane, lane_count, plane, plane_count};
 use crate::runtime::{Gpu, operand};

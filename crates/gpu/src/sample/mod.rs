@@ -15,6 +15,7 @@ mod pick;
 mod relabel;
 mod resident;
 mod sizes;
+mod slots;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

@@ -6,34 +6,12 @@ use graphmill_sample::{Fanout, Hop};
 
 use super::lists::{Lists, Neighborhoods};
 use super::sizes::{Note, Sizes};
+use super::slots::{Slots, SlotsOf};
 use super::{Method, labor, neighbor};
 use crate::parallel::random::Key;
 use crate::parallel::scan::{Sums, Tally};
 use crate::parallel::{NONE, unit, unit_count};
 use crate::runtime::{Gpu, Grid, Words, operand};
-
-operand! {
-    /// The picks of a hop, before their sources are read.
-    struct Slots, SlotsOf {
-        /// Where each destination's picks start. The last is the number of picks.
-        offsets: Array<u32>,
-        /// Per pick, its destination's place in the frontier.
-        rows: Array<u32>,
-        /// Per pick, its position in its destination's list.
-        positions: Array<u32>,
-    }
-}
-
-#[cube]
-impl Slots {
-    pub fn first(&self, row: usize) -> usize {
-        self.offsets[row] as usize
-    }
-
-    pub fn picks(&self, row: usize) -> u32 {
-        self.offsets[row + 1] - self.offsets[row]
-    }
-}
 
 #[cube]
 fn count_picks(lists: &Lists, fanout: u32, tally: &mut Tally) {

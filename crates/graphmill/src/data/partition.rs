@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use graphmill_base::Size;
-use graphmill_dataset::{Dataset, MAX_PARTS, Parts, PartsWriter};
+use graphmill_dataset::{Dataset, MAX_PARTS, Parts, PartsWriter, check_parts_outside};
 use graphmill_features::{Footprint, Spare, spare_memory};
 use graphmill_partition::{Multilevel, Resources, random_owners};
 
@@ -62,7 +62,7 @@ pub fn partition(
         return Err(Error::in_file(data, "these are parts already; partition the whole data set"));
     }
     let Data { dataset, source_parts, .. } = Data::open(context, data)?;
-    source_parts.iter().try_for_each(|input| PartsWriter::check_outside(out, input))?;
+    source_parts.iter().try_for_each(|input| check_parts_outside(out, input))?;
     let nodes = Info::of(&dataset).nodes;
     if parts as u64 > nodes {
         return Err(Error::usage(format!("--parts {parts} is more than the {nodes} nodes")));

@@ -7,16 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use graphmill_base::{IoContext, Monitor, require_disk};
+use graphmill_base::{IoContext, require_disk};
 use graphmill_dataset::MAX_WIDTH;
 use graphmill_dataset::npy::{Dtype, Header};
 use half::{bf16, f16};
 
-use super::foreign::{self, Format};
-use super::numbers::{Advance, Chunk, Number, Take};
+use super::chunk::{Advance, Chunk, Number, Take};
 use super::open_source;
 use super::zip_members::{Member, MemberReader, ZipMembers};
-use super::{Npz, TorchFile};
 use crate::{Result, invalid, shown};
 
 const CHUNK_VALUES: usize = 1 << 20;
@@ -108,22 +106,6 @@ impl ArrayFile {
             Bytes::Deflated(member.clone(), Vec::new())
         };
         Ok(Some(Self { is_at_path: !member.is_deflated, ..Self::new(path.clone(), header, bytes) }))
-    }
-
-    /// The one array of an `.npy`, `.npz` or torch file. A sparse one is written out in `scratch`.
-    pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let matrix = match (foreign::recognise(path)?, extension.to_str()) {
-            (Some(Format::Npy), _) => return Self::npy(path),
-            (Some(Format::Npz), _) | (None, Some("npz")) => Npz::open(path)?.only(scratch)?,
-            (Some(Format::Torch), _) | (_, Some("pt" | "pth")) => {
-                let file = TorchFile::open(path)?;
-                file.matrix(file.root())?
-            }
-            (Some(Format::Other(other)), _) => return Err(other.refusal_as_array(path)),
-            (None, _) => return Self::npy(path),
-        };
-        matrix.into_dense(scratch, Monitor::silent())
     }
 
     /// Makes messages name the array as `key` of its file. It can then no longer be linked.

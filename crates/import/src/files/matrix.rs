@@ -9,7 +9,7 @@ use graphmill_dataset::MAX_WIDTH;
 use graphmill_dataset::npy::{Dtype, Header};
 
 use super::array_file::path_of_member;
-use super::sparse::Sparse;
+use super::sparse::{Entry, Sparse};
 use super::{ArrayFile, Bytes, Numbers};
 use crate::{Result, invalid};
 
@@ -20,14 +20,6 @@ const MAX_CELLS_PER_ENTRY: u64 = 1 << 16;
 const BATCH_ENTRIES: usize = 1 << 20;
 /// The values in a page of the file.
 const PAGE_CELLS: u64 = 1024;
-
-/// One value of a matrix, and its place.
-#[derive(Clone, Copy)]
-pub(crate) struct Entry {
-    pub row: u64,
-    pub column: u64,
-    pub value: f64,
-}
 
 #[derive(Clone)]
 pub(crate) enum Matrix {

@@ -1,6 +1,8 @@
 //! The containers that layouts keep their arrays in: text, NumPy's files and torch's.
 
+mod any_array;
 mod array_file;
+mod chunk;
 pub(crate) mod foreign;
 mod lines;
 mod listing;
@@ -17,17 +19,20 @@ mod torch;
 mod unpacked;
 mod zip_members;
 
+pub(crate) use any_array::open_array;
 pub(crate) use array_file::{ArrayFile, Bytes};
+pub(crate) use chunk::Number;
 pub(crate) use lines::{Lines, MAX_LINE_BYTES, count_lines, pieces_of};
-pub(crate) use matrix::{DenseWriter, Entry, Matrix};
+pub(crate) use matrix::{DenseWriter, Matrix};
 pub(crate) use npz::Npz;
 pub(crate) use number_lines::NumberLines;
-pub(crate) use numbers::{Number, Numbers};
+pub(crate) use numbers::Numbers;
 pub(crate) use pickle::Object;
 pub(crate) use sources::{
     KeptSources, check_still_in_place, keep_if_piped, open_source, refuse_leftovers,
     source_files_in,
 };
+pub(crate) use sparse::Entry;
 pub(crate) use streams::is_pipe;
 pub(crate) use torch::TorchFile;
 pub(crate) use unpacked::{Packing, Unpacked, inflated};

@@ -7,7 +7,7 @@ use std::path::Path;
 use graphmill_dataset::MAX_WIDTH;
 use rayon::prelude::*;
 
-use super::numbers::{Advance, Chunk, Number, Take};
+use super::chunk::{Advance, Chunk, Number, Take};
 use super::{Lines, count_lines, pieces_of};
 use crate::{Result, invalid, shown};
 

@@ -4,10 +4,18 @@ use std::path::{Path, PathBuf};
 
 use graphmill_base::Monitor;
 
-use super::{ArrayFile, Entry, Number};
+use super::{ArrayFile, Number};
 use crate::{Error, Result, invalid};
 
 const CHUNK: u64 = 1 << 16;
+
+/// One value of a matrix, and its place.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub row: u64,
+    pub column: u64,
+    pub value: f64,
+}
 
 /// The vectors that say where each stored value lies.
 #[derive(Clone)]

@@ -7,7 +7,8 @@ use graphmill_dataset::npy::Dtype;
 use crate::Result;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};
 use crate::features::FeatureWriter;
-use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
+use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::splits::SplitNodes;
 
 const NODES: u32 = 20_000;
 const CLASSES: u32 = 8;

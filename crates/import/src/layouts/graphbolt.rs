@@ -8,8 +8,8 @@ use super::fused_csc::FusedCsc;
 use super::read_yaml;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, DEFAULT_RELATION};
 use crate::files::{ArrayFile, Numbers, TorchFile};
-use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
-use crate::splits::read_listed;
+use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::splits::{SplitNodes, read_listed};
 use crate::{Error, Result, invalid};
 
 const METADATA: &str = "metadata.yaml";

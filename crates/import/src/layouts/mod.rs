@@ -9,6 +9,7 @@ mod igb;
 mod mag240m;
 mod ogb;
 mod ogb_facts;
+mod ogb_files;
 mod ogb_task;
 mod planetoid;
 mod pyg_parts;

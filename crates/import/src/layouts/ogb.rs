@@ -7,6 +7,7 @@ use graphmill_base::IoContext;
 use graphmill_dataset::npy::Dtype;
 
 use super::ogb_facts::Facts;
+use super::ogb_files::{find, require};
 use super::ogb_task::TaskReader;
 use super::relation_folders;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};
@@ -242,18 +243,6 @@ fn average_edge_features(
         writer.finish(builder, width)
     });
     Ok(())
-}
-
-/// OGB gzips every table; people unpack them to have a look.
-fn find(folder: &Path, stem: &str) -> Option<PathBuf> {
-    let mut candidates =
-        ["csv.gz", "csv"].into_iter().map(|it| folder.join(format!("{stem}.{it}")));
-    candidates.find(|path| path.symlink_metadata().is_ok())
-}
-
-pub(super) fn require(folder: &Path, stem: &str) -> Result<PathBuf> {
-    let problem = "the file is missing, and OGB's layout needs it";
-    find(folder, stem).ok_or_else(|| invalid(folder.join(format!("{stem}.csv.gz")), problem))
 }
 
 /// Opens `<name>.csv.gz` in `folder`, if it is there.

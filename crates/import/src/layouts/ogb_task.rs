@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use graphmill_dataset::Split;
 
-use super::ogb::require;
 use super::ogb_facts::Facts;
+use super::ogb_files::require;
 use super::subfolders;
 use crate::builder::Builder;
 use crate::files::{Numbers, TorchFile};

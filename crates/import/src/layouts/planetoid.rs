@@ -12,7 +12,8 @@ use graphmill_dataset::MAX_CLASSES;
 use super::graph_file::NODES_OF_ANY_FILE;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};
 use crate::files::{DenseWriter, Entry, Matrix, Numbers, Object, TorchFile};
-use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
+use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::splits::SplitNodes;
 use crate::{Result, invalid};
 
 const PARTS: [&str; 8] = ["graph", "test.index", "allx", "ally", "tx", "ty", "x", "y"];

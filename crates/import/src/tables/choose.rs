@@ -4,18 +4,16 @@ use graphmill_dataset::{Column, ColumnEncoding, MAX_WIDTH, Transform};
 
 use super::clock::Clock;
 use super::feature::Feature;
+use super::heading::Declared;
 use super::hints::Hints;
 use super::names;
 use super::profile::{Profile, Tally};
 use super::readings::Readings;
-use super::table::{Declared, Table};
+use super::table::Table;
 use super::values::Reading;
-use super::wishes::{Candidate, Scale, Wish};
+use super::wish::{Candidate, MAX_ASKED_CATEGORIES, Scale, Wish};
 use crate::{Error, Result, invalid};
 
-/// Text with more distinct values is left out, unless the user asks for it.
-pub(super) const MAX_CATEGORIES: usize = 256;
-pub(super) const MAX_ASKED_CATEGORIES: usize = 1 << 16;
 /// Fewer rows than this may well all differ without being a key.
 const FEW_ROWS: u64 = 50;
 const FEW_VALUES: u64 = 12;

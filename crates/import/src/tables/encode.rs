@@ -7,8 +7,9 @@ use graphmill_dataset::{Column, ColumnEncoding, NodeColumns};
 use rayon::prelude::*;
 
 use super::feature::{CellEncoder, Feature};
+use super::first_pass::Listed;
 use super::ids::IdTable;
-use super::nodes::{Listed, Nodes};
+use super::nodes::Nodes;
 use super::rows::{NodeRows, Row};
 use super::side_file::SideFile;
 use super::summary::{Counts, describe, summary};

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use super::batch::Cell;
-use super::rows::Line;
-use super::table::{Declared, Table};
+use super::heading::Declared;
+use super::line::Line;
+use super::table::Table;
 use crate::{Result, shown};
 
 const DOUBLE_BITS: i32 = 53;

@@ -4,14 +4,17 @@ use std::path::Path;
 
 use graphmill_dataset::{Dataset, TaskKind};
 
-use super::edges::{earlier_ends, end_columns};
+use super::ends::{earlier_ends, end_columns};
 use super::exact_ids::ExactIds;
+use super::feature::Feature;
 use super::ids::IdTable;
 use super::joined::Joined;
-use super::nodes::Listed;
+use super::label_form::LabelForm;
+use super::line::Line;
 use super::readings::Readings;
-use super::roles::Request;
-use super::rows::{Line, NodeRows, Row};
+use super::request::Request;
+use super::roles::Roles;
+use super::rows::{NodeRows, Row};
 use super::selection::Selection;
 use super::survey::Survey;
 use super::table::Table;
@@ -23,6 +26,18 @@ use crate::{Error, Result, TaskType, invalid, shown};
 
 /// The memory that the ids take is checked whenever this many more have come.
 const IDS_PER_CHECK: u32 = 1 << 16;
+
+/// What the first pass over a table of nodes has decided.
+pub(super) struct Listed<'a> {
+    pub rows: NodeRows,
+    pub roles: Roles<'a>,
+    pub features: Vec<Feature>,
+    /// How the column of `--split-by` is read.
+    pub time_reading: Reading,
+    pub label_form: LabelForm,
+    /// What follows its summary.
+    pub notes: Vec<String>,
+}
 
 /// Reads the table at `path`, and adds its nodes to `ids`.
 pub(super) fn read<'a>(

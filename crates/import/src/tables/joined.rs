@@ -13,12 +13,13 @@ use graphmill_base::IoContext;
 
 use super::batch::{Batch, Cell, Part, Slot};
 use super::exact_ids::ExactIds;
+use super::heading::Declared;
 use super::ids::IdTable;
+use super::line::Line;
 use super::names;
-use super::roles::Request;
-use super::rows::Line;
+use super::request::Request;
 use super::schema::ColumnName;
-use super::table::{Declared, Table};
+use super::table::Table;
 use crate::builder::Builder;
 use crate::{Error, Result, UnknownNodes, invalid, shown};
 

@@ -9,9 +9,11 @@ mod choose;
 mod clock;
 mod edges;
 mod encode;
+mod ends;
 mod exact_ids;
 mod feature;
 mod first_pass;
+mod heading;
 mod hints;
 mod ids;
 mod joined;
@@ -20,12 +22,14 @@ mod label_cells;
 mod label_doubts;
 mod label_form;
 mod lake;
+mod line;
 mod lists;
 mod names;
 mod nodes;
 mod parquet;
 mod profile;
 mod readings;
+mod request;
 mod roles;
 mod rows;
 mod schema;
@@ -41,6 +45,7 @@ mod two_kinds;
 mod unlabelled;
 mod values;
 mod vocabulary;
+mod wish;
 mod wishes;
 
 use graphmill_base::require_disk;
@@ -48,7 +53,7 @@ use graphmill_dataset::Dataset;
 
 use self::edges::Edges;
 use self::nodes::Nodes;
-use self::roles::Request;
+use self::request::Request;
 pub(crate) use self::schema::{ColumnName, EdgeTable, NodeTable, Schema};
 pub use self::schema::{Decimal, Tables};
 use self::side_file::SideFile;
@@ -107,7 +112,7 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
         let names = schema.triplet(spec)?;
         let types = [names[0], names[2]]
             .map(|name| nodes.iter().position(|it| it.name() == name).expect("it was added"));
-        let earlier = edges::earlier_ends(like, names);
+        let earlier = ends::earlier_ends(like, names);
         relations.push((names, Edges::read((schema, spec), types, earlier, &mut nodes, builder)?));
     }
 

@@ -2,29 +2,13 @@
 
 use graphmill_dataset::{Column, ColumnEncoding, MAX_WIDTH};
 
-use super::feature::Feature;
-use super::first_pass;
+use super::first_pass::{self, Listed};
 use super::ids::IdTable;
 use super::joined::Joined;
-use super::label_form::LabelForm;
-use super::roles::{Request, Roles};
-use super::rows::NodeRows;
+use super::request::Request;
 use super::side_file::SideFile;
-use super::values::Reading;
 use crate::builder::Builder;
 use crate::{Error, Result, invalid};
-
-/// What the first pass over a table of nodes has decided.
-pub(super) struct Listed<'a> {
-    pub rows: NodeRows,
-    pub roles: Roles<'a>,
-    pub features: Vec<Feature>,
-    /// How the column of `--split-by` is read.
-    pub time_reading: Reading,
-    pub label_form: LabelForm,
-    /// What follows its summary.
-    pub notes: Vec<String>,
-}
 
 pub(super) struct Nodes<'a> {
     pub request: Request<'a>,

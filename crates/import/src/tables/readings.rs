@@ -3,7 +3,7 @@
 use super::Decimal;
 use super::clock::Clock;
 use super::profile::Profile;
-use super::roles::Request;
+use super::request::Request;
 use super::rows::NodeRows;
 use super::schema::Schema;
 use super::table::Table;

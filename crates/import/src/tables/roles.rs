@@ -1,14 +1,16 @@
 //! Which column of a table of nodes is the id, the label or the split, and which may be features.
 
-use graphmill_dataset::{NodeColumns, Split};
+use graphmill_dataset::Split;
 
 use super::names;
+use super::request::{Request, is_named_index};
 use super::rows::NodeRows;
-use super::schema::{ColumnName, NodeTable, Schema};
-use super::table::{Declared, Table};
+use super::schema::ColumnName;
+use super::table::Table;
 use super::unlabelled::Unlabelled;
-use super::wishes::{Candidate, Wish, Wishes};
-use crate::{Error, ImportOptions, Result, invalid};
+use super::wish::{Candidate, Wish};
+use super::wishes::Wishes;
+use crate::{Error, Result, invalid};
 
 #[derive(Default)]
 pub(super) struct Roles<'a> {
@@ -25,69 +27,12 @@ pub(super) struct Roles<'a> {
     pub fates: Vec<String>,
 }
 
-pub(super) struct Request<'a> {
-    pub schema: &'a Schema,
-    pub spec: &'a NodeTable,
-    pub options: &'a ImportOptions,
-    pub like: Option<&'a NodeColumns>,
-    /// Whether a column named `label` is the label, for want of any other.
-    pub may_guess_label: bool,
-}
-
 impl<'a> Request<'a> {
-    /// Every column that has been named.
-    pub fn names(&self) -> Vec<&'a str> {
-        let listed = self.spec.column_lists().into_iter().flat_map(|list| list.names);
-        let own = self.spec.id.iter().chain(&self.spec.label).chain(listed);
-        let splits = self.options.split_by.iter().chain(&self.options.split_column);
-        let earlier = self.like.iter().flat_map(|it| it.id.iter().chain(&it.label));
-        own.map(|it| &it.0).chain(splits).chain(earlier).map(String::as_str).collect()
-    }
-
-    fn column(&self, table: &Table, name: Option<&String>, key: &str) -> Result<Option<usize>> {
-        name.map(|name| table.column(name, &self.schema.flag(key))).transpose()
-    }
-
-    fn label_column(&self, table: &Table) -> Result<Option<usize>> {
-        let earlier = self.like.and_then(|it| it.label.as_ref());
-        let of_earlier = earlier.and_then(|name| table.named(name));
-        match self.spec.label.as_ref().map(|it| &it.0) {
-            // Newer data may have no labels yet, though its schema still names them.
-            Some(given) if earlier.is_some_and(|name| names::same(name, given)) => Ok(of_earlier),
-            Some(given) => self.column(table, Some(given), "label"),
-            None if self.may_guess_label && self.like.is_none() => Ok(table.named("label")),
-            None => Ok(of_earlier),
-        }
-    }
-
     /// The values that are given, or else those of the earlier data set.
     fn unlabelled(&self) -> Unlabelled<'a> {
         let earlier = self.like.map_or(&[][..], |it| &it.unlabelled);
         let ways = [&self.options.unlabelled[..], &self.spec.unlabelled, earlier];
         Unlabelled { values: ways.into_iter().find(|it| !it.is_empty()).unwrap_or_default() }
-    }
-
-    /// The column of ids of a table that nothing has been joined to yet.
-    pub fn id_column(&self, table: &Table) -> Result<usize> {
-        // A label that is not here may be in the table that will be joined.
-        let label = self.label_column(table).unwrap_or_default();
-        let earlier = self.like.and_then(|it| table.named(it.id.as_ref()?));
-        if let Some(given) =
-            self.column(table, self.spec.id.as_ref().map(|it| &it.0), "id")?.or(earlier)
-        {
-            return Ok(given);
-        }
-        let mut columns = (0..table.names.len()).filter(|&it| Some(it) != label);
-        let named =
-            columns.clone().find(|&it| names::is_id(&table.names[it], self.spec.type_name()));
-        // The index that pandas writes has no name, and is the id only if nothing better follows.
-        let is_index = table.names[0].is_empty()
-            && table.names.get(1).is_some_and(|it| names::is_key(it, true));
-        let declared = columns.clone().find(|&it| is_named_index(table, it));
-        let found = named.or(declared).or_else(|| columns.nth(is_index.into()));
-        table.readable(found.ok_or_else(|| {
-            invalid(&table.path, format!("there is no column for the ids; {}", table.listing()))
-        })?)
     }
 
     pub fn roles(&self, rows: &NodeRows) -> Result<Roles<'a>> {
@@ -182,14 +127,6 @@ impl<'a> Request<'a> {
         roles.candidates = asked;
         Ok(())
     }
-}
-
-/// Whether it is a frame's index that the user has named. One without a name may be just what a
-/// filter has left of the row numbers.
-fn is_named_index(table: &Table, column: usize) -> bool {
-    let name = &table.names[column];
-    let is_named = !name.is_empty() && !name.starts_with("__index_level");
-    is_named && table.declared(column) == Some(Declared::Index)
 }
 
 /// The column of an earlier data set's feature, among those that are free: several may share a name.

@@ -6,7 +6,7 @@ use graphmill_base::{durable, location};
 use serde::Deserialize;
 
 use super::side_file::SideFile;
-use super::wishes::{Demand, Scale, Wish};
+use super::wish::{Demand, Scale, Wish};
 use crate::builder::{DEFAULT_NODE_TYPE, DEFAULT_RELATION, check_name};
 use crate::files::is_pipe;
 use crate::options::Wording;

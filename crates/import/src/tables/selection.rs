@@ -10,10 +10,11 @@ use super::ids::IdTable;
 use super::names;
 use super::profile::Profile;
 use super::readings::Readings;
-use super::roles::{Request, Roles};
+use super::request::Request;
+use super::roles::Roles;
 use super::rows::NodeRows;
 use super::vocabulary::Vocabulary;
-use super::wishes::{Candidate, Wish};
+use super::wish::{Candidate, Wish};
 use crate::builder::Builder;
 use crate::{Error, FeatureDtype, Result, invalid, shown};
 

@@ -7,7 +7,7 @@ use graphmill_dataset::{ColumnEncoding, MAX_WIDTH};
 use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
 
 use super::ids::IdTable;
-use crate::files::{ArrayFile, Lines, foreign};
+use crate::files::{ArrayFile, Lines, foreign, open_array};
 use crate::{Result, invalid, shown};
 
 const JSON_ENDINGS: [&str; 2] = [".json", ".json.gz"];
@@ -76,7 +76,7 @@ impl SideFile {
 
     pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
         if !has_ending(path, &JSON_ENDINGS) {
-            return ArrayFile::open(path, scratch).map(|array| Self::Array(array.into()));
+            return open_array(path, scratch).map(|array| Self::Array(array.into()));
         }
         let mut json =
             serde_json::Deserializer::from_reader(Lines::open(path, None)?.into_reader());

@@ -2,8 +2,8 @@
 
 use graphmill_dataset::Split;
 
+use super::first_pass::Listed;
 use super::names;
-use super::nodes::Listed;
 use super::rows::Row;
 use super::values::{Reading, is_missing};
 use crate::{Result, shown};

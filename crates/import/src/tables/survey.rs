@@ -2,14 +2,15 @@
 
 use rayon::prelude::*;
 
-use super::choose::MAX_CATEGORIES;
 use super::label_form::LabelSigns;
 use super::profile::Profile;
-use super::roles::{Request, Roles};
+use super::request::Request;
+use super::roles::Roles;
 use super::rows::Row;
 use super::table::Table;
 use super::unlabelled::Unlabelled;
-use super::wishes::Scale;
+use super::wish::MAX_CATEGORIES;
+use super::wish::Scale;
 use crate::{Error, Result};
 
 const COLUMNS_PER_TASK: usize = 16;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use graphmill_base::Monitor;
 
 use super::batch::{Batch, Part};
+use super::heading::{Declared, Heading};
 use super::json_lines::{self, JsonReader, Keys};
 use super::lake::LiveFiles;
 use super::parquet::ParquetReader;
@@ -15,37 +16,6 @@ use super::text::{Clues, Dialect, Format, TextReader};
 use super::{lake, names};
 use crate::files::{Lines, keep_if_piped};
 use crate::{Error, Result, invalid, shown};
-
-/// What a file itself says about a column, beyond its cells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Declared {
-    /// The index of a pandas frame. An unnamed range from 0 is no column at all.
-    Index,
-    /// Categories, even where they are numbers.
-    Category,
-    /// Floats of 32 or 16 bits.
-    Single,
-    /// Lengths of time, in seconds. They are amounts, however many of them differ.
-    Duration,
-    /// Lists of text. Each cell is a JSON array of strings.
-    TextLists,
-}
-
-/// A column as a reader finds it.
-pub(super) struct Heading {
-    pub name: String,
-    pub declared: Option<Declared>,
-    /// What it holds, if that is nothing that a cell can.
-    pub unreadable: Option<&'static str>,
-    /// False for an index that pandas has only described.
-    pub is_stored: bool,
-}
-
-impl Heading {
-    pub fn named(name: &str) -> Self {
-        Self { name: name.into(), declared: None, unreadable: None, is_stored: true }
-    }
-}
 
 pub(super) struct Table {
     pub path: PathBuf,

@@ -3,17 +3,17 @@
 use graphmill_dataset::{Dataset, Split};
 
 use super::batch::Cell;
+use super::first_pass::Listed;
 use super::ids::IdTable;
 use super::label_cells::{Classes, LabelCells, numbered};
 use super::label_doubts::Doubts;
 use super::label_form::LabelForm;
-use super::nodes::{Listed, Nodes};
+use super::nodes::Nodes;
 use super::rows::Row;
 use super::split_cells::splits_of;
 use crate::builder::Builder;
-use crate::labels::{
-    LabelRows, SplitNodes, TaskParts, note_drawn_split, split_in_time, store_task,
-};
+use crate::labels::{LabelRows, TaskParts, note_drawn_split, split_in_time, store_task};
+use crate::splits::SplitNodes;
 use crate::splits::{Splits, stratified};
 use crate::{Result, invalid, shown};
 

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use graphmill_dataset::ColumnEncoding;
 
 use super::batch::Cell;
-use super::choose::{MAX_ASKED_CATEGORIES, MAX_CATEGORIES};
 use super::feature::Feature;
 use super::lists::{for_each_item, index};
 use super::profile::BYTES_PER_VALUE;
 use super::values::{is_null, without_zero_fraction};
+use super::wish::{MAX_ASKED_CATEGORIES, MAX_CATEGORIES};
 
 /// Up to this many different values, the counts are exact.
 const MAX_COUNTED: usize = 2 * MAX_ASKED_CATEGORIES;

@@ -2,86 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use graphmill_dataset::Column;
-
-use super::choose::{MAX_ASKED_CATEGORIES, MAX_CATEGORIES};
-use super::roles::Request;
+use super::request::Request;
 use super::schema::ColumnName;
 use super::table::Table;
+use super::wish::{Candidate, Demand, Wish};
 use crate::{Error, Result};
-
-/// What a column is to be read as.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Wish<'a> {
-    None,
-    /// A feature, of whatever kind suits its cells.
-    Feature,
-    Number,
-    Category,
-    Commonest,
-    Lists,
-    Text,
-    Time,
-    /// As an earlier data set has it.
-    Like(&'a Column),
-}
-
-/// How a number is to be transformed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Scale {
-    Log,
-    Center,
-}
-
-/// What one option says about the columns that it names.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Demand {
-    Ignore,
-    Read(Wish<'static>),
-    Scale(Scale),
-    MarkMissing,
-}
-
-/// A column that may become a feature.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Candidate<'a> {
-    pub column: usize,
-    pub wish: Wish<'a>,
-    pub scale: Option<Scale>,
-    pub marks_missing: bool,
-}
-
-impl<'a> Candidate<'a> {
-    pub fn new(column: usize, wish: Wish<'a>) -> Self {
-        Self { column, wish, scale: None, marks_missing: false }
-    }
-
-    /// Whether the user has said that it is a feature.
-    pub fn is_asked(&self) -> bool {
-        self.wish != Wish::None || self.scale.is_some() || self.marks_missing
-    }
-
-    pub fn most_categories(&self) -> usize {
-        match self.wish {
-            Wish::Feature | Wish::Category => MAX_ASKED_CATEGORIES,
-            _ => MAX_CATEGORIES,
-        }
-    }
-
-    /// Returns false if `demand` is at odds with an earlier one.
-    fn meet(&mut self, demand: Demand) -> bool {
-        match demand {
-            Demand::Ignore => return false,
-            Demand::Read(wish) if self.wish == Wish::None => self.wish = wish,
-            Demand::Read(Wish::Feature) => {}
-            Demand::Read(wish) if self.wish == Wish::Feature => self.wish = wish,
-            Demand::Read(wish) => return self.wish == wish,
-            Demand::Scale(scale) => return self.scale.replace(scale).is_none_or(|it| it == scale),
-            Demand::MarkMissing => self.marks_missing = true,
-        }
-        true
-    }
-}
 
 /// All that is said about one table.
 #[derive(Default)]

@@ -12,12 +12,10 @@ use super::product::{Layout, add_product, density, pack};
 use super::reduce::{Total, reduce, reduce_rows};
 use super::rows::Reader;
 use super::sum::Sum;
-use super::tasks::{ReadScratch, Scratch, Tasks, pieces, with_scratch};
+use super::tasks::{ReadScratch, Scratch, TILE_ROWS, Tasks, pieces, with_scratch};
 use super::{Cpu, activation, expect, sparse};
 use crate::{Activation, Result, WeightGradient};
 
-/// No other tile has more.
-pub(super) const TILE_ROWS: usize = 120;
 /// The rows of a tile from which its share of zeros is judged.
 const SAMPLE_ROWS: usize = 4;
 /// Weights of more values than this would make too few tasks, and too long, if they shared a

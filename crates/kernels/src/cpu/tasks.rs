@@ -9,10 +9,11 @@ use rayon::prelude::*;
 
 use super::Cpu;
 use super::ahead::Ahead;
-use super::backward::TILE_ROWS;
 use super::buffer::Buffer;
 use super::matrix::LINE;
 
+/// The rows of a tile in the backward pass. No other tile has more.
+pub(super) const TILE_ROWS: usize = 120;
 const VALUES_PER_TASK: usize = 16 << 10;
 /// Room for more than these, which a hub has needed, is given back.
 const KEPT_TABLE_ROWS: usize = 256 << 10;

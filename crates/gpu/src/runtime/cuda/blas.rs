@@ -16,11 +16,10 @@ use graphmill_kernels::Result;
 use libloading::Library;
 
 use super::driver::Handle;
-use super::libraries::{self, MAJOR_VERSIONS, Version, function};
+use super::libraries::{self, MAJOR_VERSIONS, function};
 use super::queue::CudaQueue;
-use crate::Precision;
-use crate::runtime::queue::{Failure, Stream};
-use crate::runtime::{Gpu, Words};
+use crate::runtime::{Failure, Gpu, Stream, Words};
+use crate::{Precision, Version};
 
 /// `cublasGemmEx`. Its batched twin can be many times slower on a weight's gradient, which is small
 /// and very deep, so each head is a call of its own.
@@ -135,7 +134,7 @@ impl Blas {
             Ok(Arc::new(blas))
         };
         let find = || libraries::first_usable(candidates(), open).map_err(why_not);
-        Some(cuda.blas.get_or_init(find).clone())
+        Some(gpu.link.blas.get_or_init(find).clone())
     }
 
     fn open(cuda: &CudaQueue, library: &Library) -> Result<Self, Failure> {
@@ -253,7 +252,7 @@ impl Gpu {
 
     /// On a CUDA device that was to use cuBLAS and does not, the reason.
     pub fn why_no_cublas(&self) -> Option<String> {
-        self.link.cuda.as_ref()?.blas.get()?.clone().err()
+        self.link.blas.get()?.clone().err()
     }
 
     /// Queues a product. The device must [use cuBLAS](Self::uses_cublas).

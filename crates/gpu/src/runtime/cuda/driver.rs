@@ -3,12 +3,12 @@
 //! Every call needs the device's context to be current on its thread, so each object remembers it.
 
 use std::ffi::c_void;
+use std::sync::atomic::AtomicU64;
 
 use cudarc::driver::sys::{self, CUdeviceptr, CUresult, CUstream};
 use cudarc::driver::{DriverError, result};
 
-use super::streams::Uses;
-use crate::runtime::queue::{Bound, Failure, Memory};
+use crate::runtime::{Bound, Failure};
 
 impl From<DriverError> for Failure {
     fn from(DriverError(code): DriverError) -> Self {
@@ -59,6 +59,13 @@ impl Context {
     }
 }
 
+/// Per stream, the number of its last work on one allocation. The streams' lock guards them.
+#[derive(Debug, Default)]
+pub struct Uses {
+    pub touched: [AtomicU64; 2],
+    pub written: [AtomicU64; 2],
+}
+
 /// Memory on the device.
 #[derive(Debug)]
 pub struct Allocation {
@@ -85,10 +92,7 @@ impl Drop for Allocation {
 
 impl Bound {
     pub(super) fn allocation(&self) -> Result<&Allocation, Failure> {
-        match self.lease.memory() {
-            Memory::Cuda(allocation) => Ok(allocation),
-            Memory::Portable(_) => Err("it was given another device's memory".into()),
-        }
+        self.lease.memory().of_driver()
     }
 
     /// Where its first byte is on the device.

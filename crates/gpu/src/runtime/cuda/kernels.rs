@@ -12,8 +12,7 @@ use super::kernel_cache::{Binary, KernelCache};
 use super::source::CudaSource;
 use crate::Error;
 use crate::runtime::launch::Variant;
-use crate::runtime::queue::Failure;
-use crate::runtime::{Gpu, Kernel, UNITS, lock};
+use crate::runtime::{Failure, Gpu, Kernel, UNITS, lock};
 
 /// What every GPU gives a kernel without being asked for more.
 const MOST_SHARED_BYTES: u32 = 48 << 10;

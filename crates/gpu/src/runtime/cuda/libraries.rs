@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::{env, fmt, fs};
+use std::{env, fs};
 
 use libloading::Library;
 
@@ -14,20 +14,6 @@ pub const MAJOR_VERSIONS: [i32; 2] = [13, 12];
 
 /// The folders of libraries of the Python that runs this, if one does.
 static OF_PYTHON: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-
-/// A version of CUDA, or of one of its libraries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(missing_docs)]
-pub struct Version {
-    pub major: i32,
-    pub minor: i32,
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}.{}", self.major, self.minor)
-    }
-}
 
 /// Names the folders from which torch, in this process, takes or would take NVIDIA's libraries.
 ///

@@ -20,14 +20,13 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
 pub use self::blas::{Blas, Gemm, Strided, describe_cublas};
-pub use self::driver::Allocation;
-pub use self::libraries::{Version, prefer_cuda_libraries_in};
+pub use self::libraries::prefer_cuda_libraries_in;
 pub use self::nccl::Nccl;
 pub use self::nvrtc::{Compiled, Nvrtc};
 pub use self::pinned::Pinned;
 pub use self::queue::CudaQueue;
 pub use self::source::CudaSource;
-use crate::{Api, DeviceInfo, Error, Kind, Vendor};
+use crate::{Api, DeviceInfo, Error, Kind, Vendor, Version};
 
 /// Ampere, the first with tensor cores for tf32 and bf16.
 const TENSOR_CORES_FROM: u32 = 80;

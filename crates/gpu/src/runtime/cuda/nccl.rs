@@ -15,9 +15,7 @@ use libloading::Library;
 use super::driver::Handle;
 use super::libraries::{self, function};
 use super::queue::CudaQueue;
-use crate::matrix::Matrix;
-use crate::runtime::queue::{Failure, Stream};
-use crate::runtime::{Bound, Gpu};
+use crate::runtime::{Bound, Failure, Gpu, Stream, Words};
 
 type Communicator = *mut c_void;
 type AllReduce = unsafe extern "C" fn(
@@ -129,10 +127,9 @@ impl<'a> Nccl<'a> {
         Ok(joined.filter(|_| have_all_joined).ok_or(CANNOT_START))
     }
 
-    /// Replaces each of `matrices` by its sum over all ranks. The host does not wait for that.
-    pub fn sum(&self, matrices: &mut [&mut Matrix]) -> Result {
-        let pages = matrices.iter().flat_map(|matrix| matrix.pages());
-        let arrays: Vec<_> = pages.map(|page| page.words.as_target()).collect();
+    /// Replaces each of `buffers`, which hold floats, by its sum over all ranks.
+    pub(crate) fn sum_buffers<'w>(&self, buffers: impl Iterator<Item = &'w Words>) -> Result {
+        let arrays: Vec<_> = buffers.map(Words::as_target).collect();
         let queue = |stream| self.queue_sums(&arrays, stream);
         self.gpu.attempt(|_| self.cuda.streams.submit(Stream::Steps, &arrays, queue))
     }

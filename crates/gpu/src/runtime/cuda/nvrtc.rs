@@ -10,9 +10,9 @@ use std::ptr;
 
 use libloading::Library;
 
-use super::libraries::{self, MAJOR_VERSIONS, Version, function};
+use super::libraries::{self, MAJOR_VERSIONS, function};
 use super::source::{CudaSource, HEADERS, Header};
-use crate::{DeviceInfo, Error};
+use crate::{DeviceInfo, Error, Version};
 
 /// Volta, the first with `__grid_constant__`.
 const GRID_CONSTANTS_FROM: u32 = 70;

@@ -12,7 +12,7 @@ use super::WARP;
 use super::driver::{Context, Handle, HostMemory};
 use super::kernels::Function;
 use super::queue::CudaQueue;
-use crate::matrix::Matrix;
+use crate::error::expect;
 use crate::runtime::{Bound, Gpu, UNITS, Words};
 use crate::{CopyAllowance, Error};
 
@@ -178,16 +178,15 @@ impl<T: Steady> Pinned<T> {
 }
 
 impl Pinned<Table> {
-    /// The rows at `index`, each padded to whole words. One that does not exist is zero.
-    pub fn gather_rows(&self, index: &Words) -> Result<Matrix> {
+    /// Fills `out` with the rows at `index`, each padded to whole words. One that does not exist
+    /// is zero.
+    pub fn gather_rows(&self, index: &Words, out: &Words) -> Result {
         let table = &self.owner;
-        let rows = self.gpu.scratch(index.len(), table.row_bytes().div_ceil(4))?;
-        let out = self.gpu.whole(&rows)?;
+        expect("gather_rows", "words", out.len(), index.len() * table.row_bytes().div_ceil(4))?;
         let numbers = &[table.rows(), table.row_bytes(), index.len()];
         // SAFETY: These follow `gather_rows`, which checks each row against the table's count, and
         // `out` has a padded row for each entry of `index`.
-        unsafe { self.gather(Gathering { list: index, out, numbers, threads: out.len() }) }?;
-        Ok(rows)
+        unsafe { self.gather(Gathering { list: index, out, numbers, threads: out.len() }) }
     }
 }
 

@@ -2,11 +2,9 @@
 
 use std::ffi::c_void;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::result;
 
-use super::blas::Blas;
 use super::driver::{Allocation, Context};
 use super::kernel_cache::KernelCache;
 use super::kernels::Kernels;
@@ -15,9 +13,10 @@ use super::staging::Staging;
 use super::streams::Streams;
 use super::{TENSOR_CORES_FROM, WARP};
 use crate::DeviceInfo;
-use crate::runtime::Limits;
+use crate::runtime::allocator::{Allocator, Memory};
 use crate::runtime::launch::Launch;
-use crate::runtime::queue::{Arrival, Bound, Failure, Memory, Queue, Stream};
+use crate::runtime::queue::{Arrival, Queue};
+use crate::runtime::{Bound, Failure, Limits, Stream};
 
 /// A kernel's parameters may take 4 KiB, which this many arrays and their lengths stay well within.
 const MOST_ARRAYS: usize = 64;
@@ -32,8 +31,6 @@ pub struct CudaQueue {
     pub(super) streams: Streams,
     pub(super) kernels: Kernels,
     staging: Staging,
-    /// Loaded when it is first wanted; or why it cannot be used.
-    pub(super) blas: OnceLock<Result<Arc<Blas>, String>>,
 }
 
 impl CudaQueue {
@@ -51,7 +48,6 @@ impl CudaQueue {
             streams: Streams::new(context)?,
             kernels: Kernels::new(context, KernelCache::new(compiler, architecture, cache)),
             staging: Staging::new(context)?,
-            blas: OnceLock::new(),
         })
     }
 
@@ -65,14 +61,20 @@ impl CudaQueue {
     }
 }
 
+impl Allocator for CudaQueue {
+    fn allocate(&self, bytes: u64) -> Result<Memory, Failure> {
+        Ok(Memory::new(Allocation::new(self.context, bytes)?))
+    }
+
+    fn finish(&self) -> Result<(), Failure> {
+        self.streams.finish()
+    }
+}
+
 impl Queue for CudaQueue {
     fn free_memory(&self) -> Option<u64> {
         let (free, _total) = self.context.enter().and_then(|()| result::mem_get_info()).ok()?;
         Some((free - MOST_SPARED_BYTES.min(free / 16)) as u64)
-    }
-
-    fn allocate(&self, bytes: u64) -> Result<Memory, Failure> {
-        Ok(Memory::Cuda(Allocation::new(self.context, bytes)?))
     }
 
     fn upload(
@@ -112,9 +114,5 @@ impl Queue for CudaQueue {
         self.streams.submit(stream, &[from], copy)?;
         loan.keep_until(self.streams.end_of(stream)?);
         Ok(Box::new(loan))
-    }
-
-    fn finish(&self) -> Result<(), Failure> {
-        self.streams.finish()
     }
 }

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use super::driver::{Context, Event, HostMemory};
-use crate::runtime::lock;
-use crate::runtime::queue::{Arrival, Failure, PIECE_BYTES};
+use crate::runtime::queue::{Arrival, PIECE_BYTES};
+use crate::runtime::{Failure, lock};
 
 struct Size {
     bytes: usize,

@@ -5,15 +5,14 @@
 //! has queued that conflicts with it. So no caller has to think of the order between streams.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::result::stream::{self, StreamKind};
 use cudarc::driver::sys::{self, CUstream};
 
-use super::driver::{Context, Event, Handle};
-use crate::runtime::lock;
-use crate::runtime::queue::{Bound, Failure, Stream};
+use super::driver::{Context, Event, Handle, Uses};
+use crate::runtime::{Bound, Failure, Stream, lock};
 
 /// Enough for all batches under way. Work before the oldest mark is waited for through that mark.
 const MOST_MARKS: usize = 256;
@@ -21,13 +20,6 @@ const MOST_MARKS: usize = 256;
 const ORDINARY_PRIORITY: i32 = 0;
 /// The driver takes a number beyond its range for the nearest within it.
 const HIGHEST_PRIORITY: i32 = -100;
-
-/// Per stream, the number of its last work on one allocation. The streams' lock guards them.
-#[derive(Debug, Default)]
-pub struct Uses {
-    touched: [AtomicU64; 2],
-    written: [AtomicU64; 2],
-}
 
 /// An event that passes once its stream has done the work with this number.
 struct Mark {

@@ -10,8 +10,7 @@ use cubecl::future::block_on;
 use wgpu::{Adapter, Backend, DeviceType, Features, Instance};
 
 use self::queue::PortableQueue;
-use super::Fault;
-use super::queue::Failure;
+use super::{Failure, Fault};
 use crate::{Api, DeviceInfo, Error, Kind, Vendor};
 
 /// The arrays of the kernel with the most, its scalars, and one that wgpu adds.

@@ -5,8 +5,7 @@ use cubecl::future::block_on;
 use cubecl::wgpu::WgslCompiler;
 use wgpu::{BindGroupLayout, BindingResource, CommandEncoder, ComputePipeline, Device, Features};
 
-use crate::runtime::Kernel;
-use crate::runtime::queue::Failure;
+use crate::runtime::{Failure, Kernel};
 
 #[derive(Clone)]
 pub struct Pipeline {

@@ -9,9 +9,10 @@ use wgpu::{Adapter, Buffer, BufferUsages, CommandEncoder, Device, SubmissionInde
 
 use super::heap;
 use super::pipeline::Pipeline;
+use crate::runtime::allocator::{Allocator, Memory};
 use crate::runtime::launch::{Launch, Variant};
-use crate::runtime::queue::{Arrival, Bound, Failure, Memory, PIECE_BYTES, Queue, Stream};
-use crate::runtime::{ALIGNMENT, Limits, lock};
+use crate::runtime::queue::{Arrival, PIECE_BYTES, Queue};
+use crate::runtime::{ALIGNMENT, Bound, Failure, Limits, Stream, lock};
 
 /// Launches are handed to the driver together, once their scalars fill this many bytes.
 const INFO_BYTES: usize = 8 << 10;
@@ -56,10 +57,7 @@ fn create_buffer(device: &Device, size: u64, usage: BufferUsages) -> Buffer {
 }
 
 fn buffer_of(array: &Bound) -> Result<&Buffer, Failure> {
-    match array.lease.memory() {
-        Memory::Portable(buffer) => Ok(buffer),
-        Memory::Cuda(_) => Err("it was given another device's memory".into()),
-    }
+    array.lease.memory().of_driver()
 }
 
 fn binding(buffer: &Buffer, offset: u64, bytes: u64) -> wgpu::BindingResource<'_> {
@@ -126,11 +124,7 @@ impl PortableQueue {
     }
 }
 
-impl Queue for PortableQueue {
-    fn free_memory(&self) -> Option<u64> {
-        heap::largest(&self.adapter).map(|heap| heap.free)
-    }
-
+impl Allocator for PortableQueue {
     fn allocate(&self, bytes: u64) -> Result<Memory, Failure> {
         if bytes > self.device.limits().max_buffer_size {
             return Err(Failure::OutOfMemory);
@@ -138,7 +132,18 @@ impl Queue for PortableQueue {
         let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer = create_buffer(&self.device, bytes, usage);
-        block_on(scope.pop()).map_or(Ok(Memory::Portable(buffer)), |error| Err(error.into()))
+        block_on(scope.pop()).map_or(Ok(Memory::new(buffer)), |error| Err(error.into()))
+    }
+
+    fn finish(&self) -> Result<(), Failure> {
+        let submission = self.submit(&mut lock(&self.recording));
+        self.wait_for(submission)
+    }
+}
+
+impl Queue for PortableQueue {
+    fn free_memory(&self) -> Option<u64> {
+        heap::largest(&self.adapter).map(|heap| heap.free)
     }
 
     fn upload(&self, _: Stream, to: Bound, fill: &mut dyn FnMut(&mut [u8])) -> Result<(), Failure> {
@@ -190,11 +195,6 @@ impl Queue for PortableQueue {
         let outcome = mapped.clone();
         staging.map_async(wgpu::MapMode::Read, .., move |result| _ = outcome.set(result));
         Ok(Box::new(Mapping { queue: self, staging, submission, mapped }))
-    }
-
-    fn finish(&self) -> Result<(), Failure> {
-        let submission = self.submit(&mut lock(&self.recording));
-        self.wait_for(submission)
     }
 }
 

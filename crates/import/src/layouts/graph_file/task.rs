@@ -5,8 +5,8 @@ use graphmill_dataset::Split;
 use super::store::{Store, listed};
 use crate::builder::Builder;
 use crate::files::{ArrayFile, Matrix, Numbers};
-use crate::labels::{LabelRows, SplitNodes, TaskParts, add_task};
-use crate::splits::read_listed;
+use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::splits::{SplitNodes, read_listed};
 use crate::{Error, Result, invalid, shown};
 
 /// A label, a place in a split, and the room that their vectors grow into.

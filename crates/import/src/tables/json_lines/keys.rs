@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::recognise::{NODE_LINK, WRITE_LINES};
 use super::row::Row;
-use crate::tables::table::{Declared, Heading};
+use crate::tables::heading::{Declared, Heading};
 
 const MAX_COLUMNS: usize = 1 << 14;
 /// Every row gets a cell for every key. So that a small file cannot stand for a vast table, one of

@@ -7,7 +7,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::cells::holds_lists_of_text;
 use super::footer::{Footer, RangeIndex};
 use super::vectors;
-use crate::tables::table::Declared;
+use crate::tables::heading::Declared;
 
 pub(super) struct Column {
     pub name: String,

@@ -22,7 +22,7 @@ use self::columns::{Column, Origin, columns_of};
 use self::footer::RangeIndex;
 use self::vectors::VectorCursor;
 use super::batch::{Batch, Part, Slot};
-use super::table::Heading;
+use super::heading::Heading;
 use crate::files::{Packing, Unpacked, open_source};
 use crate::{Result, invalid};
 

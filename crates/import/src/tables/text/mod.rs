@@ -3,6 +3,7 @@
 mod delimiter;
 mod dialect;
 mod header;
+mod piece;
 mod records;
 mod sample;
 
@@ -17,7 +18,7 @@ use rayon::prelude::*;
 use self::delimiter::{Delimiter, LongDelimiter};
 pub(super) use self::dialect::Dialect;
 pub(super) use self::header::Clues;
-use self::records::Piece;
+use self::piece::Piece;
 use super::batch::{Batch, Part};
 use crate::files::{Lines, MAX_LINE_BYTES, count_lines, pieces_of};
 use crate::{Error, Result, invalid, shown};

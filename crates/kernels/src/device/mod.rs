@@ -1,3 +1,7 @@
+//! The operations that every device has.
+
+pub(crate) mod operands;
+
 use std::borrow::Cow;
 
 use graphmill_dataset::{Scaling, Table};

@@ -1,43 +1,14 @@
 //! Opening one part.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use graphmill_base::{Error, Result, durable};
 
-use super::manifest::{COMMON_FOLDER, CommonManifest, PartManifest, part_folder};
-use super::{open_owners, with_way_out};
-use crate::array::Array;
-use crate::{ArrayEntry, Dataset, MANIFEST_FILE, NodeSet};
-
-/// Which share of a partitioned graph a [`Dataset`] holds, and who holds the rest.
-#[derive(Debug)]
-pub struct Part {
-    /// This part's number, from 0.
-    pub number: usize,
-    /// The number of parts.
-    pub count: usize,
-    pub(crate) folder: PathBuf,
-    pub(crate) manifest: PartManifest,
-    pub(crate) owners: Vec<Array>,
-    held: Vec<NodeSet>,
-}
-
-impl Part {
-    /// The part of each node of a type. All are below [`count`](Self::count).
-    pub fn owners(&self, node_type: usize) -> &[u16] {
-        self.owners[node_type].values()
-    }
-
-    /// The nodes of a type that this part owns. Its rows and lists are in their order.
-    pub fn held(&self, node_type: usize) -> &NodeSet {
-        &self.held[node_type]
-    }
-
-    /// Names the data set and the assignment: the same for all parts of one partitioning.
-    pub fn digest(&self) -> &str {
-        &self.manifest.digest
-    }
-}
+use super::manifest::CommonManifest;
+use super::open_owners;
+use crate::part::PartManifest;
+use crate::part_files::{COMMON_FOLDER, part_folder, with_way_out};
+use crate::{ArrayEntry, Dataset, MANIFEST_FILE, NodeSet, Part};
 
 impl Dataset {
     /// Maps part `number` of the parts in `folder`, which needs only `common/` and that part.
