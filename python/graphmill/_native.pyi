@@ -11,6 +11,7 @@ __all__ = [
     "Epoch",
     "Graph",
     "Loader",
+    "Predictor",
     "command_line",
     "end_job",
     "end_job_on_exit",
@@ -21,9 +22,11 @@ __all__ = [
     "is_parts",
     "join_job",
     "launched_copies",
-    "predict",
+    "option_keywords",
+    "prefer_cuda_libraries_in",
     "ranks_on_machine",
     "share_of_cores",
+    "storage_keywords",
     "train",
 ]
 
@@ -151,7 +154,7 @@ class Predictor:
     def __new__(cls, run: _Run, observer: _Observer) -> Predictor: ...
     def predict(self, ids: Sequence[str] | None, what: str, observer: _Observer) -> _Bytes: ...
 
-def option_keywords() -> list[str]: ...
+def option_keywords() -> list[tuple[str, list[str]]]: ...
 def storage_keywords() -> list[str]: ...
 def prefer_cuda_libraries_in(folders: list[str]) -> None: ...
 def command_line(program: Sequence[str], words: Sequence[str]) -> int: ...

@@ -83,7 +83,9 @@ class TrainedModel(nn.Module):
         self._paths: dict[tuple[int, str, str | Relation], str] = {}
         for module in exported["modules"]:
             subjects = relations if module["role"] == "messages" else node_types
-            self._paths[module["stage"], module["role"], subjects[module["subject"]]] = module["path"]
+            self._paths[module["stage"], module["role"], subjects[module["subject"]]] = module[
+                "path"
+            ]
             # Initialising layers draws random numbers, which the caller did not ask to spend.
             with torch.random.fork_rng(devices=[]):
                 self._add_at(module["path"], _new_module(module))

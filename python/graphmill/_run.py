@@ -20,12 +20,9 @@ from graphmill._temporary import TemporaryFolder
 NPY_HEADER_BYTES = 4096
 # Only parts have a remote cache, and `train` takes none.
 STORAGE_KEYS = ({*_native.storage_keywords()} - {"remote_cache_size"}) | {"device", "precision"}
-ALIASES = {
-    "num_epochs": "epochs",
-    "hidden_channels": "hidden",
-    "num_hidden": "hidden",
-    "fanout": "num_neighbors",
-}
+OPTIONS = dict(_native.option_keywords())
+ALIASES = {alias.replace("-", "_"): name for name in OPTIONS for alias in OPTIONS[name]}
+ALIASES["fanout"] = "num_neighbors"
 
 
 def _plain(value: Any) -> Any:
@@ -41,7 +38,6 @@ def _plain(value: Any) -> Any:
 
 def _training_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The options that are given, under their own names and as JSON can hold them."""
-    known = _native.option_keywords()
     given: dict[str, Any] = {}
     for spelled, value in keywords.items():
         key = ALIASES.get(spelled, spelled)
@@ -50,8 +46,8 @@ def _training_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
             raise TypeError(f"{spelled} is another name for an option that is given already")
         if value is None:
             continue
-        if key.replace("-", "_") not in known:
-            raise TypeError(f"there is no option {key}; there are {', '.join(known)}")
+        if key.replace("-", "_") not in OPTIONS:
+            raise TypeError(f"there is no option {key}; there are {', '.join(OPTIONS)}")
         if isinstance(value, float) and not np.isfinite(value):
             raise ValueError(f"{key} must be a finite number, not {value}")
         if key == "num_neighbors" and isinstance(value, int):

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use graphmill_batches::arrays::Job;
+use graphmill_batches::arrays::LoaderJob;
 use graphmill_dataset::{Id, Labels, Parts, Split, Table};
 use graphmill_import::arrays::{Array, Arrays, Labelled, NodeIds, Nodes};
 use numpy::{IntoPyArray, PyReadonlyArray1};
@@ -37,7 +37,7 @@ impl Dataset {
     #[new]
     fn open(py: Python<'_>, path: PathBuf, observer: &Bound<'_, PyAny>) -> PyResult<Self> {
         let folder = Parts::is_at(&path).then(|| path.clone());
-        let part = folder.map(|it| with_ranks(py, move || Job::join(None)?.open_part(&it)));
+        let part = folder.map(|it| with_ranks(py, move || LoaderJob::join(None)?.open_part(&it)));
         let part = part.transpose()?;
         long_call(py, None, Some(observer), |context| {
             let (dataset, info) = match part {

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use graphmill_batches::arrays::Job;
+use graphmill_batches::arrays::LoaderJob;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -44,12 +44,12 @@ pub fn is_parts(path: PathBuf) -> bool {
 /// This process's rank and the number of copies, if a launcher started several.
 #[pyfunction]
 pub fn launched_copies(py: Python<'_>) -> PyResult<Option<(usize, usize)>> {
-    if !Job::is_size_unstated() {
+    if !LoaderJob::is_size_unstated() {
         return Ok(graphmill_batches::arrays::launched_copies());
     }
     // Only MPI knows. The package's `join` also sees to it that the job ends with the program.
     py.import("graphmill._job")?.call_method0("join")?;
-    Ok(Job::joined().map(Job::place).filter(|&(_, ranks)| ranks > 1))
+    Ok(LoaderJob::joined().map(LoaderJob::place).filter(|&(_, ranks)| ranks > 1))
 }
 
 /// The number of copies on this machine, if a launcher's variables say.
@@ -71,7 +71,7 @@ pub fn join_job(py: Python<'_>, timeout: Option<f64>) -> PyResult<(usize, usize,
         let message = format!("timeout must be a number of seconds, from 1 up, not {seconds}");
         return Err(PyValueError::new_err(message));
     }
-    let job = with_ranks(py, move || Job::join(timeout.map(Duration::from_secs_f64)))?;
+    let job = with_ranks(py, move || LoaderJob::join(timeout.map(Duration::from_secs_f64)))?;
     let (rank, ranks) = job.place();
     Ok((rank, ranks, job.threads()))
 }
@@ -79,7 +79,7 @@ pub fn join_job(py: Python<'_>, timeout: Option<f64>) -> PyResult<(usize, usize,
 /// Has the job, if there is one, end within seconds.
 #[pyfunction]
 pub fn fail_job(message: &str) {
-    Job::joined().inspect(|job| job.fail(message, 1));
+    LoaderJob::joined().inspect(|job| job.fail(message, 1));
 }
 
 #[pyfunction]
@@ -88,7 +88,7 @@ pub fn end_job(py: Python<'_>, status: u8) {
 }
 
 fn end(status: u8) {
-    for message in Job::joined().map(|job| job.end(status)).unwrap_or_default() {
+    for message in LoaderJob::joined().map(|job| job.end(status)).unwrap_or_default() {
         let _ = writeln!(std::io::stderr(), "error: {message}");
     }
 }

@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use graphmill::internal::monitored;
 use graphmill_batches::arrays::{
-    Buffer, Column, EdgeList, EpochKey, Facts, Indices, Job, RowsOf, Sampling, SeedNodes, Sharing,
-    SubgraphOptions, Topology,
+    Buffer, Column, EdgeList, EpochKey, Facts, Indices, LoaderJob, RowsOf, Sampling, SeedNodes,
+    Sharing, SubgraphOptions, Topology,
 };
 use graphmill_sample::{LaborSampler, NeighborSampler};
 use numpy::PyReadonlyArray1;
@@ -140,7 +140,7 @@ impl Loader {
         let Some((facts, threads)) = meeting else { return Ok(Self(Arc::new(loader))) };
         with_ranks(py, move || {
             let cache_bytes = storage.remote_cache_size.unwrap_or(0);
-            loader.meet(Job::join(None)?, facts, cache_bytes, threads)?;
+            loader.meet(LoaderJob::join(None)?, facts, cache_bytes, threads)?;
             Ok(Self(Arc::new(loader)))
         })
     }
@@ -179,7 +179,8 @@ impl Loader {
             Ok(Column { rows_of, bytes: Held::new(&bytes)?, row_bytes })
         });
         let columns = columns.collect::<PyResult<_>>()?;
-        let meet = |facts| with_ranks(py, move || Job::join(None)?.meet("a new epoch", facts));
+        let meet =
+            |facts| with_ranks(py, move || LoaderJob::join(None)?.meet("a new epoch", facts));
         let seat = facts.map(meet).transpose()?;
         let loader = Arc::clone(&self.0);
         let key = EpochKey { seed: key[0], epoch: key[1] };

@@ -24,10 +24,10 @@ pub fn prefer_cuda_libraries_in(folders: Vec<PathBuf>) {
     internal::prefer_cuda_libraries_in(folders);
 }
 
-/// The keywords that are options of training.
+/// The keywords that are options of training, each with its other spellings as flags.
 #[pyfunction]
-pub fn option_keywords() -> Vec<&'static str> {
-    Options::settings().iter().map(|option| option.name).collect()
+pub fn option_keywords() -> Vec<(&'static str, Vec<&'static str>)> {
+    Options::settings().iter().map(|option| (option.name, option.form.aliases.to_vec())).collect()
 }
 
 #[derive(FromPyObject)]

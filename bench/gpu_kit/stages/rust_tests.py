@@ -14,6 +14,7 @@ from ..runner import Plan
 
 LIST_SECONDS = 20
 TEST_SECONDS = 100
+COPIES_THE_DRIVER = "gpu::gpus_all_starts_a_rank_on_each"
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ def _in_turns(checks: list[Check]) -> list[Check]:
 
 
 def _run_test(kit: Kit, suite: Suite, test: str, shell: Shell) -> Result:
+    if test == COPIES_THE_DRIVER and "VK_ICD_FILENAMES" not in os.environ:
+        return Result(Status.SKIPPED, "VK_ICD_FILENAMES names no driver to make a copy of")
     variables = {"GRAPHMILL_TEST_PROGRAM": str(kit.bundle.program)}
     if kit.device.is_cuda:
         variables["GRAPHMILL_TEST_CUDA"] = "1"

@@ -18,10 +18,10 @@ pub trait Examples: Sync {
 /// The batches of epoch after epoch. Steps are counted from the start of `first_epoch`.
 #[derive(Clone, Copy)]
 pub struct Epochs<'a> {
-    /// What the examples are.
-    pub examples: &'a dyn Examples,
-    /// Those that each epoch goes through.
-    pub members: &'a [u32],
+    /// Which seed nodes an example stands for.
+    pub meaning: &'a dyn Examples,
+    /// The examples that each epoch goes through.
+    pub examples: &'a [u32],
     /// How they are dealt out.
     pub batching: Batching,
     /// Whether each epoch has a random order.
@@ -37,12 +37,12 @@ pub struct Epochs<'a> {
 impl Epochs<'_> {
     /// The batches in one epoch.
     pub fn steps_per_epoch(&self) -> u64 {
-        self.batching.batches(self.members.len())
+        self.batching.batches(self.examples.len())
     }
 
-    /// The members in the order of one epoch.
+    /// The examples in the order of one epoch.
     pub fn order(&self, epoch: u64) -> Vec<u32> {
-        let mut order = self.members.to_vec();
+        let mut order = self.examples.to_vec();
         if self.shuffle {
             Key::new(Purpose::Shuffle, self.seed).with(epoch).shuffle(&mut order);
         }
@@ -53,7 +53,7 @@ impl Epochs<'_> {
     pub fn schedule(&self, epoch: u64) -> Schedule {
         let mut schedule = Schedule::new(self.order(epoch), self.batching);
         if let Some(owners) = self.parts {
-            schedule.arrange(|example| self.examples.owner(example, owners));
+            schedule.arrange(|example| self.meaning.owner(example, owners));
         }
         schedule
     }

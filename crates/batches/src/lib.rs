@@ -4,8 +4,8 @@
 //! - A [`Stream`] samples and fetches the batches ahead of their use, and delivers them in order.
 //! - A [`Scout`] samples batches that are yet to come, so that caches can keep the right rows.
 //!
-//! What a batch is made into is up to the caller's [`Stages`]. The trainer's put it on a device, and
-//! those in [`arrays`] lay it out for a user's own model.
+//! What a batch is made into is up to the caller's [`BatchMaker`]. The trainer's puts it on a device,
+//! and that in [`arrays`] lays it out for a user's own model.
 
 pub mod arrays;
 mod epochs;
@@ -16,4 +16,4 @@ mod stream;
 pub use epochs::{Epochs, Examples};
 pub use schedule::{Batching, Schedule};
 pub use scout::Scout;
-pub use stream::{Stages, Stream, StreamError, Threads, Waits, ahead};
+pub use stream::{BatchMaker, Stream, StreamError, Threads, Waits, ahead};

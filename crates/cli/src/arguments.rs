@@ -88,7 +88,7 @@ Examples:
         #[command(flatten)]
         flags: Box<TrainingFlags>,
         #[command(flatten)]
-        log: LogFlags,
+        log: Box<LogFlags>,
         #[command(flatten)]
         device: DeviceFlags,
         #[command(flatten)]

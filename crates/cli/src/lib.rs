@@ -30,7 +30,6 @@ use graphmill::{DeviceName, Error, ErrorKind, Options, Output, Result};
 
 use crate::arguments::{Arguments, Command};
 use crate::display::Display;
-use crate::log_flags::LogFlags;
 
 /// Runs the command line `words`, the program's name first, and returns the exit status. `program`
 /// is what would start graphmill again.
@@ -46,8 +45,8 @@ pub fn run(program: &[OsString], words: Vec<OsString>) -> u8 {
     let job = started.as_ref().map(|it| it.1).unwrap_or_default();
     let display = Arc::new(Display::new(arguments.json, profile, job.is_first()));
     let result = started.and_then(|(device, job)| {
-        if let Command::Train { log: LogFlags { log_file: Some(path), .. }, out, .. } =
-            &arguments.command
+        if let Command::Train { log, out, .. } = &arguments.command
+            && let Some(path) = &log.log_file
         {
             display.copy_to(path, out.as_deref(), &words[1..])?;
         }

@@ -48,8 +48,8 @@ pub fn describe(dataset: &Dataset) -> Info {
 
 /// Writes `arrays` as a data set at `out`.
 pub fn import_arrays(context: &Context, arrays: Arrays, out: &Path) -> Result {
-    let imported =
-        context.monitored(|monitor| arrays.import(graphmill_import::Job::new(out, monitor)))?;
+    let imported = context
+        .monitored(|monitor| arrays.import(graphmill_import::ImportJob::new(out, monitor)))?;
     let warnings = imported.notes.iter().chain(imported.dataset.warnings());
     warnings.for_each(|warning| context.warn(warning));
     Ok(())

@@ -10,6 +10,7 @@ use graphmill::{
     PredictOptions, Prediction, Predictor, Storage,
 };
 use graphmill_testing::{Features, Papers, UserIds};
+use rayon::prelude::*;
 use tempfile::TempDir;
 
 const EVERY_KIND: [Prediction; 3] =
@@ -155,6 +156,10 @@ fn many_threads_share_one_predictor_in_memory_and_from_disk() {
                 });
             }
         });
+        // A thread of rayon's takes up another of these calls whenever it waits.
+        let numbers = (0..50).into_par_iter().with_max_len(1);
+        let found: Vec<_> = numbers.map(|first| ask(&shared, &context, first)).collect();
+        assert_eq!(found, expected);
     }
 }
 

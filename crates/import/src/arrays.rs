@@ -11,7 +11,7 @@ use crate::builder::Builder;
 use crate::files::{ArrayFile, Bytes, Numbers};
 use crate::labels::{LabelRows, TaskParts, store_task};
 use crate::splits::read_listed;
-use crate::{ImportOptions, Imported, Job, Result, invalid};
+use crate::{ImportJob, ImportOptions, Imported, Result, invalid};
 
 /// A vector or a row-major matrix.
 pub struct Array {
@@ -89,7 +89,7 @@ fn check_ids<T: Hash + Eq + std::fmt::Debug>(
 
 impl Arrays {
     /// Writes the data set, with the checks of every other source.
-    pub fn import(self, job: Job<'_>) -> Result<Imported> {
+    pub fn import(self, job: ImportJob<'_>) -> Result<Imported> {
         let name = job.out.file_name().unwrap_or_default().to_string_lossy();
         let options = ImportOptions { undirected: Some(self.undirected), ..Default::default() };
         let mut builder = Builder::new(&name, options, job)?;

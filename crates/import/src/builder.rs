@@ -10,7 +10,7 @@ use crate::edges::{EdgeSorter, Rules, Tally};
 use crate::files::Numbers;
 use crate::inspect::{Extremes, Inspection};
 use crate::options::Wording;
-use crate::{ImportOptions, Imported, Job, Result, invalid, shown};
+use crate::{ImportJob, ImportOptions, Imported, Result, invalid, shown};
 
 /// The names that a homogeneous graph's one node type and one relation get.
 pub(crate) const DEFAULT_NODE_TYPE: &str = "node";
@@ -30,7 +30,7 @@ type Deferred<'a> = Box<dyn FnOnce(&mut Builder<'a>) -> Result<()> + 'a>;
 pub(crate) struct Builder<'a> {
     pub writer: DatasetWriter,
     pub options: ImportOptions,
-    pub job: Job<'a>,
+    pub job: ImportJob<'a>,
     pub notes: Vec<String>,
     /// What is probably not meant. They are kept with the data set.
     pub warnings: Vec<String>,
@@ -54,7 +54,7 @@ pub(crate) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(name: &str, options: ImportOptions, job: Job<'a>) -> Result<Self> {
+    pub fn new(name: &str, options: ImportOptions, job: ImportJob<'a>) -> Result<Self> {
         let builder = Self {
             writer: DatasetWriter::create(job.out, name)?,
             options,

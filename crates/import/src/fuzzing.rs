@@ -7,7 +7,7 @@ use graphmill_base::Monitor;
 use graphmill_dataset::{Dataset, MANIFEST_FILE};
 
 use crate::files::{ArrayFile, Numbers, TorchFile, open_array};
-use crate::{ImportOptions, Job, Result, Source, Tables, UnknownNodes};
+use crate::{ImportJob, ImportOptions, Result, Source, Tables, UnknownNodes};
 
 fn with_file<T>(
     name: &str,
@@ -51,7 +51,7 @@ fn without_checksums(bytes: &[u8]) -> Vec<u8> {
 
 fn import_source(path: &std::path::Path) -> Result<crate::Imported> {
     let out = path.with_file_name("data");
-    Source::detect(path)?.import(&ImportOptions::default(), Job::new(&out, Monitor::silent()))
+    Source::detect(path)?.import(&ImportOptions::default(), ImportJob::new(&out, Monitor::silent()))
 }
 
 /// A file that is given as a source: a graph in an `.npz` or torch file, or a format to refuse.
@@ -103,7 +103,7 @@ pub fn table(bytes: &[u8]) -> bool {
             unknown_nodes: Some(UnknownNodes::Add),
             ..Default::default()
         };
-        source.import(&options, Job::new(&path.with_file_name("data"), Monitor::silent()))
+        source.import(&options, ImportJob::new(&path.with_file_name("data"), Monitor::silent()))
     })
 }
 
@@ -123,7 +123,7 @@ pub fn parquet(bytes: &[u8]) -> bool {
             Source::tables(&Tables { edges, nodes: Some(nodes.into()), ..Tables::default() });
         let options =
             ImportOptions { unknown_nodes: Some(UnknownNodes::Add), ..Default::default() };
-        source.import(&options, Job::new(&nodes.with_file_name("data"), Monitor::silent()))
+        source.import(&options, ImportJob::new(&nodes.with_file_name("data"), Monitor::silent()))
     })
 }
 
@@ -137,7 +137,7 @@ pub fn delta_log(bytes: &[u8]) -> bool {
         fs::write(edges.join("part"), "src,dst\n1,2\n").expect("room for a small file");
         let out = commit.with_file_name("data");
         let source = Source::tables(&Tables { edges, ..Tables::default() });
-        source.import(&ImportOptions::default(), Job::new(&out, Monitor::silent()))
+        source.import(&ImportOptions::default(), ImportJob::new(&out, Monitor::silent()))
     })
 }
 
@@ -170,6 +170,6 @@ pub fn columns(bytes: &[u8]) -> bool {
             ..Default::default()
         };
         let out = nodes.with_file_name("data");
-        Source::tables(&given).import(&options, Job::new(&out, Monitor::silent()))
+        Source::tables(&given).import(&options, ImportJob::new(&out, Monitor::silent()))
     })
 }

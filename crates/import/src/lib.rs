@@ -60,7 +60,7 @@ fn shown(text: &str) -> String {
 
 /// Where an import writes, and what it may use.
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub struct ImportJob<'a> {
     /// Where the data set goes.
     pub out: &'a Path,
     /// Keep a data set that another process finishes first, rather than replace it.
@@ -77,7 +77,7 @@ pub struct Job<'a> {
     pub announce: &'a (dyn Fn(&str) + Sync),
 }
 
-impl<'a> Job<'a> {
+impl<'a> ImportJob<'a> {
     /// A job with no cache and no budget.
     pub fn new(out: &'a Path, monitor: Monitor<'a>) -> Self {
         let (downloads, like, memory) = (None, None, None);

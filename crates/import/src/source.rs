@@ -10,7 +10,7 @@ use crate::fetch::{self, Archive, Download};
 use crate::files::{KeptSources, open_source, refuse_leftovers};
 use crate::layouts::{self, Layout};
 use crate::tables::{self, Schema};
-use crate::{ImportOptions, Imported, Job, Result, Tables, invalid};
+use crate::{ImportJob, ImportOptions, Imported, Result, Tables, invalid};
 
 const DEMO: &str = "demo";
 
@@ -132,7 +132,7 @@ impl Source {
     }
 
     /// Writes the data set. A failure leaves its place as it was.
-    pub fn import(&self, options: &ImportOptions, job: Job<'_>) -> Result<Imported> {
+    pub fn import(&self, options: &ImportOptions, job: ImportJob<'_>) -> Result<Imported> {
         options.check()?;
         let parts = self.parts_as_given();
         refuse_leftovers(&parts, job.out)?;

@@ -72,7 +72,7 @@ fn without_terms(spec: &Spec, hop: usize, is_read: &[bool]) -> Conv {
         input_widths: types().map(|it| if is_first { it.width } else { spec.hidden }).collect(),
         nonzeros: types().map(|it| it.nonzeros.filter(|_| is_first)).collect(),
         passes_gradient: types().zip(is_read).map(learns_before).collect(),
-        width: if is_last { spec.schema.classes } else { spec.hidden },
+        width: if is_last { spec.schema.outputs } else { spec.hidden },
         function: (!is_last).then_some(spec.architecture.activation()),
         outputs: Vec::new(),
         paths: Vec::new(),

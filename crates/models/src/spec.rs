@@ -64,8 +64,8 @@ pub struct Schema {
     pub relations: Vec<RelationSpec>,
     /// The labelled node type.
     pub target: usize,
-    /// The width of the last layer.
-    pub classes: usize,
+    /// The values that the model puts out for each of its nodes.
+    pub outputs: usize,
 }
 
 impl Schema {

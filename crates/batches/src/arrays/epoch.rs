@@ -10,9 +10,9 @@ use std::time::Duration;
 use super::batch::Batch;
 use super::error::{Error, Result};
 use super::gather::Column;
-use super::job::{ENDING_INTERVAL, Job, Seat};
+use super::job::{ENDING_INTERVAL, LoaderJob, Seat};
 use super::loader::{EpochKey, Loader};
-use super::stages::ArrayStages;
+use super::maker::ArrayMaker;
 use crate::stream::{Stream, StreamError, Threads};
 
 /// Batches here hold their features, so fewer are kept under way than in the engine.
@@ -32,11 +32,11 @@ impl Driver {
     fn run(&self, sender: &SyncSender<Result<Batch>>) -> Result<()> {
         let loader = &*self.loader;
         let parts = self.seat.as_ref().map(|seat| loader.owners(seat)).transpose()?;
-        let ground = loader.ground(parts)?;
-        let stages = ArrayStages::new(loader, &ground, self.key, &self.columns, parts)?;
+        let source = loader.sample_source(parts)?;
+        let maker = ArrayMaker::new(loader, &source, self.key, &self.columns, parts)?;
         let stream =
-            Stream { threads: &self.threads, waits: stages.waits(), max_producers: MAX_PRODUCERS };
-        stream.drive(self.first..loader.steps(), &stages, &mut |batch| {
+            Stream { threads: &self.threads, waits: maker.waits(), max_producers: MAX_PRODUCERS };
+        stream.drive(self.first..loader.steps(), &maker, &mut |batch| {
             let is_taken = match &self.seat {
                 Some(seat) => hand_over(sender, batch, seat.job),
                 None => sender.send(Ok(batch)).is_ok(),
@@ -65,7 +65,7 @@ pub struct Epoch {
     columns: Vec<Column>,
     threads: usize,
     next: u64,
-    job: Option<&'static Job>,
+    job: Option<&'static LoaderJob>,
     workers: Option<Workers>,
 }
 
@@ -103,7 +103,7 @@ impl Epoch {
             threads: Threads::for_batches_alone(self.threads)?,
             seat,
         };
-        let running = self.job.map(Job::running_epoch);
+        let running = self.job.map(LoaderJob::running_epoch);
         let driver = thread::Builder::new().spawn(move || {
             let result = driver.run(&sender);
             if let (Err(error), Some(seat)) = (&result, &driver.seat) {
@@ -140,7 +140,7 @@ impl Epoch {
             self.stop();
             return Ok(Poll::Ready(None));
         }
-        self.job.map(Job::check_process).transpose()?;
+        self.job.map(LoaderJob::check_process).transpose()?;
         let workers = match &self.workers {
             Some(workers) if workers.process == std::process::id() => workers,
             _ => {
@@ -164,7 +164,7 @@ impl Epoch {
 
 /// Returns whether `batch` was taken. A program may end without dropping its epochs, and the other
 /// ranks would then wait for a thread that is stuck in `send`.
-fn hand_over(sender: &SyncSender<Result<Batch>>, batch: Batch, job: &Job) -> bool {
+fn hand_over(sender: &SyncSender<Result<Batch>>, batch: Batch, job: &LoaderJob) -> bool {
     let mut batch = Ok(batch);
     loop {
         match sender.try_send(batch) {

@@ -10,7 +10,7 @@ use graphmill_features::{
 };
 
 use super::error::{Error, Result};
-use super::job::Job;
+use super::job::LoaderJob;
 
 /// The cache takes one part in this many of the spare memory, since the user's model and other
 /// loaders need some too.
@@ -57,7 +57,7 @@ pub(super) struct Lease<'a> {
 
 /// `None` if the features are read from memory.
 fn disk_cache(dataset: Option<&Dataset>, storage: &Storage) -> Result<Option<DiskCache>> {
-    let ranks = Job::joined().map_or(1, Job::ranks_on_machine);
+    let ranks = LoaderJob::joined().map_or(1, LoaderJob::ranks_on_machine);
     let footprint = dataset.map_or(Footprint::NONE, |it| Footprint::of(it, false, ranks));
     let is_on_disk = footprint.is_on_disk(storage).map_err(Error::Storage)?;
     let Some(dataset) = dataset.filter(|_| is_on_disk) else { return Ok(None) };

@@ -14,10 +14,10 @@ use super::error::{Error, Result};
 /// How often a thread that waits for this rank's own program looks whether that has ended.
 pub(crate) const ENDING_INTERVAL: Duration = Duration::from_millis(20);
 
-static JOB: OnceLock<Job> = OnceLock::new();
+static JOB: OnceLock<LoaderJob> = OnceLock::new();
 
 /// The ranks that read parts together. A single part needs no launcher.
-pub struct Job {
+pub struct LoaderJob {
     world: Option<&'static World>,
     process: u32,
     /// Keeps the meetings of two threads apart.
@@ -28,14 +28,14 @@ pub struct Job {
 
 /// This rank's place in one sequence of exchanges.
 pub struct Seat {
-    pub(crate) job: &'static Job,
+    pub(crate) job: &'static LoaderJob,
     pub(crate) ranks: Box<dyn Collective>,
 }
 
 /// Held by the thread of an epoch. MPI is not finalised while there is one.
 pub(crate) struct RunningEpoch(&'static AtomicUsize);
 
-impl Job {
+impl LoaderJob {
     /// Joins the other ranks, unless that is done. A `timeout` replaces the job's.
     pub fn join(timeout: Option<Duration>) -> Result<&'static Self> {
         if let Some(job) = JOB.get() {

@@ -13,7 +13,7 @@ use super::buffer::Pool;
 use super::error::{Error, Result};
 use super::features::StoreKeeper;
 use super::gather::{Column, RowsOf};
-use super::job::{Job, Seat};
+use super::job::{LoaderJob, Seat};
 use super::seed_list::{SeedList, SeedNodes};
 use super::sharing::Sharing;
 use super::subgraph::{SubgraphBuilder, SubgraphOptions};
@@ -53,8 +53,8 @@ pub struct Loader {
     pub(super) features: StoreKeeper,
 }
 
-/// What the builders of one epoch borrow.
-pub(super) enum Ground<'a> {
+/// What the builders of one epoch draw from.
+pub(super) enum SampleSource<'a> {
     Blocks { graph: Graph<'a>, sampler: Arc<dyn Sampler + Send + 'a> },
     Subgraph(SubgraphOptions),
 }
@@ -129,7 +129,7 @@ impl Loader {
     /// It keeps `cache_bytes` of their rows.
     pub fn meet(
         &mut self,
-        job: &'static Job,
+        job: &'static LoaderJob,
         mut facts: Facts,
         cache_bytes: u64,
         threads: usize,
@@ -163,8 +163,8 @@ impl Loader {
 
     fn likeliest_rows(&self, seat: &Seat, bytes: u64) -> Result<RemoteCache> {
         let owners = self.owners(seat)?;
-        let ground = self.ground(Some(owners))?;
-        let mut scout = self.scout(self.epochs(EpochKey::default(), Some(owners)), &ground);
+        let source = self.sample_source(Some(owners))?;
+        let mut scout = self.scout(self.epochs(EpochKey::default(), Some(owners)), &source);
         let demand = scout.demand(owners, &self.topology.node_counts)?;
         let StoreKeeper { tables, tiers, .. } = &self.features;
         Ok(RemoteCache::fill(tables, &demand, bytes, tiers.disk.is_some())?)
@@ -203,8 +203,8 @@ impl Loader {
     /// The passes over the seed nodes, from the epoch of `key` on.
     pub(super) fn epochs<'a>(&'a self, key: EpochKey, parts: Option<Owners<'a>>) -> Epochs<'a> {
         Epochs {
-            examples: &self.seeds,
-            members: &self.seeds.places,
+            meaning: &self.seeds,
+            examples: &self.seeds.places,
             batching: self.batching,
             shuffle: self.shuffle,
             seed: key.seed,
@@ -214,11 +214,14 @@ impl Loader {
     }
 
     /// On `parts`, each node's neighbours are drawn by its owner.
-    pub(super) fn ground<'a>(&'a self, parts: Option<Owners<'a>>) -> Result<Ground<'a>> {
+    pub(super) fn sample_source<'a>(
+        &'a self,
+        parts: Option<Owners<'a>>,
+    ) -> Result<SampleSource<'a>> {
         let local = match &self.sampling {
             Sampling::Blocks(local) => Arc::clone(local),
             Sampling::Subgraph(options) if parts.is_none() => {
-                return Ok(Ground::Subgraph(*options));
+                return Ok(SampleSource::Subgraph(*options));
             }
             Sampling::Subgraph(_) => return invalid("parts give blocks, and no subgraphs"),
         };
@@ -227,15 +230,15 @@ impl Loader {
             Some(owners) => Arc::new(RemoteSampler { owners, local }),
             None => local,
         };
-        Ok(Ground::Blocks { graph: dataset.graph(), sampler })
+        Ok(SampleSource::Blocks { graph: dataset.graph(), sampler })
     }
 
-    pub(super) fn builder<'a>(&'a self, ground: &'a Ground<'a>) -> Builder<'a> {
-        match ground {
-            Ground::Blocks { graph, sampler } => {
+    pub(super) fn builder<'a>(&'a self, source: &'a SampleSource<'a>) -> Builder<'a> {
+        match source {
+            SampleSource::Blocks { graph, sampler } => {
                 Builder::Blocks(BlockBuilder::new(graph, &**sampler, false))
             }
-            Ground::Subgraph(options) => {
+            SampleSource::Subgraph(options) => {
                 Builder::Subgraph(SubgraphBuilder::new(&self.topology, *options))
             }
         }
@@ -244,9 +247,9 @@ impl Loader {
     pub(super) fn scout<'a>(
         &'a self,
         epochs: Epochs<'a>,
-        ground: &'a Ground<'a>,
+        source: &'a SampleSource<'a>,
     ) -> Scout<'a, Error> {
-        let mut builder = self.builder(ground);
+        let mut builder = self.builder(source);
         Scout::new(epochs, move |seeds, draw| {
             Ok(self.sample(&mut builder, seeds, draw)?[0].node_ids())
         })

@@ -11,7 +11,7 @@ use graphmill_sample::Seeds;
 pub use self::threads::{StreamError, Threads, ahead};
 
 /// How each of some numbered batches is made. A [`Stream`] calls this from its own threads.
-pub trait Stages: Sync {
+pub trait BatchMaker: Sync {
     /// What one thread keeps from one sample to the next.
     type Builder: Send;
     /// A batch that has its edges and lacks its rows.
@@ -39,7 +39,7 @@ pub trait Stages: Sync {
     fn fetch(&self, sampled: Self::Sampled) -> Result<Self::Batch, Self::Error>;
 }
 
-/// What making a batch waits for, which decides how its stages are spread over threads.
+/// What making a batch waits for, which decides how its sampling and fetching are spread over threads.
 #[derive(Clone, Copy)]
 pub enum Waits<'a> {
     /// Nothing. Several batches are sampled and fetched at once.
@@ -55,10 +55,10 @@ pub enum Waits<'a> {
 }
 
 /// Takes each batch as it becomes ready. An error says that no more are wanted.
-type Deliver<'a, S> = &'a mut dyn FnMut(<S as Stages>::Batch) -> Outcome<S>;
-type Outcome<S> = Result<(), <S as Stages>::Error>;
+type Deliver<'a, S> = &'a mut dyn FnMut(<S as BatchMaker>::Batch) -> Outcome<S>;
+type Outcome<S> = Result<(), <S as BatchMaker>::Error>;
 
-/// Runs [`Stages`] on some threads.
+/// Runs a [`BatchMaker`] on some threads.
 #[derive(Clone, Copy)]
 pub struct Stream<'a> {
     /// Where the work runs.
@@ -77,75 +77,73 @@ impl Stream<'_> {
 
     /// Gives `consume` the batches with these `numbers`, in order and on the calling thread. All of
     /// their making happens on other threads meanwhile.
-    pub fn for_each<S: Stages>(
+    pub fn for_each<S: BatchMaker>(
         &self,
         numbers: Range<u64>,
-        stages: &S,
+        maker: &S,
         mut consume: impl FnMut(S::Batch) -> Outcome<S>,
     ) -> Outcome<S> {
         match self.waits {
-            Waits::Nothing => self.drive(numbers, stages, &mut consume),
-            _ => ahead(|deliver| self.drive(numbers, stages, deliver), consume),
+            Waits::Nothing => self.drive(numbers, maker, &mut consume),
+            _ => ahead(|deliver| self.drive(numbers, maker, deliver), consume),
         }
     }
 
     /// As [`for_each`](Self::for_each), for a calling thread that has nothing else to do. It waits
-    /// for whatever the stages wait for.
-    pub fn drive<S: Stages>(
+    /// for whatever the maker waits for.
+    pub fn drive<S: BatchMaker>(
         &self,
         numbers: Range<u64>,
-        stages: &S,
+        maker: &S,
         deliver: Deliver<'_, S>,
     ) -> Outcome<S> {
         let pool = self.threads.pool();
-        let sample =
-            |builder: &mut _, number| stages.sample(builder, number, &stages.seeds(number));
-        let mut fetch_in_order =
-            |sampled| deliver(self.threads.reading(|| stages.fetch(sampled))??);
+        let sample = |builder: &mut _, number| maker.sample(builder, number, &maker.seeds(number));
+        let mut fetch_in_order = |sampled| deliver(self.threads.reading(|| maker.fetch(sampled))??);
         match self.waits {
             Waits::Nothing => {
                 let new_producer = || {
-                    let mut builder = stages.builder();
-                    move |number| stages.fetch(sample(&mut builder, number)?)
+                    let mut builder = maker.builder();
+                    move |number| maker.fetch(sample(&mut builder, number)?)
                 };
                 producers::run(pool, self.max_producers, numbers, new_producer, deliver)
             }
             Waits::Copy => {
                 let new_producer = || {
-                    let mut builder = stages.builder();
+                    let mut builder = maker.builder();
                     move |number| sample(&mut builder, number)
                 };
                 producers::run(pool, self.max_producers, numbers, new_producer, fetch_in_order)
             }
             // This keeps off the pool, where it could hold a thread that a step needs.
             Waits::Device => {
-                let mut builder = stages.builder();
+                let mut builder = maker.builder();
                 for number in numbers {
                     fetch_in_order(sample(&mut builder, number)?)?;
                 }
                 Ok(())
             }
-            Waits::Ranks(ranks) => self.drive_with_ranks(ranks, numbers, stages, deliver),
+            Waits::Ranks(ranks) => self.drive_with_ranks(ranks, numbers, maker, deliver),
         }
     }
 
     /// A rank whose batches are no longer wanted goes on with no seeds, since the others need its
     /// part. All stop together once none wants any.
-    fn drive_with_ranks<S: Stages>(
+    fn drive_with_ranks<S: BatchMaker>(
         &self,
         ranks: &dyn Collective,
         numbers: Range<u64>,
-        stages: &S,
+        maker: &S,
         deliver: Deliver<'_, S>,
     ) -> Outcome<S> {
-        let mut builder = stages.builder();
+        let mut builder = maker.builder();
         let mut is_wanted = true;
         for number in numbers {
             if !ranks.any(is_wanted) {
                 break;
             }
-            let seeds = if is_wanted { stages.seeds(number) } else { Seeds::default() };
-            let make = || stages.fetch(stages.sample(&mut builder, number, &seeds)?);
+            let seeds = if is_wanted { maker.seeds(number) } else { Seeds::default() };
+            let make = || maker.fetch(maker.sample(&mut builder, number, &seeds)?);
             let batch = self.threads.reading(make)??;
             is_wanted = is_wanted && deliver(batch).is_ok();
         }

@@ -14,7 +14,7 @@ struct Counting {
     fetched: Mutex<Vec<u32>>,
 }
 
-impl Stages for Counting {
+impl BatchMaker for Counting {
     type Builder = ();
     type Sampled = u32;
     type Batch = u32;
@@ -40,11 +40,11 @@ impl Stages for Counting {
 }
 
 /// The batches that were taken before the stream ended, and how it ended.
-fn take(waits: Waits<'_>, stages: &Counting, wanted: usize) -> (Vec<u32>, Result<(), String>) {
+fn take(waits: Waits<'_>, maker: &Counting, wanted: usize) -> (Vec<u32>, Result<(), String>) {
     let threads = Threads::shared_with_a_model(12).unwrap();
     let stream = Stream { threads: &threads, waits, max_producers: 3 };
     let mut taken = Vec::new();
-    let outcome = stream.for_each(2..50, stages, |batch| {
+    let outcome = stream.for_each(2..50, maker, |batch| {
         taken.push(batch);
         if taken.len() < wanted { Ok(()) } else { Err(StreamError::Abandoned) }
     });
@@ -55,10 +55,10 @@ fn take(waits: Waits<'_>, stages: &Counting, wanted: usize) -> (Vec<u32>, Result
 fn batches_arrive_in_order_and_a_cache_sees_them_in_order() {
     let expected: Vec<u32> = (20..500).step_by(10).collect();
     for waits in EVERY_WAY {
-        let stages = Counting::default();
-        assert_eq!(take(waits, &stages, usize::MAX), (expected.clone(), Ok(())));
+        let maker = Counting::default();
+        assert_eq!(take(waits, &maker, usize::MAX), (expected.clone(), Ok(())));
         if !matches!(waits, Waits::Nothing) {
-            assert_eq!(stages.fetched.into_inner().unwrap(), expected);
+            assert_eq!(maker.fetched.into_inner().unwrap(), expected);
         }
     }
 }
@@ -66,16 +66,16 @@ fn batches_arrive_in_order_and_a_cache_sees_them_in_order() {
 #[test]
 fn a_failed_stage_ends_the_stream_after_the_batches_before_it() {
     for waits in EVERY_WAY {
-        let stages = Counting { fails_at: Some(4), ..Counting::default() };
-        assert_eq!(take(waits, &stages, usize::MAX), (vec![20, 30], Err("a stage failed".into())));
+        let maker = Counting { fails_at: Some(4), ..Counting::default() };
+        assert_eq!(take(waits, &maker, usize::MAX), (vec![20, 30], Err("a stage failed".into())));
     }
 }
 
 #[test]
 fn a_consumer_that_gives_up_ends_the_stream_soon() {
     for waits in EVERY_WAY {
-        let stages = Counting::default();
-        assert_eq!(take(waits, &stages, 1), (vec![20], Err("interrupted".into())));
-        assert!(stages.fetched.into_inner().unwrap().len() <= 8);
+        let maker = Counting::default();
+        assert_eq!(take(waits, &maker, 1), (vec![20], Err("interrupted".into())));
+        assert!(maker.fetched.into_inner().unwrap().len() <= 8);
     }
 }

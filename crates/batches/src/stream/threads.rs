@@ -8,7 +8,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 const MAX_READING_THREADS: usize = 8;
 
-/// Why a stream ended that none of its stages failed in.
+/// Why a stream ended, although its maker did not fail.
 #[derive(Debug, thiserror::Error)]
 pub enum StreamError {
     /// The system would not start a thread, or one has died.

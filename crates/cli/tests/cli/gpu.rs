@@ -210,13 +210,10 @@ fn many_threads_share_one_cache() {
 
 #[test]
 #[cfg(target_os = "linux")]
-#[ignore = "needs MPI"]
+#[ignore = "needs MPI, and a Vulkan driver in VK_ICD_FILENAMES"]
 fn gpus_all_starts_a_rank_on_each() {
     let mpi = Launcher::mpich();
-    let Ok(manifest) = std::env::var("VK_ICD_FILENAMES") else {
-        eprintln!("skipped: VK_ICD_FILENAMES names no driver to make a copy of");
-        return;
-    };
+    let manifest = std::env::var("VK_ICD_FILENAMES").expect("a driver to make a copy of");
     let sandbox = Sandbox::with(&Papers::new(100));
     // A second copy of the driver is a second device.
     let mut copy: serde_json::Value =

@@ -224,7 +224,7 @@ impl Mpi {
     }
 
     pub fn finalise(&self) {
-        // SAFETY: `Job::close` has let the last call return, and admits no other.
+        // SAFETY: `MpiJob::close` has let the last call return, and admits no other.
         unsafe { call!(self, finalize()) };
     }
 

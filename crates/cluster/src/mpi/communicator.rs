@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::backoff::Backoff;
 use super::binding::{Handle, Mpi, Status, call};
-use super::job::Job;
+use super::job::MpiJob;
 use super::lock;
 use crate::{Collective, Traffic};
 
@@ -22,21 +22,21 @@ pub struct Request(Handle);
 
 impl Request {
     /// `start` is to pass the place for the request to a non-blocking function.
-    pub fn start(job: &Job, start: impl FnOnce(&Mpi, *mut Handle) -> c_int) -> Self {
+    pub fn start(job: &MpiJob, start: impl FnOnce(&Mpi, *mut Handle) -> c_int) -> Self {
         let mut request = Handle::default();
         job.call(|mpi| start(mpi, &mut request));
         Self(request)
     }
 
     /// Lets MPI work, and tells whether it is done with the operation's buffers.
-    pub fn is_finished(&mut self, job: &Job) -> bool {
+    pub fn is_finished(&mut self, job: &MpiJob) -> bool {
         let (mut flag, mut status) = (0, Status::default());
         // SAFETY: the request is live, or the null request that MPI left in its place.
         job.call(|mpi| unsafe { call!(mpi, test(&mut self.0, &mut flag, &mut status)) });
         flag != 0
     }
 
-    fn finish(mut self, job: &Job, backoff: &mut Backoff) {
+    fn finish(mut self, job: &MpiJob, backoff: &mut Backoff) {
         backoff.poll_until(|| self.is_finished(job));
         job.progressed();
     }
@@ -44,7 +44,7 @@ impl Request {
 
 /// All ranks, in a context whose messages cannot meet another's.
 pub struct Communicator {
-    pub job: &'static Job,
+    pub job: &'static MpiJob,
     pub handle: Handle,
     /// Locked through each operation, since MPI allows one at a time.
     turn: Mutex<()>,
@@ -52,7 +52,7 @@ pub struct Communicator {
 }
 
 impl Communicator {
-    pub fn of_world(job: &'static Job) -> Self {
+    pub fn of_world(job: &'static MpiJob) -> Self {
         Self::duplicate_of(job, job.mpi.constants.comm_world)
     }
 
@@ -60,7 +60,7 @@ impl Communicator {
         self.operation(0, || Self::duplicate_of(self.job, self.handle))
     }
 
-    fn duplicate_of(job: &'static Job, parent: Handle) -> Self {
+    fn duplicate_of(job: &'static MpiJob, parent: Handle) -> Self {
         let mut handle = Handle::default();
         let place = &raw mut handle;
         // SAFETY: the parent is live, and `handle` stays in place until the request has finished.

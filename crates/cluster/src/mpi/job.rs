@@ -19,7 +19,7 @@ const ABORT_LIMIT: Duration = Duration::from_secs(1);
 const EXIT_LIMIT: Duration = Duration::from_secs(5);
 
 /// This rank's part in the job.
-pub struct Job {
+pub struct MpiJob {
     pub mpi: &'static Mpi,
     pub rank: usize,
     pub size: usize,
@@ -57,7 +57,7 @@ pub struct LongWork {
     _counted: Counted,
 }
 
-impl Job {
+impl MpiJob {
     pub fn new(mpi: &'static Mpi, rank: usize, size: usize, timeout: Duration) -> Self {
         Self {
             mpi,

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::communicator::Communicator;
 use super::heartbeat::Line;
-use super::job::Job;
+use super::job::MpiJob;
 use super::judge::Judge;
 use super::{Error, lock};
 
@@ -85,7 +85,7 @@ pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHand
 
 /// Rank 0 handles about a thousand beats a second at most. The period does not follow the
 /// timeout, which two ranks may change at different times.
-fn period(job: &Job) -> Duration {
+fn period(job: &MpiJob) -> Duration {
     Duration::from_millis(job.size.max(75) as u64)
 }
 
@@ -112,7 +112,7 @@ fn beat(group: &Communicator, shared: &Shared) {
     }
 }
 
-fn watch(job: &Job, shared: &Shared) {
+fn watch(job: &MpiJob, shared: &Shared) {
     let (mut clock, mut failed_for) = (Clock::start(), Duration::ZERO);
     loop {
         thread::sleep(TICK);

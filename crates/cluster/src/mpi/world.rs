@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::communicator::Communicator;
 use super::differences::{differences, distinct_messages};
-use super::job::{Job, LongWork};
+use super::job::{LongWork, MpiJob};
 use super::launcher::{Launch, Launcher, is_launched};
 use super::lifetime::MainThread;
 use super::machine::{Machine, Seat, share_out};
@@ -38,7 +38,7 @@ pub struct Ending {
 
 /// The ranks that a launcher started together.
 pub struct World {
-    job: &'static Job,
+    job: &'static MpiJob,
     main_thread: MainThread,
     meeting: Meeting,
     ending: OnceLock<Ending>,
@@ -93,7 +93,7 @@ impl World {
             if size == 1 {
                 return Ok(None);
             }
-            let job = Box::leak(Box::new(Job::new(mpi, rank, size, timeout)));
+            let job = Box::leak(Box::new(MpiJob::new(mpi, rank, size, timeout)));
             meet(job).map(Some)
         })?;
         let Some(meeting) = meeting else {
@@ -189,7 +189,7 @@ impl fmt::Debug for World {
     }
 }
 
-fn meet(job: &'static Job) -> Result<Meeting, Error> {
+fn meet(job: &'static MpiJob) -> Result<Meeting, Error> {
     let common = Communicator::of_world(job);
     compare_releases(&common)?;
     let (machine, hosts) = ask_rank_0(&common, Seat::of_this_process(), |seats| {

@@ -1,9 +1,9 @@
-//! The stages of a batch for one of our models: its blocks, and its rows, both on the model's device.
+//! Making a batch for one of our models: its blocks, and its rows, both on the model's device.
 
 use std::ops::Range;
 use std::time::Instant;
 
-use graphmill_batches::{Stages, Waits};
+use graphmill_batches::{BatchMaker, Waits};
 use graphmill_kernels::{Block, Device};
 use graphmill_models::{BlockLoader, Model, Orders};
 use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, Seeds};
@@ -80,7 +80,7 @@ impl<'a, D: Device> BatchLoader<'a, D> {
     }
 
     /// Leaves the sampling to the device, if the graph is placed for that.
-    pub fn with(self, resident: Option<&'a dyn Resident<D>>) -> Self {
+    pub fn with_resident(self, resident: Option<&'a dyn Resident<D>>) -> Self {
         let waits =
             if resident.is_some_and(Resident::has_graph) { Waits::Device } else { self.waits };
         Self { resident, waits, ..self }
@@ -101,10 +101,10 @@ impl<'a, D: Device> BatchLoader<'a, D> {
         mut consume: impl FnMut(ReadyBatch<D, S::Rows>) -> Result,
     ) -> Result<StageTimes> {
         let context = self.bound.context;
-        let stages = DeviceStages { loader: self, source };
+        let maker = DeviceMaker { loader: self, source };
         let mut times = StageTimes::default();
         let mut idle_since = Instant::now();
-        context.stream(self.waits).for_each(numbers, &stages, |batch| {
+        context.stream(self.waits).for_each(numbers, &maker, |batch| {
             times.wait += idle_since.elapsed().as_secs_f64();
             times += batch.times;
             consume(batch).inspect_err(|error| context.ranks().fail_soon(error))?;
@@ -115,12 +115,12 @@ impl<'a, D: Device> BatchLoader<'a, D> {
     }
 }
 
-struct DeviceStages<'a, D: Device, S> {
+struct DeviceMaker<'a, D: Device, S> {
     loader: &'a BatchLoader<'a, D>,
     source: &'a S,
 }
 
-impl<'a, D: Device, S: BatchSource<D>> Stages for DeviceStages<'a, D, S> {
+impl<'a, D: Device, S: BatchSource<D>> BatchMaker for DeviceMaker<'a, D, S> {
     type Builder = BlockBuilder<'a>;
     type Sampled = ReadyBatch<D, ()>;
     type Batch = ReadyBatch<D, S::Rows>;

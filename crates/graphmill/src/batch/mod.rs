@@ -1,6 +1,6 @@
 //! From seed nodes to batches that are ready on a device, for training and for inference alike.
 //!
-//! The pipeline itself is the crate `batches`. This folder has its stages for one of our models.
+//! The pipeline itself is the crate `batches`. This folder has its maker of batches for one of our models.
 
 mod fetch;
 mod loader;

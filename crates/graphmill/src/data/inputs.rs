@@ -116,7 +116,7 @@ impl Inputs {
             })
             .collect();
         let schema =
-            Schema { node_types, relations, target: readout.node_type, classes: readout.width };
+            Schema { node_types, relations, target: readout.node_type, outputs: readout.width };
 
         let scalings = tables.iter().map(|it| it.as_ref()?.scaling.clone()).collect();
         let tables: Vec<_> = tables.into_iter().map(|it| Some(it?.table)).collect();

@@ -7,7 +7,7 @@ use graphmill_base::durable;
 use graphmill_cluster::{check_part_count, facts_of};
 use graphmill_dataset::{Dataset, Parts};
 use graphmill_features::{Footprint, spare_memory};
-use graphmill_import::{Imported, Job, Source};
+use graphmill_import::{ImportJob, Imported, Source};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::info::Info;
@@ -59,8 +59,10 @@ fn convert(
     let Imported { dataset, notes, direction } = context.monitored(|monitor| {
         let (downloads, like) = (downloads.as_deref(), earlier.as_ref().map(|it| &it.dataset));
         let announce = &|text: &str| context.note(text);
-        source
-            .import(options, Job { out, keep_existing, downloads, like, memory, monitor, announce })
+        source.import(
+            options,
+            ImportJob { out, keep_existing, downloads, like, memory, monitor, announce },
+        )
     })?;
     notes.iter().chain([&direction]).for_each(|note| context.note(note));
     dataset.warnings().iter().for_each(|warning| context.warn(warning));

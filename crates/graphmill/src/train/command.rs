@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::backend::Backend;
-use super::epochs::TrainingRun;
 use super::plan::TrainingPlan;
+use super::training_run::TrainingRun;
 use crate::config::{Options, Settings};
 use crate::data::Data;
 use crate::run::{RunFolder, SeedFolders};

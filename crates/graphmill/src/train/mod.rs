@@ -1,17 +1,16 @@
 //! Training a model.
 //!
 //! From the outside in: `command` claims the folder and opens the data, `plan` decides all that is
-//! fixed before the first step, `epochs` validates and saves between the epochs, and `trainer` takes
-//! the steps.
+//! fixed before the first step, `training_run` validates and saves between the epochs, and
+//! `trainer` takes the steps.
 
 mod announce;
 mod backend;
-mod batches;
+mod batch_rows;
 mod budget;
 mod command;
 mod durations;
 mod ending;
-mod epochs;
 #[cfg(feature = "gpu")]
 mod gpu_placement;
 mod gradient_sum;
@@ -25,6 +24,7 @@ mod saver;
 mod step;
 mod step_log;
 mod trainer;
+mod training_run;
 mod unread;
 mod validation;
 

@@ -82,7 +82,7 @@ impl<D: Device> Forecast<'_, D> {
         let schema = &bound.spec.schema;
         let edges: usize = blocks.iter().flat_map(|it| &it.edges).map(|it| it.sources.len()).sum();
         let seeds = blocks[blocks.len() - 1].destinations[schema.target];
-        let logits = (seeds * schema.classes * size_of::<f32>()) as u64;
+        let logits = (seeds * schema.outputs * size_of::<f32>()) as u64;
         // The targets of a batch are as large as its logits.
         let waiting = edges as u64 * BYTES_PER_EDGE + logits;
         waiting * bound.context.batches_under_way()

@@ -142,8 +142,8 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     pub fn epochs(&self) -> Epochs<'_> {
         let Settings { batch_size, drop_last, seed, .. } = *self.settings();
         Epochs {
-            examples: &*self.task,
-            members: self.train,
+            meaning: &*self.task,
+            examples: self.train,
             batching: self.context.ranks().batching(batch_size, drop_last),
             shuffle: true,
             seed,

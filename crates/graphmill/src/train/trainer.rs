@@ -9,7 +9,7 @@ use graphmill_kernels::Device;
 use graphmill_models::{Adam, Batch, Model, Noise, Orders, Workspace};
 
 use super::backend::Backend;
-use super::batches::{EpochBatches, TrainingBatch};
+use super::batch_rows::{EpochBatches, TrainingBatch};
 use super::budget::share_memory;
 use super::gradient_sum::GradientSum;
 use super::loans::Loans;
@@ -61,7 +61,7 @@ impl<'a, D: Device> Trainer<'a, D> {
             EpochBatches::around(steps.start, plan, &*objective, &*sampler, resident.as_deref());
         let loader =
             BatchLoader::new(&plan.bound, &*sampler, &self.state.model, Some(&self.orders))
-                .with(resident.as_deref());
+                .with_resident(resident.as_deref());
         let mut unread = UnreadSteps::new(plan);
         let mut times = StageTimes::default();
 

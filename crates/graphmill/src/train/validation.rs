@@ -72,7 +72,7 @@ fn sampled_score<D: Device>(trainer: &mut Trainer<'_, D>) -> Result<Option<f64>>
     let Trainer { plan, state: ModelState { model, .. }, workspace, resident, .. } = trainer;
     let TrainingPlan { context, device, ref bound, .. } = **plan;
     let pass = Epochs {
-        members: plan.task.examples(Split::Valid)?,
+        examples: plan.task.examples(Split::Valid)?,
         batching: context.ranks().batching(plan.settings().batch_size, false),
         shuffle: false,
         ..plan.epochs()
@@ -81,7 +81,7 @@ fn sampled_score<D: Device>(trainer: &mut Trainer<'_, D>) -> Result<Option<f64>>
         ValidationBatches { plan, resident: resident.as_deref(), schedule: pass.schedule(0) };
     let count = batches.schedule.batches();
     let sampler = plan.sampler();
-    let loader = BatchLoader::new(bound, &*sampler, model, None).with(batches.resident);
+    let loader = BatchLoader::new(bound, &*sampler, model, None).with_resident(batches.resident);
     let mut scorer = plan.scorer();
     loader.for_each(0..count, &batches, |ReadyBatch { number, blocks, rows, .. }| {
         let own_outputs = context.compute(|| -> Result<_> {

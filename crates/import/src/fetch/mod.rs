@@ -20,7 +20,7 @@ use ureq::http::Uri;
 use self::partial::Partial;
 use self::room::{Kept, Room};
 pub(crate) use self::unpack::Archive;
-use crate::{Error, ImportOptions, Job, Result, invalid};
+use crate::{Error, ImportJob, ImportOptions, Result, invalid};
 
 /// Names a server that has the archives under their own names, in place of the public hosts.
 const MIRROR_VARIABLE: &str = "GRAPHMILL_MIRROR";
@@ -104,7 +104,7 @@ impl Download {
     }
 
     /// Unpacks `archive` as `folder`, which appears whole or not at all.
-    fn unpack(&self, archive: &Path, folder: &Path, job: Job<'_>) -> Result<()> {
+    fn unpack(&self, archive: &Path, folder: &Path, job: ImportJob<'_>) -> Result<()> {
         let staged = StagedFolder::create(folder)?;
         self.archive().unpack(archive, staged.staging_path(), job.monitor)?;
         staged.commit(false)?;
@@ -116,7 +116,7 @@ impl Download {
 pub(crate) fn downloaded(
     download: &Download,
     options: &ImportOptions,
-    job: Job<'_>,
+    job: ImportJob<'_>,
 ) -> Result<PathBuf> {
     let no_cache = "there is no home folder to download into; set GRAPHMILL_CACHE to a folder";
     let downloads = job.downloads.ok_or_else(|| Error::Usage(no_cache.into()))?;
@@ -143,7 +143,7 @@ fn unpack_users_archive(
     download: &Download,
     archive: &Path,
     folder: &Path,
-    job: Job<'_>,
+    job: ImportJob<'_>,
 ) -> Result<()> {
     if let Some(difference) = checksum::difference(archive, download.md5, job.monitor)? {
         (job.announce)(&format!("{}: {difference}; it is used all the same", archive.display()));
@@ -164,7 +164,7 @@ fn fetch_and_unpack(
     partial: &Partial,
     room: &Room<'_>,
     folder: &Path,
-    job: Job<'_>,
+    job: ImportJob<'_>,
 ) -> Result<()> {
     let url = download.url()?;
     transfer::fetch(&url, download.archive(), partial, room, job)?;
@@ -196,7 +196,7 @@ fn fetch_and_unpack(
 }
 
 /// Two processes must not append to one partial file.
-fn wait_for_turn(path: &Path, job: Job<'_>) -> Result<File> {
+fn wait_for_turn(path: &Path, job: ImportJob<'_>) -> Result<File> {
     let lock = File::options().create(true).append(true).open(path).cannot("create", path)?;
     while let Err(TryLockError::WouldBlock) = lock.try_lock() {
         job.monitor.advance("waiting for another process's download", 0, 1)?;

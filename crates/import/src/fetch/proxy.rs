@@ -8,7 +8,7 @@ use std::env;
 use ureq::http::Uri;
 use ureq::{Proxy, ProxyBuilder, ProxyProtocol};
 
-use crate::Job;
+use crate::ImportJob;
 
 /// A variable that is set.
 struct Setting {
@@ -47,7 +47,7 @@ impl Setting {
 }
 
 /// The proxy to fetch `url` through, if any; or why the one that is set cannot be used.
-pub(super) fn choose(url: &Uri, job: Job<'_>) -> Result<Option<Proxy>, String> {
+pub(super) fn choose(url: &Uri, job: ImportJob<'_>) -> Result<Option<Proxy>, String> {
     let is_https = url.scheme_str() == Some("https");
     let own_variable = if is_https { "https_proxy" } else { "http_proxy" };
     let other_variable = if is_https { "http_proxy" } else { "https_proxy" };

@@ -15,7 +15,7 @@ use super::partial::{Identity, Partial};
 use super::retry::{self, MAX_TRIES, MAX_WAIT};
 use super::room::Room;
 use super::{Archive, proxy};
-use crate::{Error, Job, Result};
+use crate::{Error, ImportJob, Result};
 
 /// A reply of unknown size has the disk checked each time that this many more bytes have come.
 const DISK_CHECK_BYTES: u64 = 64 << 20;
@@ -55,7 +55,7 @@ struct Transfer<'a> {
     kind: Archive,
     partial: &'a Partial,
     room: &'a Room<'a>,
-    job: Job<'a>,
+    job: ImportJob<'a>,
 }
 
 /// Downloads `url` into `partial`, going on from whatever an earlier call left there.
@@ -64,7 +64,7 @@ pub(super) fn fetch(
     kind: Archive,
     partial: &Partial,
     room: &Room<'_>,
-    job: Job<'_>,
+    job: ImportJob<'_>,
 ) -> Result<()> {
     if partial.identity().is_some_and(|it| it.bytes == Some(partial.bytes_held())) {
         return Ok(());

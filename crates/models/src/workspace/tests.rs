@@ -15,7 +15,7 @@ fn linear_model(cpu: &Cpu) -> Model<Cpu> {
             node_types: vec![nodes],
             relations: vec![relation],
             target: 0,
-            classes: 2,
+            outputs: 2,
         },
         fanouts: vec![vec![Fanout::All]; 2],
         hidden: 3,

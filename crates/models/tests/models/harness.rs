@@ -48,7 +48,7 @@ impl Toy {
                 .iter()
                 .map(|(_, shape, it)| Some(Table::from_values(it.as_ref()?, shape[1])))
                 .collect(),
-            schema: Schema { node_types, relations, target: 0, classes },
+            schema: Schema { node_types, relations, target: 0, outputs: classes },
         }
     }
 
@@ -142,7 +142,7 @@ impl<'a, D: Device> Trial<'a, D> {
         self.logits();
         let (scale, mut buffer) =
             (1.0 / targets.iter().map(|it| it.abs()).sum::<f32>(), Default::default());
-        self.device.upload(targets, self.model.spec().schema.classes, &mut buffer).unwrap();
+        self.device.upload(targets, self.model.spec().schema.outputs, &mut buffer).unwrap();
         let losses = self.workspace.loss(self.device, &self.model, loss, &buffer, scale).unwrap();
         f64::from(scale)
             * self.device.download(losses).unwrap().into_iter().map(f64::from).sum::<f64>()

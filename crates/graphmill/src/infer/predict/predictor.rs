@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::{panic, thread};
 
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Spec};
@@ -151,9 +152,18 @@ impl Predictor {
         ids: impl IntoIterator<Item: Display>,
         prediction: Prediction,
     ) -> Result<Vec<Answer>> {
-        let layout = &self.layout(prediction)?;
         let ids: Vec<_> = ids.into_iter().map(|id| id.to_string()).collect();
-        let nodes = self.find(context, &ids)?;
+        outside_any_pool(|| self.answers(context, &ids, prediction))
+    }
+
+    fn answers(
+        &self,
+        context: &Context,
+        ids: &[String],
+        prediction: Prediction,
+    ) -> Result<Vec<Answer>> {
+        let layout = &self.layout(prediction)?;
+        let nodes = self.find(context, ids)?;
         let values = if layout.has_values() { layout.width } else { 0 };
         let bytes = nodes.len() as u64 * (size_of::<Answer>() + values * size_of::<f32>()) as u64;
         self.model.require_memory(context, bytes, "the result")?;
@@ -186,6 +196,16 @@ impl Predictor {
         });
         id_list::find(ids, nodes, index.as_ref(), |_, problem| Error::usage(problem))
     }
+}
+
+/// While a thread of the caller's own rayon pool waits for ours, it takes up other work of that pool.
+/// That may be another call, which would then wait forever for the turn that this one holds.
+fn outside_any_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    if rayon::current_thread_index().is_none() {
+        return work();
+    }
+    let ended = thread::scope(|scope| scope.spawn(work).join());
+    ended.unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
 impl fmt::Debug for Predictor {

@@ -1,4 +1,4 @@
-//! The stages of a loader's batches: a sample, and then the rows of each column.
+//! How a loader's batches are made: a sample, and then the rows of each column.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -11,16 +11,16 @@ use super::batch::{Batch, Sample};
 use super::error::{Error, Result};
 use super::features::Lease;
 use super::gather::{Column, RowsOf};
-use super::loader::{Builder, EpochKey, Ground, Loader};
+use super::loader::{Builder, EpochKey, Loader, SampleSource};
 use crate::epochs::Epochs;
 use crate::schedule::Schedule;
 use crate::scout::Scout;
-use crate::stream::{Stages, Waits};
+use crate::stream::{BatchMaker, Waits};
 
 /// Makes the batches of one epoch.
-pub(super) struct ArrayStages<'a> {
+pub(super) struct ArrayMaker<'a> {
     loader: &'a Loader,
-    ground: &'a Ground<'a>,
+    source: &'a SampleSource<'a>,
     epochs: Epochs<'a>,
     schedule: Schedule,
     columns: &'a [Column],
@@ -35,10 +35,10 @@ pub(super) struct Sampled {
     batch: Batch,
 }
 
-impl<'a> ArrayStages<'a> {
+impl<'a> ArrayMaker<'a> {
     pub fn new(
         loader: &'a Loader,
-        ground: &'a Ground<'a>,
+        source: &'a SampleSource<'a>,
         key: EpochKey,
         columns: &'a [Column],
         parts: Option<Owners<'a>>,
@@ -48,12 +48,12 @@ impl<'a> ArrayStages<'a> {
         let epochs = loader.epochs(key, parts);
         Ok(Self {
             loader,
-            ground,
+            source,
             epochs,
             schedule: epochs.schedule(key.epoch),
             columns,
             store: needs_store.then(|| loader.features.lend()).transpose()?,
-            scout: Mutex::new(loader.scout(epochs, ground)),
+            scout: Mutex::new(loader.scout(epochs, source)),
         })
     }
 
@@ -81,18 +81,18 @@ impl<'a> ArrayStages<'a> {
     }
 }
 
-impl<'a> Stages for ArrayStages<'a> {
+impl<'a> BatchMaker for ArrayMaker<'a> {
     type Builder = Builder<'a>;
     type Sampled = Sampled;
     type Batch = Batch;
     type Error = Error;
 
     fn builder(&self) -> Builder<'a> {
-        self.loader.builder(self.ground)
+        self.loader.builder(self.source)
     }
 
     fn seeds(&self, step: u64) -> Seeds {
-        self.epochs.examples.seeds(self.schedule.own(step))
+        self.epochs.meaning.seeds(self.schedule.own(step))
     }
 
     fn sample(&self, builder: &mut Builder<'a>, step: u64, seeds: &Seeds) -> Result<Sampled> {

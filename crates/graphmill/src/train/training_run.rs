@@ -170,11 +170,11 @@ impl<'a, D: Device> TrainingRun<'a, D> {
         let settings = self.plan.settings();
         let is_first_validation = validates && epoch <= settings.eval_every;
         if is_first_validation && valid.is_none() {
+            let metric = settings.metric;
             self.plan.context.warn(format!(
-"the validation labels do not define {}, as when all are of one class or hidden; so \
-                 the last model is kept, and patience cannot end training",
-settings.metric
-));
+                "the validation labels do not define {metric}, as when all are of one class or \
+                 hidden; so the last model is kept, and patience cannot end training"
+            ));
         }
         Ok(EpochScores { valid, test, valid_hits })
     }
