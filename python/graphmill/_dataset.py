@@ -55,6 +55,7 @@ class Dataset:
         num_nodes: int | Mapping[str, int] | None = None,
         ids: Any = None,
         class_names: Sequence[str] | None = None,
+        task: str | None = None,
         undirected: bool = False,
         path: PathLike | None = None,
     ) -> Dataset:
@@ -66,11 +67,13 @@ class Dataset:
                 dicts from node type, and `y` has one entry.
             x: A row of features per node. float16 and bfloat16 are kept; others become float32.
             y: A class per node, as a number or as text, or a row of 0 and 1 per node. NaN, None
-                and negative numbers mean unknown.
+                and negative numbers mean unknown. If any number has a fraction, they are the
+                amounts of a regression, one or a row per node, and only NaN is unknown.
             train: The nodes of that split, as a list or a mask; likewise `valid` and `test`.
             num_nodes: Needed only if nothing else has a row per node and the last has no edge.
             ids: Your own id for each node, all integers or all text, for predictions.
             class_names: A name for each class number, or for each column of `y`.
+            task: "regression" takes whole numbers as amounts too.
             undirected: Add the missing reverse edges. By default they are taken as given.
             path: Where to keep it, in place of any data set there. By default it is temporary,
                 and lasts as long as the object.
@@ -78,7 +81,8 @@ class Dataset:
         temporary = TemporaryFolder() if path is None else None
         folder = temporary.path / "arrays" if temporary else Path(path or "")
         graph = _ingest.Graph(edge_index, x, y, ids, num_nodes)
-        labelled = graph.labelled({"train": train, "valid": valid, "test": test}, class_names)
+        splits = {"train": train, "valid": valid, "test": test}
+        labelled = graph.labelled(splits, class_names, task)
         with Progress() as progress:
             _native.import_arrays(
                 folder, graph.nodes(), graph.edges(), labelled, undirected, progress
@@ -130,11 +134,17 @@ class Dataset:
 
     @property
     def num_classes(self) -> int:
-        """Classes, or labels of a multi-label task; 0 without labels."""
+        """Classes, or labels of a multi-label task; 0 without labels, and in a regression."""
         return self._info["classes"]
 
     @property
+    def task(self) -> str | None:
+        """One of "classification", "multilabel" and "regression", if there are labels."""
+        return self._info["task"]
+
+    @property
     def class_names(self) -> list[str] | None:
+        """The name of each class, or of each target of a regression, if they have any."""
         return self._native.class_names()
 
     def num_nodes(self, node_type: str | None = None) -> int:
@@ -150,7 +160,13 @@ class Dataset:
         return None if table is None else table_array(table)
 
     def labels(self) -> Array:
-        """The mapped, read-only class of each node, or its row of flags. Negative is unknown."""
+        """The mapped, read-only class of each node, or its row of flags. Negative is unknown.
+
+        In a regression it is each node's amount, or its row of them, and NaN is unknown.
+        """
+        if targets := self._info["targets"]:
+            amounts: Array = self._native.labels().view(np.float64)
+            return amounts if targets == 1 else amounts.reshape(-1, targets)
         if self._info["multilabel"]:
             return self._native.labels().view(np.int8).reshape(-1, self.num_classes)
         return self._native.labels().view(np.int32)

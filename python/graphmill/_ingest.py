@@ -46,6 +46,10 @@ def _ids(value: Any) -> Array | list[str]:
     return integers(array, "ids")
 
 
+def _holds_text(labels: Array) -> bool:
+    return labels.dtype.kind in "OUT" and any(isinstance(item, str) for item in labels.flat)
+
+
 def _numbered(labels: Array, class_names: Sequence[str] | None) -> tuple[Array, list[str] | None]:
     """Turn text labels into class numbers, in the order of `class_names` or else sorted."""
     names = None if class_names is None else [str(name) for name in class_names]
@@ -53,9 +57,9 @@ def _numbered(labels: Array, class_names: Sequence[str] | None) -> tuple[Array, 
         raise ValueError("class_names has a name twice")
     if labels.dtype.kind not in "OUT":
         return labels, names
-    items = labels.reshape(-1).tolist()
-    if not any(isinstance(item, str) for item in items):
+    if not _holds_text(labels):
         return labels.astype(np.float64), names
+    items = labels.reshape(-1).tolist()
     if others := [it for it in items if isinstance(it, int | float) and it == it]:
         raise ValueError(f"y holds both text and numbers, such as {others[0]!r}")
     texts = {item for item in items if isinstance(item, str) and item}
@@ -127,21 +131,23 @@ class Graph:
         ]
 
     def labelled(
-        self, splits: Mapping[str, Any], class_names: Sequence[str] | None
-    ) -> tuple[str, Described, list[str] | None, list[Described]] | None:
+        self, splits: Mapping[str, Any], class_names: Sequence[str] | None, task: str | None
+    ) -> tuple[str, Described, list[str] | None, str | None, list[Described]] | None:
         if not self._y:
-            if class_names is not None or any(nodes is not None for nodes in splits.values()):
-                raise ValueError("train, valid, test and class_names need labels; give y")
+            if any(it is not None for it in (*splits.values(), class_names, task)):
+                raise ValueError("train, valid, test, task and class_names need labels; give y")
             return None
         if len(self._y) > 1:
             raise ValueError(f"y must have the labels of one node type, not of {list(self._y)}")
         [(node_type, labels)] = self._y.items()
+        if task == "regression" and _holds_text(labels):
+            raise ValueError("y holds text, and the labels of a regression are numbers")
         labels, names = _numbered(labels, class_names)
         lists = [
             _described(split, node_list([] if nodes is None else nodes, len(labels), split)[0])
             for split, nodes in splits.items()
         ]
-        return node_type, _described(self._name("y", node_type), labels), names, lists
+        return node_type, _described(self._name("y", node_type), labels), names, task, lists
 
 
 def arguments_of_pyg(data: Any) -> dict[str, Any]:

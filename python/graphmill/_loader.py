@@ -276,7 +276,7 @@ class Loader(EpochLoader):
         if self._has_labels:
             stored = dataset.labels()
             y = raw["columns"][-1].view(stored.dtype).reshape(len(seeds), *stored.shape[1:])
-            y = y.astype(np.int64 if stored.ndim == 1 else np.float32)
+            y = y.astype(np.int64 if stored.dtype == np.int32 else np.float32)
         return Batch(blocks, x, y, seeds, raw["loss_weight"])
 
 

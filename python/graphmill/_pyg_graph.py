@@ -220,7 +220,8 @@ class MappedGraph:
             if name == dataset.labelled_type:
                 labels = dataset.labels()
                 found.append(Attribute.of("nodes", number, "y", labels, 0))
-                found[-1].converted_to = torch.int64 if labels.ndim == 1 else torch.float32
+                are_classes = dataset.task == "classification"
+                found[-1].converted_to = torch.int64 if are_classes else torch.float32
         return found
 
     def blank(self) -> Any:

@@ -76,6 +76,12 @@ class TrainedModel(nn.Module):
             for key, constant in constants.items():
                 self.register_buffer(f"{key}_{number}", constant, persistent=False)
 
+        # A regression's last layer gives deviations from the mean of the training labels.
+        scales = record["task"].get("scales")
+        for key in ("mean", "deviation"):
+            constant = torch.tensor([it[key] for it in scales]) if scales else None
+            self.register_buffer(f"target_{key}", constant, persistent=False)
+
         weights = {
             name: torch.from_numpy(it).view(shape) for name, shape, it in exported["parameters"]
         }
@@ -195,4 +201,6 @@ class TrainedModel(nn.Module):
                 norm = self._layer(number, "norm", name)
                 rows = activation(norm(rows) if norm else rows)
                 hidden[name] = nn.functional.dropout(rows, self._dropout, self.training)
-        return self._convolve(len(self._summed) - 1, hidden, edge_index)[self._target]
+        out = self._convolve(len(self._summed) - 1, hidden, edge_index)[self._target]
+        mean, deviation = self._buffers["target_mean"], self._buffers["target_deviation"]
+        return out if mean is None or deviation is None else mean + deviation * out

@@ -15,6 +15,7 @@ from graphmill._arrays import Array, as_array, is_mask_of_numbers, is_tensor, wh
 from graphmill._dataset import Dataset, PathLike, as_dataset, is_in_parts
 from graphmill._epochs import storage_settings
 from graphmill._progress import Progress
+from graphmill._scores import Scores
 from graphmill._temporary import TemporaryFolder
 
 NPY_HEADER_BYTES = 4096
@@ -161,7 +162,7 @@ class Run:
         return Run, (self.path,)
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}, scores={self.scores})"
+        return f"Run({str(self.path)!r}, scores={self.scores}, baseline={self.scores.baseline})"
 
     def _lines(self, event: str) -> list[dict[str, Any]]:
         path = self.path / "metrics.jsonl"
@@ -174,15 +175,14 @@ class Run:
         return self._path
 
     @property
-    def scores(self) -> dict[str, Any]:
-        """`metric`, `valid` and `test` as training ended; after `runs=N` their means, with
-        `valid_std` and `test_std`. Empty if training has not ended."""
-        outcome = self._outcome or next(iter(self._lines("done")), {})
-        return {key: value for key, value in outcome.items() if key != "event"}
+    def scores(self) -> Scores:
+        """The scores as training ended. Empty if it has not ended."""
+        return Scores(self._outcome or next(iter(self._lines("done")), {}))
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """Per epoch: `epoch`, `loss`, `train`, `valid` and `seconds`; with `test_every`, `test`."""
+        """Per epoch: `epoch`, `loss`, `train`, `valid` and `seconds`; where they were taken,
+        `valid_loss` and `test`."""
         return self._lines("epoch")
 
     @property
@@ -190,14 +190,14 @@ class Run:
         """After `runs=N`, the run of each seed."""
         return self._runs or [self]
 
-    def _call(self, function: Any, data: Any) -> tuple[Any, Dataset | None]:
+    def _call(self, function: Any, data: Any, *more: Any) -> tuple[Any, Dataset | None]:
         """Returns the data set too: a temporary one lasts only while it is held."""
         command = "evaluate" if function is _native.evaluate else "predict"
         _refuse_parts(self._trained_on() if data is None else data, command)
         dataset = None if data is None else as_dataset(data)
         with Progress(shows_notes=False) as shown:
             run = (self.path, dataset and dataset._place(), self._threads)
-            return function(run, shown), dataset
+            return function(run, shown, *more), dataset
 
     def _model_version(self) -> tuple[int, ...]:
         try:
@@ -224,10 +224,10 @@ class Run:
         except (OSError, ValueError, LookupError, TypeError):
             return None  # The library says what is wrong with the run.
 
-    def evaluate(self, data: Any = None) -> dict[str, Any]:
-        """Score the validation and test nodes with every neighbour: `metric`, `valid`, `test`."""
-        outcome = json.loads(self._call(_native.evaluate, data)[0])
-        return {key: outcome[key] for key in ("metric", "valid", "test")}
+    def evaluate(self, data: Any = None, *, metric: str | None = None) -> Scores:
+        """Score the validation and test nodes with every neighbour, by default under the run's own
+        metric."""
+        return Scores(json.loads(self._call(_native.evaluate, data, metric)[0]))
 
     def _is_mask(self, ids: Any, texts: list[str]) -> bool:
         """Whether `ids`, which read as `texts`, have a truth value or a 0 or 1 for each node."""
@@ -264,11 +264,13 @@ class Run:
         """The label of each node of the labelled type, or of those with your own `ids`.
 
         Labels are the class names where there are any, else class numbers; in a multi-label task,
-        a row of 0 and 1. With `probabilities`, it is a column per class.
+        a row of 0 and 1. With `probabilities`, it is a column per class. A regression gives amounts
+        in the label's own units, with a column per target if there are several.
         """
         output = self._output("probabilities" if probabilities else "labels", ids, data)
-        names = self._record()["task"]["class_names"]
-        return np.array(names, dtype=object)[output] if names and output.ndim == 1 else output
+        are_classes = output.dtype == np.int64
+        names = self._record()["task"]["class_names"] if are_classes else None
+        return np.array(names, dtype=object)[output] if names else output
 
     def embeddings(self, ids: Iterable[Any] | None = None, *, data: Any = None) -> Array:
         """The output of the last hidden layer, for the same nodes as `predict`."""
@@ -277,10 +279,11 @@ class Run:
     def to_pyg(self, data: Any = None) -> Any:
         """The model as a torch module of PyG layers, in evaluation mode.
 
-        `model(x, edge_index)` gives the logits; on a typed graph it takes dicts, and gives those of
-        the labelled type. It standardises as training did, and holds the inputs that graphmill made
-        for node types without features: leave those out of `x` (or pass None). Unless the edges
-        are those of the whole graph, as on a sampled batch, pass `n_id` (or `n_id_dict`) too.
+        `model(x, edge_index)` gives the logits, or a regression's amounts with a column per target.
+        On a typed graph it takes dicts, and gives those of the labelled type. It standardises as
+        training did, and holds the inputs that graphmill made for node types without features:
+        leave those out of `x` (or pass None). Unless the edges are those of the whole graph, as on
+        a sampled batch, pass `n_id` (or `n_id_dict`) too.
         """
         from graphmill._pyg_model import TrainedModel
 

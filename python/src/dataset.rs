@@ -72,6 +72,7 @@ impl Dataset {
         lend(py, &self.inner, |dataset| match task(dataset)?.labels() {
             Labels::Classes(values) => Ok(bytemuck::cast_slice(values)),
             Labels::Flags { values, .. } => Ok(bytemuck::cast_slice(values)),
+            Labels::Amounts { values, .. } => Ok(bytemuck::cast_slice(values)),
         })
     }
 
@@ -147,6 +148,7 @@ pub struct LabelsArgument<'py>(
     String,
     ArrayArgument<'py>,
     Option<Vec<String>>,
+    Option<String>,
     [ArrayArgument<'py>; 3],
 );
 
@@ -167,12 +169,16 @@ pub fn import_arrays(
         });
         Ok(Nodes { name, count, features: features.map(ArrayArgument::held).transpose()?, ids })
     });
-    let labelled = labelled.map(|LabelsArgument(node_type, labels, class_names, splits)| {
+    let labelled = labelled.map(|LabelsArgument(node_type, labels, class_names, task, splits)| {
         let [train, valid, test] = splits.map(ArrayArgument::held);
+        let task = task.map(|name| name.parse());
         PyResult::Ok(Labelled {
             node_type,
             labels: labels.held()?,
             class_names,
+            task: task
+                .transpose()
+                .map_err(|problem| PyValueError::new_err(format!("task: {problem}")))?,
             splits: [train?, valid?, test?],
         })
     });

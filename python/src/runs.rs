@@ -84,9 +84,17 @@ pub fn train(
 pub struct RunArgument(pub PathBuf, pub Option<PathBuf>, pub Option<usize>);
 
 #[pyfunction]
-pub fn evaluate(py: Python<'_>, run: RunArgument, observer: &Bound<'_, PyAny>) -> PyResult<String> {
+pub fn evaluate(
+    py: Python<'_>,
+    run: RunArgument,
+    observer: &Bound<'_, PyAny>,
+    metric: Option<String>,
+) -> PyResult<String> {
     let RunArgument(run, data, threads) = run;
-    let evaluate =
-        |context: &_| graphmill::evaluate(context, &run, data.as_deref()).map_err(exception);
+    let metric = metric.map(|name| name.parse()).transpose();
+    let metric = metric.map_err(|problem| PyValueError::new_err(format!("metric: {problem}")))?;
+    let evaluate = |context: &_| {
+        graphmill::evaluate_by(context, &run, data.as_deref(), metric).map_err(exception)
+    };
     Ok(serde_json::json!(long_call(py, threads, Some(observer), evaluate)?).to_string())
 }

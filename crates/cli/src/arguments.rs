@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use graphmill::internal::Job;
-use graphmill::{PartitionMethod, PredictOptions, Prediction, Storage};
+use graphmill::{Metric, PartitionMethod, PredictOptions, Prediction, Storage};
 
 use crate::device_flags::DeviceFlags;
 use crate::import_flags::{ImportFlags, TableFlags};
@@ -105,6 +105,9 @@ Examples:
         /// Another graph with the same types and features [default: the run's own]
         #[arg(long)]
         data: Option<PathBuf>,
+        /// The score that is reported [default: the run's own]
+        #[arg(long, value_parser = choice::<Metric>(Metric::NAMES))]
+        metric: Option<Metric>,
         #[command(flatten)]
         device: DeviceFlags,
         #[command(flatten)]

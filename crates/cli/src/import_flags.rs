@@ -137,13 +137,13 @@ pub struct ImportFlags {
     #[arg(long)]
     link: bool,
 
-    /// What is to be predicted; an empty cell is an unlabelled node
+    /// What is to be predicted; an empty cell is an unlabelled node, and a regression may name several
     #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
     label: Option<String>,
     /// Labels that mean "no label", such as unknown or -1
     #[arg(long, help_heading = TABLES, value_name = "VALUE,...", value_delimiter = ',', allow_hyphen_values = true, value_parser = label_value)]
     unlabelled: Vec<String>,
-    /// Whether a cell of the label is one class or lists several [default: as the cells look]
+    /// Whether a label is one class, lists several, or is an amount [default: as the labels look]
     #[arg(long, help_heading = TABLES, value_name = "KIND", value_parser = choice::<TaskType>(TaskType::NAMES))]
     task: Option<TaskType>,
     /// Of several rows with one node's id, take the first

@@ -134,8 +134,8 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
             });
             display.outcome(&outcome);
         }
-        Command::Evaluate { run, data, .. } => {
-            display.outcome(&graphmill::evaluate(&context, &run, data.as_deref())?);
+        Command::Evaluate { run, data, metric, .. } => {
+            display.outcome(&graphmill::evaluate_by(&context, &run, data.as_deref(), metric)?);
         }
         Command::Predict { run, out, flags, .. } => {
             display.predicted(graphmill::predict(&context, &run, &out, &flags.options())?, &out);

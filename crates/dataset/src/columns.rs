@@ -9,13 +9,25 @@ use serde::{Deserialize, Serialize};
 pub struct NodeColumns {
     /// The column of ids, if there was a table.
     pub id: Option<String>,
-    /// The column of labels.
+    /// The column of labels. Several are joined by commas.
     pub label: Option<String>,
     /// The values of that column that mean "no label".
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unlabelled: Vec<String>,
     /// The sources of the features, from left to right.
     pub features: Vec<Column>,
+    /// The columns that were put to no use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unused: Vec<UnusedColumn>,
+}
+
+/// A column that import left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnusedColumn {
+    /// Its name in the header, or its number from 1.
+    pub name: String,
+    /// Why, in words.
+    pub reason: String,
 }
 
 /// One column, or a side file, as a run of features.

@@ -23,7 +23,7 @@ mod task;
 mod writer;
 
 pub use array::{ArrayWriter, LinkWriter};
-pub use columns::{Column, ColumnEncoding, NodeColumns, Transform};
+pub use columns::{Column, ColumnEncoding, NodeColumns, Transform, UnusedColumn};
 pub use dataset::{Dataset, NodeType};
 pub use graph::{Csc, CscBuf, Graph, MAX_NODES, Relation};
 pub use ids::{Id, Ids};
@@ -33,5 +33,5 @@ pub use part::Part;
 pub use parts::{MAX_PARTS, NodeTypeOutline, PartSummary, Parts, PartsWriter, check_parts_outside};
 pub use sparse::SparseRows;
 pub use table::{MAX_WIDTH, Scaling, Table, Values};
-pub use task::{Labels, MAX_CLASSES, Split, Task};
+pub use task::{Labels, MAX_AMOUNT, MAX_CLASSES, Split, Task};
 pub use writer::{CscWriter, DatasetWriter, NewTask};

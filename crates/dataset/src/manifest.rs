@@ -99,14 +99,26 @@ pub(crate) struct TaskEntry {
     pub test: ArrayEntry,
 }
 
-/// How many classes a node belongs to.
+/// What a node's label is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TaskKind {
-    /// Exactly one.
+    /// Exactly one class.
     Multiclass,
-    /// Any number.
+    /// Any number of classes.
     Multilabel,
+    /// One amount, or several.
+    Regression,
+}
+
+impl TaskKind {
+    /// The oldest version of a data set or a run that can have such a task.
+    pub fn format_version(self) -> u32 {
+        match self {
+            Self::Multiclass | Self::Multilabel => 1,
+            Self::Regression => 2,
+        }
+    }
 }
 
 pub(crate) fn features_file(node_type: usize) -> String {
@@ -149,7 +161,8 @@ impl Manifest {
     /// The oldest version of the format that can hold it.
     pub fn format_version(&self) -> u32 {
         let tables = self.node_types.iter().flat_map(|node_type| &node_type.columns);
-        Column::format_version(tables.flat_map(|table| &table.features))
+        let of_columns = Column::format_version(tables.flat_map(|table| &table.features));
+        self.task.as_ref().map_or(1, |task| task.kind.format_version()).max(of_columns)
     }
 
     /// All arrays, in the order that the fingerprint rests on.

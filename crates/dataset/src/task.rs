@@ -9,8 +9,10 @@ use crate::array::Array;
 use crate::manifest::{TaskEntry, TaskKind};
 use crate::npy::Dtype;
 
-/// The most classes, or labels of a multi-label task.
+/// The most classes, labels of a multi-label task, or targets of a regression.
 pub const MAX_CLASSES: usize = 1 << 16;
+/// The largest size of a regression's label. Sums of its squares are then far from overflowing.
+pub const MAX_AMOUNT: f64 = 1e38;
 
 /// One of the three sets of nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,16 +39,23 @@ impl fmt::Display for Split {
     }
 }
 
-/// The labels of all nodes of a type. A negative value means unknown.
+/// The labels of all nodes of a type.
 #[derive(Clone, Copy, Debug)]
 pub enum Labels<'a> {
-    /// A class per node.
+    /// A class per node. A negative one is unknown.
     Classes(&'a [i32]),
-    /// A row of 0 or 1 per node.
+    /// A row of 0 or 1 per node. A negative flag is unknown.
     Flags {
         /// The rows, one after another.
         values: &'a [i8],
         /// Labels per row.
+        width: usize,
+    },
+    /// A row of numbers per node, one for each target of a regression. NaN is unknown.
+    Amounts {
+        /// The rows, one after another.
+        values: &'a [f64],
+        /// Targets per row.
         width: usize,
     },
 }
@@ -59,20 +68,23 @@ impl Labels<'_> {
             Self::Flags { values, width } => {
                 values[node as usize * width..][..width].iter().any(|&flag| flag >= 0)
             }
+            Self::Amounts { values, width } => {
+                values[node as usize * width..][..width].iter().any(|amount| !amount.is_nan())
+            }
         }
     }
 }
 
-/// A node classification task.
+/// What is to be predicted for the nodes of one type.
 #[derive(Debug)]
 pub struct Task {
     /// The labelled node type.
     pub node_type: usize,
-    /// One class per node, or several.
+    /// What a label is.
     pub kind: TaskKind,
-    /// The number of classes.
+    /// The number of classes; of a regression, that of its targets.
     pub classes: usize,
-    /// The user's name for each class, if they were not plain numbers.
+    /// The user's name for each of those, if they were not plain numbers.
     pub class_names: Option<Vec<String>>,
     labels: Array,
     splits: [Array; 3],
@@ -90,6 +102,7 @@ impl Task {
         let labels = match entry.kind {
             TaskKind::Multiclass => labels.expect(Dtype::I32, &[rows])?,
             TaskKind::Multilabel => labels.expect(Dtype::I8, &[rows, Some(classes as u64)])?,
+            TaskKind::Regression => labels.expect(Dtype::F64, &[rows, Some(classes as u64)])?,
         };
         let named = entry.class_names.as_ref().map_or(classes, Vec::len);
         if !(1..=MAX_CLASSES).contains(&classes) || named != classes {
@@ -117,6 +130,9 @@ impl Task {
             TaskKind::Multilabel => {
                 Labels::Flags { values: self.labels.values(), width: self.classes }
             }
+            TaskKind::Regression => {
+                Labels::Amounts { values: self.labels.values(), width: self.classes }
+            }
         }
     }
 
@@ -141,13 +157,15 @@ impl Task {
             _ if split == Split::Train && !labels.is_known(node) => true,
             Labels::Classes(classes) => classes[node as usize] >= self.classes as i32,
             Labels::Flags { .. } => false,
+            Labels::Amounts { values, width } => {
+                values[node as usize * width..][..width].iter().any(|it| it.abs() > MAX_AMOUNT)
+            }
         };
-        match nodes.iter().find(|&&node| is_wrong(node)) {
-            Some(node) => Err(self.labels.damaged(format!(
-                "the label of node {node} is not one of the {} classes",
-                self.classes
-            ))),
-            None => Ok(nodes),
-        }
+        let Some(node) = nodes.iter().find(|&&node| is_wrong(node)) else { return Ok(nodes) };
+        let expected = match self.kind {
+            TaskKind::Regression => "a finite number".into(),
+            _ => format!("one of the {} classes", self.classes),
+        };
+        Err(self.labels.damaged(format!("the label of node {node} is not {expected}")))
     }
 }

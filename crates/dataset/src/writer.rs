@@ -19,9 +19,9 @@ use crate::{MANIFEST_FILE, NodeColumns, Split, TaskKind, replace};
 pub struct NewTask<'a> {
     /// The labelled node type.
     pub node_type: usize,
-    /// The number of classes.
+    /// The number of classes; of a regression, that of its targets.
     pub classes: usize,
-    /// The user's name for each class.
+    /// The user's name for each of those.
     pub class_names: Option<Vec<String>>,
     /// A label for every node of the type.
     pub labels: Labels<'a>,
@@ -254,6 +254,9 @@ impl DatasetWriter {
             Labels::Classes(classes) => (TaskKind::Multiclass, self.whole(file, classes, None)?),
             Labels::Flags { values, width } => {
                 (TaskKind::Multilabel, self.whole(file, values, Some(width))?)
+            }
+            Labels::Amounts { values, width } => {
+                (TaskKind::Regression, self.whole(file, values, Some(width))?)
             }
         };
         let split = |split| self.whole(format!("{split}.npy"), task.splits[split as usize], None);

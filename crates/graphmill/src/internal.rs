@@ -14,7 +14,8 @@ pub use crate::infer::predict_as_npy;
 pub use crate::run::LOG_SUFFIX;
 pub use crate::runtime::gpu::prefer_cuda_libraries_in;
 use crate::runtime::{Context, DeviceName};
-pub use crate::runtime::{Finding, Job, PrecisionName};
+pub use crate::runtime::{Finding, Job, PrecisionName, shown_score};
+pub use crate::task::TargetStatistics;
 pub use crate::tools::{
     Benchmark, Exported, ExportedParameter, RelationStatistics, Statistics, bench, doctor, export,
     self_test, statistics,

@@ -39,7 +39,7 @@ pub use data::{
 pub use error::{Error, ErrorKind, Result};
 pub use graphmill_features::{CachePolicy, FeaturesOn, GraphOn, Storage};
 pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
-pub use infer::{Answer, PredictOptions, Prediction, Predictor, evaluate, predict};
+pub use infer::{Answer, PredictOptions, Prediction, Predictor, evaluate, evaluate_by, predict};
 pub use runtime::{
     Context, DeviceName, Epoch, Event, Exchange, LoggedSteps, Outcome, Precision, Profile,
     RankWork, Spread, Timing,

@@ -116,6 +116,19 @@ fn answers_have_the_bits_of_predict_on_a_typed_graph_with_several_labels() {
 }
 
 #[test]
+fn a_regression_answers_with_the_amounts_of_predict() {
+    let trained = Trained::new(&Papers { targets: 2, ..Papers::new(100) }, |_| {});
+    let out = trained.path("out.csv");
+    graphmill::predict(&trained.context, &trained.path("run"), &out, &Default::default()).unwrap();
+    let mut file = csv::Reader::from_path(out).unwrap();
+    let record = file.records().nth(42).unwrap().unwrap();
+
+    let answers = trained.open().predict(&trained.context, [42], Prediction::Labels).unwrap();
+    assert_eq!(answers[0].amounts, [1, 2].map(|at| record[at].parse::<f64>().unwrap()));
+    assert!(answers[0].prediction.is_none() && answers[0].values.is_empty());
+}
+
+#[test]
 fn only_a_neighbourhood_too_large_for_one_batch_is_computed_a_layer_at_a_time() {
     let trained = Trained::new(&Papers::new(4000), |options| options.hidden = Some(8192));
     let went_by_layers = Arc::new(AtomicBool::new(false));

@@ -9,9 +9,10 @@ use graphmill_dataset::npy::{Dtype, Header};
 
 use crate::builder::Builder;
 use crate::files::{ArrayFile, Bytes, Numbers};
-use crate::labels::{LabelRows, TaskParts, store_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, store_task};
 use crate::splits::read_listed;
-use crate::{ImportJob, ImportOptions, Imported, Result, invalid};
+use crate::{ImportJob, ImportOptions, Imported, Result, TaskType, invalid};
 
 /// A vector or a row-major matrix.
 pub struct Array {
@@ -47,6 +48,8 @@ pub struct Labelled {
     pub node_type: String,
     pub labels: Array,
     pub class_names: Option<Vec<String>>,
+    /// By default the labels decide.
+    pub task: Option<TaskType>,
     pub splits: [Array; 3],
 }
 
@@ -108,7 +111,8 @@ impl Arrays {
                 None => {}
             }
         }
-        if let Some(Labelled { node_type, labels, class_names, splits }) = self.labelled {
+        if let Some(Labelled { node_type, labels, class_names, task, splits }) = self.labelled {
+            builder.options.task = task;
             let node_type = builder.node_type(&node_type, labels.name.as_ref())?;
             let rows = LabelRows::read_per_node(table(labels)?, node_type, &builder)?;
             let [train, valid, test] =

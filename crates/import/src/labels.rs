@@ -2,126 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{Labels, MAX_CLASSES, NewTask, Split};
+use graphmill_dataset::{MAX_CLASSES, NewTask, Split, TaskKind};
 
 use crate::builder::Builder;
 use crate::files::Numbers;
+use crate::label_rows::{LabelRows, UNKNOWN};
 use crate::splits::{self, SplitNodes, Splits};
-use crate::{Result, invalid};
+use crate::{Error, Result, TaskType, invalid};
 
-pub(crate) const UNKNOWN: i32 = -1;
 /// A label, and a lot or a time while a split is made, and a place in that split.
 const BYTES_PER_NODE: u64 = 24;
 
 /// Of the numbers up to the last class, at least one in this many is expected to occur.
 const MAX_SPARSITY: usize = 4;
-
-/// Rows of labels: one column of classes, or several columns of 0 and 1.
-pub(crate) struct LabelRows {
-    pub classes: Vec<i32>,
-    pub flags: Vec<i8>,
-    pub width: usize,
-}
-
-impl LabelRows {
-    /// Reads a table in which NaN, an empty cell and a negative number all mean "unknown".
-    pub fn read(table: Numbers, builder: &Builder<'_>) -> Result<Self> {
-        builder.budget().spare(4 * table.rows().unwrap_or(0), "reading the labels")?;
-        let mut rows = Self::unknown(0, 1);
-        table.read::<f64>(builder.monitor(), "reading labels", |chunk| {
-            rows.width = chunk.width;
-            if chunk.width > MAX_CLASSES {
-                return Err(
-                    chunk.error(0, format!("over the limit of {MAX_CLASSES} labels per node"))
-                );
-            }
-            let (limit, expected) = match chunk.width {
-                1 => (MAX_CLASSES, format!("a whole number below {MAX_CLASSES}")),
-                _ => (2, "0 or 1, as several label columns must be".into()),
-            };
-            for (at, &value) in chunk.values.iter().enumerate() {
-                let is_valid = value.fract() == 0.0 && value < limit as f64;
-                if !is_valid && !value.is_nan() {
-                    return Err(chunk.error(at, format!("the label {value} is not {expected}")));
-                }
-                let label = if value >= 0.0 { value as i32 } else { UNKNOWN };
-                if chunk.width == 1 {
-                    rows.classes.push(label)
-                } else {
-                    rows.flags.push(label as i8)
-                }
-            }
-            Ok(())
-        })?;
-        Ok(rows)
-    }
-
-    /// The same, of a table that must have a row for each node of a type.
-    pub fn read_per_node(table: Numbers, node_type: usize, builder: &Builder<'_>) -> Result<Self> {
-        let path = table.path().to_owned();
-        let rows = Self::read(table, builder)?;
-        builder.expect_rows(node_type, rows.rows() as u64, &path)?;
-        Ok(rows)
-    }
-
-    pub fn unknown(rows: usize, width: usize) -> Self {
-        let (classes, flags) = if width == 1 { (rows, 0) } else { (0, rows * width) };
-        Self { classes: vec![UNKNOWN; classes], flags: vec![UNKNOWN as i8; flags], width }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.classes.len() + self.flags.len() / self.width
-    }
-
-    /// Whether a last column holds nothing though others do, as when each line ends in a comma.
-    pub fn ends_in_an_empty_column(&self) -> bool {
-        let is_known = |flag: &i8| *flag >= 0;
-        let mut last = self.flags.iter().skip(self.width - 1).step_by(self.width);
-        self.flags.iter().any(is_known) && !last.any(is_known)
-    }
-
-    /// Cuts the rows to `rows`, or adds unknown ones.
-    pub fn resize(&mut self, rows: usize) {
-        match self.width {
-            1 => self.classes.resize(rows, UNKNOWN),
-            width => self.flags.resize(rows * width, UNKNOWN as i8),
-        }
-    }
-
-    pub fn known_nodes(&self) -> impl Iterator<Item = u32> {
-        (0..self.rows() as u32).filter(|&node| self.view().is_known(node))
-    }
-
-    /// Gives `nodes` the known rows of `rows`, which is as wide as `self` and as long as `nodes`.
-    /// Returns a node that had another label already.
-    pub fn assign(&mut self, nodes: &[u32], rows: &Self) -> Option<u32> {
-        fn merge<T: Copy + Ord + Default>(
-            all: &mut [T],
-            nodes: &[u32],
-            rows: &[T],
-            width: usize,
-        ) -> Option<u32> {
-            for (&node, row) in nodes.iter().zip(rows.chunks(width)) {
-                for (old, &new) in all[node as usize * width..].iter_mut().zip(row) {
-                    if (*old).min(new) >= T::default() && *old != new {
-                        return Some(node);
-                    }
-                    *old = (*old).max(new);
-                }
-            }
-            None
-        }
-        merge(&mut self.classes, nodes, &rows.classes, 1)
-            .or_else(|| merge(&mut self.flags, nodes, &rows.flags, self.width))
-    }
-
-    pub fn view(&self) -> Labels<'_> {
-        match self.width {
-            1 => Labels::Classes(&self.classes),
-            width => Labels::Flags { values: &self.flags, width },
-        }
-    }
-}
 
 /// What a source says about its task.
 pub(crate) struct TaskParts<'a> {
@@ -172,10 +65,11 @@ pub(crate) fn split_in_time(
     Ok(splits)
 }
 
-pub(crate) fn note_drawn_split(builder: &mut Builder<'_>) {
+pub(crate) fn note_drawn_split(builder: &mut Builder<'_>, labels: &LabelRows) {
+    let how = if labels.kind == TaskKind::Regression { "at random" } else { "within each class" };
     let ([train, valid, test], seed) = (builder.options.ratio(), builder.options.seed.unwrap_or(0));
     builder.notes.push(format!(
-        "the split is drawn within each class (--split-ratio {train},{valid},{test} --seed {seed})"
+        "the split is drawn {how} (--split-ratio {train},{valid},{test} --seed {seed})"
     ));
 }
 
@@ -197,7 +91,7 @@ pub(crate) fn add_task(builder: &mut Builder<'_>, mut task: TaskParts<'_>) -> Re
         split_in_time(builder, &task.labels, &times)?
     } else {
         builder.options.refuse(&["--split-by"], "this source, which has no such column")?;
-        note_drawn_split(builder);
+        note_drawn_split(builder, &task.labels);
         let (nodes, labels) = (task.labels.known_nodes(), task.labels.view());
         splits::stratified(nodes, labels, &builder.options, |key, node| key.with(node.into()))
     };
@@ -218,7 +112,8 @@ fn doubt_of_numbers(classes: &[i32], count: usize) -> Option<String> {
     (count > MAX_SPARSITY * used.max(MAX_SPARSITY)).then(|| {
         format!(
             "the labels look like amounts or codes: only {used} numbers up to {} occur, and each \
-             up to there is taken as a class; number the classes from 0",
+             up to there is taken as a class; number the classes from 0, or set the task to \
+             regression",
             count - 1
         )
     })
@@ -229,6 +124,10 @@ pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Resu
     let TaskParts { node_type, labels: rows, splits, declared, class_names, .. } = task;
     let mut splits = splits.unwrap_or_default();
     builder.has_task = true;
+    let found = TaskType::of(rows.kind);
+    if let Some(asked) = builder.options.task.filter(|&asked| asked != found) {
+        return Err(Error::Usage(format!("--task {asked}: this source's labels are for {found}")));
+    }
     let labels = rows.view();
     for (split, SplitNodes { nodes, path }) in Split::ALL.into_iter().zip(&mut splits) {
         nodes.sort_unstable();
@@ -238,6 +137,14 @@ pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Resu
         let unlabelled: Vec<_> = nodes.iter().filter(|&&node| !labels.is_known(node)).collect();
         match unlabelled[..] {
             [] => {}
+            // Measurements often have gaps, and the node still passes its features on.
+            _ if split == Split::Train && rows.kind == TaskKind::Regression => {
+                let count = unlabelled.len();
+                builder
+                    .notes
+                    .push(format!("{count} training nodes have no label, and are left out"));
+                nodes.retain(|&node| labels.is_known(node));
+            }
             [node, ..] if split == Split::Train => {
                 let problem = format!(
                     "node {node} is in the training split but has no label; label or remove it"
@@ -266,13 +173,14 @@ pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Resu
     if declared.is_none() {
         builder.warnings.extend(doubt_of_numbers(&rows.classes, seen as usize));
     }
+    let has_columns = rows.kind != TaskKind::Multiclass;
     let classes = match declared {
         Some((count, path))
-            if rows.width > 1 && class_names.is_some() && count != rows.width as u64 =>
+            if has_columns && class_names.is_some() && count != rows.width as u64 =>
         {
             return Err(invalid(path, format!("{count} names for {} label columns", rows.width)));
         }
-        _ if rows.width > 1 => rows.width,
+        _ if has_columns => rows.width,
         Some((count, path)) if count < seen || count > MAX_CLASSES as u64 => {
             let problem = format!(
                 "{count} classes are declared, but there must be from {seen}, as the labels need, to {MAX_CLASSES}"

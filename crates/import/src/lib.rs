@@ -12,6 +12,7 @@ mod fetch;
 mod files;
 pub mod fuzzing;
 mod inspect;
+mod label_rows;
 mod labels;
 mod layouts;
 mod options;

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use graphmill_dataset::TaskKind;
+
 use crate::{Error, Result};
 
 const DEFAULT_RATIO: [f64; 3] = [0.6, 0.2, 0.2];
@@ -23,6 +25,8 @@ graphmill_base::choices! {
         Classification = "classification",
         /// Any number of classes per node: a cell lists them, or has a 0 or 1 for each.
         Multilabel = "multilabel",
+        /// A number per node, or several.
+        Regression = "regression",
     }
 
     /// The type that features are stored in.
@@ -66,7 +70,7 @@ pub struct ImportOptions {
     pub label: Option<String>,
     /// The values of a table's label that mean "no label".
     pub unlabelled: Vec<String>,
-    /// What a table's labels are for. By default their cells decide.
+    /// What the labels are for. By default their values decide.
     pub task: Option<TaskType>,
     /// Whether to take the first of several rows with one node's id, in place of failing.
     pub keep_first: bool,
@@ -88,6 +92,17 @@ pub struct ImportOptions {
     pub feature_dtype: Option<FeatureDtype>,
     /// Whether to leave arrays of features where they lie, in place of copying them.
     pub link: bool,
+}
+
+impl TaskType {
+    /// The task of labels that are stored as `kind`.
+    pub fn of(kind: TaskKind) -> Self {
+        match kind {
+            TaskKind::Multiclass => Self::Classification,
+            TaskKind::Multilabel => Self::Multilabel,
+            TaskKind::Regression => Self::Regression,
+        }
+    }
 }
 
 impl ImportOptions {

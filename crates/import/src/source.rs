@@ -170,6 +170,7 @@ impl Source {
             Kind::Tables(schema) => tables::read(schema, builder)?,
             Kind::Download(download) => {
                 options.refuse(&layouts::TABLE_FLAGS, download.name)?;
+                options.refuse(&["--task"], download.name)?;
                 let (layout, folder) = Layout::find(&fetch::downloaded(download, options, job)?)?;
                 layout.read(&folder, builder)?;
             }

@@ -78,6 +78,7 @@ pub(crate) fn stratified(
             let row = &values[node as usize * width..][..width];
             row.iter().position(|&flag| flag > 0).unwrap_or(width) as u64
         }
+        Labels::Amounts { .. } => 0,
     };
     let (key, mut splits) =
         (Key::new(Purpose::Split, options.seed.unwrap_or(0)), Splits::default());

@@ -54,6 +54,8 @@ pub struct Papers {
     pub typed: bool,
     /// A label per class, and one for being in an even class.
     pub multilabel: bool,
+    /// If above 0, the labels are that many [amounts](Self::amount) in place of classes.
+    pub targets: usize,
     /// Whether there are labels and splits.
     pub labelled: bool,
     /// The id at each position.
@@ -74,6 +76,7 @@ impl Papers {
             features: Features::Prepared,
             typed: false,
             multilabel: false,
+            targets: 0,
             labelled: true,
             ids: UserIds::Positions,
             class_names: None,
@@ -83,6 +86,17 @@ impl Papers {
     /// The class of paper number `paper`.
     pub fn class(&self, paper: u32) -> u32 {
         self.one_in.map_or(paper % self.classes, |period| paper.is_multiple_of(period).into())
+    }
+
+    /// The label of paper number `paper` for one target. It mostly follows from the class, and
+    /// every seventh paper lacks each target but the first.
+    pub fn amount(&self, paper: u32, target: usize) -> f64 {
+        if target > 0 && paper.is_multiple_of(7) {
+            return f64::NAN;
+        }
+        let noise = key("amount").with(paper.into()).with(target as u64).signed_unit();
+        let level = (self.class(paper) + target as u32) % self.classes;
+        f64::from(level) - 5.0 + 0.2 * f64::from(noise)
     }
 
     fn row(&self, paper: u32) -> Vec<f32> {
@@ -166,14 +180,16 @@ impl Papers {
         for (at, &paper) in (0..).zip(&self.order) {
             splits[[0, 0, 1, 2][key("split").with(paper.into()).below(4) as usize]].push(at);
         }
+        let amounts_of = |&paper: &u32| (0..self.targets).map(move |it| self.amount(paper, it));
+        let amounts: Vec<f64> = self.order.iter().flat_map(amounts_of).collect();
         writer.set_task(NewTask {
             node_type: 0,
-            classes: width,
+            classes: if self.targets > 0 { self.targets } else { width },
             class_names: self.class_names.clone(),
-            labels: if self.multilabel {
-                Labels::Flags { values: &flags, width }
-            } else {
-                Labels::Classes(&classes)
+            labels: match self.targets {
+                0 if self.multilabel => Labels::Flags { values: &flags, width },
+                0 => Labels::Classes(&classes),
+                width => Labels::Amounts { values: &amounts, width },
             },
             splits: splits.each_ref().map(Vec::as_slice),
         })

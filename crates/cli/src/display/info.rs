@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use graphmill::Info;
-use graphmill::internal::{RelationStatistics, Statistics};
+use graphmill::internal::{RelationStatistics, Statistics, TargetStatistics, shown_score};
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
 
@@ -13,6 +13,7 @@ const BAR_WIDTH: u64 = 24;
 /// Of more classes than these two together, only the largest and the smallest are listed.
 const LARGEST_CLASSES: usize = 15;
 const SMALLEST_CLASSES: usize = 5;
+const LISTED_TARGETS: usize = 20;
 const NAME_WIDTH: usize = 28;
 
 impl Display {
@@ -43,6 +44,9 @@ fn to_json(info: &Info, statistics: &Statistics) -> Value {
     let classes = statistics.class_counts.iter();
     json["class_counts"] =
         classes.map(|(name, nodes)| json!({"name": name, "nodes": nodes})).collect();
+    if info.targets > 0 {
+        json["target_statistics"] = to_value(&statistics.targets);
+    }
     json["unlabelled"] = statistics.unlabelled.into();
     json
 }
@@ -73,7 +77,11 @@ fn describe(info: &Info, statistics: Option<&Statistics>) -> String {
         return lines.join("\n") + "\nlabels   none";
     };
     let any_number = if info.multilabel { ", any number per node" } else { "" };
-    let mut line = format!("labels   {} classes on '{node_type}'{any_number}", count(info.classes));
+    let mut line = match info.targets {
+        0 => format!("labels   {} classes on '{node_type}'{any_number}", count(info.classes)),
+        1 => format!("labels   a number to predict on '{node_type}'"),
+        targets => format!("labels   {} numbers to predict on '{node_type}'", count(targets)),
+    };
     let unlabelled = statistics.and_then(|it| it.unlabelled);
     line.extend(unlabelled.map(|nodes| format!("; {} unlabelled", HumanCount(nodes))));
     lines.push(line);
@@ -81,6 +89,7 @@ fn describe(info: &Info, statistics: Option<&Statistics>) -> String {
         let nodes =
             info.node_types.iter().find(|it| it.name == *node_type).map_or(0, |it| it.nodes);
         lines.extend(class_lines(&statistics.class_counts, nodes.saturating_sub(unlabelled)));
+        lines.extend(statistics.targets.iter().take(LISTED_TARGETS).map(target_line));
     }
     let [train, valid, test] = [info.train, info.valid, info.test].map(count);
     lines.push(format!("split    {train} train, {valid} valid, {test} test"));
@@ -106,6 +115,15 @@ fn relation_lines(relation: &RelationStatistics) -> Vec<String> {
     let rows: Vec<_> = bands.map(|(band, &nodes)| (degrees(band), nodes)).collect();
     lines.extend(bars(&rows, degree_histogram.iter().sum()).map(|line| format!("      {line}")));
     lines
+}
+
+fn target_line(target: &TargetStatistics) -> String {
+    let name = shortened(&target.name);
+    if target.nodes == 0 {
+        return format!("  {name}: no node has a label");
+    }
+    let [least, mean, greatest] = [target.least, target.mean, target.greatest].map(shown_score);
+    format!("  {name}: from {least} to {greatest}, mean {mean}")
 }
 
 /// The largest class comes first.

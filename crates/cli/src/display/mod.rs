@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use graphmill::internal::{Benchmark, Finding};
+use graphmill::internal::{Benchmark, Finding, shown_score};
 use graphmill::{Event, Exchange, Outcome};
 use graphmill_base::Size;
 use indicatif::{HumanCount, ProgressBar, ProgressState, ProgressStyle};
@@ -46,7 +46,7 @@ fn to_value(result: &impl serde::Serialize) -> Value {
 }
 
 fn score(value: Option<f64>) -> String {
-    value.map_or("-".into(), |value| format!("{value:.4}"))
+    value.map_or("-".into(), shown_score)
 }
 
 fn hits(title: &str, rate: Option<f64>) -> String {
@@ -237,17 +237,24 @@ impl Display {
 
     pub fn outcome(&self, outcome: &Outcome) {
         let (metric, valid, test) = (outcome.metric, score(outcome.valid), score(outcome.test));
-        let text = match &outcome.spread {
+        let mut text = match &outcome.spread {
             None => format!("{metric}  valid {valid}  test {test}"),
             Some(spread) => {
                 let [valid_std, test_std] = [spread.valid_std, spread.test_std]
-                    .map(|it| it.map_or(String::new(), |it| format!(" ± {it:.4}")));
+                    .map(|it| it.map_or(String::new(), |it| format!(" ± {}", shown_score(it))));
                 format!(
                     "{metric} over {} runs  valid {valid}{valid_std}  test {test}{test_std}",
                     spread.runs
                 )
             }
         };
+        text.extend(outcome.baseline.map(|it| format!("  baseline {}", shown_score(it))));
+        let others = outcome.scores.iter().filter(|(name, _)| **name != metric.to_string());
+        let others: Vec<_> =
+            others.map(|(name, &it)| format!("{name} {}", shown_score(it))).collect();
+        if !others.is_empty() {
+            self.note(&format!("other test scores: {}", others.join(", ")));
+        }
         self.result(to_value(outcome), text);
     }
 

@@ -47,7 +47,8 @@ impl Display {
         let Epoch { epoch, loss, seconds, .. } = report;
         let train = score(report.train);
         let valid = score(report.valid);
-        let test = report.test.map(|test| format!("  test {test:.4}")).unwrap_or_default();
+        let test =
+            report.test.map(|test| format!("  test {}", score(Some(test)))).unwrap_or_default();
         let mut text = format!(
             "epoch {epoch:>3}  loss {loss:.4}  train {train}  valid {valid}{test}  {seconds:.2} s"
         );

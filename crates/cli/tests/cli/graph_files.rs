@@ -324,6 +324,28 @@ fn a_mask_may_be_integers_but_not_a_list_of_ids() {
 }
 
 #[test]
+fn an_array_of_labels_is_amounts_if_one_has_a_fraction_or_the_task_says_so() {
+    let sandbox = Sandbox::new();
+    let write = |shape: &[u64], labels: &[f64]| {
+        let edges = ("edges", npy(&[3, 2], &[0_i64, 1, 1, 2, 2, 3]));
+        sandbox.write("graph.npz", npz(&[edges, ("y", npy(shape, labels))]));
+    };
+    // Each number before the fraction could be a class, mean "unknown", or be neither.
+    write(&[4], &[2.0, -1.0, 7e5, 0.5]);
+    assert_eq!(amounts(&imported(&sandbox, "graph.npz")), ["2", "-1", "700000", "0.5"]);
+    write(&[4, 2], &[0.0, 1.0, 1.0, f64::NAN, 0.0, 1.0, 0.0, 0.25]);
+    assert_eq!(amounts(&imported(&sandbox, "graph.npz")), ["0 1", "1 NaN", "0 1", "0 0.25"]);
+
+    write(&[4], &[2.0, -1.0, 7e5, 1.0]);
+    sandbox.fails("import graph.npz --out data", 1, &["row 2", "set the task to regression"]);
+    assert_eq!(amounts(&imported(&sandbox, "graph.npz --task regression"))[1], "-1");
+    write(&[4], &[0.0, 1.0, 1.0, 0.0]);
+    sandbox.fails("import graph.npz --task multilabel --out data", 2, &["are for classification"]);
+    write(&[4], &[0.5, 1.0, f64::NEG_INFINITY, 0.0]);
+    sandbox.fails("import graph.npz --out data", 1, &["row 2", "infinite"]);
+}
+
+#[test]
 fn an_array_of_labels_that_are_signs_or_amounts_is_warned_of() {
     let sandbox = Sandbox::new();
     for (labels, words) in [([-1, 1, 1, -1], "all labels are 1"), ([700, 900, 0, 1], "amounts")] {

@@ -70,6 +70,15 @@ pub fn classes(dataset: &Dataset) -> &[i32] {
     classes
 }
 
+/// Each node's amounts as text, in which NaN equals itself.
+pub fn amounts(dataset: &Dataset) -> Vec<String> {
+    let Labels::Amounts { values, width } = dataset.task().unwrap().labels() else {
+        panic!("classes")
+    };
+    let text = |row: &[f64]| row.iter().map(f64::to_string).collect::<Vec<_>>().join(" ");
+    values.chunks(width).map(text).collect()
+}
+
 pub fn splits(dataset: &Dataset) -> [&[u32]; 3] {
     Split::ALL.map(|split| dataset.task().unwrap().split(split).unwrap())
 }

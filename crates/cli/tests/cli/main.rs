@@ -1,5 +1,6 @@
 //! The `graphmill` program, driven as a user drives it.
 
+mod baselines;
 mod damage;
 mod download_faults;
 mod downloads;
@@ -24,12 +25,14 @@ mod rank_faults;
 mod ranks;
 mod real_graphs;
 mod reference_programs;
+mod regression;
 mod replacing;
 mod report;
 mod runs;
 mod sandbox;
 mod storage;
 mod stored_formats;
+mod table_amounts;
 mod table_columns;
 mod table_formats;
 mod table_joins;

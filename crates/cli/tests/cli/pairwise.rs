@@ -15,13 +15,18 @@ const COMMON: &str = "--hidden 16 --num-neighbors 3,4 --batch-size 40";
 type Value = (&'static str, &'static str, &'static str);
 
 /// So many of the first factors decide the result. The others may only change its rounding.
-const DECIDING: usize = 4;
-const FACTORS: [&[Value]; 10] = [
+const DECIDING: usize = 5;
+const FACTORS: [&[Value]; 11] = [
     &[
         ("plain", "", ""),
         ("sparse", "", ""),
         ("typed", "--featureless mean", ""),
         ("embedded", "--featureless embedding --embedding-dim 6", ""),
+    ],
+    &[
+        ("classes", "", "metric    accuracy"),
+        ("squared-error", "--metric rmse", "metric    rmse"),
+        ("absolute-error", "--metric mae", "metric    mae"),
     ],
     &[
         ("sage", "--model sage", "sage, 2 layers"),
@@ -118,10 +123,11 @@ impl Row<'_> {
     fn train(self, sandbox: &Sandbox, mpi: &Launcher, more: &str) -> Outcome {
         let graph = self.values().next().unwrap().0;
         let flags = self.values().map(|it| it.1).collect::<Vec<_>>().join(" ");
+        let task = if self.has("classes") { "" } else { "-amounts" };
         let parts = if self.has("parts") { "-parts" } else { "" };
         let device = if self.has("gpu") { gpu() } else { "" };
-        let mut command =
-            sandbox.command(&format!("train {graph}{parts} {COMMON} {flags} {device} {more}"));
+        let mut command = sandbox
+            .command(&format!("train {graph}{task}{parts} {COMMON} {flags} {device} {more}"));
         if self.has("replicated") || self.has("parts") {
             return mpi.start(2, &command).finish();
         }
@@ -146,8 +152,10 @@ fn sandbox() -> Sandbox {
         ("typed", Features::Raw, true),
         ("embedded", Features::Prepared, true),
     ] {
-        sandbox.add(name, &Papers { features, typed, ..Papers::new(200) });
-        sandbox.ok(&format!("partition {name} --parts 2 --out {name}-parts"));
+        for (name, targets) in [(name.into(), 0), (format!("{name}-amounts"), 2)] {
+            sandbox.add(&name, &Papers { features, typed, targets, ..Papers::new(200) });
+            sandbox.ok(&format!("partition {name} --parts 2 --out {name}-parts"));
+        }
     }
     sandbox
 }

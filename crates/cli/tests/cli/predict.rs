@@ -20,7 +20,7 @@ fn csv(sandbox: &Sandbox, flags: &str) -> Vec<Vec<String>> {
     sandbox.table("out.csv")
 }
 
-fn parquet(sandbox: &Sandbox, flags: &str) -> Vec<Vec<String>> {
+pub fn parquet(sandbox: &Sandbox, flags: &str) -> Vec<Vec<String>> {
     sandbox.ok(&format!("predict run --out out.parquet {flags}"));
     let reader =
         SerializedFileReader::new(std::fs::File::open(sandbox.path("out.parquet")).unwrap())
@@ -28,6 +28,7 @@ fn parquet(sandbox: &Sandbox, flags: &str) -> Vec<Vec<String>> {
     let columns = reader.metadata().file_metadata().schema_descr().columns();
     let cell = |(_, field): (&String, &Field)| match field {
         Field::Str(text) => text.clone(),
+        Field::Double(number) => format!("{number:?}"),
         Field::Float(number) => format!("{number:?}"),
         Field::Null => String::new(),
         other => other.to_string(),

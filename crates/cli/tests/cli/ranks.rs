@@ -39,7 +39,7 @@ pub fn assert_same_metrics(sandbox: &Sandbox, [found, expected]: [&str; 2]) {
     let [theirs, ours] = [found, expected].map(|run| sandbox.metrics(run));
     assert_eq!(theirs.len(), ours.len());
     for (theirs, ours) in theirs.iter().zip(&ours) {
-        for key in ["loss", "train", "valid", "test"] {
+        for key in ["loss", "train", "valid", "valid_loss", "test", "baseline"] {
             let [a, b] = [theirs, ours].map(|it| it[key].as_f64().unwrap_or(-1.0));
             assert!((a - b).abs() <= 1e-4, "{found}: {theirs}, expected {ours}");
         }

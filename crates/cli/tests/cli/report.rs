@@ -5,11 +5,11 @@ use graphmill_testing::Papers;
 
 use crate::sandbox::Sandbox;
 
-fn page(sandbox: &Sandbox, run: &str) -> String {
+pub fn page(sandbox: &Sandbox, run: &str) -> String {
     sandbox.text(&format!("{run}/report.html"))
 }
 
-fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+pub fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
     let (_, rest) = text.split_once(start).unwrap_or_else(|| panic!("no {start}"));
     rest.split_once(end).unwrap().0
 }
@@ -20,7 +20,7 @@ fn texts(markup: &str) -> Vec<&str> {
 }
 
 /// The texts of each row of a section's table, below its header.
-fn rows<'a>(page: &'a str, id: &str) -> Vec<Vec<&'a str>> {
+pub fn rows<'a>(page: &'a str, id: &str) -> Vec<Vec<&'a str>> {
     let table =
         between(between(page, &format!("id=\"{id}\""), "</section>"), "</thead>", "</table>");
     table.split("<tr>").skip(1).map(texts).collect()

@@ -7,19 +7,19 @@ use crate::sandbox::Sandbox;
 use crate::tables::{FILES, table_of, with_columns, with_tables};
 
 /// A number from 0 to below `bound` that has nothing to do with the row's other cells.
-fn noise(row: u32, bound: u32) -> u32 {
+pub fn noise(row: u32, bound: u32) -> u32 {
     (row + 1).wrapping_mul(0x9e37_79b9).rotate_left(13).wrapping_mul(0x85eb_ca6b) / 1024 % bound
 }
 
 #[track_caller]
-fn only_warning(sandbox: &Sandbox, flags: &str) -> String {
+pub fn only_warning(sandbox: &Sandbox, flags: &str) -> String {
     let printed = sandbox.ok(&format!("import {flags} --out data"));
     let [warning] = printed.warnings()[..] else { panic!("not one warning:\n{}", printed.notes) };
     warning.into()
 }
 
 #[track_caller]
-fn assert_silent(sandbox: &Sandbox, flags: &str) {
+pub fn assert_silent(sandbox: &Sandbox, flags: &str) {
     assert_eq!(sandbox.ok(&format!("import {flags} --out data")).warnings(), [""; 0]);
 }
 
@@ -174,12 +174,14 @@ fn a_constant_among_other_features_stays_and_is_named() {
 #[test]
 fn a_label_that_looks_like_amounts_is_warned_of_until_the_task_confirms_it() {
     let labels = |label: fn(u32) -> String| with_columns("label", 200, label);
-    for sandbox in
-        [labels(|row| (700 + 100 * (row % 43)).to_string()), labels(|row| format!("{}.5", row % 4))]
-    {
+    for sandbox in [
+        labels(|row| (700 + 100 * (row % 43)).to_string()),
+        labels(|row| (3 * (row % 20)).to_string()),
+    ] {
         let warning = only_warning(&sandbox, FILES);
         assert!(warning.contains("looks like amounts") && warning.contains("--task"), "{warning}");
         assert_silent(&sandbox, &format!("{FILES} --task classification"));
+        assert_silent(&sandbox, &format!("{FILES} --task regression"));
     }
     assert_silent(&labels(|row| (row % 40).to_string()), FILES);
     assert_silent(&labels(|row| (100 * (row % 5)).to_string()), FILES);

@@ -16,6 +16,8 @@ operand! {
         rows: usize,
         width: usize,
         scale: f32,
+        /// [`Loss::UNKNOWN`], which as a literal in a kernel's source might be rounded.
+        unknown: f32,
     }
 }
 
@@ -70,6 +72,47 @@ fn sigmoid_loss(batch: &Batch, losses: &mut Array<f32>, gradient: &mut Array<f32
     }
 }
 
+#[cube]
+impl Batch {
+    fn difference(&self, at: usize) -> f32 {
+        let target = self.targets[at];
+        select(target == self.unknown, 0.0f32, self.logits[at] - target)
+    }
+}
+
+#[cube]
+fn squared_loss(batch: &Batch, losses: &mut Array<f32>, gradient: &mut Array<f32>) {
+    for row in range_stepped(plane(), batch.rows, plane_count()) {
+        let mut my_loss = 0.0f32;
+        for at in range_stepped(row * batch.width + lane(), (row + 1) * batch.width, lane_count()) {
+            let miss = batch.difference(at);
+            my_loss += miss * miss;
+            gradient[at] = 2.0 * batch.scale * miss;
+        }
+        let loss = plane_sum(my_loss);
+        if lane() == 0 {
+            losses[row] = loss;
+        }
+    }
+}
+
+#[cube]
+fn absolute_loss(batch: &Batch, losses: &mut Array<f32>, gradient: &mut Array<f32>) {
+    for row in range_stepped(plane(), batch.rows, plane_count()) {
+        let mut my_loss = 0.0f32;
+        for at in range_stepped(row * batch.width + lane(), (row + 1) * batch.width, lane_count()) {
+            let miss = batch.difference(at);
+            my_loss += f32::abs(miss);
+            let slope = select(miss < 0.0, -batch.scale, batch.scale);
+            gradient[at] = select(miss == 0.0, 0.0f32, slope);
+        }
+        let loss = plane_sum(my_loss);
+        if lane() == 0 {
+            losses[row] = loss;
+        }
+    }
+}
+
 pub fn compute(
     gpu: &Gpu,
     loss: Loss,
@@ -82,13 +125,15 @@ pub fn compute(
     expect("loss", "targets", targets.rows() * targets.width(), rows * width)?;
     let (logits, targets) = (gpu.whole(logits)?.read(), gpu.whole(targets)?.read());
     let arguments = (
-        BatchOf { logits, targets, rows, width, scale },
+        BatchOf { logits, targets, rows, width, scale, unknown: Loss::UNKNOWN },
         gpu.reshape(losses, rows, 1)?.write(),
         gpu.reshape(gradient, rows, width)?.write(),
     );
     match loss {
         Loss::Softmax => gpu.launch(softmax_loss::expand, gpu.planes(rows), arguments),
         Loss::Sigmoid => gpu.launch(sigmoid_loss::expand, gpu.planes(rows), arguments),
+        Loss::Squared => gpu.launch(squared_loss::expand, gpu.planes(rows), arguments),
+        Loss::Absolute => gpu.launch(absolute_loss::expand, gpu.planes(rows), arguments),
     }
     Ok(())
 }

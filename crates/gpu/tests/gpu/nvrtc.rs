@@ -55,7 +55,8 @@ fn is_on_test_driver(test: &str) -> bool {
 }
 
 fn take_steps(gpu: &Gpu, toy: &Toy, spec: &Spec) {
-    for (order, loss) in ORDERS.into_iter().zip([Loss::Softmax, Loss::Sigmoid]) {
+    let losses = [[Loss::Squared, Loss::Softmax], [Loss::Absolute, Loss::Sigmoid]];
+    for (order, losses) in ORDERS.into_iter().zip(losses) {
         let Trial { mut model, batch, mut workspace, mut noise, .. } =
             Trial::new(gpu, toy, spec.clone(), order, &seeds(0));
         let mut adam = Adam::new(gpu, &model, 0.1, 0.0).unwrap();
@@ -63,7 +64,9 @@ fn take_steps(gpu: &Gpu, toy: &Toy, spec: &Spec) {
         noise.dropout = 0.5;
         gpu.upload(&one_hot(BATCH as usize), CLASSES, &mut targets).unwrap();
         workspace.forward(gpu, &model, &batch, Some(noise)).unwrap();
-        workspace.loss(gpu, &model, loss, &targets, 1.0).unwrap();
+        for loss in losses {
+            workspace.loss(gpu, &model, loss, &targets, 1.0).unwrap();
+        }
         let gradients = workspace.backward(gpu, &model, &batch, noise).unwrap();
         adam.step(gpu, &mut model, &batch.blocks[0].nodes, gradients, 0).unwrap();
     }

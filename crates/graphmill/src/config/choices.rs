@@ -29,7 +29,7 @@ graphmill_base::choices! {
         Sampled = "sampled",
     }
 
-    /// A score from 0 to 1, where more is better.
+    /// A score. More is better, except for the two errors of a regression.
     Metric {
         /// The share of nodes with the right class, or with every label right.
         Accuracy = "accuracy",
@@ -39,6 +39,12 @@ graphmill_base::choices! {
         RocAuc = "roc-auc",
         /// The area under the precision-recall curve, as a sum of steps.
         AveragePrecision = "average-precision",
+        /// The mean absolute error of a regression, in the label's own units.
+        Mae = "mae",
+        /// The root of its mean squared error, in those units.
+        Rmse = "rmse",
+        /// R²: the share of the labels' variance that a regression explains.
+        R2 = "r2",
     }
 
     /// How much each class counts in the loss.

@@ -92,7 +92,7 @@ graphmill_base::settings! {
         /// Train N models on consecutive seeds, and print the mean and deviation of their scores.
         runs: u32 = count("N").under(TRAINING),
 
-        /// The score that is reported, and that picks the best model.
+        /// The score that is reported, and that picks the best model; a regression's loss follows it.
         metric: Metric = choice("METRIC", Metric::NAMES).under(EVALUATION),
         /// Validate with every neighbour, or with the fan-outs of training.
         eval: Eval = choice("EVAL", Eval::NAMES).under(EVALUATION),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use graphmill_dataset::{Dataset, NodeTypeOutline, Parts, Split, Task, TaskKind};
+use graphmill_import::TaskType;
 use serde::Serialize;
 
 use super::partitioning::Partitioning;
@@ -18,8 +19,12 @@ pub struct Info {
     pub edges: u64,
     /// The feature columns of the labelled node type, or else of the first.
     pub features: usize,
-    /// Classes, or labels of a multi-label task; 0 without labels.
+    /// Classes, or labels of a multi-label task; 0 without labels, and in a regression.
     pub classes: usize,
+    /// The numbers that a regression predicts for each node; 0 in other tasks.
+    pub targets: usize,
+    /// What the labels are for, if there are any.
+    pub task: Option<TaskType>,
     /// The name of the source.
     pub name: String,
     /// Where the data set lies.
@@ -116,11 +121,15 @@ impl Info {
         let relations: Vec<_> =
             relations.map(|(name, edges)| RelationInfo { name, edges }).collect();
         let [train, valid, test] = Split::ALL.map(|it| task.map_or(0, |task| task.split_len(it)));
+        let outputs = task.map_or(0, |task| task.classes);
+        let is_regression = task.is_some_and(|task| task.kind == TaskKind::Regression);
         Self {
             nodes: node_types.iter().map(|it| it.nodes).sum(),
             edges: relations.iter().map(|it| it.edges).fold(0, u64::saturating_add),
             features: node_types[task.map_or(0, |task| task.node_type)].features,
-            classes: task.map_or(0, |task| task.classes),
+            classes: if is_regression { 0 } else { outputs },
+            targets: if is_regression { outputs } else { 0 },
+            task: task.map(|task| TaskType::of(task.kind)),
             name: name.into(),
             path: path.into(),
             bytes,

@@ -2,12 +2,15 @@
 //! predictions that are made from it.
 
 mod evaluate;
+mod evaluation;
+mod final_scores;
 mod layerwise;
 mod one_batch;
 mod predict;
 
-pub(crate) use self::evaluate::Evaluation;
-pub use self::evaluate::evaluate;
+pub use self::evaluate::{evaluate, evaluate_by};
+pub(crate) use self::evaluation::Evaluation;
+pub(crate) use self::final_scores::{Comparison, FinalScores, OtherMetrics, compare_with_baseline};
 #[cfg(test)]
 pub(crate) use self::layerwise::Inference;
 pub use self::predict::{Answer, PredictOptions, Prediction, Predictor, predict, predict_as_npy};

@@ -1,6 +1,10 @@
 //! The small pieces that the sections of the report share.
 
+use graphmill_dataset::Split;
 use maud::{Markup, html};
+
+use crate::config::Metric;
+use crate::runtime::shown_score;
 
 /// With this, the size of the page is bounded whatever the names.
 const MAX_CHARACTERS: usize = 120;
@@ -44,7 +48,7 @@ pub(super) fn count(number: u64) -> String {
 }
 
 pub(super) fn score(value: Option<f64>) -> String {
-    value.map_or(UNDEFINED.into(), |value| format!("{value:.4}"))
+    value.map_or(UNDEFINED.into(), shown_score)
 }
 
 pub(super) fn duration(seconds: f64) -> String {
@@ -65,4 +69,20 @@ pub(super) fn bar(share: Option<f64>) -> Markup {
 
 pub(super) fn section(id: &str, heading: &str, note: &str, body: Markup) -> Markup {
     html! { section id=(id) { h2 { (heading) } p.note { (note) } (body) } }
+}
+
+pub(super) fn metric_name(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Accuracy => "Accuracy",
+        Metric::MacroF1 => "Macro F1",
+        Metric::RocAuc => "ROC AUC",
+        Metric::AveragePrecision => "Average precision",
+        Metric::Mae => "MAE",
+        Metric::Rmse => "RMSE",
+        Metric::R2 => "R²",
+    }
+}
+
+pub(super) fn nodes_of(split: Split) -> &'static str {
+    if split == Split::Test { "Test nodes" } else { "Validation nodes" }
 }

@@ -1,8 +1,13 @@
 //! `report.html`: one page about a finished run, with no script and no other file.
 
+mod axis;
 mod chart;
+mod classes;
+mod columns;
 mod elements;
+mod plot;
 mod scores;
+mod targets;
 
 use graphmill_dataset::{Dataset, Split};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -10,12 +15,12 @@ use serde_json::Value;
 
 use crate::config::{Eval, as_typed};
 use crate::data::Info;
+use crate::infer::Comparison;
 use crate::run::{Position, RunRecord};
 use crate::runtime::{Epoch, Outcome};
-use crate::task::Breakdown;
+use crate::task::{Breakdown, Detail, Task};
 use chart::{Curve, chart};
-use elements::{bar, count, duration, legible, legible_within, score, section};
-use scores::metric_name;
+use elements::{bar, count, duration, legible, legible_within, metric_name, score, section};
 
 /// Should any markup ever slip through, it can neither run nor fetch anything.
 const POLICY: &str =
@@ -27,6 +32,8 @@ pub(crate) struct Report<'a> {
     pub record: &'a RunRecord,
     pub position: &'a Position,
     pub outcome: &'a Outcome,
+    pub task: &'a dyn Task,
+    pub comparison: Option<Comparison>,
 }
 
 impl Report<'_> {
@@ -47,6 +54,9 @@ impl Report<'_> {
                     header {
                         p.note { "graphmill " (env!("CARGO_PKG_VERSION")) " · training report" }
                         h1 { (record.settings.model) " on " bdi { (data) } }
+                        @if let Some(label) = self.label() {
+                            p #label { "It predicts " strong { bdi { (legible(label)) } } "." }
+                        }
                         p.note { (self.data_summary()) }
                     }
                     (self.headline())
@@ -55,12 +65,15 @@ impl Report<'_> {
                     main {
                         (self.curves())
                         @if let Some(mut breakdown) = breakdown {
-                            @if !record.task.is_multilabel() {
-                                (scores::confusion(&breakdown, record))
+                            @let split = breakdown.split;
+                            @match &breakdown.detail {
+                                Detail::Classes(it) => (classes::sections(it, split, record)),
+                                Detail::Targets(it) => (targets::sections(it, split, record)),
                             }
-                            (scores::by_class(&breakdown, record))
                             (scores::by_degree(&mut breakdown, record))
                         }
+                        (scores::by_metric(self.outcome, self.task, record))
+                        (columns::used_and_dropped(self.dataset))
                         (self.times())
                         (self.settings())
                     }
@@ -70,22 +83,40 @@ impl Report<'_> {
         page.into_string() + "\n"
     }
 
+    /// The column of the labels, if they came from a table.
+    fn label(&self) -> Option<&str> {
+        let labelled = &self.dataset.node_types()[self.dataset.task()?.node_type];
+        labelled.columns.as_ref()?.label.as_deref()
+    }
+
     fn data_summary(&self) -> String {
         let info = Info::of(self.dataset);
         let [classes, train, valid, test] =
-            [info.classes, info.train, info.valid, info.test].map(|it| count(it as u64));
+            [self.record.task.classes, info.train, info.valid, info.test]
+                .map(|it| count(it as u64));
         let (nodes, edges) = (count(info.nodes), count(info.edges));
-        let kind = if info.multilabel { "labels" } else { "classes" };
+        let kind = match info.targets {
+            0 if info.multilabel => "labels",
+            0 => "classes",
+            1 => "target",
+            _ => "targets",
+        };
         format!(
             "{nodes} nodes · {edges} edges · {classes} {kind} · \
              {train} training, {valid} validation and {test} test nodes"
         )
     }
 
-    /// What import found doubtful stands next to the scores that it casts doubt on.
+    /// Whatever casts doubt on the scores stands next to them.
     fn warnings(&self) -> Markup {
         const MAX_CHARACTERS: usize = 2000;
         html! {
+            @if let Some(comparison) = self.comparison.filter(|it| !it.is_model_better) {
+                p.caveat {
+                    strong { "The model is no better than a trivial one: " }
+                    (comparison.sentence()) "."
+                }
+            }
             @for warning in self.dataset.warnings() {
                 p.caveat {
                     strong { "Import warned: " }
@@ -100,16 +131,16 @@ impl Report<'_> {
         Some(match breakdown.map(|it| it.split) {
             Some(Split::Test) => return None,
             Some(_) => {
-                "No test node has a label, so the scores by class and by degree are \
+                "No test node has a label, so the detailed scores are \
                  those of the validation nodes."
             }
             None if self.record.settings.no_test => {
-                "The test was skipped (--no-test), so there are no scores by class or by degree. \
+                "The test was skipped (--no-test), so there are no detailed scores. \
                  Running again with --resume adds them."
             }
             None => {
                 "No test node has a label and there is no validation score, so there are no \
-                 scores by class or by degree."
+                 detailed scores."
             }
         })
     }
@@ -121,16 +152,24 @@ impl Report<'_> {
 
     fn headline(&self) -> Markup {
         let (metric, Position { history, step, best, .. }) =
-            (metric_name(self.record), self.position);
+            (metric_name(self.outcome.metric), self.position);
         let epochs = count(history.len() as u64);
         let kept = match best {
             Some(best) => (count(best.epoch.into()), format!("the best of {epochs} by validation")),
             None => (epochs, "the last".into()),
         };
         let steps = format!("{} step{}", count(*step), if *step == 1 { "" } else { "s" });
+        let baseline = match self.comparison {
+            Some(Comparison { split, baseline, .. }) => {
+                let nodes = if split == Split::Test { "test" } else { "validation" };
+                (score(Some(baseline.score)), format!("{}, on the {nodes} nodes", baseline.answer))
+            }
+            None => (score(None), String::new()),
+        };
         let tiles = [
             ("Test", (score(self.outcome.test), metric.into())),
             ("Validation", (score(self.outcome.valid), metric.into())),
+            ("Baseline", baseline),
             ("Epoch kept", kept),
             ("Time", (duration(self.seconds()), steps)),
         ];
@@ -149,7 +188,11 @@ impl Report<'_> {
         };
         let draw =
             |label, curves: &[Curve]| chart(label, curves, history.len(), best.map(|it| it.epoch));
-        let loss = [curve("training", |it| Some(it.loss))];
+        let loss = [curve("training", |it| Some(it.loss)), curve("validation", |it| it.valid_loss)];
+        let of_loss = match self.record.task.is_regression() {
+            true => "By epoch, the mean over the nodes, with labels scaled to a deviation of 1.",
+            false => "By epoch, the mean over the nodes.",
+        };
         let scores = [curve("training", |it| it.train), curve("validation", |it| it.valid)];
         let note = match scores[1].points.is_empty() {
             true => "By epoch. There is no validation score.",
@@ -158,9 +201,9 @@ impl Report<'_> {
             }
             false => "By epoch. Training is scored with its sampling and dropout.",
         };
-        let metric = metric_name(self.record);
+        let metric = metric_name(self.outcome.metric);
         html! {
-            (section("loss", "Loss", "By epoch, the mean over the training nodes.", draw("Loss", &loss)))
+            (section("loss", "Loss", of_loss, draw("Loss", &loss)))
             (section("score", metric, note, draw(metric, &scores)))
         }
     }

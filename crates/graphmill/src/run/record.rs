@@ -84,7 +84,7 @@ impl RunRecord {
         if !record.is_consistent() {
             return Err(Error::in_file(
                 &path,
-                "the counts of classes or columns disagree; the run is damaged",
+                "its task, its columns and its settings disagree; the run is damaged",
             ));
         }
         Ok(record)
@@ -99,13 +99,15 @@ impl RunRecord {
             Encoding::Embedding { width } => (1..=MAX_WIDTH).contains(width),
         };
         self.task.is_consistent()
+            && self.task.metrics().contains(&self.settings.metric)
             && self.node_types.iter().all(fits)
             && self.node_types.iter().any(|it| it.name == self.task.node_type)
     }
 
     pub fn write(&self, folder: &Path) -> Result {
         let columns = self.node_types.iter().flat_map(|it| it.columns.iter().flatten());
-        let format = Format { version: Column::format_version(columns), ..FORMAT };
+        let version = Column::format_version(columns).max(self.task.kind.format_version());
+        let format = Format { version, ..FORMAT };
         Ok(durable::write(&folder.join(RECORD_FILE), format.to_json(self).as_bytes())?)
     }
 
@@ -128,7 +130,7 @@ impl RunRecord {
         dataset: &'a Dataset,
     ) -> Result<BoundData<'a, D>> {
         let (encodings, node_type) = self.match_types(dataset)?;
-        let readout = Readout { node_type, width: self.task.classes };
+        let readout = Readout { node_type, width: self.task.output_width() };
         let model = ModelShape { settings: &self.settings, encodings: &encodings, readout };
         BoundData::new(context, device, dataset, model, place)
     }

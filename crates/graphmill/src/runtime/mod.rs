@@ -24,5 +24,5 @@ pub(crate) use self::measure::{StageTimes, peak_gib, peak_gpu_gib, timed};
 pub(crate) use self::open_device::{Opened, check_for_inference, on_device, open_device};
 pub use self::precision_name::PrecisionName;
 pub(crate) use self::ranks::Ranks;
-pub use self::results::{Epoch, Exchange, LoggedSteps, Outcome, Profile, Spread};
+pub use self::results::{Epoch, Exchange, LoggedSteps, Outcome, Profile, Spread, shown_score};
 pub use self::timing::{RankWork, Timing};

@@ -1,5 +1,7 @@
 //! What training reports: scores per epoch and at the end, and where the time went.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::timing::{RankWork, Timing};
@@ -18,6 +20,9 @@ pub struct Epoch {
     pub train: Option<f64>,
     /// The validation score after it.
     pub valid: Option<f64>,
+    /// The mean loss over the validation nodes, where they were scored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_loss: Option<f64>,
     /// With `test_every`, the exact test score after it, where one was due.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<f64>,
@@ -116,7 +121,12 @@ pub struct Outcome {
     pub valid: Option<f64>,
     /// Likewise on the test nodes.
     pub test: Option<f64>,
-    /// After several runs, how their scores varied; `valid` and `test` are then means.
+    /// The test score of always giving the one answer that the training labels suggest: their
+    /// commonest class, their mean, or under [`Metric::Mae`] their median.
+    pub baseline: Option<f64>,
+    /// The test score under each metric that suits the task, by the metric's name.
+    pub scores: BTreeMap<String, f64>,
+    /// After several runs, how their scores varied; the scores above are then means.
     #[serde(flatten)]
     pub spread: Option<Spread>,
 }
@@ -134,17 +144,33 @@ pub struct Spread {
 }
 
 impl Outcome {
+    /// With no test.
+    pub(crate) fn of_validation(metric: Metric, valid: Option<f64>) -> Self {
+        Self { metric, valid, test: None, baseline: None, scores: BTreeMap::new(), spread: None }
+    }
+
     /// The mean and deviation of two or more runs.
     pub(crate) fn over(runs: &[Self]) -> Self {
-        let summary = |score: fn(&Self) -> Option<f64>| {
+        let summary = |score: &dyn Fn(&Self) -> Option<f64>| {
             let scores: Vec<f64> = runs.iter().map(score).collect::<Option<_>>()?;
             let mean = scores.iter().sum::<f64>() / scores.len() as f64;
             let squares: f64 = scores.iter().map(|score| (score - mean).powi(2)).sum();
             Some((mean, (squares / (scores.len() - 1) as f64).sqrt()))
         };
-        let (valid, valid_std) = summary(|run| run.valid).unzip();
-        let (test, test_std) = summary(|run| run.test).unzip();
+        let (valid, valid_std) = summary(&|run| run.valid).unzip();
+        let (test, test_std) = summary(&|run| run.test).unzip();
         let spread = Some(Spread { runs: runs.len(), valid_std, test_std });
-        Self { metric: runs[0].metric, valid, test, spread }
+        let mean_of = |name: &String| {
+            let (mean, _) = summary(&|run| run.scores.get(name).copied())?;
+            Some((name.clone(), mean))
+        };
+        let scores = runs[0].scores.keys().filter_map(mean_of).collect();
+        Self { metric: runs[0].metric, valid, test, baseline: runs[0].baseline, scores, spread }
     }
+}
+
+/// A score as people read it: with four decimals, unless those would hide or swamp its digits.
+pub fn shown_score(score: f64) -> String {
+    let is_ordinary = score == 0.0 || (1e-3..1e9).contains(&score.abs());
+    if is_ordinary { format!("{score:.4}") } else { format!("{score:.3e}") }
 }

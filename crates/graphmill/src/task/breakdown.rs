@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use graphmill_dataset::{Split, Task as StoredTask};
 
-use super::classification::ByClass;
 use super::interface::Task;
+use super::kinds::Detail;
+use super::record::TaskRecord;
 use super::scorer::Scorer;
 use crate::Result;
 use crate::config::Metric;
@@ -21,10 +22,10 @@ pub(crate) struct Band<'a> {
     pub scorer: Box<dyn Scorer + 'a>,
 }
 
-/// The predictions for the labelled examples of one split, by class and by degree.
+/// The predictions for the labelled examples of one split, by class or target, and by degree.
 pub(crate) struct Breakdown<'a> {
     pub split: Split,
-    pub by_class: ByClass<'a>,
+    pub detail: Detail<'a>,
     /// The bands that occur, by their numbers.
     pub bands: BTreeMap<usize, Band<'a>>,
     task: &'a dyn Task,
@@ -38,23 +39,27 @@ impl<'a> Breakdown<'a> {
     /// With nothing counted yet. `degrees` has an entry for each example of `split`.
     pub fn new(
         task: &'a dyn Task,
+        record: &'a TaskRecord,
         stored: &'a StoredTask,
         metric: Metric,
         split: Split,
         degrees: Vec<u64>,
     ) -> Result<Self> {
         let examples = task.examples(split)?;
-        let by_class = ByClass::new(stored, examples);
-        Ok(Self { split, by_class, bands: BTreeMap::new(), task, metric, examples, degrees })
+        let detail = Detail::new(record, stored, examples);
+        Ok(Self { split, detail, bands: BTreeMap::new(), task, metric, examples, degrees })
     }
 
-    /// Counts a labelled example, if it is of this split.
-    pub fn add(&mut self, example: u32, output: &[f32]) {
+    /// Counts a labelled example of `split`, if that is this one.
+    pub fn add(&mut self, split: Split, example: u32, output: &[f32]) {
+        if split != self.split {
+            return;
+        }
         let Ok(at) = self.examples.binary_search(&example) else { return };
         let empty = || Band { examples: 0, scorer: self.task.scorer(self.metric) };
         let band = self.bands.entry(degree_band(self.degrees[at])).or_insert_with(empty);
         band.examples += 1;
         band.scorer.add(&[example], output);
-        self.by_class.add(example, output);
+        self.detail.add(example, output);
     }
 }

@@ -12,7 +12,7 @@ use crate::config::{Metric, Settings, TaskDefaults};
 /// The examples of a data set, and what a model's output for them is measured against.
 ///
 /// An example is named by a number, and [`Examples`] says which seed nodes it is sampled from. In
-/// node classification, the number is that of a labelled node, which is itself the one seed.
+/// a task on nodes, the number is that of a labelled node, which is itself the one seed.
 pub(crate) trait Task: Examples + Send {
     /// The examples of `split`, in ascending order. This checks them, so it reads them all.
     fn examples(&self, split: Split) -> Result<&[u32]>;
@@ -26,8 +26,20 @@ pub(crate) trait Task: Examples + Send {
     /// What training under `settings` minimises.
     fn objective(&self, settings: &Settings) -> Result<Box<dyn Objective + '_>>;
 
-    /// A scorer of `metric` that has seen nothing yet.
+    /// A scorer of `metric` that has seen nothing yet. The metric must be one of
+    /// [`TaskRecord::metrics`].
     fn scorer(&self, metric: Metric) -> Box<dyn Scorer + '_>;
+
+    /// The one answer for all examples that the training labels suggest under `metric`.
+    fn trivial(&self, metric: Metric) -> Result<Trivial>;
+}
+
+/// A predictor that looks at nothing, and that any model must beat.
+pub(crate) struct Trivial {
+    /// What it answers, in words.
+    pub answer: &'static str,
+    /// The same, as a model's output.
+    pub output: Vec<f32>,
 }
 
 /// What training minimises: a weighted mean of the examples' losses.
@@ -47,5 +59,5 @@ pub(crate) struct TaskSurvey {
     pub record: TaskRecord,
     pub defaults: TaskDefaults,
     /// What the user should know about the labels.
-    pub warnings: Vec<&'static str>,
+    pub warnings: Vec<String>,
 }

@@ -3,18 +3,25 @@
 //! Training and evaluation see labels only through [`Task`], which gives them the examples, an
 //! [`Objective`] and a [`Scorer`]. Each kind of task has a folder here, and `kinds` chooses among them.
 
+mod baseline;
 mod breakdown;
+mod census;
 mod classification;
 mod interface;
 mod kinds;
 mod record;
+mod regression;
 mod scorer;
 
-pub(crate) use self::breakdown::{Band, Breakdown, degree_band};
+pub(crate) use self::baseline::Baseline;
+pub(crate) use self::breakdown::{Breakdown, degree_band};
+pub use self::census::TargetStatistics;
+pub(crate) use self::census::{LabelCensus, single_classes};
 pub(crate) use self::classification::{
-    ClassCensus, ClassTally, Verdict, argmax, largest, ratio, single_classes,
+    ByClass, ClassTally, Thresholds, Verdict, argmax, largest, ratio,
 };
 pub(crate) use self::interface::{Objective, Task};
-pub(crate) use self::kinds::{open_task, survey_task};
+pub(crate) use self::kinds::{Detail, open_task, survey_task};
 pub(crate) use self::record::TaskRecord;
+pub(crate) use self::regression::ByTarget;
 pub(crate) use self::scorer::Scorer;

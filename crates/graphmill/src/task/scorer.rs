@@ -24,3 +24,9 @@ pub(crate) trait Scorer: Send + Sync {
     #[must_use]
     fn restore(&mut self, words: Vec<u64>) -> bool;
 }
+
+/// The mean of the scores of several classes or targets, unless there are none.
+pub(super) fn mean(scores: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = scores.fold((0.0, 0), |(sum, count), score| (sum + score, count + 1));
+    (count > 0).then(|| sum / f64::from(count))
+}

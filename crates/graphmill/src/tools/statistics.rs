@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::Result;
 use crate::data::Data;
 use crate::runtime::Context;
-use crate::task::{ClassCensus, degree_band, single_classes};
+use crate::task::{LabelCensus, TargetStatistics, degree_band, single_classes};
 
 /// Progress is reported, and the stop flag read, after this many nodes.
 const CHUNK: usize = 1 << 16;
@@ -27,6 +27,8 @@ pub struct Statistics {
     pub relations: Vec<RelationStatistics>,
     /// Each class's name and nodes; of a multi-label task, each label's name and positives.
     pub class_counts: Vec<(String, u64)>,
+    /// Each target of a regression.
+    pub targets: Vec<TargetStatistics>,
     /// The nodes of the labelled type that have no label; `None` if no type is labelled.
     pub unlabelled: Option<u64>,
 }
@@ -48,7 +50,7 @@ pub struct RelationStatistics {
     /// Edges beyond the first from one node to another, or to itself.
     pub repeated_edges: u64,
     /// Of the edges between two different labelled nodes, the share within a class. `None` if there
-    /// are no such edges, and for a multi-label task.
+    /// are no such edges, and unless each node has one class.
     pub homophily: Option<f64>,
     /// What that would be if the ends of those edges were paired at random.
     pub chance_homophily: Option<f64>,
@@ -66,7 +68,7 @@ pub fn statistics(context: &Context, data: &Path) -> Result<Statistics> {
     context.monitored(|monitor| {
         // The labels come first, since the edges' pass relies on their being in range.
         let census =
-            dataset.task().map(|task| ClassCensus::take(&dataset, task, monitor)).transpose()?;
+            dataset.task().map(|task| LabelCensus::take(&dataset, task, monitor)).transpose()?;
         let types = dataset.node_types();
         let linked: Vec<_> = types.iter().map(|it| Marks::new(it.count, &[])).collect();
         let relations = (dataset.graph().relations.iter().enumerate())
@@ -77,8 +79,8 @@ pub fn statistics(context: &Context, data: &Path) -> Result<Statistics> {
             isolated.push(u64::from(nodes.count) - linked.into_set().nodes().len() as u64);
         }
         let unlabelled = census.as_ref().map(|it| it.unlabelled);
-        let class_counts = census.map(|it| it.classes).unwrap_or_default();
-        Ok(Statistics { isolated, relations, class_counts, unlabelled })
+        let (class_counts, targets) = census.map(|it| (it.classes, it.targets)).unwrap_or_default();
+        Ok(Statistics { isolated, relations, class_counts, targets, unlabelled })
     })
 }
 

@@ -8,6 +8,7 @@ use super::ledger::Ledger;
 use super::needs::nodes_of_breakdown;
 use super::plan::TrainingPlan;
 use crate::Result;
+use crate::infer::{FinalScores, compare_with_baseline};
 use crate::report::Report;
 use crate::runtime::{Context, Outcome, timed};
 use crate::task::Breakdown;
@@ -35,12 +36,7 @@ pub(crate) fn finish<D: Device>(
     }
 
     let settings = plan.settings();
-    let mut outcome = Outcome {
-        metric: settings.metric,
-        valid: best.map(|best| best.score),
-        test: None,
-        spread: None,
-    };
+    let mut outcome = Outcome::of_validation(settings.metric, best.map(|best| best.score));
     let mut breakdown = None;
     if !settings.no_test {
         let splits: &[Split] =
@@ -48,12 +44,11 @@ pub(crate) fn finish<D: Device>(
         if saver.folder.is_some() {
             breakdown = empty_breakdown(plan, splits)?;
         }
-        let scores = timed(&mut progress.position.times.test, || {
+        outcome = timed(&mut progress.position.times.test, || {
             exact_scores(plan, &model, splits, breakdown.as_mut())
         })?;
-        outcome.test = scores[0];
-        outcome.valid = scores.get(1).copied().flatten();
     }
+    let comparison = compare_with_baseline(context, &*plan.task, &mut outcome)?;
 
     if let Some(folder) = saver.folder {
         saver.count_time(&mut progress);
@@ -63,6 +58,8 @@ pub(crate) fn finish<D: Device>(
             record: &plan.record,
             position,
             outcome: &outcome,
+            task: &*plan.task,
+            comparison,
         };
         context.ranks().on_first(|| {
             folder.write_metrics(&position.history, Some(&outcome))?;
@@ -98,26 +95,28 @@ fn empty_breakdown<'a, D: Device>(
             let asked = if plan.context.ranks().is_first() { examples } else { &[] };
             let degrees = plan.bound.in_degrees(asked)?;
             let metric = plan.settings().metric;
-            return Breakdown::new(&*plan.task, stored, metric, split, degrees).map(Some);
+            return Breakdown::new(&*plan.task, &plan.record.task, stored, metric, split, degrees)
+                .map(Some);
         }
     }
     Ok(None)
 }
 
-/// The score of `model` on each of `splits`, in one pass that also fills in `breakdown`.
+/// The scores of `model` on `splits`, in one pass that also fills in `breakdown`.
 fn exact_scores<D: Device>(
     plan: &TrainingPlan<'_, D>,
     model: &Model<D>,
     splits: &[Split],
     mut breakdown: Option<&mut Breakdown<'_>>,
-) -> Result<Vec<Option<f64>>> {
-    let mut evaluation = plan.evaluation(splits)?;
+) -> Result<Outcome> {
+    let metric = plan.settings().metric;
+    let mut scores = FinalScores::new(&plan.bound, &*plan.task, &plan.record.task, metric, splits)?;
     if breakdown.is_some() {
-        evaluation.reserve_scores(nodes_of_breakdown(plan));
+        scores.reserve(plan.scorer().bytes_for(nodes_of_breakdown(plan)));
     }
-    evaluation.scores_with(model, "testing", |example, output| {
+    scores.take(model, "testing", |split, example, output| {
         if let Some(breakdown) = &mut breakdown {
-            breakdown.add(example, output);
+            breakdown.add(split, example, output);
         }
     })
 }

@@ -27,6 +27,7 @@ mod trainer;
 mod training_run;
 mod unread;
 mod validation;
+mod validation_tally;
 
 pub(crate) use self::announce::announce_model;
 pub(crate) use self::backend::Backend;

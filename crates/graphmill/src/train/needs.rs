@@ -7,6 +7,7 @@ use graphmill_models::{Model, Orders, Parameter, Role, Workspace};
 use graphmill_sample::Block;
 
 use super::plan::TrainingPlan;
+use crate::infer::OtherMetrics;
 
 /// Buffers of reads and writes, and what the allocator holds back.
 const OVERHEAD: u64 = 96 << 20;
@@ -154,7 +155,12 @@ pub(crate) fn bytes_of_scores<D: Device>(plan: &TrainingPlan<'_, D>, has_report:
         let rescored = if has_report { nodes_of_breakdown(plan) } else { 0 };
         valid + labelled(Split::Test, true) + rescored
     };
-    plan.scorer().bytes_for(in_an_epoch.max(at_the_end))
+    let others = match settings.no_test {
+        true => 0,
+        false => OtherMetrics::beside(settings.metric, &*plan.task, &plan.record.task).bytes,
+    };
+    let scorer = plan.scorer();
+    scorer.bytes_for(in_an_epoch).max(scorer.bytes_for(at_the_end) + others)
 }
 
 /// How many nodes the report scores once more, by their degree.

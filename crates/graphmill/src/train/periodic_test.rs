@@ -28,6 +28,6 @@ impl<'a, D: Device> PeriodicTest<'a, D> {
         if !epoch.is_multiple_of(self.every) {
             return Ok(None);
         }
-        Ok(self.evaluation.scores(model, "testing")?[0])
+        self.evaluation.score(model, "testing")
     }
 }

@@ -48,6 +48,7 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
             return Err(nothing_to_learn("the training split is empty"));
         }
         let survey = survey_task(dataset, stored)?;
+        survey.record.check_options(options)?;
         let ranks = context.ranks().size();
         let settings = Settings::resolve(options, dataset, stored, survey.defaults, ranks)?;
         if settings.drop_last && train.len() < settings.batch_size {

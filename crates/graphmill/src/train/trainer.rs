@@ -34,7 +34,7 @@ pub(crate) struct Trainer<'a, D: Device> {
     pub(super) workspace: Workspace<D>,
     /// What the run keeps on a GPU, if it is on one.
     pub(super) resident: Option<Arc<dyn Resident<D> + 'a>>,
-    objective: Arc<dyn Objective + 'a>,
+    pub(super) objective: Arc<dyn Objective + 'a>,
     /// Whether each relation's sum or its product comes first.
     orders: Orders,
     gradient_sum: GradientSum,

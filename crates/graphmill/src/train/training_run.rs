@@ -12,6 +12,7 @@ use super::periodic_test::PeriodicTest;
 use super::plan::TrainingPlan;
 use super::trainer::Trainer;
 use super::validation::Validation;
+use super::validation_tally::Validated;
 use crate::run::{Progress, RunFolder};
 use crate::runtime::{Epoch, Event, Outcome, Profile, StageTimes, Timing, timed};
 use crate::{Error, ErrorKind, Result};
@@ -27,7 +28,7 @@ pub(crate) struct TrainingRun<'a, D: Device> {
 
 /// The scores that were taken after an epoch.
 struct EpochScores {
-    valid: Option<f64>,
+    valid: Validated,
     test: Option<f64>,
     /// Those of validation in the cache in front of the disk.
     valid_hits: Hits,
@@ -156,8 +157,8 @@ impl<'a, D: Device> TrainingRun<'a, D> {
     fn score(&mut self, epoch: u32, validates: bool) -> Result<EpochScores> {
         let inputs = &self.plan.bound.inputs;
         let valid = match &self.validation {
-            Some(validation) if validates => validation.score(&mut self.trainer)?,
-            _ => None,
+            Some(validation) if validates => validation.run(&mut self.trainer)?,
+            _ => Validated::default(),
         };
         let valid_hits = inputs.store.take_disk_hits();
         let test = match &self.periodic_test {
@@ -169,10 +170,10 @@ impl<'a, D: Device> TrainingRun<'a, D> {
 
         let settings = self.plan.settings();
         let is_first_validation = validates && epoch <= settings.eval_every;
-        if is_first_validation && valid.is_none() {
+        if is_first_validation && valid.score.is_none() {
             let metric = settings.metric;
             self.plan.context.warn(format!(
-                "the validation labels do not define {metric}, as when all are of one class or \
+                "the validation labels do not define {metric}, as when all are the same or \
                  hidden; so the last model is kept, and patience cannot end training"
             ));
         }
@@ -182,7 +183,7 @@ impl<'a, D: Device> TrainingRun<'a, D> {
     /// Adds `epoch` to the run's history, and returns its entry. It has `waited` that long for batches.
     fn close(&mut self, epoch: &OpenEpoch, scores: EpochScores, waited: f64) -> Result<Epoch> {
         let Self { plan, trainer, ledger, .. } = self;
-        if let Some(score) = scores.valid {
+        if let Some(score) = scores.valid.score {
             ledger.count_validation(epoch.number, score, &trainer.state.model)?;
         }
         let Ledger { progress, saver, .. } = ledger;
@@ -194,7 +195,8 @@ impl<'a, D: Device> TrainingRun<'a, D> {
             epoch: epoch.number,
             loss: progress.mean_loss(),
             train,
-            valid: scores.valid,
+            valid: scores.valid.score,
+            valid_loss: scores.valid.loss,
             test: scores.test,
             seconds: progress.position.seconds,
             train_hit_rate: epoch.hits.rate(),

@@ -1,4 +1,4 @@
-//! The validation score of a model in training, exact or from sampled neighbours.
+//! The validation score and loss of a model in training, exact or from sampled neighbours.
 
 use graphmill_base::{Key, Purpose};
 use graphmill_batches::{Epochs, Schedule};
@@ -10,6 +10,7 @@ use graphmill_sample::{Draw, Seeds};
 use super::loans::Loans;
 use super::plan::TrainingPlan;
 use super::trainer::Trainer;
+use super::validation_tally::{Validated, ValidationTally};
 use crate::Result;
 use crate::batch::{BatchFeatures, BatchLoader, BatchSource, ReadyBatch, Resident, fetch};
 use crate::config::Eval;
@@ -34,14 +35,19 @@ impl<'a, D: Device> Validation<'a, D> {
         })
     }
 
-    /// The score of the trainer's model, on every rank, unless the labels do not define one.
-    pub fn score(&self, trainer: &mut Trainer<'_, D>) -> Result<Option<f64>> {
+    /// What the trainer's model gets, on every rank.
+    pub fn run(&self, trainer: &mut Trainer<'_, D>) -> Result<Validated> {
+        let plan = trainer.plan;
+        let objective = trainer.objective.clone();
+        let mut tally = ValidationTally::new(plan.context, &*objective, plan.scorer());
         match self {
             Self::Exact(evaluation) => {
-                Ok(evaluation.scores(&trainer.state.model, "validating")?[0])
+                let add = |_, example, output: &[f32]| tally.add(example, output);
+                evaluation.for_each(&trainer.state.model, "validating", add)?;
             }
-            Self::Sampled => sampled_score(trainer),
+            Self::Sampled => tally_sampled(trainer, &mut tally)?,
         }
+        plan.context.ranks().asking_first(|| tally.finish())
     }
 }
 
@@ -68,7 +74,10 @@ impl<D: Device> BatchSource<D> for ValidationBatches<'_, D> {
     }
 }
 
-fn sampled_score<D: Device>(trainer: &mut Trainer<'_, D>) -> Result<Option<f64>> {
+fn tally_sampled<D: Device>(
+    trainer: &mut Trainer<'_, D>,
+    tally: &mut ValidationTally<'_>,
+) -> Result {
     let Trainer { plan, state: ModelState { model, .. }, workspace, resident, .. } = trainer;
     let TrainingPlan { context, device, ref bound, .. } = **plan;
     let pass = Epochs {
@@ -82,7 +91,6 @@ fn sampled_score<D: Device>(trainer: &mut Trainer<'_, D>) -> Result<Option<f64>>
     let count = batches.schedule.batches();
     let sampler = plan.sampler();
     let loader = BatchLoader::new(bound, &*sampler, model, None).with_resident(batches.resident);
-    let mut scorer = plan.scorer();
     loader.for_each(0..count, &batches, |ReadyBatch { number, blocks, rows, .. }| {
         let own_outputs = context.compute(|| -> Result<_> {
             let mut batch = Batch { blocks, features: rows };
@@ -92,9 +100,12 @@ fn sampled_score<D: Device>(trainer: &mut Trainer<'_, D>) -> Result<Option<f64>>
         })?;
         bound.check_output(&own_outputs)?;
         let outputs = context.ranks().all().gather(&own_outputs).concat();
-        scorer.add(batches.schedule.global(number), &outputs);
+        let rows = outputs.chunks_exact(plan.task.output_width());
+        for (&example, output) in batches.schedule.global(number).iter().zip(rows) {
+            tally.add(example, output)?;
+        }
         context.advance("validating", number + 1, count, None)?;
         context.check_stop_together()
     })?;
-    context.ranks().asking_first(|| Ok(context.compute(|| scorer.score())))
+    Ok(())
 }

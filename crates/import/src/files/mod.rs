@@ -21,7 +21,7 @@ mod zip_members;
 
 pub(crate) use any_array::open_array;
 pub(crate) use array_file::{ArrayFile, Bytes};
-pub(crate) use chunk::Number;
+pub(crate) use chunk::{Chunk, Number};
 pub(crate) use lines::{Lines, MAX_LINE_BYTES, count_lines, pieces_of};
 pub(crate) use matrix::{DenseWriter, Matrix};
 pub(crate) use npz::Npz;

@@ -29,6 +29,14 @@ impl Numbers {
         ArrayFile::npy(path).map(Self::Array)
     }
 
+    /// The same table, to be read once more.
+    pub fn twin(&self) -> Result<Self> {
+        match self {
+            Self::Text(file) => Self::text(file.path()),
+            Self::Array(file) => Ok(Self::Array(file.clone())),
+        }
+    }
+
     pub fn path(&self) -> &Path {
         match self {
             Self::Text(file) => file.path(),

@@ -10,8 +10,10 @@ use graphmill_dataset::{Labels, Task};
 const ERRORS_REMOVED: usize = 20;
 /// With fewer errors to remove, a column could remove them by chance.
 const MIN_ERRORS: usize = 10;
-/// Of a multi-label task, the first this many are looked at.
+/// Of several labels or targets, the first this many are looked at.
 const MAX_LABELS: usize = 128;
+/// Amounts are cut into this many classes.
+const BANDS: usize = 4;
 
 /// A class for each row of a sample. A negative one is unknown.
 struct Target {
@@ -26,6 +28,19 @@ struct Target {
 fn commonest(classes: &mut [i32]) -> Option<(i32, usize)> {
     classes.sort_unstable();
     classes.chunk_by(i32::eq).map(|run| (run[0], run.len())).max_by_key(|run| run.1)
+}
+
+/// Amounts as classes: the number of the equally full band that each lies in.
+fn bands(amounts: Vec<f64>) -> Vec<i32> {
+    let mut sorted: Vec<_> = amounts.iter().copied().filter(|amount| !amount.is_nan()).collect();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let band = |amount: f64| {
+        if amount.is_nan() {
+            return -1;
+        }
+        (BANDS * sorted.partition_point(|&other| other < amount) / sorted.len()) as i32
+    };
+    amounts.into_iter().map(band).collect()
 }
 
 impl Target {
@@ -72,6 +87,11 @@ impl Targets {
             Labels::Flags { values, width } => (0..width.min(MAX_LABELS))
                 .map(|label| {
                     nodes.clone().map(|node| values[node * width + label].into()).collect()
+                })
+                .collect(),
+            Labels::Amounts { values, width } => (0..width.min(MAX_LABELS))
+                .map(|target| {
+                    bands(nodes.clone().map(|node| values[node * width + target]).collect())
                 })
                 .collect(),
         };

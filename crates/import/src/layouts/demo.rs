@@ -7,7 +7,8 @@ use graphmill_dataset::npy::Dtype;
 use crate::Result;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};
 use crate::features::FeatureWriter;
-use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, add_task};
 use crate::splits::SplitNodes;
 
 const NODES: u32 = 20_000;
@@ -58,7 +59,7 @@ pub(crate) fn generate(builder: &mut Builder<'_>) -> Result<()> {
     let (valid, test) = rest.split_at(nodes.len() / 4);
     let splits =
         [train, valid, test].map(|it| SplitNodes { nodes: it.into(), path: origin.into() });
-    let labels = LabelRows { classes, flags: Vec::new(), width: 1 };
+    let labels = LabelRows::of_classes(classes);
     add_task(builder, TaskParts::new(node_type, labels, Some(splits)))
 }
 

@@ -8,7 +8,8 @@ use super::fused_csc::FusedCsc;
 use super::read_yaml;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, DEFAULT_RELATION};
 use crate::files::{ArrayFile, Numbers, TorchFile};
-use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, add_task};
 use crate::splits::{SplitNodes, read_listed};
 use crate::{Error, Result, invalid};
 
@@ -272,7 +273,11 @@ impl Reader<'_, '_> {
                 continue;
             }
             let count = self.builder.count(node_type) as usize;
-            let all = labels.get_or_insert_with(|| LabelRows::unknown(count, rows.width));
+            let all = labels.get_or_insert_with(|| rows.blank(count));
+            if all.kind != rows.kind && all.width == rows.width {
+                let problem = "only some sets have labels with fractions; set --task to regression";
+                return Err(invalid(path, problem));
+            }
             if all.width != rows.width {
                 return Err(invalid(
                     path,

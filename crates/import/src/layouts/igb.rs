@@ -9,7 +9,8 @@ use graphmill_dataset::npy::{Dtype, Header, MAGIC};
 use super::{relation_folders, subfolders};
 use crate::builder::Builder;
 use crate::files::{ArrayFile, Bytes, Numbers, open_source};
-use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, add_task};
 use crate::{Error, Result, invalid};
 
 const WIDTH: u64 = 1024;

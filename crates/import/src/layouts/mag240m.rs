@@ -5,7 +5,8 @@ use std::path::Path;
 use super::relation_folders;
 use crate::builder::Builder;
 use crate::files::{ArrayFile, Numbers, TorchFile};
-use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, add_task};
 use crate::splits::read_listed;
 use crate::{Error, Result, invalid};
 

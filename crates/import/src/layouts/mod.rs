@@ -24,8 +24,8 @@ use serde::de::DeserializeOwned;
 use crate::builder::Builder;
 use crate::{Result, invalid};
 
-pub(crate) const TABLE_FLAGS: [&str; 6] =
-    ["--split-column", "--unknown-nodes", "--like", "--unlabelled", "--task", "--keep-first"];
+pub(crate) const TABLE_FLAGS: [&str; 5] =
+    ["--split-column", "--unknown-nodes", "--like", "--unlabelled", "--keep-first"];
 pub(crate) const NO_LAYOUT: &str = "it holds no layout that graphmill knows: those of OGB, \
     MAG240M, IGB, GraphBolt, Planetoid, PyG's partitions and DGL's CSV data sets, or a graph in \
     one .npz or .pt file. Tables are read with \

@@ -9,7 +9,8 @@ use super::ogb_files::require;
 use super::subfolders;
 use crate::builder::Builder;
 use crate::files::{Numbers, TorchFile};
-use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, add_task};
 use crate::splits::read_listed;
 use crate::{Error, Result, invalid};
 

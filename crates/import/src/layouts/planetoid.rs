@@ -12,7 +12,8 @@ use graphmill_dataset::MAX_CLASSES;
 use super::graph_file::NODES_OF_ANY_FILE;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};
 use crate::files::{DenseWriter, Entry, Matrix, Numbers, Object, TorchFile};
-use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, add_task};
 use crate::splits::SplitNodes;
 use crate::{Result, invalid};
 

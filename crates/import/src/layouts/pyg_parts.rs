@@ -11,7 +11,8 @@ use super::subfolders;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS, Triplet, check_name};
 use crate::features::FeatureWriter;
 use crate::files::{ArrayFile, Numbers, Object, TorchFile};
-use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, add_task};
 use crate::splits::{SplitNodes, read_listed};
 use crate::{Result, invalid};
 

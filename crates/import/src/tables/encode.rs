@@ -12,7 +12,7 @@ use super::ids::IdTable;
 use super::nodes::Nodes;
 use super::rows::{NodeRows, Row};
 use super::side_file::SideFile;
-use super::summary::{Counts, describe, summary};
+use super::summary::{Counts, describe, summary, unused_columns};
 use super::table::Table;
 use crate::builder::Builder;
 use crate::features::FeatureWriter;
@@ -209,8 +209,9 @@ impl Nodes<'_> {
         if let Some(Listed { rows, mut roles, features, notes, .. }) = self.listed {
             let NodeRows { table, repeated, .. } = &rows;
             columns.id = Some(table.names[rows.id].clone());
-            columns.label = roles.label.map(|it| table.names[it].clone());
-            if roles.label.is_some() {
+            if !roles.labels.is_empty() {
+                let names: Vec<_> = roles.labels.iter().map(|&it| &*table.names[it]).collect();
+                columns.label = Some(names.join(","));
                 columns.unlabelled = roles.unlabelled.values.into();
             }
             for (feature, &counts) in features.into_iter().zip(&counts) {
@@ -218,6 +219,7 @@ impl Nodes<'_> {
                 roles.fates[column] = describe(&stored, clock, counts) + &hint;
                 columns.features.push(Column { imputed: counts.empty, ..stored });
             }
+            columns.unused = unused_columns(table, &roles.fates);
             let last = self.ids.id(self.rows - 1);
             if ["total", "grand total", "sum"].iter().any(|it| it.eq_ignore_ascii_case(last)) {
                 builder.notes.push(format!(

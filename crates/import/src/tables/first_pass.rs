@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{Dataset, TaskKind};
+use graphmill_dataset::Dataset;
 
 use super::ends::{earlier_ends, end_columns};
 use super::exact_ids::ExactIds;
 use super::feature::Feature;
 use super::ids::IdTable;
 use super::joined::Joined;
-use super::label_form::LabelForm;
+use super::label_plan::LabelPlan;
 use super::line::Line;
 use super::readings::Readings;
 use super::request::Request;
@@ -34,7 +34,7 @@ pub(super) struct Listed<'a> {
     pub features: Vec<Feature>,
     /// How the column of `--split-by` is read.
     pub time_reading: Reading,
-    pub label_form: LabelForm,
+    pub label_plan: LabelPlan,
     /// What follows its summary.
     pub notes: Vec<String>,
 }
@@ -84,14 +84,16 @@ pub(super) fn read<'a>(
         Some(profile) => readings.order_reading(profile)?,
         None => Reading::Point,
     };
-    let earlier_task = builder.job.like.and_then(Dataset::task).map(|task| match task.kind {
-        TaskKind::Multiclass => TaskType::Classification,
-        TaskKind::Multilabel => TaskType::Multilabel,
-    });
+    let earlier_task = builder.job.like.and_then(Dataset::task).map(|it| TaskType::of(it.kind));
     let task = request.options.task.or(earlier_task);
-    let has_decimal_commas = roles.label.is_some_and(|label| readings.has_decimal_commas(label));
-    let label_form = survey.label_signs.form(task, has_decimal_commas);
-    Ok(Listed { rows, roles, features, time_reading, label_form, notes })
+    if let Some((asked, earlier)) = task.zip(earlier_task).filter(|(asked, earlier)| {
+        (*asked == TaskType::Regression) != (*earlier == TaskType::Regression)
+    }) {
+        let flag = request.schema.flag("task");
+        return Err(Error::Usage(format!("{flag} is {asked}, and that of --like is {earlier}")));
+    }
+    let label_plan = LabelPlan::choose(&survey, &readings, task, request.schema)?;
+    Ok(Listed { rows, roles, features, time_reading, label_plan, notes })
 }
 
 fn open_rows(path: &Path, request: &Request<'_>, builder: &Builder<'_>) -> Result<NodeRows> {

@@ -9,7 +9,7 @@ use super::ids::IdTable;
 use super::label_form::LabelForm;
 use super::lists::for_each_item;
 use super::values::{Reading, is_missing, is_null, read_list, without_zero_fraction};
-use crate::labels::{LabelRows, UNKNOWN};
+use crate::label_rows::{LabelRows, UNKNOWN};
 use crate::shown;
 
 /// From this many labelled rows on, labels that are mostly different cannot be classes.
@@ -86,7 +86,8 @@ impl LabelCells {
             Some(code) => code,
             None if self.names.len() as usize == MAX_CLASSES => {
                 return Err(format!(
-                    "over {MAX_CLASSES} different labels; graphmill predicts classes, and not amounts"
+                    "over {MAX_CLASSES} different labels; if they are amounts, set {} to regression",
+                    self.task_option
                 ));
             }
             None => self.names.add(name)?,
@@ -141,42 +142,43 @@ impl LabelCells {
 
     /// Numbers the classes, as `earlier` does if it is given. An error is the end of a sentence on
     /// the column.
-    pub fn finish(
-        self,
-        earlier: Option<&graphmill_dataset::Task>,
-    ) -> Result<Classes, &'static str> {
+    pub fn finish(self, earlier: Option<&graphmill_dataset::Task>) -> Result<Classes, String> {
         let Some(earlier) = earlier else { return self.with_own_classes() };
         let names = earlier.class_names.clone().unwrap_or_else(|| numbered(earlier.classes));
         let is_multilabel = earlier.kind == TaskKind::Multilabel;
         match self.form {
-            LabelForm::Classes if is_multilabel => Err("has classes, and not lists of labels"),
+            LabelForm::Classes if is_multilabel => {
+                Err("has classes, and not lists of labels".into())
+            }
             LabelForm::Classes => Ok(self.with_classes(names)),
             LabelForm::Sets { .. } if is_multilabel => Ok(self.with_classes(names)),
             LabelForm::Flags if is_multilabel && self.flag_width() == Some(names.len()) => {
                 Ok(self.with_classes(names))
             }
-            _ => Err("has lists of labels that do not fit the other labels"),
+            _ => Err("has lists of labels that do not fit the other labels".into()),
         }
     }
 
-    fn with_own_classes(self) -> Result<Classes, &'static str> {
+    fn with_own_classes(self) -> Result<Classes, String> {
         let names = match self.form {
             LabelForm::Flags => numbered(self.flag_width().unwrap_or(0)),
             _ => self.sorted_names(),
         };
         if names.is_empty() {
-            return Err("has no label at all");
+            return Err("has no label at all".into());
         }
         let is_class = self.form == LabelForm::Classes;
         if !is_class && names.len() == 1 {
-            return Err("lists only one class; give it as a column of 0 and 1");
+            return Err("lists only one class; give it as a column of 0 and 1".into());
         }
+        let task_option = self.task_option.clone();
         let classes = self.with_classes(names);
         let labelled = classes.rows.known_nodes().count();
         if is_class && labelled >= FEW_ROWS && 2 * classes.names.len() > labelled {
-            return Err(
-                "is nearly unique, so it holds no classes; graphmill does not predict names or amounts",
-            );
+            return Err(format!(
+                "is nearly unique, so it holds no classes; if it holds amounts, set {task_option} \
+                 to regression"
+            ));
         }
         Ok(classes)
     }

@@ -106,8 +106,8 @@ impl Doubts<'_> {
         are_amounts.then(|| {
             format!(
                 "the label, {}, looks like amounts, from {least} to {greatest}, and its {count} \
-                 values are taken as unrelated classes; put them into a few ranges, or confirm the \
-                 classes by setting {} to classification",
+                 values are taken as unrelated classes; set {} to regression, or confirm the \
+                 classes by setting it to classification",
                 self.title,
                 self.schema.flag("task")
             )

@@ -8,6 +8,7 @@ use super::batch::Cell;
 use super::lists::{ListSigns, for_each_item, inside_brackets};
 use super::values::{is_missing, read_list};
 use crate::TaskType;
+use crate::label_rows::has_fraction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum LabelForm {
@@ -37,6 +38,7 @@ pub(super) struct LabelSigns {
     /// The lists of two numbers without brackets, until one of them has come in both orders.
     pairs: HashSet<[u32; 2]>,
     has_reversed_pair: bool,
+    has_fraction_in_list: bool,
     list: Vec<f32>,
 }
 
@@ -66,6 +68,7 @@ impl LabelSigns {
             if let [first, second] = self.list[..] {
                 self.add_pair([first, second].map(f32::to_bits));
             }
+            self.has_fraction_in_list |= self.list.iter().any(|&it| has_fraction(it.into()));
             let is_flag = |item: &f32| *item == 0.0 || *item == 1.0 || item.is_nan();
             let width = *self.flag_width.get_or_insert(self.list.len());
             self.flag_lists += u64::from(self.list.len() == width && self.list.iter().all(is_flag));
@@ -79,14 +82,19 @@ impl LabelSigns {
         }
     }
 
-    /// `has_decimal_commas` says that `1,5` is likely to be a number in this table.
+    /// Whether most cells are plainly lists of numbers, and one of those has a fraction.
+    pub fn are_lists_of_amounts(&self) -> bool {
+        self.has_fraction_in_list && 2 * self.plain_lists > self.filled
+    }
+
+    /// The form of labels that are classes. `has_decimal_commas` says that `1,5` is likely to be a number in this table.
     pub fn form(&self, task: Option<TaskType>, has_decimal_commas: bool) -> LabelForm {
         let sets = LabelForm::Sets { separator: self.lists.separator() };
         let are_flags = self.flag_lists == self.filled && self.filled > 0;
         // `1,5` alone may be a number. As classes, `1,5` and `5,1` would be the worse mistake.
         let are_lists = self.plain_lists > 0 || (self.has_reversed_pair && !has_decimal_commas);
         match task {
-            Some(TaskType::Classification) => LabelForm::Classes,
+            Some(TaskType::Classification | TaskType::Regression) => LabelForm::Classes,
             Some(TaskType::Multilabel) if are_flags => LabelForm::Flags,
             Some(TaskType::Multilabel) => sets,
             None if are_flags && self.plain_lists == 0 => LabelForm::Classes,

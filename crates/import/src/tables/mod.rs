@@ -4,6 +4,7 @@
 //! its ids and a profile of each column, for its labels, and for its features. Lists and the
 //! commonest categories are counted in a fourth pass.
 
+mod amount_cells;
 mod batch;
 mod choose;
 mod clock;
@@ -21,6 +22,8 @@ mod json_lines;
 mod label_cells;
 mod label_doubts;
 mod label_form;
+mod label_plan;
+mod label_reader;
 mod lake;
 mod line;
 mod lists;

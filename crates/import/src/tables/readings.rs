@@ -121,6 +121,19 @@ impl<'a> Readings<'a> {
         }
     }
 
+    /// The reading of a column of labels that must all be numbers.
+    pub fn amount_reading(&self, profile: &Profile) -> Result<Reading> {
+        if profile.readable[0] < profile.filled {
+            let likelier = usize::from(profile.tallies[1].count > profile.tallies[0].count);
+            let problem = format!(
+                "is not a number, as the label of a regression must be; mend it, or name it with {}",
+                self.schema.flag("unlabelled")
+            );
+            return Err(self.error(profile, profile.tallies[likelier].failure.as_ref(), &problem));
+        }
+        self.number_reading(profile)
+    }
+
     /// The reading under which every cell is a time.
     pub fn time_reading(&self, profile: &Profile) -> Result<Reading> {
         let [day, month] = [&profile.tallies[2], &profile.tallies[3]];

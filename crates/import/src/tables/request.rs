@@ -24,36 +24,49 @@ impl<'a> Request<'a> {
         let own = self.spec.id.iter().chain(&self.spec.label).chain(listed);
         let splits = self.options.split_by.iter().chain(&self.options.split_column);
         let earlier = self.like.iter().flat_map(|it| it.id.iter().chain(&it.label));
-        own.map(|it| &it.0).chain(splits).chain(earlier).map(String::as_str).collect()
+        let labels = self.spec.label.iter().map(|it| &it.0).chain(earlier.clone());
+        let whole = own.map(|it| &it.0).chain(splits).chain(earlier).map(String::as_str);
+        whole.chain(labels.flat_map(|names| names.split(','))).collect()
     }
 
     pub fn column(&self, table: &Table, name: Option<&String>, key: &str) -> Result<Option<usize>> {
         name.map(|name| table.column(name, &self.schema.flag(key))).transpose()
     }
 
-    pub fn label_column(&self, table: &Table) -> Result<Option<usize>> {
+    /// One column, or none. A regression may have several, whose names are joined by commas.
+    pub fn label_columns(&self, table: &Table) -> Result<Vec<usize>> {
         let earlier = self.like.and_then(|it| it.label.as_ref());
-        let of_earlier = earlier.and_then(|name| table.named(name));
+        let of_earlier = || {
+            let names = earlier.map_or(Vec::new(), |names| label_names(table, names));
+            names.into_iter().map(|name| table.named(name)).collect::<Option<_>>()
+        };
         match self.spec.label.as_ref().map(|it| &it.0) {
             // Newer data may have no labels yet, though its schema still names them.
-            Some(given) if earlier.is_some_and(|name| names::same(name, given)) => Ok(of_earlier),
-            Some(given) => self.column(table, Some(given), "label"),
-            None if self.may_guess_label && self.like.is_none() => Ok(table.named("label")),
-            None => Ok(of_earlier),
+            Some(given) if earlier.is_some_and(|name| names::same(name, given)) => {
+                Ok(of_earlier().unwrap_or_default())
+            }
+            Some(given) => {
+                let flag = self.schema.flag("label");
+                label_names(table, given).iter().map(|name| table.column(name, &flag)).collect()
+            }
+            None if self.may_guess_label && self.like.is_none() => {
+                Ok(table.named("label").into_iter().collect())
+            }
+            None => Ok(of_earlier().unwrap_or_default()),
         }
     }
 
     /// The column of ids of a table that nothing has been joined to yet.
     pub fn id_column(&self, table: &Table) -> Result<usize> {
         // A label that is not here may be in the table that will be joined.
-        let label = self.label_column(table).unwrap_or_default();
+        let labels = self.label_columns(table).unwrap_or_default();
         let earlier = self.like.and_then(|it| table.named(it.id.as_ref()?));
         if let Some(given) =
             self.column(table, self.spec.id.as_ref().map(|it| &it.0), "id")?.or(earlier)
         {
             return Ok(given);
         }
-        let mut columns = (0..table.names.len()).filter(|&it| Some(it) != label);
+        let mut columns = (0..table.names.len()).filter(|it| !labels.contains(it));
         let named =
             columns.clone().find(|&it| names::is_id(&table.names[it], self.spec.type_name()));
         // The index that pandas writes has no name, and is the id only if nothing better follows.
@@ -65,6 +78,11 @@ impl<'a> Request<'a> {
             invalid(&table.path, format!("there is no column for the ids; {}", table.listing()))
         })?)
     }
+}
+
+/// The names that `given` lists, unless it is the name of one column, commas and all.
+fn label_names<'a>(table: &Table, given: &'a str) -> Vec<&'a str> {
+    if table.named(given).is_some() { vec![given] } else { given.split(',').collect() }
 }
 
 /// Whether it is a frame's index that the user has named. One without a name may be just what a

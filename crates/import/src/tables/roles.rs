@@ -16,7 +16,8 @@ use crate::{Error, Result, invalid};
 pub(super) struct Roles<'a> {
     /// Whether the id is only the first column of a table with a header.
     pub is_id_a_guess: bool,
-    pub label: Option<usize>,
+    /// Only a regression has more than one.
+    pub labels: Vec<usize>,
     pub unlabelled: Unlabelled<'a>,
     pub split_column: Option<usize>,
     pub split_by: Option<usize>,
@@ -37,13 +38,13 @@ impl<'a> Request<'a> {
 
     pub fn roles(&self, rows: &NodeRows) -> Result<Roles<'a>> {
         let NodeRows { table, id, .. } = rows;
-        let label = self.label_column(table)?;
+        let labels = self.label_columns(table)?;
         let of_task = |name: &Option<String>, key| {
-            self.column(table, name.as_ref().filter(|_| label.is_some()), key)
+            self.column(table, name.as_ref().filter(|_| !labels.is_empty()), key)
         };
         let mut roles = Roles {
             is_id_a_guess: false,
-            label: label.map(|it| table.readable(it)).transpose()?,
+            labels: labels.iter().map(|&it| table.readable(it)).collect::<Result<_>>()?,
             unlabelled: self.unlabelled(),
             split_column: of_task(&self.options.split_column, "split-column")?,
             split_by: of_task(&self.options.split_by, "split-by")?,
@@ -62,9 +63,10 @@ impl<'a> Request<'a> {
         if !roles.masks.iter().any(|it| it.1 == Split::Train) {
             roles.masks.retain(|it| table.names[it.0].to_lowercase().contains("mask"));
         }
-        let taken =
-            [(Some(*id), "the id"), (roles.label, "the label"), (roles.split_column, "the split")];
-        for (column, role) in taken.into_iter().filter_map(|(column, role)| Some((column?, role))) {
+        let mut taken = vec![(*id, "the id")];
+        taken.extend(labels.iter().map(|&column| (column, "the label")));
+        taken.extend(roles.split_column.map(|column| (column, "the split")));
+        for (column, role) in taken {
             let earlier = &roles.fates[column];
             if !earlier.is_empty() {
                 return Err(Error::Usage(format!(
@@ -96,7 +98,9 @@ impl<'a> Request<'a> {
         }
 
         let graph = spec.dgl_graph_column.as_ref().and_then(|it| table.named(&it.0));
-        let label_name = roles.label.map(|label| &table.names[label]);
+        let is_form_of_label = |name: &str| {
+            roles.labels.iter().any(|&label| names::is_form_of(name, &table.names[label]))
+        };
         for (column, is_asked) in is_asked.into_iter().enumerate() {
             if !roles.fates[column].is_empty() || is_asked {
                 continue;
@@ -112,7 +116,7 @@ impl<'a> Request<'a> {
                 "unused: ignored".into()
             } else if only.is_some() {
                 "unused: not among the features".into()
-            } else if label_name.is_some_and(|it| names::is_form_of(&table.names[column], it)) {
+            } else if is_form_of_label(&table.names[column]) {
                 "unused: by its name, the label in another form".into()
             } else if let Some((_, what)) = unreadable {
                 format!("unused: it holds {what}")

@@ -92,7 +92,7 @@ impl<'a> Selection<'a> {
         for (&candidate, profile) in roles.candidates.iter().zip(self.profiles) {
             let Candidate { column, wish, .. } = candidate;
             if holds_a_split(profile) && !matches!(wish, Wish::Like(_)) {
-                let is_taken = roles.label.is_some()
+                let is_taken = !roles.labels.is_empty()
                     && roles.split_column.is_none()
                     && !self.request.options.makes_split();
                 roles.fates[column] =

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use graphmill_dataset::{Column, ColumnEncoding, Transform};
+use graphmill_dataset::{Column, ColumnEncoding, Transform, UnusedColumn};
 
 use super::clock::Clock;
 use super::table::Table;
@@ -24,6 +24,14 @@ pub(super) fn look_alikes(values: &[String]) -> Option<String> {
         let earlier = seen.insert(value.trim_end_matches(['.', ' ']).to_lowercase(), value)?;
         Some(format!("{} and {}", shown(earlier), shown(value)))
     })
+}
+
+/// The columns whose `fates` say that they are left out, for the report of a run.
+pub(super) fn unused_columns(table: &Table, fates: &[String]) -> Vec<UnusedColumn> {
+    let unused = table.names.iter().zip(fates).filter_map(|(name, fate)| {
+        Some(UnusedColumn { name: name.clone(), reason: fate.strip_prefix("unused: ")?.into() })
+    });
+    unused.collect()
 }
 
 pub(super) fn describe(column: &Column, clock: Option<Clock>, counts: Counts) -> String {

@@ -22,7 +22,8 @@ pub(super) struct Survey<'a> {
     pub order: Option<Profile>,
     /// Of the ids, if they are only a guess.
     guessed_id: Option<Profile>,
-    label: Option<usize>,
+    /// One for each column of labels, without the cells that mean "no label".
+    pub labels: Vec<Profile>,
     unlabelled: Unlabelled<'a>,
     pub label_signs: LabelSigns,
 }
@@ -39,7 +40,7 @@ impl<'a> Survey<'a> {
             candidates,
             order: roles.split_by.map(|column| Profile::new(column, MAX_CATEGORIES)),
             guessed_id: roles.is_id_a_guess.then(|| Profile::new(id, 0)),
-            label: roles.label,
+            labels: roles.labels.iter().map(|&column| Profile::new(column, 0)).collect(),
             unlabelled: roles.unlabelled,
             label_signs: LabelSigns::default(),
         }
@@ -52,7 +53,7 @@ impl<'a> Survey<'a> {
 
     /// The columns that it looks at, beside the ids.
     pub fn columns(&self) -> impl Iterator<Item = usize> {
-        self.profiles().map(|profile| profile.column).chain(self.label)
+        self.profiles().chain(&self.labels).map(|profile| profile.column)
     }
 
     /// About the memory that it holds.
@@ -69,10 +70,14 @@ impl<'a> Survey<'a> {
         for profile in self.order.iter_mut().chain(&mut self.guessed_id) {
             rows.iter().for_each(|&row| profile.add(row));
         }
-        let Some(label) = self.label else { return };
-        let cells = rows.iter().map(|row| row.cell(label));
-        for cell in cells.filter(|&cell| self.unlabelled.find(cell).is_none()) {
-            self.label_signs.add(cell);
+        for profile in &mut self.labels {
+            for &row in rows {
+                let cell = row.cell(profile.column);
+                if self.unlabelled.find(cell).is_none() {
+                    profile.add(row);
+                    self.label_signs.add(cell);
+                }
+            }
         }
     }
 

@@ -2,20 +2,18 @@
 
 use graphmill_dataset::{Dataset, Split};
 
-use super::batch::Cell;
 use super::first_pass::Listed;
 use super::ids::IdTable;
-use super::label_cells::{Classes, LabelCells, numbered};
-use super::label_doubts::Doubts;
-use super::label_form::LabelForm;
+use super::label_cells::numbered;
+use super::label_reader::{LabelReader, TableLabels};
 use super::nodes::Nodes;
 use super::rows::Row;
 use super::split_cells::splits_of;
 use crate::builder::Builder;
-use crate::labels::{LabelRows, TaskParts, note_drawn_split, split_in_time, store_task};
-use crate::splits::SplitNodes;
-use crate::splits::{Splits, stratified};
-use crate::{Result, invalid, shown};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, note_drawn_split, split_in_time, store_task};
+use crate::splits::{SplitNodes, Splits, stratified};
+use crate::{Result, shown};
 
 pub(super) struct Task {
     labels: LabelRows,
@@ -27,9 +25,8 @@ pub(super) struct Task {
 /// The cells of the columns that make the task.
 struct Cells<'a> {
     listed: &'a Listed<'a>,
-    label: usize,
     has_split: bool,
-    labels: LabelCells,
+    labels: LabelReader<'a>,
     /// For each value that means "no label", whether a cell has it.
     has_unlabelled: Vec<bool>,
     stored: Splits,
@@ -43,7 +40,7 @@ impl Cells<'_> {
         let masks = roles.masks.iter().map(|&(column, _)| column);
         let masks = masks.filter(|&column| self.has_split && rows.table.readable(column).is_ok());
         let splits = roles.split_column.into_iter().chain(roles.split_by).chain(masks);
-        [rows.id, self.label].into_iter().chain(splits).collect()
+        [rows.id].into_iter().chain(roles.labels.iter().copied()).chain(splits).collect()
     }
 
     fn add(&mut self, row: Row<'_>) -> Result<()> {
@@ -53,58 +50,44 @@ impl Cells<'_> {
         let time = |column| time_reading.value(row.cell(column)).unwrap_or(f64::NAN);
         self.times.extend(roles.split_by.map(time));
 
-        let unlabelled = roles.unlabelled.find(row.cell(self.label));
-        let cell = if unlabelled.is_some() { Cell::Text("") } else { row.cell(self.label) };
-        let is_labelled = self.labels.add(cell).map_err(|it| row.error(self.label, it))?;
-        if let Some(value) = unlabelled {
-            // It is in no split, whichever the table has put it in.
+        let can_train = self.labels.add(row, roles.unlabelled)?;
+        let mut marked = 0;
+        for value in roles.labels.iter().filter_map(|&it| roles.unlabelled.find(row.cell(it))) {
             self.has_unlabelled[value] = true;
+            marked += 1;
+        }
+        if marked == roles.labels.len() {
+            // It is in no split, whichever the table has put it in.
             return Ok(());
         }
         let splits = if self.has_split { splits_of(row, self.listed)? } else { Vec::new() };
-        if !is_labelled && splits.contains(&Split::Train) {
+        if !can_train && splits.contains(&Split::Train) {
             let problem = format!(
                 "node {} is in the training split but has no label; label or remove it, or draw a \
                  split with --split-ratio",
                 shown(&row.cell(rows.id).text())
             );
-            return Err(row.error(self.label, problem));
+            return Err(row.error(roles.labels[0], problem));
         }
         splits.into_iter().for_each(|split| self.stored[split as usize].push(node));
         Ok(())
     }
 }
 
-/// The label's line in the summary.
-fn describe(classes: &Classes, form: LabelForm) -> String {
-    let count = classes.names.len();
-    let mut text = match form {
-        LabelForm::Classes => format!("the label: {count} classes"),
-        LabelForm::Flags => format!("the labels: {count} flags per node"),
-        LabelForm::Sets { .. } => format!("the labels: lists of any of {count} classes"),
-    };
-    let Classes { rows, unseen, .. } = classes;
-    let unlabelled = rows.rows() - rows.known_nodes().count();
-    text.extend((*unseen > 0).then(|| format!("; {unseen} unseen, left out")));
-    text.extend((unlabelled > 0).then(|| format!("; {unlabelled} rows are unlabelled")));
-    text
-}
-
 impl Task {
     /// `None` if the table has no labels.
     pub fn read(nodes: &mut Nodes<'_>, builder: &mut Builder<'_>) -> Result<Option<Self>> {
         let Some(listed) = nodes.listed.as_mut() else { return Ok(None) };
-        let Listed { rows, roles, label_form, .. } = &*listed;
-        let Some(label) = roles.label else { return Ok(None) };
+        let Listed { rows, roles, label_plan, .. } = &*listed;
         let schema = nodes.request.schema;
+        let Some(labels) = LabelReader::new(label_plan, schema) else { return Ok(None) };
         let earlier = builder.job.like.and_then(Dataset::task);
         let has_split = !builder.options.makes_split()
             && (roles.split_column.is_some() || !roles.masks.is_empty());
         let mut cells = Cells {
             listed,
-            label,
             has_split,
-            labels: LabelCells::new(*label_form, schema.flag("task")),
+            labels,
             has_unlabelled: vec![false; roles.unlabelled.values.len()],
             stored: Splits::default(),
             times: Vec::new(),
@@ -119,34 +102,26 @@ impl Task {
         let Cells { labels, has_unlabelled, stored, times, .. } = cells;
 
         let table = &rows.table;
-        let title = table.title(label);
-        let classes = labels
-            .finish(earlier)
-            .map_err(|problem| invalid(table.path_of(label), format!("{title} {problem}")))?;
+        let TableLabels { rows: labels, names, fates, warnings } =
+            labels.finish(table, earlier, builder.options.task)?;
         if earlier.is_none() {
+            let titles: Vec<_> = roles.labels.iter().map(|&label| table.title(label)).collect();
+            let title = titles.join(" and ");
             let absent = roles.unlabelled.values.iter().zip(has_unlabelled).filter(|it| !it.1);
             builder.warnings.extend(absent.map(|(value, _)| {
                 let option = schema.flag("unlabelled");
                 format!("no cell of the label, {title}, is {}, which {option} names", shown(value))
             }));
+            builder.warnings.extend(warnings);
         }
-        if earlier.is_none() && *label_form != LabelForm::Flags {
-            let doubts = Doubts {
-                classes: &classes.names,
-                name: &table.names[label],
-                title: &title,
-                are_listed: *label_form != LabelForm::Classes,
-                task: builder.options.task,
-                schema,
-            };
-            builder.warnings.extend(doubts.warnings());
+        for (&column, fate) in listed.roles.labels.iter().zip(fates) {
+            listed.roles.fates[column] = fate;
         }
-        listed.roles.fates[label] = describe(&classes, *label_form);
 
-        let count = classes.names.len();
+        let count = names.len();
         let mut task = Self {
-            labels: classes.rows,
-            class_names: Some(classes.names).filter(|names| *names != numbered(count)),
+            labels,
+            class_names: Some(names).filter(|names| *names != numbered(count)),
             classes: count as u64,
             splits: Splits::default(),
         };
@@ -189,7 +164,7 @@ impl Task {
         let mut splits =
             stratified(new, labels, &builder.options, |key, node| key.with_name(ids.id(node)));
         if !splits[0].is_empty() {
-            note_drawn_split(builder);
+            note_drawn_split(builder, &self.labels);
         }
         for node in self.labels.known_nodes() {
             kept[node as usize].into_iter().for_each(|split| splits[split as usize].push(node));

@@ -28,13 +28,13 @@ pub(super) fn compute(
                     for ((row, gradient), out) in
                         (number * step..).zip(tile.chunks_exact_mut(width)).zip(losses)
                     {
+                        let outputs = logits.row(row);
+                        let targets = targets.row(row);
                         *out = match loss {
-                            Loss::Softmax => {
-                                softmax(logits.row(row), targets.row(row), scale, gradient)
-                            }
-                            Loss::Sigmoid => {
-                                sigmoid(logits.row(row), targets.row(row), scale, gradient)
-                            }
+                            Loss::Softmax => softmax(outputs, targets, scale, gradient),
+                            Loss::Sigmoid => sigmoid(outputs, targets, scale, gradient),
+                            Loss::Squared => squared(outputs, targets, scale, gradient),
+                            Loss::Absolute => absolute(outputs, targets, scale, gradient),
                         };
                     }
                 },
@@ -67,6 +67,33 @@ fn sigmoid(logits: &[f32], targets: &[f32], scale: f32, gradient: &mut [f32]) ->
         let small = exp_negative(-miss.abs());
         loss += target.abs() * (miss.max(0.0) + small.ln_1p());
         *gradient = -scale * target * if miss > 0.0 { 1.0 } else { small } / (1.0 + small);
+    }
+    loss
+}
+
+#[inline(always)]
+fn difference(output: f32, target: f32) -> f32 {
+    if target == Loss::UNKNOWN { 0.0 } else { output - target }
+}
+
+#[inline(always)]
+fn squared(outputs: &[f32], targets: &[f32], scale: f32, gradient: &mut [f32]) -> f32 {
+    let mut loss = 0.0;
+    for ((gradient, &output), &target) in gradient.iter_mut().zip(outputs).zip(targets) {
+        let miss = difference(output, target);
+        loss += miss * miss;
+        *gradient = 2.0 * scale * miss;
+    }
+    loss
+}
+
+#[inline(always)]
+fn absolute(outputs: &[f32], targets: &[f32], scale: f32, gradient: &mut [f32]) -> f32 {
+    let mut loss = 0.0;
+    for ((gradient, &output), &target) in gradient.iter_mut().zip(outputs).zip(targets) {
+        let miss = difference(output, target);
+        loss += miss.abs();
+        *gradient = if miss == 0.0 { 0.0 } else { scale.copysign(miss) };
     }
     loss
 }

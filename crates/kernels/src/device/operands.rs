@@ -194,7 +194,7 @@ pub struct AttentionGradients<'a, D: Device> {
     pub are_all_read: bool,
 }
 
-/// A loss over logits and targets of the same shape. The targets carry the class weights.
+/// A loss over a model's outputs and targets of the same shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
     /// Cross-entropy. A row's target is its weight at its class, and zero elsewhere.
@@ -202,6 +202,16 @@ pub enum Loss {
     /// Binary cross-entropy per column. A target is its weight for a positive, minus its weight
     /// for a negative, and zero if unknown.
     Sigmoid,
+    /// The sum of the squared differences. A target may be [`UNKNOWN`](Self::UNKNOWN).
+    Squared,
+    /// The sum of the absolute differences, likewise.
+    Absolute,
+}
+
+impl Loss {
+    /// A target that adds nothing to a loss of differences. It is not NaN, which some compilers of
+    /// GPU kernels assume never to occur.
+    pub const UNKNOWN: f32 = f32::MAX;
 }
 
 /// The constants of one step of Adam:

@@ -283,6 +283,8 @@ pub fn loss<D: Device>(device: &D, loss: Loss, [rows, width]: [usize; 2], spread
     let targets = matrix(rows, width, |row, column| match loss {
         Loss::Softmax => f64::from(column == row % width) * weights[row][column].abs(),
         Loss::Sigmoid => f64::from((row + column) % 5 > 0) * weights[row][column],
+        _ if (row + column) % 5 == 0 => Loss::UNKNOWN.into(),
+        Loss::Squared | Loss::Absolute => weights[row][column],
     });
     let [mut losses, mut found] = [(); 2].map(|()| used(device, rows, width));
     let [a, b] = [&logits, &targets].map(|it| upload(device, it, width));

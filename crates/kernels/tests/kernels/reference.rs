@@ -159,6 +159,9 @@ pub fn losses(loss: Loss, logits: &Matrix, targets: &Matrix) -> Matrix {
         let term = |(logit, target): (&f64, &f64)| match loss {
             Loss::Softmax => -target * (logit.exp() / total).ln(),
             Loss::Sigmoid => target.abs() * (-logit * target.signum()).exp().ln_1p(),
+            _ if *target == f64::from(Loss::UNKNOWN) => 0.0,
+            Loss::Squared => (logit - target).powi(2),
+            Loss::Absolute => (logit - target).abs(),
         };
         logits[row].iter().zip(&targets[row]).map(term).sum()
     })

@@ -79,7 +79,7 @@ proptest! {
     }
 
     #[test]
-    fn losses(loss in select(&[Loss::Softmax, Loss::Sigmoid][..]), rows in 0..6_usize, width in 1..40_usize, spread in select(&[1.0, 100.0][..]), seed: u64) {
+    fn losses(loss in select(&[Loss::Softmax, Loss::Sigmoid, Loss::Squared, Loss::Absolute][..]), rows in 0..6_usize, width in 1..40_usize, spread in select(&[1.0, 100.0][..]), seed: u64) {
         on_each_device(|device| checks::loss(device, loss, [rows, width], spread, seed));
     }
 

@@ -8,10 +8,13 @@ use crate::task::Verdict;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Answer {
-    /// The node's label; in a multi-label task, its labels joined by semicolons. An embedding has none.
+    /// The node's label; in a multi-label task, its labels joined by semicolons. An embedding
+    /// has none, and neither has a regression.
     pub prediction: Option<String>,
     /// The probability of that label; in a multi-label task, that of the least certain decision.
     pub confidence: Option<f32>,
+    /// A regression's prediction for each of its targets, in their own units.
+    pub amounts: Vec<f64>,
     /// The probability of each class, or the embedding, if that was asked for.
     /// [`Predictor::value_names`](crate::Predictor::value_names) names them.
     pub values: Vec<f32>,
@@ -31,6 +34,7 @@ impl RowWriter for Writer<'_> {
             self.answers.push(Answer {
                 prediction: layout.has_labels().then(|| layout.label(&verdict)),
                 confidence: layout.has_labels().then_some(verdict.confidence),
+                amounts: layout.amounts(output).collect(),
                 values: if layout.has_values() { verdict.values.clone() } else { Vec::new() },
             });
         }

@@ -1,7 +1,7 @@
 //! Predictions as CSV that is safe to open in a spreadsheet.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{Debug, Write};
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -33,13 +33,13 @@ pub(super) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(file: &'a File, path: &'a Path, layout: &'a Layout<'a>) -> Result<Self> {
         let mut csv = csv::WriterBuilder::new().buffer_capacity(1 << 20).from_writer(file);
-        let fixed: &[&str] = if layout.has_labels() {
-            &["id", "prediction", "confidence", "split"]
-        } else {
-            &["id", "split"]
-        };
-        let values = layout.value_columns();
-        let header = fixed.iter().copied().chain(values.iter().map(String::as_str));
+        let mut header = vec!["id".to_owned()];
+        if layout.has_labels() {
+            header.extend(["prediction".into(), "confidence".into()]);
+        }
+        header.extend(layout.amount_columns());
+        header.push("split".into());
+        header.extend(layout.value_columns());
         csv.write_record(header).map_err(io::Error::from).cannot("write", path)?;
         Ok(Self { csv, path, layout })
     }
@@ -49,7 +49,7 @@ impl RowWriter for Writer<'_> {
     fn write(&mut self, nodes: &[u32], outputs: &[f32]) -> Result {
         let (layout, mut verdict) = (self.layout, Verdict::default());
         let (mut record, mut text) = (csv::StringRecord::new(), String::new());
-        let mut push_number = |record: &mut csv::StringRecord, number: f32| {
+        let mut push_number = |record: &mut csv::StringRecord, number: &dyn Debug| {
             text.clear();
             write!(text, "{number:?}").expect("writing to a string");
             record.push_field(&text);
@@ -60,11 +60,12 @@ impl RowWriter for Writer<'_> {
             record.push_field(&escaped(&layout.nodes.ids.get(node)?.to_string()));
             if layout.has_labels() {
                 record.push_field(&escaped(&layout.label(&verdict)));
-                push_number(&mut record, verdict.confidence);
+                push_number(&mut record, &verdict.confidence);
             }
+            layout.amounts(output).for_each(|amount| push_number(&mut record, &amount));
             record.push_field(layout.split_of(node).map_or("", |split| split.name()));
             if layout.prediction != Prediction::Labels {
-                verdict.values.iter().for_each(|&value| push_number(&mut record, value));
+                verdict.values.iter().for_each(|value| push_number(&mut record, value));
             }
             self.csv.write_record(&record).map_err(io::Error::from).cannot("write", self.path)?;
         }

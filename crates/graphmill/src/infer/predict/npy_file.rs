@@ -1,4 +1,4 @@
-//! Predictions as one NumPy array: class numbers, flags, probabilities or embeddings.
+//! Predictions as one NumPy array: class numbers, flags, amounts, probabilities or embeddings.
 
 use std::io::Write;
 use std::path::Path;
@@ -22,6 +22,8 @@ pub(super) struct Writer<'a, W> {
 fn dtype_and_shape(layout: &Layout<'_>, rows: usize) -> (Dtype, Vec<u64>) {
     let matrix = vec![rows as u64, layout.width as u64];
     match layout.prediction {
+        _ if layout.has_amounts() && layout.width == 1 => (Dtype::F64, vec![rows as u64]),
+        _ if layout.has_amounts() => (Dtype::F64, matrix),
         Prediction::Labels if layout.is_multilabel() => (Dtype::I8, matrix),
         Prediction::Labels => (Dtype::I64, vec![rows as u64]),
         _ => (Dtype::F32, matrix),
@@ -59,6 +61,7 @@ impl<W: Write> RowWriter for Writer<'_, W> {
                     bytes.resize(row + width, 0);
                     verdict.classes.iter().for_each(|class| bytes[row + class] = 1);
                 }
+                Dtype::F64 => bytes.extend(self.layout.amounts(output).flat_map(f64::to_le_bytes)),
                 _ => bytes.extend_from_slice(bytemuck::cast_slice(&verdict.values)),
             }
         }

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Prediction {
-    /// Its label, and the model's confidence in it.
+    /// Its label, and the model's confidence in it; in a regression, its amounts.
     #[default]
     Labels,
     /// Those, and the probability of every class.
@@ -25,6 +25,9 @@ impl Prediction {
             (Self::Embeddings, 1) => Err(Error::usage(
                 "--embeddings needs a hidden layer, and this model has one layer only",
             )),
+            (Self::Probabilities, _) if record.task.is_regression() => {
+                Err(Error::usage("--probabilities needs classes, and this model predicts amounts"))
+            }
             (Self::Embeddings, depth) => Ok(depth - 1),
             (Self::Labels | Self::Probabilities, depth) => Ok(depth),
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use graphmill_base::IoContext;
 use graphmill_dataset::Id;
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
-use parquet::data_type::{ByteArray, ByteArrayType, FloatType, Int64Type};
+use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, FloatType, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
@@ -23,6 +23,7 @@ const CELLS_PER_ROW_GROUP: usize = 4 << 20;
 enum Column {
     Integers(Vec<i64>),
     Floats(Vec<f32>),
+    Doubles(Vec<f64>),
     Texts(Vec<ByteArray>),
     /// The cells that are present, and for every row whether its cell is.
     OptionalTexts(Vec<ByteArray>, Vec<i16>),
@@ -31,6 +32,7 @@ enum Column {
 enum Cell<'a> {
     Integer(i64),
     Float(f32),
+    Double(f64),
     Text(Option<&'a str>),
 }
 
@@ -39,6 +41,7 @@ impl Column {
         let (physical, logical) = match self {
             Self::Integers(_) => (Physical::INT64, None),
             Self::Floats(_) => (Physical::FLOAT, None),
+            Self::Doubles(_) => (Physical::DOUBLE, None),
             Self::Texts(_) | Self::OptionalTexts(..) => {
                 (Physical::BYTE_ARRAY, Some(LogicalType::String))
             }
@@ -56,6 +59,7 @@ impl Column {
         match (self, cell) {
             (Self::Integers(cells), Cell::Integer(cell)) => cells.push(cell),
             (Self::Floats(cells), Cell::Float(cell)) => cells.push(cell),
+            (Self::Doubles(cells), Cell::Double(cell)) => cells.push(cell),
             (Self::Texts(cells), Cell::Text(Some(cell))) => cells.push(cell.into()),
             (Self::OptionalTexts(cells, levels), Cell::Text(cell)) => {
                 cells.extend(cell.map(ByteArray::from));
@@ -96,6 +100,8 @@ impl<'a> Writer<'a> {
             named.push(("prediction".into(), key(has_integer_labels(layout))));
             named.push(("confidence".into(), Column::Floats(Vec::new())));
         }
+        let amounts = layout.amount_columns().into_iter();
+        named.extend(amounts.map(|name| (name, Column::Doubles(Vec::new()))));
         named.push(("split".into(), Column::OptionalTexts(Vec::new(), Vec::new())));
         named.extend(
             layout.value_columns().into_iter().map(|name| (name, Column::Floats(Vec::new()))),
@@ -130,6 +136,9 @@ impl<'a> Writer<'a> {
                 Column::Floats(cells) => {
                     out.typed::<FloatType>().write_batch(&take(cells), None, None)
                 }
+                Column::Doubles(cells) => {
+                    out.typed::<DoubleType>().write_batch(&take(cells), None, None)
+                }
                 Column::Texts(cells) => {
                     out.typed::<ByteArrayType>().write_batch(&take(cells), None, None)
                 }
@@ -163,6 +172,7 @@ impl RowWriter for Writer<'_> {
                 });
                 cells.push(Cell::Float(verdict.confidence));
             }
+            cells.extend(layout.amounts(output).map(Cell::Double));
             cells.push(Cell::Text(layout.split_of(node).map(|split| split.name())));
             let cells =
                 cells.into_iter().chain(verdict.values.iter().map(|&value| Cell::Float(value)));

@@ -164,8 +164,9 @@ impl Predictor {
     ) -> Result<Vec<Answer>> {
         let layout = &self.layout(prediction)?;
         let nodes = self.find(context, ids)?;
-        let values = if layout.has_values() { layout.width } else { 0 };
-        let bytes = nodes.len() as u64 * (size_of::<Answer>() + values * size_of::<f32>()) as u64;
+        let values = if layout.has_values() { layout.width * size_of::<f32>() } else { 0 };
+        let amounts = if layout.has_amounts() { layout.width * size_of::<f64>() } else { 0 };
+        let bytes = nodes.len() as u64 * (size_of::<Answer>() + values + amounts) as u64;
         self.model.require_memory(context, bytes, "the result")?;
 
         let mut answers = Vec::with_capacity(nodes.len());

@@ -60,9 +60,30 @@ impl<'a> Layout<'a> {
         self.record.task.is_multilabel()
     }
 
-    /// Whether a table has the columns `prediction` and `confidence`.
+    /// Whether a table has a class in `prediction`, and its `confidence`.
     pub fn has_labels(&self) -> bool {
-        self.prediction != Prediction::Embeddings
+        self.prediction != Prediction::Embeddings && !self.has_amounts()
+    }
+
+    /// Whether it has a regression's predictions in their place.
+    pub fn has_amounts(&self) -> bool {
+        self.prediction != Prediction::Embeddings && self.record.task.is_regression()
+    }
+
+    /// The names of those columns.
+    pub fn amount_columns(&self) -> Vec<String> {
+        let name = |target| format!("prediction_{}", self.record.task.class_name(target));
+        match self.width {
+            _ if !self.has_amounts() => Vec::new(),
+            1 => vec!["prediction".into()],
+            targets => (0..targets).map(name).collect(),
+        }
+    }
+
+    /// What they hold for one node, in the labels' own units.
+    pub fn amounts(&self, output: &[f32]) -> impl Iterator<Item = f64> {
+        let scales = if self.has_amounts() { &self.record.task.scales[..] } else { &[] };
+        scales.iter().zip(output).map(|(scale, &output)| scale.amount(output))
     }
 
     /// Whether a table has columns after `split`.
@@ -89,7 +110,7 @@ impl<'a> Layout<'a> {
     pub fn interpret(&self, output: &[f32], verdict: &mut Verdict) {
         if self.has_labels() {
             verdict.read_logits(&self.record.task, output);
-        } else {
+        } else if self.has_values() {
             verdict.values.clear();
             verdict.values.extend_from_slice(output);
         }

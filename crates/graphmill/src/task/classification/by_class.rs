@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 
-use graphmill_dataset::{Labels, Task as StoredTask};
-
+use super::labels::ClassLabels;
 use super::metrics::argmax;
+use super::thresholds::Thresholds;
+use crate::task::record::TaskRecord;
 
 /// The confusion matrix puts the classes beyond the largest so many together.
 const MATRIX_CLASSES: usize = 20;
@@ -24,7 +25,9 @@ pub(crate) struct ByClass<'a> {
     pub matrix_classes: Vec<usize>,
     /// `[actual][predicted]`, with a last row and column for the other classes if there are any.
     pub matrix: Vec<Vec<u64>>,
-    labels: Labels<'a>,
+    /// Of two classes, how the positive one is found at each threshold.
+    pub thresholds: Option<Thresholds>,
+    labels: ClassLabels<'a>,
 }
 
 /// The `most` classes with the most nodes, in ascending order.
@@ -38,24 +41,24 @@ pub(crate) fn largest(classes: &[ClassTally], most: usize) -> Vec<usize> {
 
 impl<'a> ByClass<'a> {
     /// With nothing predicted yet for `nodes`.
-    pub fn new(stored: &'a StoredTask, nodes: &[u32]) -> Self {
-        let labels = stored.labels();
-        let mut classes = vec![ClassTally::default(); stored.classes];
+    pub fn new(record: &TaskRecord, labels: ClassLabels<'a>, nodes: &[u32]) -> Self {
+        let mut classes = vec![ClassTally::default(); record.classes];
         // Knowing the largest classes beforehand keeps the matrix small, however many there are.
-        if let Labels::Classes(actual) = labels {
+        if let ClassLabels::Classes(actual) = labels {
             for &node in nodes.iter().filter(|&&node| labels.is_known(node)) {
                 classes[actual[node as usize] as usize].actual += 1;
             }
         }
         let matrix_classes = largest(&classes, MATRIX_CLASSES);
-        let side = stored.classes.min(MATRIX_CLASSES + 1);
-        Self { classes, matrix_classes, matrix: vec![vec![0; side]; side], labels }
+        let side = record.classes.min(MATRIX_CLASSES + 1);
+        let thresholds = record.positive_class.map(Thresholds::new);
+        Self { classes, matrix_classes, matrix: vec![vec![0; side]; side], thresholds, labels }
     }
 
     /// Counts the prediction for one of those nodes, which has a label.
     pub fn add(&mut self, node: u32, logits: &[f32]) {
         match self.labels {
-            Labels::Classes(classes) => {
+            ClassLabels::Classes(classes) => {
                 let actual = classes[node as usize] as usize;
                 let predicted = argmax(logits);
                 self.classes[predicted].predicted += 1;
@@ -63,8 +66,11 @@ impl<'a> ByClass<'a> {
                 let [row, column] = [actual, predicted]
                     .map(|it| self.matrix_classes.binary_search(&it).unwrap_or(MATRIX_CLASSES));
                 self.matrix[row][column] += 1;
+                if let Some(thresholds) = &mut self.thresholds {
+                    thresholds.add(logits, actual);
+                }
             }
-            Labels::Flags { values, width } => {
+            ClassLabels::Flags { values, width } => {
                 let flags = &values[node as usize * width..][..width];
                 for ((tally, &logit), &flag) in self.classes.iter_mut().zip(logits).zip(flags) {
                     tally.actual += u64::from(flag > 0);

@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use graphmill_dataset::Labels;
-
+use super::labels::ClassLabels;
 use super::ranking::{Area, Ranking, average_precision, roc_auc};
 use crate::config::Metric;
-use crate::task::scorer::Scorer;
+use crate::task::scorer::{Scorer, mean};
 
 /// The first of the largest.
 pub(crate) fn argmax(values: &[f32]) -> usize {
@@ -15,7 +14,7 @@ pub(crate) fn argmax(values: &[f32]) -> usize {
 
 /// The log-odds of each class against all others, which ranks as its probability does but does not
 /// round to a tie near 1.
-fn log_odds(logits: &[f32]) -> impl Iterator<Item = f32> {
+pub(super) fn log_odds(logits: &[f32]) -> impl Iterator<Item = f32> {
     let top = argmax(logits);
     let power = move |logit: &f32| f64::from(logit - logits[top]).exp();
     let lower = logits[..top].iter().chain(&logits[top + 1..]);
@@ -31,11 +30,6 @@ fn log_odds(logits: &[f32]) -> impl Iterator<Item = f32> {
 
 pub(crate) fn ratio(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
-}
-
-fn mean(scores: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = scores.fold((0.0, 0), |(sum, count), score| (sum + score, count + 1));
-    (count > 0).then(|| sum / f64::from(count))
 }
 
 /// What F1 needs to know of one class.
@@ -62,7 +56,7 @@ enum Tally {
 
 /// Accumulates one metric over rows of logits. Nodes and labels that are unknown do not count.
 pub(crate) struct ClassScorer<'a> {
-    labels: Labels<'a>,
+    labels: ClassLabels<'a>,
     classes: usize,
     /// Of two classes, the one that the ranking metrics look for.
     positive: Option<usize>,
@@ -74,7 +68,7 @@ impl<'a> ClassScorer<'a> {
         metric: Metric,
         classes: usize,
         positive: Option<usize>,
-        labels: Labels<'a>,
+        labels: ClassLabels<'a>,
     ) -> Self {
         let ranked = |area: Area| Tally::Ranked { ranking: Ranking::default(), area };
         let tally = match metric {
@@ -82,6 +76,9 @@ impl<'a> ClassScorer<'a> {
             Metric::MacroF1 => Tally::MacroF1 { classes: vec![F1Counts::default(); classes] },
             Metric::RocAuc => ranked(roc_auc),
             Metric::AveragePrecision => ranked(average_precision),
+            Metric::Mae | Metric::Rmse | Metric::R2 => {
+                unreachable!("`TaskRecord::check_metric` has refused {metric}")
+            }
         };
         Self { labels, classes, positive, tally }
     }
@@ -150,8 +147,10 @@ impl Scorer for ClassScorer<'_> {
                 continue;
             }
             match self.labels {
-                Labels::Classes(classes) => self.add_class(logits, classes[node as usize] as usize),
-                Labels::Flags { values, width } => {
+                ClassLabels::Classes(classes) => {
+                    self.add_class(logits, classes[node as usize] as usize)
+                }
+                ClassLabels::Flags { values, width } => {
                     self.add_flags(logits, &values[node as usize * width..][..width]);
                 }
             }
@@ -221,7 +220,7 @@ mod tests {
         metric: Metric,
         classes: usize,
         positive: Option<usize>,
-        labels: Labels<'_>,
+        labels: ClassLabels<'_>,
     ) -> Option<f64> {
         let mut scorer = ClassScorer::new(metric, classes, positive, labels);
         for (node, logits) in (0..).zip(LOGITS.chunks(classes)) {
@@ -231,7 +230,7 @@ mod tests {
     }
 
     /// The expected values are those of scikit-learn 1.9.
-    fn check(classes: usize, positive: Option<usize>, labels: Labels<'_>, expected: [f64; 4]) {
+    fn check(classes: usize, positive: Option<usize>, labels: ClassLabels<'_>, expected: [f64; 4]) {
         for (metric, expected) in
             [Accuracy, MacroF1, RocAuc, AveragePrecision].into_iter().zip(expected)
         {
@@ -245,14 +244,14 @@ mod tests {
         check(
             3,
             None,
-            Labels::Classes(&[0, 2, 1, 1, 2, 0, 0, 1]),
+            ClassLabels::Classes(&[0, 2, 1, 1, 2, 0, 0, 1]),
             [0.5, 0.5, 0.722_222, 0.599_074],
         );
     }
 
     #[test]
     fn two_classes_with_either_as_the_positive() {
-        let labels = Labels::Classes(&[0, 0, 1, 1, 0, 1, 0, 0, 1, 0, 0, 1]);
+        let labels = ClassLabels::Classes(&[0, 0, 1, 1, 0, 1, 0, 0, 1, 0, 0, 1]);
         check(2, Some(1), labels, [0.666_667, 0.657_143, 0.657_143, 0.650_952]);
         check(2, Some(0), labels, [0.666_667, 0.657_143, 0.657_143, 0.700_093]);
     }
@@ -260,12 +259,17 @@ mod tests {
     #[test]
     fn several_labels() {
         let values = &[1, 0, 1, 0, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 0, 0, 1, 0, 1];
-        check(3, None, Labels::Flags { values, width: 3 }, [0.25, 0.666_667, 0.697_917, 0.714_286]);
+        check(
+            3,
+            None,
+            ClassLabels::Flags { values, width: 3 },
+            [0.25, 0.666_667, 0.697_917, 0.714_286],
+        );
     }
 
     #[test]
     fn a_ranking_metric_never_takes_more_memory_than_it_announced() {
-        let labels = Labels::Classes(&[1]);
+        let labels = ClassLabels::Classes(&[1]);
         for positive in [None, Some(1)] {
             let mut scorer = ClassScorer::new(RocAuc, 24, positive, labels);
             for nodes in 1..2000 {
@@ -280,7 +284,7 @@ mod tests {
     #[test]
     fn each_metric_stores_the_words_that_released_checkpoints_hold() {
         // The first node is rightly put in class 0. The second is in class 0 too, and put in class 1.
-        let labels = Labels::Classes(&[0, 0]);
+        let labels = ClassLabels::Classes(&[0, 0]);
         let words = |metric, logits: &[f32]| {
             let mut scorer = ClassScorer::new(metric, 2, Some(1), labels);
             scorer.add(&[0, 1], logits);
@@ -294,7 +298,7 @@ mod tests {
 
     #[test]
     fn a_restored_scorer_has_the_same_score_and_words_of_another_length_are_refused() {
-        let labels = Labels::Classes(&[0, 2, 1, 1, 2, 0, 0, 1]);
+        let labels = ClassLabels::Classes(&[0, 2, 1, 1, 2, 0, 0, 1]);
         for metric in [Accuracy, MacroF1, RocAuc, AveragePrecision] {
             let mut saved = ClassScorer::new(metric, 3, None, labels);
             saved.add(&[0, 1, 2, 3, 4, 5, 6, 7], &LOGITS);
@@ -309,9 +313,9 @@ mod tests {
 
     #[test]
     fn unknown_labels_do_not_count_and_undefined_scores_are_absent() {
-        let some = Labels::Classes(&[0, -1, -1, 1, -1, -1, -1, -1]);
+        let some = ClassLabels::Classes(&[0, -1, -1, 1, -1, -1, -1, -1]);
         assert_eq!(score(Accuracy, 3, None, some), Some(0.5));
-        assert_eq!(score(Accuracy, 3, None, Labels::Classes(&[-1; 8])), None);
-        assert_eq!(score(RocAuc, 2, Some(1), Labels::Classes(&[0; 12])), None);
+        assert_eq!(score(Accuracy, 3, None, ClassLabels::Classes(&[-1; 8])), None);
+        assert_eq!(score(RocAuc, 2, Some(1), ClassLabels::Classes(&[0; 12])), None);
     }
 }

@@ -1,16 +1,15 @@
 //! Labels into the targets of the loss, class weights included.
 
-use graphmill_dataset::{Labels, Split, Task as StoredTask};
 use graphmill_kernels::Loss;
 
-use crate::Result;
+use super::labels::ClassLabels;
 use crate::config::ClassWeights;
 use crate::task::interface::Objective;
 
 /// Below this share of the training nodes, one of two classes counts as rare.
 const RARE_SHARE: f64 = 0.2;
 
-/// How often each class occurs among the training nodes: per class, or for each label its
+/// How often each class occurs among some nodes: per class, or for each label its
 /// negatives and then its positives.
 pub(crate) struct ClassCounts {
     counts: Vec<u64>,
@@ -18,19 +17,30 @@ pub(crate) struct ClassCounts {
 }
 
 impl ClassCounts {
-    /// With no node counted.
-    fn empty(task: &StoredTask) -> Self {
-        let is_multilabel = matches!(task.labels(), Labels::Flags { .. });
+    pub fn new(labels: ClassLabels<'_>, classes: usize, nodes: &[u32]) -> Self {
+        let is_multilabel = matches!(labels, ClassLabels::Flags { .. });
         let outcomes_per_class = if is_multilabel { 2 } else { 1 };
-        Self { counts: vec![0; task.classes * outcomes_per_class], is_multilabel }
+        let mut counts = vec![0; classes * outcomes_per_class];
+        for &node in nodes {
+            outcomes(labels, node, |_, outcome, _| counts[outcome] += 1);
+        }
+        Self { counts, is_multilabel }
     }
 
-    pub fn new(task: &StoredTask, train: &[u32]) -> Self {
-        let mut counted = Self::empty(task);
-        for &node in train {
-            outcomes(task.labels(), node, |_, outcome, _| counted.counts[outcome] += 1);
+    /// The nodes that are in `class`.
+    pub fn members(&self, class: usize) -> u64 {
+        self.counts[if self.is_multilabel { 2 * class + 1 } else { class }]
+    }
+
+    /// The logits of a model that knows only these counts.
+    pub fn prior_logits(&self) -> Vec<f32> {
+        // One more of each keeps the logarithm finite.
+        let log = |count: u64| ((count + 1) as f64).ln() as f32;
+        if self.is_multilabel {
+            self.counts.chunks(2).map(|outcomes| log(outcomes[1]) - log(outcomes[0])).collect()
+        } else {
+            self.counts.iter().copied().map(log).collect()
         }
-        counted
     }
 
     /// The number of classes, or of outcomes of labels, that occur at all.
@@ -59,14 +69,14 @@ impl ClassCounts {
 
 /// Calls `visit(column, outcome, sign)` for each thing that is known about `node`, where `outcome`
 /// is a position in [`ClassCounts`].
-fn outcomes(labels: Labels<'_>, node: u32, mut visit: impl FnMut(usize, usize, f32)) {
+fn outcomes(labels: ClassLabels<'_>, node: u32, mut visit: impl FnMut(usize, usize, f32)) {
     match labels {
-        Labels::Classes(classes) => {
+        ClassLabels::Classes(classes) => {
             if let Ok(class) = usize::try_from(classes[node as usize]) {
                 visit(class, class, 1.0);
             }
         }
-        Labels::Flags { values, width } => {
+        ClassLabels::Flags { values, width } => {
             for (column, &flag) in values[node as usize * width..][..width].iter().enumerate() {
                 match flag {
                     0 => visit(column, 2 * column, -1.0),
@@ -80,33 +90,40 @@ fn outcomes(labels: Labels<'_>, node: u32, mut visit: impl FnMut(usize, usize, f
 
 /// The cross-entropy over the classes, or that of each label by itself.
 pub(crate) struct CrossEntropy<'a> {
-    task: &'a StoredTask,
+    labels: ClassLabels<'a>,
+    classes: usize,
     /// One for each entry of [`ClassCounts`].
     weights: Vec<f32>,
 }
 
 impl<'a> CrossEntropy<'a> {
-    pub fn new(task: &'a StoredTask, weights: ClassWeights) -> Result<Self> {
+    /// `counts` are those of the training nodes.
+    pub fn new(
+        labels: ClassLabels<'a>,
+        classes: usize,
+        counts: &ClassCounts,
+        weights: ClassWeights,
+    ) -> Self {
         let weights = match weights {
-            ClassWeights::None => vec![1.0; ClassCounts::empty(task).counts.len()],
-            ClassWeights::Balanced => ClassCounts::new(task, task.split(Split::Train)?).balanced(),
+            ClassWeights::None => vec![1.0; counts.counts.len()],
+            ClassWeights::Balanced => counts.balanced(),
         };
-        Ok(Self { task, weights })
+        Self { labels, classes, weights }
     }
 }
 
 impl Objective for CrossEntropy<'_> {
     fn loss(&self) -> Loss {
-        match self.task.labels() {
-            Labels::Classes(_) => Loss::Softmax,
-            Labels::Flags { .. } => Loss::Sigmoid,
+        match self.labels {
+            ClassLabels::Classes(_) => Loss::Softmax,
+            ClassLabels::Flags { .. } => Loss::Sigmoid,
         }
     }
 
     fn targets(&self, nodes: &[u32]) -> Vec<f32> {
-        let mut targets = vec![0.0; nodes.len() * self.task.classes];
-        for (&node, row) in nodes.iter().zip(targets.chunks_exact_mut(self.task.classes)) {
-            outcomes(self.task.labels(), node, |column, outcome, sign| {
+        let mut targets = vec![0.0; nodes.len() * self.classes];
+        for (&node, row) in nodes.iter().zip(targets.chunks_exact_mut(self.classes)) {
+            outcomes(self.labels, node, |column, outcome, sign| {
                 row[column] = sign * self.weights[outcome];
             });
         }
@@ -116,7 +133,7 @@ impl Objective for CrossEntropy<'_> {
     fn weight(&self, nodes: &[u32]) -> f64 {
         let mut total = 0.0;
         for &node in nodes {
-            outcomes(self.task.labels(), node, |_, it, _| total += f64::from(self.weights[it]));
+            outcomes(self.labels, node, |_, it, _| total += f64::from(self.weights[it]));
         }
         total
     }

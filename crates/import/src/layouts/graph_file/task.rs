@@ -5,7 +5,8 @@ use graphmill_dataset::Split;
 use super::store::{Store, listed};
 use crate::builder::Builder;
 use crate::files::{ArrayFile, Matrix, Numbers};
-use crate::labels::{LabelRows, TaskParts, add_task};
+use crate::label_rows::LabelRows;
+use crate::labels::{TaskParts, add_task};
 use crate::splits::{SplitNodes, read_listed};
 use crate::{Error, Result, invalid, shown};
 
@@ -76,8 +77,7 @@ pub(super) fn read(
     if let Some(classes) = one_hot_classes(&labels) {
         let note = "each node has exactly one of the labels, so they are taken as classes";
         builder.notes.push(note.into());
-        labels = LabelRows::unknown(0, 1);
-        labels.classes = classes;
+        labels = LabelRows::of_classes(classes);
     }
     let splits = read_splits(store, node_type, builder)?;
     let times = read_times(store, builder)?;
@@ -86,7 +86,7 @@ pub(super) fn read(
 
 /// The column of each row's 1, if every row is a single 1 among zeros.
 fn one_hot_classes(labels: &LabelRows) -> Option<Vec<i32>> {
-    if labels.width == 1 {
+    if labels.flags.is_empty() {
         return None;
     }
     let class_of = |row: &[i8]| {

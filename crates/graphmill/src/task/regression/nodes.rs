@@ -1,0 +1,122 @@
+//! Regression on nodes as a [`Task`].
+
+use graphmill_batches::Examples;
+use graphmill_cluster::Owners;
+use graphmill_dataset::{Dataset, Split, Task as StoredTask};
+use graphmill_kernels::Loss;
+use graphmill_sample::Seeds;
+
+use super::errors::ErrorScorer;
+use super::labels::Amounts;
+use super::objective::MeanError;
+use crate::config::{ClassWeights, Metric, Settings, TaskDefaults};
+use crate::task::interface::{Objective, Task, TaskSurvey, Trivial};
+use crate::task::record::{TargetScale, TaskRecord};
+use crate::task::scorer::{Scorer, mean};
+use crate::{Error, Result};
+
+/// The nodes of a data set whose labels are amounts.
+pub(crate) struct Regression<'a> {
+    stored: &'a StoredTask,
+    amounts: Amounts<'a>,
+    /// The model's, which a newer graph does not change.
+    scales: Vec<TargetScale>,
+}
+
+/// The mean and the standard deviation of `labels`, or why nothing can be learned from them.
+fn scale_of(labels: impl Iterator<Item = f64> + Clone) -> Result<TargetScale, String> {
+    let first = labels.clone().next().ok_or("no training node has a label")?;
+    // Taking one label off all makes the deviation of equal ones exactly zero.
+    let shifted = labels.map(move |label| label - first);
+    let shift = mean(shifted.clone()).unwrap_or(0.0);
+    let variance = mean(shifted.map(|label| (label - shift).powi(2))).unwrap_or(0.0);
+    if !variance.is_normal() {
+        return Err(format!("all training nodes have the label {first}"));
+    }
+    Ok(TargetScale { mean: first + shift, deviation: variance.sqrt() })
+}
+
+/// Of two in the middle, the lower.
+fn median(labels: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut labels: Vec<_> = labels.collect();
+    let middle = labels.len().checked_sub(1)? / 2;
+    Some(*labels.select_nth_unstable_by(middle, f64::total_cmp).1)
+}
+
+impl<'a> Regression<'a> {
+    pub fn new(record: &TaskRecord, stored: &'a StoredTask, amounts: Amounts<'a>) -> Self {
+        Self { stored, amounts, scales: record.scales.clone() }
+    }
+
+    /// Takes the scale of each target from the training nodes.
+    pub fn survey(
+        dataset: &Dataset,
+        stored: &StoredTask,
+        amounts: Amounts<'_>,
+    ) -> Result<TaskSurvey> {
+        let train = stored.split(Split::Train)?;
+        let mut record = TaskRecord::of(dataset, stored);
+        for target in 0..amounts.width {
+            let scale = scale_of(amounts.of_target(target, train)).map_err(|problem| {
+                let name = record.class_name(target);
+                let which =
+                    if amounts.width > 1 { format!(" for {name:?}") } else { String::new() };
+                Error::in_file(
+                    dataset.path(),
+                    format!("{problem}{which}, so there is nothing to learn"),
+                )
+            })?;
+            record.scales.push(scale);
+        }
+        let defaults = TaskDefaults { metric: Metric::R2, class_weights: ClassWeights::None };
+        Ok(TaskSurvey { record, defaults, warnings: Vec::new() })
+    }
+}
+
+impl Examples for Regression<'_> {
+    fn seeds(&self, nodes: &[u32]) -> Seeds {
+        Seeds::of_type(self.stored.node_type, nodes)
+    }
+
+    fn owner(&self, node: u32, owners: Owners<'_>) -> usize {
+        owners.of(self.stored.node_type)(node)
+    }
+}
+
+impl Task for Regression<'_> {
+    fn examples(&self, split: Split) -> Result<&[u32]> {
+        Ok(self.stored.split(split)?)
+    }
+
+    fn is_labelled(&self, node: u32) -> bool {
+        self.stored.labels().is_known(node)
+    }
+
+    fn output_width(&self) -> usize {
+        self.amounts.width
+    }
+
+    fn objective(&self, settings: &Settings) -> Result<Box<dyn Objective + '_>> {
+        let loss = if settings.metric == Metric::Mae { Loss::Absolute } else { Loss::Squared };
+        Ok(Box::new(MeanError { amounts: self.amounts, scales: &self.scales, loss }))
+    }
+
+    fn scorer(&self, metric: Metric) -> Box<dyn Scorer + '_> {
+        Box::new(ErrorScorer::new(metric, self.amounts, &self.scales))
+    }
+
+    /// The median has the least absolute error, and the mean the least squared one.
+    fn trivial(&self, metric: Metric) -> Result<Trivial> {
+        let train = self.stored.split(Split::Train)?;
+        let takes_median = metric == Metric::Mae;
+        let output_for = |(target, scale): (usize, &TargetScale)| {
+            let labels = self.amounts.of_target(target, train);
+            let amount = if takes_median { median(labels) } else { mean(labels) };
+            amount.map_or(0.0, |amount| scale.output(amount))
+        };
+        Ok(Trivial {
+            answer: if takes_median { "the median" } else { "the mean" },
+            output: self.scales.iter().enumerate().map(output_for).collect(),
+        })
+    }
+}
