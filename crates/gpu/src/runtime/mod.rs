@@ -251,7 +251,7 @@ mod tests {
         let broken = |_: &mut Scope, _: NativeExpand<Array<u32>>| panic!("a broken kernel");
         gpu.launch(broken, Grid::units(1), (words.write(),));
         for error in [gpu.receive(&words).err(), gpu.finish().err(), gpu.words(1).err()] {
-            assert!(error.unwrap().to_string().contains("failed: a broken kernel; "));
+            assert!(error.unwrap().to_string().ends_with("failed: a broken kernel"));
         }
     }
 
