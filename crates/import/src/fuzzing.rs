@@ -7,7 +7,7 @@ use graphmill_base::Monitor;
 use graphmill_dataset::{Dataset, MANIFEST_FILE};
 
 use crate::files::{ArrayFile, Numbers, TorchFile, open_array};
-use crate::{ImportJob, ImportOptions, Result, Source, Tables, UnknownNodes};
+use crate::{TaskType, ImportJob, ImportOptions, Result, Source, Tables, UnknownNodes};
 
 fn with_file<T>(
     name: &str,
@@ -162,9 +162,10 @@ pub fn columns(bytes: &[u8]) -> bool {
         let Tables { lists, commonest, text, times, skewed, center, mark_missing, .. } = &mut given;
         let options = [&mut unasked, lists, commonest, text, times, skewed, center, mark_missing];
         options[usize::from(choice % 8)].push("2".into());
+        let regression = (choice & 64 != 0).then_some(TaskType::Regression);
         let options = ImportOptions {
-            label: Some("-1".into()),
-            task: (choice & 8 != 0).then_some(crate::TaskType::Multilabel),
+            label: Some(if choice & 128 != 0 { "-1,-2" } else { "-1" }.into()),
+            task: regression.or((choice & 8 != 0).then_some(TaskType::Multilabel)),
             keep_first: true,
             unknown_nodes: Some(UnknownNodes::Add),
             ..Default::default()
