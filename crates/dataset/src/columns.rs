@@ -9,8 +9,11 @@ use serde::{Deserialize, Serialize};
 pub struct NodeColumns {
     /// The column of ids, if there was a table.
     pub id: Option<String>,
-    /// The column of labels. Several are joined by commas.
+    /// The column of labels.
     pub label: Option<String>,
+    /// Any further ones, of a regression.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_labels: Vec<String>,
     /// The values of that column that mean "no label".
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unlabelled: Vec<String>,
@@ -19,6 +22,13 @@ pub struct NodeColumns {
     /// The columns that were put to no use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unused: Vec<UnusedColumn>,
+}
+
+impl NodeColumns {
+    /// All columns of labels, in order.
+    pub fn label_names(&self) -> Vec<&str> {
+        self.label.iter().chain(&self.more_labels).map(String::as_str).collect()
+    }
 }
 
 /// A column that import left out.

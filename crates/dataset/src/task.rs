@@ -136,6 +136,12 @@ impl Task {
         }
     }
 
+    /// The name of each class or target, or else its number.
+    pub fn names(&self) -> Vec<String> {
+        let numbers = || (0..self.classes).map(|class| class.to_string()).collect();
+        self.class_names.clone().unwrap_or_else(numbers)
+    }
+
     /// The number of nodes in `split`.
     pub fn split_len(&self, split: Split) -> usize {
         self.splits[split as usize].values::<u32>().len()

@@ -7,7 +7,7 @@ use graphmill_base::Monitor;
 use graphmill_dataset::{Dataset, MANIFEST_FILE};
 
 use crate::files::{ArrayFile, Numbers, TorchFile, open_array};
-use crate::{TaskType, ImportJob, ImportOptions, Result, Source, Tables, UnknownNodes};
+use crate::{ImportJob, ImportOptions, Result, Source, Tables, TaskType, UnknownNodes};
 
 fn with_file<T>(
     name: &str,

@@ -123,6 +123,10 @@ impl LabelRows {
         (self.classes.len() + self.flags.len() + self.amounts.len()) / self.width
     }
 
+    pub fn bytes(&self) -> u64 {
+        (size_of_val(&*self.classes) + self.flags.len() + size_of_val(&*self.amounts)) as u64
+    }
+
     /// Whether a last column holds nothing though others do, as when each line ends in a comma.
     pub fn ends_in_an_empty_column(&self) -> bool {
         let is_known = |at: usize| match self.view() {

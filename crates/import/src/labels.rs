@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use graphmill_dataset::{MAX_CLASSES, NewTask, Split, TaskKind};
 
+use crate::amount_summary::AmountSummary;
 use crate::builder::Builder;
 use crate::files::Numbers;
 use crate::label_rows::{LabelRows, UNKNOWN};
@@ -27,11 +28,21 @@ pub(crate) struct TaskParts<'a> {
     /// A class count, and the file that states it.
     pub declared: Option<(u64, &'a Path)>,
     pub class_names: Option<Vec<String>>,
+    /// A table's reader has warned of its labels already, by their columns.
+    pub is_from_a_table: bool,
 }
 
 impl TaskParts<'_> {
     pub fn new(node_type: usize, labels: LabelRows, splits: Option<[SplitNodes; 3]>) -> Self {
-        Self { node_type, labels, splits, times: None, declared: None, class_names: None }
+        Self {
+            node_type,
+            labels,
+            splits,
+            times: None,
+            declared: None,
+            class_names: None,
+            is_from_a_table: false,
+        }
     }
 }
 
@@ -119,9 +130,19 @@ fn doubt_of_numbers(classes: &[i32], count: usize) -> Option<String> {
     })
 }
 
+/// A warning about the first column of an array of amounts that is doubtful.
+fn doubt_of_amounts(rows: &LabelRows) -> Option<String> {
+    (0..rows.width).find_map(|target| {
+        let summary = AmountSummary::of(&rows.amounts, rows.width, target..target + 1);
+        summary.warning(&format!("column {target} of its array"), "make it NaN")
+    })
+}
+
 /// Checks labels and splits against each other, and stores them.
 pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Result<()> {
-    let TaskParts { node_type, labels: rows, splits, declared, class_names, .. } = task;
+    let TaskParts {
+        node_type, labels: rows, splits, declared, class_names, is_from_a_table, ..
+    } = task;
     let mut splits = splits.unwrap_or_default();
     builder.has_task = true;
     let found = TaskType::of(rows.kind);
@@ -172,6 +193,9 @@ pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Resu
     let seen = rows.classes.iter().max().map_or(0, |&class| (class + 1) as u64);
     if declared.is_none() {
         builder.warnings.extend(doubt_of_numbers(&rows.classes, seen as usize));
+    }
+    if rows.kind == TaskKind::Regression && !is_from_a_table {
+        builder.warnings.extend(doubt_of_amounts(&rows));
     }
     let has_columns = rows.kind != TaskKind::Multiclass;
     let classes = match declared {

@@ -3,6 +3,7 @@
 //! A reader knows one layout and nothing else: it finds the files and hands them to the
 //! `Builder`, which streams, checks and stores them the same way for every layout.
 
+mod amount_summary;
 pub mod arrays;
 mod budget;
 mod builder;

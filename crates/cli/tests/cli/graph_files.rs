@@ -341,6 +341,13 @@ fn an_array_of_labels_is_amounts_if_one_has_a_fraction_or_the_task_says_so() {
     assert_eq!(amounts(&imported(&sandbox, "graph.npz --task regression"))[1], "-1");
     write(&[4], &[0.0, 1.0, 1.0, 0.0]);
     sandbox.fails("import graph.npz --task multilabel --out data", 2, &["are for classification"]);
+    write(&[4, 2], &[0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 1.0, 0.0]);
+    assert_eq!(
+        sandbox.ok("import graph.npz --task multilabel --out data").last()["task"],
+        "multilabel"
+    );
+    write(&[4], &[-1.0, 0.5, -1.0, 2.0]);
+    sandbox.ok("import graph.npz --out data").says("-1 stands apart").says("make it NaN");
     write(&[4], &[0.5, 1.0, f64::NEG_INFINITY, 0.0]);
     sandbox.fails("import graph.npz --out data", 1, &["row 2", "infinite"]);
 }

@@ -83,7 +83,7 @@ fn a_bad_file_is_named_with_its_cause_and_nothing_is_left() {
         ("raw/node-feat", features("-inf,0"), &["line 3", "infinite"]),
         ("raw/node-feat", features("0"), &["line 3", "1 values"]),
         ("raw/node-feat", "0,0\n".into(), &["1 rows", "8 nodes"]),
-        ("raw/node-label", "0\n1.5\n".into(), &["line 2", "1.5"]),
+        ("raw/node-label", "0\n70000\n".into(), &["line 2", "70000"]),
         ("raw/node-label", "0,\n1,\n".repeat(4).into(), &["the comma that ends each line"]),
         ("raw/num-node-list", "5000000000\n".into(), &["over the limit"]),
     ];
@@ -109,7 +109,8 @@ fn float_labels_may_be_nan_but_not_in_the_training_split() {
     assert!(printed.epochs()[1]["loss"].as_f64().unwrap().is_finite());
     assert_eq!(
         *printed.last(),
-        json!({"event": "done", "metric": "accuracy", "valid": null, "test": null})
+        json!({"event": "done", "metric": "accuracy", "valid": null, "test": null,
+               "baseline": null, "scores": {}})
     );
 
     sandbox.write("ogb/split/random/train.csv", "0\n1\n2\n");

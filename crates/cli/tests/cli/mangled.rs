@@ -111,5 +111,9 @@ fn columns_of_every_encoding_and_a_joined_table() {
     let words = ["a|b c", "\"['b', 'd']\""];
     let numbers = ["20240131", "20231201"];
     let cells = [numbers, words, words, words, numbers, numbers, numbers, numbers, numbers];
-    check(&(0..).zip(cells).map(sample).collect::<Vec<_>>(), 300, fuzzing::columns);
+    let mut samples: Vec<_> = (0..).zip(cells).map(sample).collect();
+    // A regression on a list, and one on two columns.
+    samples.push(b"\x40id,x,label\n1,2,\"[1.5, -2]\"\n2,3,\n".into());
+    samples.push(b"\x80id,x,a,b\n1,2,0.5,-999\n2,3,,1e3\n".into());
+    check(&samples, 300, fuzzing::columns);
 }

@@ -74,6 +74,27 @@ fn tables_runs_and_parts_of_version_2_open_and_are_encoded_as_they_were() {
 }
 
 #[test]
+fn a_run_of_version_1_keeps_the_fractions_of_its_source_as_classes() {
+    let sandbox = sample("v1-ratings");
+    sandbox.ok("predict run --data ratings.toml --probabilities --out now.csv");
+    assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("run.csv").concat());
+    assert_eq!(sandbox.ok("evaluate run --data ratings.toml").last()["metric"], "accuracy");
+    sandbox.ok("train ratings.toml --out run --resume --max-steps 4").says("resuming after step 2");
+    assert_eq!(sandbox.ok("train ratings.toml --epochs 1").last()["metric"], "r2");
+}
+
+#[test]
+fn a_regression_of_version_2_predicts_what_it_did_and_resumes() {
+    let sandbox = sample("v2-regression");
+    sandbox.ok("import --nodes films.csv --edges alike.csv --like data --out newer");
+    for data in ["data", "newer"] {
+        sandbox.ok(&format!("predict run --data {data} --out now.csv"));
+        assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("run.csv").concat());
+    }
+    sandbox.ok("train data --out run --resume --max-steps 6").says("resuming after step 4");
+}
+
+#[test]
 fn parts_of_version_1_open_and_hold_what_their_data_set_does() {
     let [of_parts, of_whole] = ["v1-parts", "v1"].map(sample);
     let printed = of_parts.ok("info parts --verify");

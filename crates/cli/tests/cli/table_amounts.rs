@@ -33,6 +33,11 @@ fn amounts_are_read_as_spreadsheets_show_them() {
     assert_eq!(amounts(&imported(&dressed, FILES)), ["1200.5", "-3", "0.12"]);
     let german = with_tables("id;label\n0;1.200,5\n1;3\n2;-0,25\n", "src;dst\n0;1\n");
     assert_eq!(amounts(&imported(&german, FILES)), ["1200.5", "3", "-0.25"]);
+    let thousandths = with_tables("id;label\n0;3,250\n1;1,125\n", "src;dst\n0;1\n");
+    assert_eq!(
+        amounts(&imported(&thousandths, &format!("{FILES} --decimal comma"))),
+        ["3.25", "1.125"]
+    );
     let unclear = with_tables("id;label\n0;1.200\n1;3\n", "src;dst\n0;1\n");
     refuses(&unclear, FILES, 1, &["fraction or thousands", "--decimal"]);
     // Single precision could not tell these apart.
@@ -50,12 +55,14 @@ fn several_targets_are_several_columns_or_lists() {
     assert_eq!(dataset.task().unwrap().class_names.as_ref().unwrap(), &["price", "rent"]);
     assert_eq!(row(&dataset, 0, 1), [40.0]);
     refuses(&sandbox, &format!("{FILES} --label price,age"), 2, &["several columns", "--task"]);
-    refuses(&sandbox, &format!("{FILES} --label rent,rent"), 2, &["cannot be both"]);
+    refuses(&sandbox, &format!("{FILES} --label rent,rent"), 2, &["given twice"]);
     refuses(&sandbox, &format!("{FILES} --label rent,cost"), 2, &["cost", "no such column"]);
 
     let lists = with_labels(&["[1.5, -2]", "", "[0, NaN]"]);
     assert_eq!(amounts(&imported(&lists, FILES)), ["1.5 -2", "NaN NaN", "0 NaN"]);
-    refuses(&with_labels(&["[1.5, 2]", "[1, 2, 3]"]), FILES, 1, &["line 3", "3 items, not 2"]);
+    let ragged = with_labels(&["[1.5, 2]", "[1, 2, 3]"]);
+    refuses(&ragged, FILES, 1, &["--task to multilabel"]);
+    refuses(&ragged, &format!("{FILES} --task regression"), 1, &["line 3", "3 items, not 2"]);
 
     let comma = with_tables("id,\"price, net\"\n0,1.5\n1,2\n", "src,dst\n0,1\n");
     let import =
@@ -76,6 +83,8 @@ fn labels_that_cannot_be_amounts_are_refused_with_their_line() {
     let dataset = imported(&sandbox, &format!("{FILES} --unlabelled secret"));
     assert_eq!(amounts(&dataset), ["0.5", "NaN", "2"]);
 
+    refuses(&with_labels(&["(0.31)", "(2)"]), &as_regression, 1, &["line 2", "not a number"]);
+
     let prices = with_columns("label", 60, |row| (1000 + 37 * row).to_string());
     refuses(&prices, FILES, 1, &["nearly unique", "set --task to regression"]);
 }
@@ -84,12 +93,15 @@ fn labels_that_cannot_be_amounts_are_refused_with_their_line() {
 fn a_placeholder_a_constant_and_a_leak_are_warned_of() {
     let amount = |row| f64::from(noise(row, 1000)) / 8.0;
     for placeholder in ["-1", "-999", "9999"] {
-        let cell = |row| if row % 9 == 0 { placeholder.into() } else { amount(row).to_string() };
+        let cell =
+            |row| if row % 9 == 0 { format!("{placeholder}.00") } else { amount(row).to_string() };
         let sandbox = with_columns("label", 90, cell);
         assert!(only_warning(&sandbox, FILES).contains(&format!("{placeholder} stands apart")));
         assert_silent(&sandbox, &format!("{FILES} --unlabelled {placeholder}"));
     }
     assert_silent(&with_labels(&["-1", "-1", "-0.5", "0.7", "1"]), FILES);
+    let spoilt = with_labels(&["1", "1.5", "2", "#DIV/0!", "2.5", "3"]);
+    assert!(only_warning(&spoilt, FILES).contains("\"#DIV/0!\" is no number"));
     assert!(only_warning(&with_labels(&["0.5", "0.5"]), FILES).contains("is always 0.5"));
 
     let with_tax =
@@ -115,6 +127,9 @@ fn newer_tables_stay_a_regression_of_the_same_targets() {
     let as_classes = format!("{FILES} --like first --task classification");
     refuses(&sandbox, &as_classes, 2, &["that of --like is regression"]);
     refuses(&sandbox, &format!("{FILES} --like first --label a"), 1, &["has 2"]);
+    refuses(&sandbox, &format!("{FILES} --like first --label a,b"), 1, &["another order", "b,a"]);
+    sandbox.write("nodes", "id,age,a\n0,20,1\n1,21,2\n");
+    refuses(&sandbox, &format!("{FILES} --like first"), 1, &["also has the label \"b\""]);
     sandbox.write("nodes", "id,age\n0,20\n1,21\n");
     assert!(imported(&sandbox, &format!("{FILES} --like first")).task().is_none());
 }

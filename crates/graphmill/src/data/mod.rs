@@ -16,7 +16,7 @@ pub(crate) use self::encoding::{Encoding, choose_encodings};
 pub use self::info::{Info, NodeTypeInfo, RelationInfo};
 pub(crate) use self::inputs::{Indexed, Inputs, Loaded, Readout, place};
 pub use self::inspect::{info, verify};
-pub(crate) use self::open::Data;
+pub(crate) use self::open::{AsTrained, Data};
 pub use self::open::{import, import_tables};
 pub use self::partition::{PartitionMethod, PartitionOptions, partition};
 pub use self::partitioning::{PartInfo, Partitioning};

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use graphmill_base::durable;
 use graphmill_cluster::{check_part_count, facts_of};
-use graphmill_dataset::{Dataset, Parts};
+use graphmill_dataset::{Dataset, Parts, TaskKind};
 use graphmill_features::{Footprint, spare_memory};
-use graphmill_import::{ImportJob, Imported, Source};
+use graphmill_import::{ImportJob, Imported, Source, TaskType};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::info::Info;
@@ -78,29 +78,27 @@ pub(crate) struct Data {
     pub source_parts: Vec<PathBuf>,
 }
 
+/// How a source is imported so that it suits an earlier run.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct AsTrained {
+    pub undirected: Option<bool>,
+    pub deduplicate: bool,
+    /// Release 0.1.0 took labels with fractions for classes, and its runs need them so again.
+    pub has_classes: bool,
+}
+
 impl Data {
     pub fn open(context: &Context, path: &Path) -> Result<Self> {
-        Self::open_as(context, path, None, false)
+        Self::open_as(context, path, AsTrained::default())
     }
 
-    /// `undirected` and `deduplicate` apply if `path` is a source.
-    pub fn open_as(
-        context: &Context,
-        path: &Path,
-        undirected: Option<bool>,
-        deduplicate: bool,
-    ) -> Result<Self> {
+    pub fn open_as(context: &Context, path: &Path, trained: AsTrained) -> Result<Self> {
         let ranks = context.ranks();
-        let data = ranks.in_turn(|| Self::open_alone(context, path, undirected, deduplicate))?;
+        let data = ranks.in_turn(|| Self::open_alone(context, path, trained))?;
         ranks.compare_facts(&facts_of(&data.dataset)).map(|()| data)
     }
 
-    fn open_alone(
-        context: &Context,
-        path: &Path,
-        undirected: Option<bool>,
-        deduplicate: bool,
-    ) -> Result<Self> {
+    fn open_alone(context: &Context, path: &Path, trained: AsTrained) -> Result<Self> {
         let stored = |dataset| {
             let origin = path.canonicalize().unwrap_or_else(|_| path.into());
             Self { dataset, origin, source_parts: Vec::new() }
@@ -112,13 +110,30 @@ impl Data {
         if Dataset::is_at(path) {
             return Ok(stored(Dataset::open(path)?));
         }
-        let (source, mut options) = (Source::detect(path)?, ImportOptions::default());
-        (options.undirected, options.deduplicate) =
-            (undirected.or(source.is_undirected_by_default()), deduplicate);
+        let source = Source::detect(path)?;
+        let mut options = ImportOptions::default();
+        options.undirected = trained.undirected.or(source.is_undirected_by_default());
+        options.deduplicate = trained.deduplicate;
+        let data = Self::cached(context, path, &source, &options)?;
+        let has_amounts = data.dataset.task().is_some_and(|it| it.kind == TaskKind::Regression);
+        if trained.has_classes && has_amounts {
+            options.task = Some(TaskType::Classification);
+            return Self::cached(context, path, &source, &options);
+        }
+        Ok(data)
+    }
+
+    /// The import of `source` in the cache, which is made if it is not there.
+    fn cached(
+        context: &Context,
+        path: &Path,
+        source: &Source,
+        options: &ImportOptions,
+    ) -> Result<Self> {
         let (origin, source_parts) = (source.origin().to_owned(), source.parts());
-        let (name, key) = (source.name(), cache_key(&source, &origin, &source_parts, &options));
+        let (name, key) = (source.name(), cache_key(source, &origin, &source_parts, options));
         let folder = context.cache()?.join("data").join(format!("{name:.40}-{key}"));
-        let folder = under_another_spelling(&folder, &source, &options).unwrap_or(folder);
+        let folder = under_another_spelling(&folder, source, options).unwrap_or(folder);
         // Asked first: a folder that appears later is another process's finished import.
         if folder.exists() {
             if let Ok(dataset) = Dataset::open(&folder) {
@@ -131,7 +146,7 @@ impl Data {
         Ok(Self {
             dataset: context
                 .ranks()
-                .patiently(|| convert(context, &source, &folder, &options, true))?,
+                .patiently(|| convert(context, source, &folder, options, true))?,
             origin,
             source_parts,
         })
@@ -172,6 +187,7 @@ fn cache_key(source: &Source, origin: &Path, parts: &[PathBuf], options: &Import
     let mut digest = Xxh3::new();
     digest.update(&source.import_version().to_le_bytes());
     digest.update(&[options.undirected.map_or(2, u8::from), options.deduplicate.into()]);
+    digest.update(options.task.map(|task| task.to_string()).unwrap_or_default().as_bytes());
     digest.update(origin.as_os_str().as_encoded_bytes());
     parts.iter().for_each(|part| add_stamps(&mut digest, part, MAX_DEPTH));
     format!("{:016x}", digest.digest())

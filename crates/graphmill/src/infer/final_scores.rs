@@ -148,6 +148,9 @@ pub(crate) fn compare_with_baseline(
             context.warn(format!("the model is no better than a trivial one: {}", it.sentence()));
         }
         Some(it) if it.split != Split::Test => context.note(it.sentence()),
+        None if outcome.test.is_some() && ranks.is_first() => {
+            context.note("there is no baseline, since this graph has no training nodes");
+        }
         _ => {}
     }
     Ok(comparison)

@@ -55,7 +55,7 @@ impl Report<'_> {
                         p.note { "graphmill " (env!("CARGO_PKG_VERSION")) " · training report" }
                         h1 { (record.settings.model) " on " bdi { (data) } }
                         @if let Some(label) = self.label() {
-                            p #label { "It predicts " strong { bdi { (legible(label)) } } "." }
+                            p #label { "It predicts " strong { bdi { (legible(&label)) } } "." }
                         }
                         p.note { (self.data_summary()) }
                     }
@@ -83,10 +83,11 @@ impl Report<'_> {
         page.into_string() + "\n"
     }
 
-    /// The column of the labels, if they came from a table.
-    fn label(&self) -> Option<&str> {
+    /// The columns of the labels, if they came from a table.
+    fn label(&self) -> Option<String> {
         let labelled = &self.dataset.node_types()[self.dataset.task()?.node_type];
-        labelled.columns.as_ref()?.label.as_deref()
+        let names = labelled.columns.as_ref()?.label_names();
+        (!names.is_empty()).then(|| names.join(", "))
     }
 
     fn data_summary(&self) -> String {

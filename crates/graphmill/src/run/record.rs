@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use graphmill_base::durable::{self, Format};
-use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_WIDTH};
+use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_WIDTH, TaskKind};
 use graphmill_features::Place;
 use graphmill_kernels::Device;
 use serde::{Deserialize, Serialize};
 
 use super::files::RECORD_FILE;
 use crate::config::Settings;
-use crate::data::{BoundData, Data, Encoding, ModelShape, Readout, place};
+use crate::data::{AsTrained, BoundData, Data, Encoding, ModelShape, Readout, place};
 use crate::runtime::Context;
 use crate::task::TaskRecord;
 use crate::{Error, Result};
@@ -75,6 +75,11 @@ impl RunRecord {
                 })
                 .collect(),
         }
+    }
+
+    /// How the source of training was imported when it was given as `DATA`.
+    pub fn as_trained(&self) -> AsTrained {
+        AsTrained { has_classes: self.task.kind == TaskKind::Multiclass, ..AsTrained::default() }
     }
 
     pub fn read(folder: &Path) -> Result<Self> {

@@ -11,7 +11,7 @@ use super::files::{MODEL_FILE, RECORD_FILE};
 use super::folder::seed_folders;
 use super::record::RunRecord;
 use super::tensors::{OnFirst, TensorFile};
-use crate::data::{BoundData, Data};
+use crate::data::{AsTrained, BoundData, Data};
 use crate::runtime::Context;
 use crate::{Error, ErrorKind, Result};
 
@@ -57,15 +57,15 @@ impl StoredRun {
     /// Opens `data`, or else what the run was trained on.
     pub fn open_data(&self, context: &Context, data: Option<&Path>) -> Result<Data> {
         if let Some(path) = data {
-            return Data::open_as(
-                context,
-                path,
-                Some(self.record.undirected),
-                self.record.deduplicated,
-            );
+            let newer = AsTrained {
+                undirected: Some(self.record.undirected),
+                deduplicate: self.record.deduplicated,
+                ..self.record.as_trained()
+            };
+            return Data::open_as(context, path, newer);
         }
         let path = Path::new(&self.record.data);
-        match Data::open(context, path) {
+        match Data::open_as(context, path, self.record.as_trained()) {
             Ok(data) if data.dataset.fingerprint() == self.record.fingerprint => Ok(data),
             Ok(_) => Err(Error::in_file(
                 path,

@@ -54,8 +54,7 @@ impl LabelCensus {
         let nodes = dataset.node_types()[stored.node_type].count;
         let labels_per_node = if stored.kind == TaskKind::Multiclass { 1 } else { stored.classes };
         let nodes_per_report = LABELS_PER_REPORT.div_ceil(labels_per_node) as u32;
-        let numbers = || (0..stored.classes).map(|class| class.to_string()).collect();
-        let names: Vec<String> = stored.class_names.clone().unwrap_or_else(numbers);
+        let names = stored.names();
         let mut counts = Vec::new();
         let mut targets = Vec::new();
         if stored.kind == TaskKind::Regression {

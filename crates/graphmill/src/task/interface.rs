@@ -11,9 +11,11 @@ use crate::config::{Metric, Settings, TaskDefaults};
 
 /// The examples of a data set, and what a model's output for them is measured against.
 ///
-/// An example is named by a number, and [`Examples`] says which seed nodes it is sampled from. In
-/// a task on nodes, the number is that of a labelled node, which is itself the one seed.
-pub(crate) trait Task: Examples + Send {
+/// An example is named by a number. In a task on nodes, that is the number of a labelled node.
+pub(crate) trait Task: Send + Sync {
+    /// Which seed nodes each example is sampled from.
+    fn meaning(&self) -> &dyn Examples;
+
     /// The examples of `split`, in ascending order. This checks them, so it reads them all.
     fn examples(&self, split: Split) -> Result<&[u32]>;
 

@@ -9,6 +9,7 @@ mod census;
 mod classification;
 mod interface;
 mod kinds;
+mod nodes_of_type;
 mod record;
 mod regression;
 mod scorer;

@@ -73,7 +73,7 @@ impl<D: Device> BatchSource<D> for EpochBatches<'_, D> {
     type Rows = TrainingRows<D>;
 
     fn seeds(&self, step: u64) -> Seeds {
-        self.plan.task.seeds(self.own_examples(step))
+        self.plan.task.meaning().seeds(self.own_examples(step))
     }
 
     fn draw(&self, step: u64) -> Draw {

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 /// This rank's blocks of the first step, were its batch of `size`.
 fn first_batch<D: Device>(plan: &TrainingPlan<'_, D>, size: usize) -> Result<Vec<Block>> {
     let epochs = Epochs { batching: plan.context.ranks().batching(size, false), ..plan.epochs() };
-    let seeds = plan.task.seeds(epochs.schedule(0).own(0));
+    let seeds = plan.task.meaning().seeds(epochs.schedule(0).own(0));
     let sampler = plan.sampler();
     let mut builder = BlockBuilder::new(&plan.bound.graph, &*sampler, false);
     plan.context.compute(|| plan.sample(&mut builder, &seeds, epochs.draw(0)))

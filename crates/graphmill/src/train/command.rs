@@ -9,7 +9,7 @@ use super::plan::TrainingPlan;
 use super::training_run::TrainingRun;
 use crate::config::{Options, Settings};
 use crate::data::Data;
-use crate::run::{RunFolder, SeedFolders};
+use crate::run::{RunFolder, RunRecord, SeedFolders};
 use crate::runtime::{Context, Event, Outcome, on_device};
 use crate::{Error, Result};
 
@@ -101,7 +101,8 @@ fn train_one<D: Backend>(
         .map_or_else(|| options.clone(), |it| resumed_options(context, &it.settings, options));
     options.check()?;
 
-    let data = Data::open(context, data)?;
+    let trained = earlier.as_ref().map(RunRecord::as_trained).unwrap_or_default();
+    let data = Data::open_as(context, data, trained)?;
     if let Some(earlier) =
         earlier.as_ref().filter(|it| it.fingerprint != data.dataset.fingerprint())
     {

@@ -143,7 +143,7 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     pub fn epochs(&self) -> Epochs<'_> {
         let Settings { batch_size, drop_last, seed, .. } = *self.settings();
         Epochs {
-            meaning: &*self.task,
+            meaning: self.task.meaning(),
             examples: self.train,
             batching: self.context.ranks().batching(batch_size, drop_last),
             shuffle: true,

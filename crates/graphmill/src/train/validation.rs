@@ -61,7 +61,7 @@ impl<D: Device> BatchSource<D> for ValidationBatches<'_, D> {
     type Rows = BatchFeatures<D>;
 
     fn seeds(&self, number: u64) -> Seeds {
-        self.plan.task.seeds(self.schedule.own(number))
+        self.plan.task.meaning().seeds(self.schedule.own(number))
     }
 
     /// One step for all batches: a node's sample then does not depend on the batch size.

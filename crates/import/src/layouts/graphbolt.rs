@@ -273,6 +273,8 @@ impl Reader<'_, '_> {
                 continue;
             }
             let count = self.builder.count(node_type) as usize;
+            let bytes_per_node = rows.bytes() / rows.rows() as u64;
+            self.builder.budget().spare(count as u64 * bytes_per_node, "holding the labels")?;
             let all = labels.get_or_insert_with(|| rows.blank(count));
             if all.kind != rows.kind && all.width == rows.width {
                 let problem = "only some sets have labels with fractions; set --task to regression";

@@ -210,8 +210,9 @@ impl Nodes<'_> {
             let NodeRows { table, repeated, .. } = &rows;
             columns.id = Some(table.names[rows.id].clone());
             if !roles.labels.is_empty() {
-                let names: Vec<_> = roles.labels.iter().map(|&it| &*table.names[it]).collect();
-                columns.label = Some(names.join(","));
+                let mut names = roles.labels.iter().map(|&it| table.names[it].clone());
+                columns.label = names.next();
+                columns.more_labels = names.collect();
                 columns.unlabelled = roles.unlabelled.values.into();
             }
             for (feature, &counts) in features.into_iter().zip(&counts) {

@@ -115,7 +115,7 @@ impl LabelCells {
         if !is_list || self.list.len() != width || !self.list.iter().all(is_flag) {
             return Err(format!(
                 "the labels {} are not a list of {width} zeros and ones; set {} to multilabel \
-                 if the cells list classes, or to classification if each is one",
+                 if the cells list classes, to classification if each is one, or to regression",
                 shown(&cell.text()),
                 self.task_option
             ));
@@ -144,7 +144,7 @@ impl LabelCells {
     /// the column.
     pub fn finish(self, earlier: Option<&graphmill_dataset::Task>) -> Result<Classes, String> {
         let Some(earlier) = earlier else { return self.with_own_classes() };
-        let names = earlier.class_names.clone().unwrap_or_else(|| numbered(earlier.classes));
+        let names = earlier.names();
         let is_multilabel = earlier.kind == TaskKind::Multilabel;
         match self.form {
             LabelForm::Classes if is_multilabel => {

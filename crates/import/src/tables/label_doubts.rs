@@ -8,6 +8,7 @@ use super::names;
 use super::schema::Schema;
 use super::summary::look_alikes;
 use super::values::{Reading, is_missing};
+use crate::label_rows::has_fraction;
 use crate::{TaskType, shown};
 
 const PLACEHOLDERS: [&str; 14] = [
@@ -42,12 +43,17 @@ pub(super) struct Doubts<'a> {
     pub schema: &'a Schema,
 }
 
+fn number(class: &str) -> Option<f64> {
+    Reading::Point.parse(class).or(Reading::Comma.parse(class))
+}
+
 impl Doubts<'_> {
     pub fn warnings(&self) -> Vec<String> {
         let alike = look_alikes(self.classes)
             .map(|pair| format!("in the label, {}, {pair} are taken as two classes", self.title));
         // The user who names the task has said what a cell is.
-        let of_kind = || self.of_lists().or_else(|| self.of_amounts());
+        let of_kind =
+            || self.of_spoilt_amounts().or_else(|| self.of_lists()).or_else(|| self.of_amounts());
         let of_kind = if self.task.is_none() && !self.are_listed { of_kind() } else { None };
         [self.of_placeholders(), of_kind, alike].into_iter().flatten().collect()
     }
@@ -88,13 +94,28 @@ impl Doubts<'_> {
         Some(format!("in the label, {}, {problem} no label, say so with {option}", self.title))
     }
 
+    /// A few cells such as `#DIV/0!` keep numbers with fractions from being read as amounts.
+    fn of_spoilt_amounts(&self) -> Option<String> {
+        let others: Vec<_> = self.classes.iter().filter(|class| number(class).is_none()).collect();
+        let has_fractions = self.classes.iter().filter_map(|it| number(it)).any(has_fraction);
+        let other =
+            others.first().filter(|_| has_fractions && 4 * others.len() < self.classes.len())?;
+        Some(format!(
+            "the label, {}, looks like amounts, but {} is no number, so all are taken as classes; \
+             mend it or name it with {}, or confirm the classes by setting {} to classification",
+            self.title,
+            shown(other),
+            self.schema.flag("unlabelled"),
+            self.schema.flag("task")
+        ))
+    }
+
     fn of_amounts(&self) -> Option<String> {
-        let number = |class: &String| Reading::Point.parse(class).or(Reading::Comma.parse(class));
-        let numbers: Vec<_> = self.classes.iter().map(number).collect::<Option<_>>()?;
+        let numbers: Vec<_> = self.classes.iter().map(|it| number(it)).collect::<Option<_>>()?;
         let least = numbers.iter().copied().reduce(f64::min)?;
         let greatest = numbers.iter().copied().reduce(f64::max)?;
         let count = numbers.len();
-        let has_fractions = numbers.iter().any(|number| number.fract() != 0.0);
+        let has_fractions = numbers.iter().copied().any(has_fraction);
         // A code may be unused, and -1 is often one.
         let are_codes = (-1.0..=1.0).contains(&least) && greatest <= 1.25 * count as f64;
         let are_amounts = match count {

@@ -30,7 +30,8 @@ impl LabelPlan {
         schema: &Schema,
     ) -> Result<Self> {
         let looks_like_amounts = || {
-            survey.label_signs.are_lists_of_amounts()
+            let are_even = survey.labels.iter().all(|profile| profile.ragged.is_none());
+            (survey.label_signs.are_lists_of_amounts() && are_even)
                 || survey.labels.iter().any(|profile| has_fractions(profile, readings))
         };
         let is_regression = task.map_or_else(looks_like_amounts, |it| it == TaskType::Regression);
@@ -53,9 +54,10 @@ impl LabelPlan {
     fn of_amounts(profiles: &[Profile], readings: &Readings<'_>) -> Result<Self> {
         let mut columns = Vec::new();
         for profile in profiles {
-            let holds_lists = profile.lists.count > profile.readable[0];
-            let form = if holds_lists && !profile.items.is_empty() {
-                readings.check_lists(profile)?;
+            // `(0.31)` is no list of one, but an accountant's negative number.
+            let holds_lists = profile.lists.count > profile.readable[0] && profile.items.len() > 1;
+            let form = if holds_lists {
+                readings.check_amount_lists(profile)?;
                 AmountForm::List { width: profile.items.len() }
             } else {
                 AmountForm::Number(readings.amount_reading(profile)?)
@@ -73,7 +75,7 @@ impl LabelPlan {
 /// counts in a table that has decimal commas.
 fn has_fractions(profile: &Profile, readings: &Readings<'_>) -> bool {
     let fits = |reading: Reading| profile.tallies[reading as usize].count == profile.filled;
-    let are_numbers = fits(Reading::Point)
-        || (fits(Reading::Comma) && readings.has_decimal_commas(profile.column));
-    are_numbers && profile.whole.count < profile.filled
+    let has_commas = fits(Reading::Comma) && readings.has_decimal_commas(profile.column);
+    (has_commas && profile.has_fraction_after_comma)
+        || (fits(Reading::Point) && profile.whole.count < profile.filled)
 }

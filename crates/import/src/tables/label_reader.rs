@@ -1,10 +1,12 @@
 //! Reading the labels of a table, whether they are classes or amounts.
 
+use std::collections::HashMap;
+
 use graphmill_dataset::Task as StoredTask;
 
-use super::amount_cells::{AmountCells, ColumnSummary};
+use super::amount_cells::AmountCells;
 use super::batch::Cell;
-use super::label_cells::{Classes, LabelCells, numbered};
+use super::label_cells::{Classes, LabelCells};
 use super::label_doubts::Doubts;
 use super::label_form::LabelForm;
 use super::label_plan::LabelPlan;
@@ -13,7 +15,7 @@ use super::schema::Schema;
 use super::table::Table;
 use super::unlabelled::Unlabelled;
 use crate::label_rows::LabelRows;
-use crate::{Error, Result, TaskType, invalid};
+use crate::{Error, Result, TaskType, invalid, shown};
 
 pub(super) struct LabelReader<'a> {
     cells: Collected<'a>,
@@ -111,31 +113,46 @@ fn finish_amounts(
     schema: &Schema,
 ) -> Result<TableLabels> {
     let summaries = cells.summaries();
+    let way_out = format!("say so with {}", schema.flag("unlabelled"));
+    let warnings =
+        summaries.iter().filter_map(|(column, it)| it.warning(&table.title(*column), &way_out));
     let mut labels = TableLabels {
         names: cells.target_names(table),
-        fates: summaries.iter().map(ColumnSummary::describe).collect(),
-        warnings: summaries.iter().filter_map(|it| it.warning(table, schema)).collect(),
+        fates: summaries.iter().map(|(_, it)| it.describe()).collect(),
+        warnings: warnings.collect(),
         rows: cells.into_rows(),
     };
     let Some(earlier) = earlier else {
-        return match summaries.iter().find(|summary| summary.is_empty()) {
-            Some(empty) => Err(refusal(table, empty.column, "has no label at all")),
+        return match summaries.iter().find(|(_, it)| it.is_empty()) {
+            Some((column, _)) => Err(refusal(table, *column, "has no label at all")),
             None => Ok(labels),
         };
     };
-    if summaries.iter().all(ColumnSummary::is_empty) {
+    if summaries.iter().all(|(_, it)| it.is_empty()) {
         // Empty cells do not show how long their lists would be.
         labels.rows = LabelRows::of_amounts(Vec::new(), earlier.classes).blank(labels.rows.rows());
     }
-    if labels.rows.width != earlier.classes {
-        let problem = format!(
-            "gives {} numbers per node, and the earlier data set has {}",
+
+    let earlier_names = earlier.names();
+    let earlier_places: HashMap<_, _> =
+        earlier_names.iter().map(|it| it.to_lowercase()).zip(0..).collect();
+    let has_moved = |(place, name): (usize, &String)| {
+        earlier_places.get(&name.to_lowercase()).is_some_and(|&earlier: &usize| earlier != place)
+    };
+    let problem = if labels.rows.width != earlier.classes {
+        format!(
+            "the labels are {} numbers per node, and the earlier data set has {}",
             labels.rows.width, earlier.classes
-        );
-        return Err(refusal(table, summaries[0].column, &problem));
-    }
-    labels.names = earlier.class_names.clone().unwrap_or_else(|| numbered(earlier.classes));
-    Ok(labels)
+        )
+    } else if labels.names.iter().enumerate().any(has_moved) {
+        format!(
+            "the labels are in another order than the earlier data set's, {}",
+            shown(&earlier_names.join(","))
+        )
+    } else {
+        return Ok(TableLabels { names: earlier_names, ..labels });
+    };
+    Err(invalid(&table.path, problem))
 }
 
 /// The label's line in the summary.

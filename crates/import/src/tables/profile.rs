@@ -11,6 +11,7 @@ use super::clock::Clock;
 use super::lists::ListSigns;
 use super::rows::Row;
 use super::values::{Reading, has_digit, is_missing, is_null, read_list, without_zero_fraction};
+use crate::label_rows::has_fraction;
 use crate::shown;
 
 /// Distinct values are counted exactly up to here, and estimated to about 2% beyond.
@@ -131,6 +132,8 @@ pub(super) struct Profile {
     pub ambiguous: [Option<String>; 2],
     /// The numbers that are whole.
     pub whole: Tally,
+    /// Whether any number has a fraction if its comma is a decimal one.
+    pub has_fraction_after_comma: bool,
     /// A sum that tells two orders of the same whole numbers apart.
     order: f64,
     pub lists: Tally,
@@ -211,6 +214,7 @@ impl Profile {
             Some(number) => self.add_number(number, evidence),
             None => self.phrases += u64::from(matches!(cell, Cell::Text(it) if it.contains(' '))),
         }
+        self.has_fraction_after_comma |= values[1].is_some_and(has_fraction);
         self.list_signs.add(cell, values[0]);
         for (kind, pair) in values.chunks(2).enumerate() {
             self.readable[kind] += u64::from(pair[0].or(pair[1]).is_some());

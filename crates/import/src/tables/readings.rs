@@ -125,13 +125,28 @@ impl<'a> Readings<'a> {
     pub fn amount_reading(&self, profile: &Profile) -> Result<Reading> {
         if profile.readable[0] < profile.filled {
             let likelier = usize::from(profile.tallies[1].count > profile.tallies[0].count);
-            let problem = format!(
-                "is not a number, as the label of a regression must be; mend it, or name it with {}",
-                self.schema.flag("unlabelled")
-            );
-            return Err(self.error(profile, profile.tallies[likelier].failure.as_ref(), &problem));
+            return Err(self.no_amount(
+                profile,
+                profile.tallies[likelier].failure.as_ref(),
+                "a number",
+            ));
         }
         self.number_reading(profile)
+    }
+
+    /// Refuses a column of labels unless all are lists of one length.
+    pub fn check_amount_lists(&self, profile: &Profile) -> Result<()> {
+        match &profile.lists.failure {
+            Some(cell) => Err(self.no_amount(profile, Some(cell), "a list of numbers")),
+            None => self.check_lists(profile),
+        }
+    }
+
+    fn no_amount(&self, profile: &Profile, evidence: Option<&String>, what: &str) -> Error {
+        let flag = self.schema.flag("unlabelled");
+        let problem =
+            format!("is not {what}, as these labels must be; mend it, or name it with {flag}");
+        self.error(profile, evidence, &problem)
     }
 
     /// The reading under which every cell is a time.

@@ -6,7 +6,7 @@ use super::heading::Declared;
 use super::names;
 use super::schema::{NodeTable, Schema};
 use super::table::Table;
-use crate::{ImportOptions, Result, invalid};
+use crate::{ImportOptions, Result, invalid, shown};
 
 pub(super) struct Request<'a> {
     pub schema: &'a Schema,
@@ -23,8 +23,9 @@ impl<'a> Request<'a> {
         let listed = self.spec.column_lists().into_iter().flat_map(|list| list.names);
         let own = self.spec.id.iter().chain(&self.spec.label).chain(listed);
         let splits = self.options.split_by.iter().chain(&self.options.split_column);
-        let earlier = self.like.iter().flat_map(|it| it.id.iter().chain(&it.label));
-        let labels = self.spec.label.iter().map(|it| &it.0).chain(earlier.clone());
+        let earlier =
+            self.like.iter().flat_map(|it| it.id.iter().chain(&it.label).chain(&it.more_labels));
+        let labels = self.spec.label.iter().map(|it| &it.0);
         let whole = own.map(|it| &it.0).chain(splits).chain(earlier).map(String::as_str);
         whole.chain(labels.flat_map(|names| names.split(','))).collect()
     }
@@ -35,15 +36,11 @@ impl<'a> Request<'a> {
 
     /// One column, or none. A regression may have several, whose names are joined by commas.
     pub fn label_columns(&self, table: &Table) -> Result<Vec<usize>> {
-        let earlier = self.like.and_then(|it| it.label.as_ref());
-        let of_earlier = || {
-            let names = earlier.map_or(Vec::new(), |names| label_names(table, names));
-            names.into_iter().map(|name| table.named(name)).collect::<Option<_>>()
-        };
+        let earlier = self.like.map(NodeColumns::label_names).unwrap_or_default();
         match self.spec.label.as_ref().map(|it| &it.0) {
             // Newer data may have no labels yet, though its schema still names them.
-            Some(given) if earlier.is_some_and(|name| names::same(name, given)) => {
-                Ok(of_earlier().unwrap_or_default())
+            Some(given) if !earlier.is_empty() && names::same(&earlier.join(","), given) => {
+                find_again(table, &earlier)
             }
             Some(given) => {
                 let flag = self.schema.flag("label");
@@ -52,7 +49,7 @@ impl<'a> Request<'a> {
             None if self.may_guess_label && self.like.is_none() => {
                 Ok(table.named("label").into_iter().collect())
             }
-            None => Ok(of_earlier().unwrap_or_default()),
+            None => find_again(table, &earlier),
         }
     }
 
@@ -77,6 +74,21 @@ impl<'a> Request<'a> {
         table.readable(found.ok_or_else(|| {
             invalid(&table.path, format!("there is no column for the ids; {}", table.listing()))
         })?)
+    }
+}
+
+/// The columns of an earlier data set's labels: all of them, or none.
+fn find_again(table: &Table, names: &[&str]) -> Result<Vec<usize>> {
+    let found: Vec<_> = names.iter().filter_map(|name| table.named(name)).collect();
+    match names.iter().find(|name| table.named(name).is_none()) {
+        Some(missing) if !found.is_empty() => {
+            let problem = format!(
+                "the earlier data set also has the label {}; add that column, even if it is empty",
+                shown(missing)
+            );
+            Err(invalid(&table.path, problem))
+        }
+        _ => Ok(found),
     }
 }
 

@@ -68,6 +68,12 @@ impl<'a> Request<'a> {
         taken.extend(roles.split_column.map(|column| (column, "the split")));
         for (column, role) in taken {
             let earlier = &roles.fates[column];
+            if earlier == role {
+                return Err(Error::Usage(format!(
+                    "{} is given twice as {role}",
+                    table.title(column)
+                )));
+            }
             if !earlier.is_empty() {
                 return Err(Error::Usage(format!(
                     "{} cannot be both {earlier} and {role}",

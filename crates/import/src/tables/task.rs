@@ -189,6 +189,7 @@ impl Task {
             TaskParts {
                 declared: Some((self.classes, path)),
                 class_names: self.class_names,
+                is_from_a_table: true,
                 ..task
             },
         )

@@ -1,9 +1,7 @@
 //! Node classification as a [`Task`].
 
 use graphmill_batches::Examples;
-use graphmill_cluster::Owners;
 use graphmill_dataset::{Dataset, Split, Task as StoredTask, TaskKind};
-use graphmill_sample::Seeds;
 
 use super::labels::ClassLabels;
 use super::metrics::ClassScorer;
@@ -11,12 +9,14 @@ use super::objective::{ClassCounts, CrossEntropy};
 use crate::Result;
 use crate::config::{ClassWeights, Metric, Settings, TaskDefaults};
 use crate::task::interface::{Objective, Task, TaskSurvey, Trivial};
+use crate::task::nodes_of_type::NodesOfType;
 use crate::task::record::TaskRecord;
 use crate::task::scorer::Scorer;
 
 /// The labelled nodes of a data set.
 pub(crate) struct Classification<'a> {
     stored: &'a StoredTask,
+    nodes: NodesOfType,
     labels: ClassLabels<'a>,
     /// The model's, of which a newer graph may lack the last.
     classes: usize,
@@ -25,7 +25,13 @@ pub(crate) struct Classification<'a> {
 
 impl<'a> Classification<'a> {
     pub fn new(record: &TaskRecord, stored: &'a StoredTask, labels: ClassLabels<'a>) -> Self {
-        Self { stored, labels, classes: record.classes, positive_class: record.positive_class }
+        Self {
+            stored,
+            nodes: NodesOfType(stored.node_type),
+            labels,
+            classes: record.classes,
+            positive_class: record.positive_class,
+        }
     }
 
     /// Counts the classes of the training nodes, and chooses the defaults that suit them.
@@ -87,17 +93,11 @@ fn unseen_classes(
     ))
 }
 
-impl Examples for Classification<'_> {
-    fn seeds(&self, nodes: &[u32]) -> Seeds {
-        Seeds::of_type(self.stored.node_type, nodes)
-    }
-
-    fn owner(&self, node: u32, owners: Owners<'_>) -> usize {
-        owners.of(self.stored.node_type)(node)
-    }
-}
-
 impl Task for Classification<'_> {
+    fn meaning(&self) -> &dyn Examples {
+        &self.nodes
+    }
+
     fn examples(&self, split: Split) -> Result<&[u32]> {
         Ok(self.stored.split(split)?)
     }

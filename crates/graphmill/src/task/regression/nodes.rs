@@ -1,16 +1,15 @@
 //! Regression on nodes as a [`Task`].
 
 use graphmill_batches::Examples;
-use graphmill_cluster::Owners;
 use graphmill_dataset::{Dataset, Split, Task as StoredTask};
 use graphmill_kernels::Loss;
-use graphmill_sample::Seeds;
 
 use super::errors::ErrorScorer;
 use super::labels::Amounts;
 use super::objective::MeanError;
 use crate::config::{ClassWeights, Metric, Settings, TaskDefaults};
 use crate::task::interface::{Objective, Task, TaskSurvey, Trivial};
+use crate::task::nodes_of_type::NodesOfType;
 use crate::task::record::{TargetScale, TaskRecord};
 use crate::task::scorer::{Scorer, mean};
 use crate::{Error, Result};
@@ -18,6 +17,7 @@ use crate::{Error, Result};
 /// The nodes of a data set whose labels are amounts.
 pub(crate) struct Regression<'a> {
     stored: &'a StoredTask,
+    nodes: NodesOfType,
     amounts: Amounts<'a>,
     /// The model's, which a newer graph does not change.
     scales: Vec<TargetScale>,
@@ -36,16 +36,22 @@ fn scale_of(labels: impl Iterator<Item = f64> + Clone) -> Result<TargetScale, St
     Ok(TargetScale { mean: first + shift, deviation: variance.sqrt() })
 }
 
-/// Of two in the middle, the lower.
-fn median(labels: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut labels: Vec<_> = labels.collect();
-    let middle = labels.len().checked_sub(1)? / 2;
-    Some(*labels.select_nth_unstable_by(middle, f64::total_cmp).1)
+/// Of two in the middle, the lower. It takes no more memory than the order of an epoch did.
+fn median(outputs: impl Iterator<Item = f32>, most: usize) -> Option<f32> {
+    let mut all = Vec::with_capacity(most);
+    all.extend(outputs);
+    let middle = all.len().checked_sub(1)? / 2;
+    Some(*all.select_nth_unstable_by(middle, f32::total_cmp).1)
 }
 
 impl<'a> Regression<'a> {
     pub fn new(record: &TaskRecord, stored: &'a StoredTask, amounts: Amounts<'a>) -> Self {
-        Self { stored, amounts, scales: record.scales.clone() }
+        Self {
+            stored,
+            nodes: NodesOfType(stored.node_type),
+            amounts,
+            scales: record.scales.clone(),
+        }
     }
 
     /// Takes the scale of each target from the training nodes.
@@ -73,17 +79,11 @@ impl<'a> Regression<'a> {
     }
 }
 
-impl Examples for Regression<'_> {
-    fn seeds(&self, nodes: &[u32]) -> Seeds {
-        Seeds::of_type(self.stored.node_type, nodes)
-    }
-
-    fn owner(&self, node: u32, owners: Owners<'_>) -> usize {
-        owners.of(self.stored.node_type)(node)
-    }
-}
-
 impl Task for Regression<'_> {
+    fn meaning(&self) -> &dyn Examples {
+        &self.nodes
+    }
+
     fn examples(&self, split: Split) -> Result<&[u32]> {
         Ok(self.stored.split(split)?)
     }
@@ -111,8 +111,11 @@ impl Task for Regression<'_> {
         let takes_median = metric == Metric::Mae;
         let output_for = |(target, scale): (usize, &TargetScale)| {
             let labels = self.amounts.of_target(target, train);
-            let amount = if takes_median { median(labels) } else { mean(labels) };
-            amount.map_or(0.0, |amount| scale.output(amount))
+            let output = match takes_median {
+                true => median(labels.map(|label| scale.output(label)), train.len()),
+                false => mean(labels).map(|mean| scale.output(mean)),
+            };
+            output.unwrap_or(0.0)
         };
         Ok(Trivial {
             answer: if takes_median { "the median" } else { "the mean" },

@@ -8,7 +8,7 @@ use crate::files::{ArrayFile, Matrix, Numbers};
 use crate::label_rows::LabelRows;
 use crate::labels::{TaskParts, add_task};
 use crate::splits::{SplitNodes, read_listed};
-use crate::{Error, Result, invalid, shown};
+use crate::{Error, Result, TaskType, invalid, shown};
 
 /// A label, a place in a split, and the room that their vectors grow into.
 const BYTES_PER_NODE: u64 = 16;
@@ -74,7 +74,8 @@ pub(super) fn read(
     let bytes = rows.saturating_mul(BYTES_PER_NODE + 2 * width as u64);
     builder.budget().spare(bytes, "reading the labels and the split")?;
     let mut labels = LabelRows::read(labels.into(), builder)?;
-    if let Some(classes) = one_hot_classes(&labels) {
+    let are_flags = builder.options.task == Some(TaskType::Multilabel);
+    if let Some(classes) = one_hot_classes(&labels).filter(|_| !are_flags) {
         let note = "each node has exactly one of the labels, so they are taken as classes";
         builder.notes.push(note.into());
         labels = LabelRows::of_classes(classes);
