@@ -26,7 +26,8 @@ fn a_run_keeps_its_best_model_and_evaluate_repeats_its_last_line() {
         .says("3 neighbours of the seed nodes, 2 at hop 2")
         .says("499 parameters")
         .says("steps per epoch");
-    let of_an_epoch = ["event", "epoch", "loss", "train", "valid", "seconds", "timing"];
+    let of_an_epoch =
+        ["event", "epoch", "loss", "train", "valid", "valid_loss", "seconds", "timing"];
     assert_eq!(keys(&printed.lines[0]), of_an_epoch);
     assert_eq!(keys(printed.last()), ["event", "metric", "valid", "test"]);
     assert_eq!(sandbox.ok("evaluate run").lines, [printed.last().clone()]);
