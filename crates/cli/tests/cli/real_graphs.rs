@@ -138,3 +138,15 @@ fn no_public_graph_gets_a_warning() {
         assert_eq!(with_graph(name).ok("import graph --out data").warnings(), [""; 0], "{name}");
     }
 }
+
+/// A full-batch SAGE gets an R² of 0.59 on this split.
+#[test]
+#[ignore = "needs the public graphs"]
+fn county_elections() {
+    let sandbox = with_graph("tables/county");
+    sandbox.ok(
+        "import --nodes graph/nodes_2012.csv --edges graph/edges.csv --label election --out data",
+    );
+    let found = sandbox.ok("train data --runs 3").test_score();
+    assert!(found >= 0.57, "{found}");
+}

@@ -29,7 +29,7 @@ fn a_run_keeps_its_best_model_and_evaluate_repeats_its_last_line() {
     let of_an_epoch =
         ["event", "epoch", "loss", "train", "valid", "valid_loss", "seconds", "timing"];
     assert_eq!(keys(&printed.lines[0]), of_an_epoch);
-    assert_eq!(keys(printed.last()), ["event", "metric", "valid", "test"]);
+    assert_eq!(keys(printed.last()), ["event", "metric", "valid", "test", "baseline", "scores"]);
     assert_eq!(sandbox.ok("evaluate run").lines, [printed.last().clone()]);
     assert_eq!(sandbox.metrics("run").len(), 13);
 

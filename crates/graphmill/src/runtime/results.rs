@@ -171,6 +171,9 @@ impl Outcome {
 
 /// A score as people read it: with four decimals, unless those would hide or swamp its digits.
 pub fn shown_score(score: f64) -> String {
-    let is_ordinary = score == 0.0 || (1e-3..1e9).contains(&score.abs());
-    if is_ordinary { format!("{score:.4}") } else { format!("{score:.3e}") }
+    match score.abs() {
+        0.0 | 1e-3..1e9 => format!("{score:.4}"),
+        1e-5..1e-3 => format!("{score:.6}"),
+        _ => format!("{score:.3e}"),
+    }
 }
