@@ -28,6 +28,11 @@ def _digest(edge_index: Tensor) -> int:
     return int(keys.sum())
 
 
+def _relation(triplet: str) -> Relation:
+    source, name, destination = triplet.split(":")
+    return source, name, destination
+
+
 def _new_module(module: _native.Module) -> nn.Module:
     """The module that the library describes, with weights that are yet to be loaded."""
     sizes = module["sizes"]
@@ -59,9 +64,9 @@ class TrainedModel(nn.Module):
         self._dropout = record["settings"]["dropout"]
         self._activation = exported["activation"]
         self._target = record["task"]["node_type"]
-        relations: list[Relation] = [tuple(it.split(":")) for it in exported["relations"]]
+        relations = [_relation(it) for it in exported["relations"]]
         # Terms are added up in the order of training, whatever order another graph lists them in.
-        self._relations: list[Relation] = [tuple(it.split(":")) for it in record["relations"]]
+        self._relations = [_relation(it) for it in record["relations"]]
         self._is_typed = (len(node_types), len(relations)) != (1, 1)
         self._summed = [{relations[number] for number in layer} for layer in exported["summed"]]
         self._inputs = {entry["name"]: entry["input"] for entry in record["node_types"]}
@@ -79,8 +84,8 @@ class TrainedModel(nn.Module):
         # A regression's last layer gives deviations from the mean of the training labels.
         scales = record["task"].get("scales")
         for key in ("mean", "deviation"):
-            constant = torch.tensor([it[key] for it in scales]) if scales else None
-            self.register_buffer(f"target_{key}", constant, persistent=False)
+            per_target = torch.tensor([it[key] for it in scales]) if scales else None
+            self.register_buffer(f"target_{key}", per_target, persistent=False)
 
         weights = {
             name: torch.from_numpy(it).view(shape) for name, shape, it in exported["parameters"]

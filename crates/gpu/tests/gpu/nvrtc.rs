@@ -22,13 +22,13 @@ const ARCHITECTURES: [u32; 7] = [75, 80, 86, 89, 90, 100, 120];
 const TENSOR_CORES: &str = "multiply_on_tensor_cores";
 
 /// Every kernel that runs on CUDA, so that one which nothing below launches is noticed.
-const KERNELS: &str = "adam adam_rows add_span_starts claim_slots coefficient_gradients copy_rows \
-    copy_words count_degrees count_digits count_nodes count_picks end_with_self_loops find_rows \
-    fold_side gather insert_ids keep_lowest_ranks label_picks lay_out_picks list_missing look_up \
-    mark_others multiply multiply_on_tensor_cores normalize place_by_digit place_lists read_sources \
-    sigmoid_loss softmax softmax_loss sum_chunks sum_columns sum_lists sum_segments sum_slopes \
-    sum_within_spans through_norm through_softmax turn_around unfold_side weigh_by_degree \
-    write_sequence zero_copy";
+const KERNELS: &str = "absolute_loss adam adam_rows add_span_starts claim_slots \
+    coefficient_gradients copy_rows copy_words count_degrees count_digits count_nodes count_picks \
+    end_with_self_loops find_rows fold_side gather insert_ids keep_lowest_ranks label_picks \
+    lay_out_picks list_missing look_up mark_others multiply multiply_on_tensor_cores normalize \
+    place_by_digit place_lists read_sources sigmoid_loss softmax softmax_loss squared_loss \
+    sum_chunks sum_columns sum_lists sum_segments sum_slopes sum_within_spans through_norm \
+    through_softmax turn_around unfold_side weigh_by_degree write_sequence zero_copy";
 
 fn tools() -> PathBuf {
     std::env::var_os("GRAPHMILL_TEST_GPU").expect("./test.sh installs NVRTC for this test").into()

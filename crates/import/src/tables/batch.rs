@@ -82,7 +82,7 @@ impl Batch {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, row: usize, column: usize) -> Cell<'_> {
         match column.checked_sub(self.width) {
             None => self.read(self.slots[row * self.width + column]),

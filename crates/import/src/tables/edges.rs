@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::batch::Batch;
 use super::ends::end_columns;
 use super::exact_ids::ExactIds;
-use super::ids::Digest;
+use super::ids::{Digest, IdTable};
 use super::line::Line;
 use super::names;
 use super::nodes::Nodes;
@@ -147,40 +147,46 @@ impl Edges {
             skipped: 0,
             node_rows: 0,
         };
+        let most_nodes =
+            |nodes: &[Nodes<'_>]| nodes[types[0]].ids.len().max(nodes[types[1]].ids.len());
         let mut seen = (!spec.has_types()).then(SeenEnds::default);
+        if let Some(seen) = &mut seen {
+            seen.cover(most_nodes(nodes));
+        }
         let mut rows = 0;
 
         table.read(&columns, builder.monitor(), "reading edges", |batches| {
             let look_up = |batch: &Batch| {
-                [0, 1].map(|end| {
-                    let cells = (0..batch.rows()).map(|row| batch.cell(row, columns[end]));
-                    let digests: Vec<_> = cells.clone().map(|it| Digest::of(&it.text())).collect();
-                    let mut found = nodes[types[end]].ids.find_all(&digests, NOT_FOUND);
-                    // A rounded id may by chance be that of a node.
-                    for (node, cell) in found.iter_mut().zip(cells) {
-                        if exact[end].is_rounded_number(cell) {
-                            *node = NOT_FOUND;
-                        }
-                    }
-                    found
-                })
+                let [sources, destinations] = [0, 1].map(|end| {
+                    find_nodes(batch, columns[end], &nodes[types[end]].ids, &exact[end])
+                });
+                if let Some(seen) = &seen {
+                    let edges = sources.iter().zip(&destinations).map(|(&from, &to)| [from, to]);
+                    seen.add(edges.filter(|edge| !edge.contains(&NOT_FOUND)));
+                }
+                [sources, destinations]
             };
             let found: Vec<_> = batches.par_iter().map(look_up).collect();
+            let mut of_strangers = Vec::new();
             for (batch, [sources, destinations]) in batches.iter().zip(found) {
                 rows += batch.rows() as u64;
                 for (row, pair) in sources.into_iter().zip(destinations).enumerate() {
                     let edge = match pair {
                         (NOT_FOUND, _) | (_, NOT_FOUND) => {
-                            strangers.edge(Line { batch, row }, pair.into(), nodes, types)?
+                            let edge =
+                                strangers.edge(Line { batch, row }, pair.into(), nodes, types)?;
+                            of_strangers.extend(edge);
+                            edge
                         }
                         _ => Some(pair.into()),
                     };
                     let Some([source, destination]) = edge else { continue };
                     sorter.push(source, destination)?;
-                    if let Some(seen) = &mut seen {
-                        seen.add(source, destination);
-                    }
                 }
+            }
+            if let Some(seen) = &mut seen {
+                seen.cover(most_nodes(nodes));
+                seen.add(of_strangers.into_iter());
             }
             budget.spare(held(nodes) + sorting / 2, "holding the ids").map(drop)
         })?;
@@ -201,6 +207,23 @@ impl Edges {
         let warning = doubtful_id.map(|id| two_kinds_warning(&table, columns, id, schema));
         Ok(Self { sorter, columns: ends.map(Into::into), summary, warning })
     }
+}
+
+/// The node of each id in a `column` of `batch`, or [`NOT_FOUND`].
+fn find_nodes(batch: &Batch, column: usize, ids: &IdTable, exact: &ExactIds<'_>) -> Vec<u32> {
+    let mut digests = Vec::with_capacity(batch.rows());
+    let mut rounded_rows = Vec::new();
+    for row in 0..batch.rows() {
+        let cell = batch.cell(row, column);
+        if exact.is_rounded_number(cell) {
+            rounded_rows.push(row);
+        }
+        digests.push(Digest::of(&cell.text()));
+    }
+    let mut found = ids.find_all(&digests, NOT_FOUND);
+    // A rounded id may by chance be that of a node.
+    rounded_rows.into_iter().for_each(|row| found[row] = NOT_FOUND);
+    found
 }
 
 fn two_kinds_warning(table: &Table, columns: [usize; 2], id: &str, schema: &Schema) -> String {

@@ -1,36 +1,52 @@
 //! Noticing edges between two kinds of thing that are read as one, so that user 1 is item 1.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
 use super::ids::IdTable;
 use super::names;
 
 /// With fewer ids at an end, they may fill a range by chance.
 const MIN_RANGE: u64 = 20;
 
-/// Which nodes have been seen at each end of the edges.
+/// Which nodes have been seen at each end of the edges. Any thread can add to it.
 #[derive(Default)]
 pub(super) struct SeenEnds {
     /// A bit per node, for the sources and for the destinations.
-    seen: [Vec<u64>; 2],
-    edges: u64,
-    has_self_loop: bool,
+    seen: [Vec<AtomicU64>; 2],
+    edges: AtomicU64,
+    has_self_loop: AtomicBool,
 }
 
 impl SeenEnds {
-    #[inline]
-    pub fn add(&mut self, source: u32, destination: u32) {
-        self.edges += 1;
-        self.has_self_loop |= source == destination;
-        for (words, node) in self.seen.iter_mut().zip([source, destination]) {
-            let word = node as usize / 64;
-            if word >= words.len() {
-                words.resize(word + 1, 0);
-            }
-            words[word] |= 1 << (node % 64);
+    /// Makes room for edges among that many `nodes`.
+    pub fn cover(&mut self, nodes: u32) {
+        for words in &mut self.seen {
+            words.resize_with(nodes.div_ceil(64) as usize, AtomicU64::default);
         }
     }
 
+    /// Counts `edges` among the nodes that it [covers](Self::cover).
+    pub fn add(&self, edges: impl Iterator<Item = [u32; 2]>) {
+        let mut count = 0;
+        for edge in edges {
+            count += 1;
+            if edge[0] == edge[1] {
+                self.has_self_loop.store(true, Relaxed);
+            }
+            for (end, node) in edge.into_iter().enumerate() {
+                // Nearly all have been seen before, and reading is far cheaper than setting.
+                if !self.has(end, node) {
+                    self.seen[end][node as usize / 64].fetch_or(1 << (node % 64), Relaxed);
+                }
+            }
+        }
+        self.edges.fetch_add(count, Relaxed);
+    }
+
+    #[inline]
     fn has(&self, end: usize, node: u32) -> bool {
-        self.seen[end].get(node as usize / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
+        let word = self.seen[end].get(node as usize / 64);
+        word.is_some_and(|word| word.load(Relaxed) >> (node % 64) & 1 == 1)
     }
 
     /// An id that probably names one thing as a source and another as a destination. `columns` are
@@ -56,7 +72,8 @@ impl SeenEnds {
         };
         let ranges = || range(0).zip(range(1));
         // In a tree that is numbered from its root, the parents are such a range too.
-        let are_apart = |(a, b): (u64, u64)| 4 * a.max(b) >= 5 * a.min(b) && self.edges > a.max(b);
-        self.has_self_loop && ranges().is_some_and(are_apart)
+        let edges = self.edges.load(Relaxed);
+        let are_apart = |(a, b): (u64, u64)| 4 * a.max(b) >= 5 * a.min(b) && edges > a.max(b);
+        self.has_self_loop.load(Relaxed) && ranges().is_some_and(are_apart)
     }
 }
