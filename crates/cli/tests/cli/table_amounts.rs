@@ -102,6 +102,9 @@ fn a_placeholder_a_constant_and_a_leak_are_warned_of() {
     assert_silent(&with_labels(&["-1", "-1", "-0.5", "0.7", "1"]), FILES);
     let spoilt = with_labels(&["1", "1.5", "2", "#DIV/0!", "2.5", "3"]);
     assert!(only_warning(&spoilt, FILES).contains("\"#DIV/0!\" is no number"));
+    for negative in ["(2.5)", "2.5-"] {
+        assert!(only_warning(&with_labels(&["1.5", negative]), FILES).contains("is no number"));
+    }
     assert!(only_warning(&with_labels(&["0.5", "0.5"]), FILES).contains("is always 0.5"));
 
     let with_tax =

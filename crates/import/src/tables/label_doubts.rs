@@ -7,7 +7,7 @@ use super::lists::{ListSigns, for_each_item, index};
 use super::names;
 use super::schema::Schema;
 use super::summary::look_alikes;
-use super::values::{Reading, is_missing};
+use super::values::{Reading, has_digit, is_missing};
 use crate::label_rows::has_fraction;
 use crate::{TaskType, shown};
 
@@ -94,12 +94,13 @@ impl Doubts<'_> {
         Some(format!("in the label, {}, {problem} no label, say so with {option}", self.title))
     }
 
-    /// A few cells such as `#DIV/0!` keep numbers with fractions from being read as amounts.
+    /// Cells such as `#DIV/0!` or `(2.5)` keep numbers with fractions from being read as amounts.
     fn of_spoilt_amounts(&self) -> Option<String> {
         let others: Vec<_> = self.classes.iter().filter(|class| number(class).is_none()).collect();
         let has_fractions = self.classes.iter().filter_map(|it| number(it)).any(has_fraction);
-        let other =
-            others.first().filter(|_| has_fractions && 4 * others.len() < self.classes.len())?;
+        let are_few = 4 * others.len() < self.classes.len();
+        let look_like_numbers = others.iter().all(|class| has_digit(class));
+        let other = others.first().filter(|_| has_fractions && (are_few || look_like_numbers))?;
         Some(format!(
             "the label, {}, looks like amounts, but {} is no number, so all are taken as classes; \
              mend it or name it with {}, or confirm the classes by setting {} to classification",
