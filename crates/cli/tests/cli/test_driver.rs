@@ -79,6 +79,13 @@ impl Traced {
         &self.calls[ends.nth(steps - 1).unwrap().0 + 1..]
     }
 
+    /// The waits until the last step has been queued. After it the host reads the steps that are
+    /// still under way, and how many those are depends on the threads' timing.
+    fn waits_within_steps(&self) -> usize {
+        let last = self.calls.iter().rposition(|call| call.launches("adam")).unwrap();
+        count(&self.calls[..last], "wait")
+    }
+
     fn stream_of(&self, kernel: &str) -> &str {
         &self.calls.iter().find(|call| call.launches(kernel)).unwrap().details[1]
     }
@@ -102,13 +109,11 @@ fn a_sage_step_makes_at_most_70_launches_and_one_wait_and_allocates_nothing_once
         });
         let more = |kind| count(&long.calls, kind).saturating_sub(count(&short.calls, kind));
         let launches = (more("launch") + more("gemm")) as f64 / MORE_STEPS as f64;
-        println!(
-            "cuBLAS {cublas}: {launches} launches, {} waits in {MORE_STEPS} steps",
-            more("wait")
-        );
+        let waits = long.waits_within_steps() - short.waits_within_steps();
+        println!("cuBLAS {cublas}: {launches} launches, {waits} waits in {MORE_STEPS} steps");
         assert!((40.0..=70.0).contains(&launches), "{launches} launches");
         assert_eq!(more("gemm") > 0, cublas == "on");
-        assert_eq!(more("wait"), MORE_STEPS);
+        assert_eq!(waits, MORE_STEPS);
         assert_eq!(count(long.after_steps(10), "alloc"), 0);
         assert_ne!(long.stream_of("lay_out_picks"), long.stream_of("adam"));
     }

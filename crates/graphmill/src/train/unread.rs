@@ -73,9 +73,10 @@ impl<'a, D: Device> UnreadSteps<'a, D> {
             && let Some(Queued { mut step, results, finished }) = self.steps.pop_front()
         {
             self.read(&mut step, results)?;
-            let finished = finished.unwrap_or_else(Instant::now);
-            step.seconds = (finished - self.last_finished).as_secs_f64();
             step.is_latest = self.steps.is_empty();
+            // With no later step under way, reading this one's results is part of its time.
+            let finished = finished.filter(|_| !step.is_latest).unwrap_or_else(Instant::now);
+            step.seconds = (finished - self.last_finished).as_secs_f64();
             self.last_finished = finished;
             if observer(&step)? == Then::CatchUp {
                 lag = 0;
