@@ -4,7 +4,7 @@ FOLDER/speed.svg.
 
 Everything is set up under FOLDER on the first run: the peers (install_peers.sh, which needs
 micromamba), the graphs (make_graph.py) and graphmill's data sets. That takes 12 GB of disk, and
-the peers need 16 GB of memory. On two cores, a run then takes 25 minutes.
+the peers need 16 GB of memory. On two cores, a run then takes half an hour.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from statistics import median
 from measure import measure
 from programs import (
     GRAPH_OF,
+    GRAPH_OF_NEWER,
     GRAPHMILL,
     HERE,
     TUNED_ALLOCATOR,
@@ -31,7 +32,7 @@ from programs import (
 )
 
 PEERS = {"dgl": "DGL", "graphbolt": "GraphBolt", "pyg-tuned": "PyG"}
-TABLES = ["recipes", "inference", "variants", "scale"]
+TABLES = ["recipes", "deep", "inference", "variants", "scale"]
 FLOOR_TITLES = ["GFLOP", "GFLOP/s", "Random MB", "GB/s", "Floor", "graphmill", "Times the floor"]
 
 
@@ -97,6 +98,19 @@ def recipes(args: argparse.Namespace, imported: dict[str, Figures]) -> list[Figu
     return bars
 
 
+def deep_recipes(args: argparse.Namespace) -> None:
+    print_head("Recipe", "graphmill", "DGL", "Times as fast", "Peak GiB", "DGL's")
+    batches = ("--batches", max(2, args.batches // 5))
+    for recipe in GRAPH_OF_NEWER:
+        own, peer = [], []
+        for _ in range(args.rounds):
+            own.append(ours(args.folder, recipe, *batches))
+            peer.append(theirs(args.folder, "dgl", recipe, *batches))
+        times = [f"{seconds(runs):.3f}" for runs in (own, peer)]
+        peaks = [f"{seconds(runs, 'peak_gib'):.1f}" for runs in (own, peer)]
+        print_row(f"`{recipe}`", *times, spread(ratios(peer, own)), *peaks)
+
+
 def floor_cells(floor: Figures, own: float) -> list[str]:
     work = [f"{floor['gflop']:.1f}", f"{floor['gflop_per_s']:.0f}"]
     gathers = [f"{1000 * floor['gathered_gb']:.0f}", f"{floor['gb_per_s']:.1f}"]
@@ -157,12 +171,14 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--recipes", nargs="+", choices=GRAPH_OF, default=list(GRAPH_OF))
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--batches", type=int, default=20, help="gat takes a fifth of them")
+    parser.add_argument("--batches", type=int, default=20, help="gat, deep and rgat take a fifth")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     imported = set_up(args.folder)
 
     bars = recipes(args, imported) if "recipes" in args.tables else []
+    if "deep" in args.tables:
+        deep_recipes(args)
     bars += inference(args) if "inference" in args.tables else []
     if "variants" in args.tables:
         variants(args)

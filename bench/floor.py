@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from peers import HEADS, WORKLOADS, Folder, dgl_blocks
+from peers import DGL_ONLY, HEADS, WORKLOADS, Folder, dgl_blocks
 
 BATCHES = 5
 
@@ -60,7 +60,7 @@ def operations(recipe: str, blocks: list[Any], widths: list[tuple[int, int]]) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipe", choices=WORKLOADS)
+    parser.add_argument("recipe", choices=[it for it in WORKLOADS if it not in DGL_ONLY])
     parser.add_argument("folder", type=Path)
     args = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -23,6 +23,8 @@ GRAPH_OF = {
     "gat": "products",
     "rgcn": "mag",
 }
+# The recipes that the peers have in DGL's layers only.
+GRAPH_OF_NEWER = {"deep": "products", "rgat": "mag"}
 
 Figures = dict[str, Any]
 
@@ -57,12 +59,12 @@ def set_up(folder: Path) -> dict[str, Figures]:
 
 
 def ours(folder: Path, recipe: str, *flags: object, graph: str | None = None) -> Figures:
-    data = folder / (graph or GRAPH_OF[recipe])
+    data = folder / (graph or (GRAPH_OF | GRAPH_OF_NEWER)[recipe])
     return last_line(GRAPHMILL, "bench", data, "--recipe", recipe, "--json", *flags)
 
 
 def theirs(folder: Path, peer: str, recipe: str, *flags: object) -> Figures:
-    script, graph = HERE / "peers.py", folder / "data" / GRAPH_OF[recipe]
+    script, graph = HERE / "peers.py", folder / "data" / (GRAPH_OF | GRAPH_OF_NEWER)[recipe]
     return last_line(
         python_of(folder, peer), script, peer, recipe, graph, *flags, environment=TUNED_ALLOCATOR
     )

@@ -1,13 +1,25 @@
 """Mini-batch training of graph neural networks on very large graphs.
 
-`train` runs graphmill's own models. `Loader`, and `graphmill.pyg.NeighborLoader`, feed yours.
+`train` runs graphmill's own models, and `tune` searches for the best of them. `Loader`, and
+`graphmill.pyg.NeighborLoader`, feed yours.
 """
 
 from graphmill import _native
 from graphmill._dataset import Dataset, open
 from graphmill._inference import layerwise_inference
 from graphmill._loader import Batch, Block, Loader
-from graphmill._run import Run, train
+from graphmill._run import Run
+from graphmill._training import train, tune
 
-__all__ = ["Batch", "Block", "Dataset", "Loader", "Run", "layerwise_inference", "open", "train"]
+__all__ = [
+    "Batch",
+    "Block",
+    "Dataset",
+    "Loader",
+    "Run",
+    "layerwise_inference",
+    "open",
+    "train",
+    "tune",
+]
 __version__ = _native.VERSION

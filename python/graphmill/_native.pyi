@@ -134,19 +134,33 @@ class Module(TypedDict):
     path: str
     kind: str
     sizes: list[int]
-    switch: bool
-    stage: int
+    switches: dict[str, bool]
     role: str
     subject: int
 
 @type_check_only
+class Layer(TypedDict):
+    modules: list[Module]
+    summed: list[int]
+    is_activated: bool
+    is_residual: bool
+
+@type_check_only
+class Side(TypedDict):
+    role: str
+    node_type: int
+    table: _Table
+    index: NDArray[np.uint32]
+
+@type_check_only
 class Exported(TypedDict):
     parameters: list[tuple[str, list[int], NDArray[np.float32]]]
-    modules: list[Module]
+    layers: list[Layer]
     activation: str
+    aggregation: str
     relations: list[str]
-    summed: list[list[int]]
     inputs: list[_Table | None]
+    sides: list[Side]
     dataset: Path
 
 @final
@@ -164,6 +178,14 @@ def train(
     settings: dict[str, Any],
     threads: int | None,
     observer: _Observer,
+) -> str: ...
+def tune(
+    data: Path,
+    output: tuple[Path, bool],
+    settings: dict[str, Any],
+    threads: int | None,
+    observer: _Observer,
+    trials: int | None,
 ) -> str: ...
 def evaluate(run: _Run, observer: _Observer, metric: str | None) -> str: ...
 def export(run: _Run, observer: _Observer) -> Exported: ...

@@ -1,131 +1,35 @@
-"""Training graphmill's own models, and using the result."""
+"""Using a trained model."""
 
 from __future__ import annotations
 
 import io
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from graphmill import _cuda, _native
+from graphmill import _native
 from graphmill._arrays import Array, as_array, is_mask_of_numbers, is_tensor, whole_number
 from graphmill._dataset import Dataset, PathLike, as_dataset, is_in_parts
-from graphmill._epochs import storage_settings
 from graphmill._progress import Progress
 from graphmill._scores import Scores
-from graphmill._temporary import TemporaryFolder
+from graphmill._tuning import Tuning
 
 NPY_HEADER_BYTES = 4096
-# Only parts have a remote cache, and `train` takes none.
-STORAGE_KEYS = ({*_native.storage_keywords()} - {"remote_cache_size"}) | {"device", "precision"}
-OPTIONS = dict(_native.option_keywords())
-ALIASES = {alias.replace("-", "_"): name for name in OPTIONS for alias in OPTIONS[name]}
-ALIASES["fanout"] = "num_neighbors"
 
 
-def _plain(value: Any) -> Any:
-    """What JSON can hold of an option."""
-    if isinstance(value, Mapping):
-        return {
-            key if isinstance(key, str) else ":".join(key): _plain(it) for key, it in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [_plain(it) for it in value]
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _training_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that are given, under their own names and as JSON can hold them."""
-    given: dict[str, Any] = {}
-    for spelled, value in keywords.items():
-        key = ALIASES.get(spelled, spelled)
-        value = _plain(value)
-        if key in given:
-            raise TypeError(f"{spelled} is another name for an option that is given already")
-        if value is None:
-            continue
-        if key.replace("-", "_") not in OPTIONS:
-            raise TypeError(f"there is no option {key}; there are {', '.join(OPTIONS)}")
-        if isinstance(value, float) and not np.isfinite(value):
-            raise ValueError(f"{key} must be a finite number, not {value}")
-        if key == "num_neighbors" and isinstance(value, int):
-            value = [value]
-        given[key] = value[::-1] if spelled == "fanout" else value
-    return given
-
-
-def _threads(threads: int | None) -> int | None:
+def checked_threads(threads: int | None) -> int | None:
     return None if threads is None else whole_number(threads, "threads", 1)
 
 
-def _refuse_parts(data: Any, command: str) -> None:
+def refuse_parts(data: Any, command: str) -> None:
     if is_in_parts(data):
         raise ValueError(
             "graphmill's own models use parts from the command line: give the whole data set as "
             f"`data`, or run `mpiexec -n RANKS graphmill {command}`"
         )
-
-
-def train(
-    data: Any,
-    out: PathLike | None = None,
-    *,
-    recipe: str | None = None,
-    config: PathLike | None = None,
-    resume: bool = False,
-    threads: int | None = None,
-    progress: bool = True,
-    **options: Any,
-) -> Run:
-    """Train as `graphmill train` does. Ctrl-C saves a checkpoint, then raises KeyboardInterrupt.
-
-    Args:
-        data: A `Dataset`, a path for `graphmill.open`, or a PyG `Data` or `HeteroData`.
-        out: The folder of the run. By default it is temporary, and lasts as long as the result.
-        progress: Whether to show the settings, a progress bar and a line per epoch. The lines
-            that `log_every` asks for are shown either way.
-        **options: The flags of the command line, such as `model="gat", num_neighbors=[10, 5]`.
-    """
-    if copies := _native.launched_copies():
-        raise ValueError(
-            f"graphmill.train is the work of one process, and {copies[1]} copies were started; "
-            f"to train together, run `mpiexec -n {copies[1]} graphmill train DATA --out RUN`, "
-            "and open the result with graphmill.Run"
-        )
-    _refuse_parts(data, "train")
-    if recipe is not None and config is not None:
-        raise ValueError("give recipe or config, not both")
-    if resume and out is None:
-        raise ValueError("resume needs out, the folder of the run")
-    storage = storage_settings(**{key: options.pop(key, None) for key in STORAGE_KEYS})
-    if storage.get("device", "cpu") != "cpu":
-        _cuda.prepare()
-    settings = {
-        "recipe": recipe,
-        "config": config,
-        "options": json.dumps(_training_options(options)),
-        "storage": storage,
-    }
-
-    dataset = None if isinstance(data, str | os.PathLike) else as_dataset(data)
-    temporary = TemporaryFolder() if out is None else None
-    folder = temporary.path / "run" if temporary else Path(out or "")
-    with Progress(progress, progress) as shown:
-        source = dataset._place() if dataset else Path(data)
-        outcome = _native.train(source, (folder, resume), settings, _threads(threads), shown)
-
-    def opened(path: Path) -> Run:
-        run = Run.__new__(Run)
-        run._set_up(path, threads, keep=(dataset, temporary))
-        return run
-
-    run = opened(folder)
-    run._outcome = json.loads(outcome)
-    run._runs = [opened(folder / f"seed-{seed}") for seed in shown.seeds]
-    return run
 
 
 class _OpenedModel(NamedTuple):
@@ -137,7 +41,7 @@ class _OpenedModel(NamedTuple):
 
 
 class Run:
-    """A trained model: the result of `train`, or `Run(folder)` for one that is stored.
+    """A trained model: the result of `train` or `tune`, or `Run(folder)` for one that is stored.
 
     Where a method takes `data`, that is another graph with the same types and features, in any form
     that `train` takes; the default is the graph of training.
@@ -153,7 +57,7 @@ class Run:
 
     def _set_up(self, path: Path, threads: int | None, keep: object) -> None:
         # `keep` holds the temporary folders that the run lies in and reads.
-        self._path, self._threads, self._keep = path.resolve(), _threads(threads), keep
+        self._path, self._threads, self._keep = path.resolve(), checked_threads(threads), keep
         self._outcome: dict[str, Any] | None = None
         self._runs: list[Run] = []
         self._opened: _OpenedModel | None = None
@@ -190,10 +94,15 @@ class Run:
         """After `runs=N`, the run of each seed."""
         return self._runs or [self]
 
+    @property
+    def tuning(self) -> Tuning | None:
+        """After `tune`: its trials, the winner's command, and the scores without edges."""
+        return Tuning.read(self.path)
+
     def _call(self, function: Any, data: Any, *more: Any) -> tuple[Any, Dataset | None]:
         """Returns the data set too: a temporary one lasts only while it is held."""
         command = "evaluate" if function is _native.evaluate else "predict"
-        _refuse_parts(self._trained_on() if data is None else data, command)
+        refuse_parts(self._trained_on() if data is None else data, command)
         dataset = None if data is None else as_dataset(data)
         with Progress(shows_notes=False) as shown:
             run = (self.path, dataset and dataset._place(), self._threads)
@@ -283,7 +192,8 @@ class Run:
         On a typed graph it takes dicts, and gives those of the labelled type. It standardises as
         training did, and holds the inputs that graphmill made for node types without features:
         leave those out of `x` (or pass None). Unless the edges are those of the whole graph, as on
-        a sampled batch, pass `n_id` (or `n_id_dict`) too.
+        a sampled batch, pass `n_id` (or `n_id_dict`) too. The same goes for a model that reads
+        degrees or training labels, which it also holds.
         """
         from graphmill._pyg_model import TrainedModel
 

@@ -52,6 +52,7 @@ fn to_json(event: Event<'_>) -> Option<String> {
         }
         Event::Steps(steps) => json!(steps),
         Event::Epoch(epoch) => json!(epoch),
+        Event::Trial(trial) => json!({"event": "note", "text": trial.to_string()}),
         Event::Run { seed, .. } => json!({"event": "run", "seed": seed}),
         _ => return None,
     };

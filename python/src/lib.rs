@@ -25,7 +25,9 @@ mod _native {
     #[pymodule_export]
     use crate::loader::{Epoch, Graph, Loader};
     #[pymodule_export]
-    use crate::runs::{command_line, evaluate, option_keywords, prefer_cuda_libraries_in, train};
+    use crate::runs::{
+        command_line, evaluate, option_keywords, prefer_cuda_libraries_in, train, tune,
+    };
     #[pymodule_export]
     use crate::{export::export, predictor::Predictor, storage::storage_keywords};
 

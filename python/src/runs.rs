@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use graphmill::internal::{self, PrecisionName, WrongOption};
-use graphmill::{Context, Options, Output};
+use graphmill::{Context, Options, Output, TuneOptions};
 use graphmill_base::settings::Declared;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -40,6 +40,29 @@ pub struct SettingsArgument {
     storage: StorageArgument,
 }
 
+impl SettingsArgument {
+    fn options(&self) -> PyResult<Options> {
+        let flags = internal::options_from_json(&self.options).map_err(|error| match error {
+            WrongOption::Type(problem) => PyTypeError::new_err(problem),
+            WrongOption::Value(problem) => PyValueError::new_err(problem),
+        })?;
+        let base = match (&self.recipe, &self.config) {
+            (Some(name), _) => Options::recipe(name).map_err(exception)?,
+            (_, Some(path)) => Options::from_file(path).map_err(exception)?,
+            _ => Options::default(),
+        };
+        Ok(base.overridden_by(&flags))
+    }
+
+    fn context(&self, threads: Option<usize>) -> PyResult<Context> {
+        let context =
+            Context::new(threads).map_err(exception)?.with_storage(self.storage.parsed()?);
+        let context = context.with_device(self.storage.get("device")?.unwrap_or_default());
+        let precision: PrecisionName = self.storage.get("precision")?.unwrap_or_default();
+        Ok(precision.apply_to(context))
+    }
+}
+
 /// Returns the `done` line.
 #[pyfunction]
 pub fn train(
@@ -51,32 +74,33 @@ pub fn train(
     observer: &Bound<'_, PyAny>,
 ) -> PyResult<String> {
     let (out, resume) = output;
-    let flags = internal::options_from_json(&settings.options).map_err(|error| match error {
-        WrongOption::Type(problem) => PyTypeError::new_err(problem),
-        WrongOption::Value(problem) => PyValueError::new_err(problem),
-    })?;
-    let train = |context: &_| {
-        let base = match (&settings.recipe, &settings.config) {
-            (Some(name), _) => Options::recipe(name)?,
-            (_, Some(path)) => Options::from_file(path)?,
-            _ => Options::default(),
-        };
-        let options = base.overridden_by(&flags);
-        graphmill::train(
-            context,
-            &data,
-            &options,
-            if resume { Output::Resume(&out) } else { Output::New(&out) },
-        )
-    };
-    let context =
-        Context::new(threads).map_err(exception)?.with_storage(settings.storage.parsed()?);
-    let context = context.with_device(settings.storage.get("device")?.unwrap_or_default());
-    let precision: PrecisionName = settings.storage.get("precision")?.unwrap_or_default();
-    let context = precision.apply_to(context);
-    let outcome =
-        long_call_in(py, context, Some(observer), |context| train(context).map_err(exception))?;
+    let output = if resume { Output::Resume(&out) } else { Output::New(&out) };
+    let options = settings.options()?;
+    let train = |context: &_| graphmill::train(context, &data, &options, output).map_err(exception);
+    let outcome = long_call_in(py, settings.context(threads)?, Some(observer), train)?;
     Ok(serde_json::json!(outcome).to_string())
+}
+
+/// As [`train`], for a search of that many `trials`.
+#[pyfunction]
+pub fn tune(
+    py: Python<'_>,
+    data: PathBuf,
+    output: (PathBuf, bool),
+    settings: SettingsArgument,
+    threads: Option<usize>,
+    observer: &Bound<'_, PyAny>,
+    trials: Option<u32>,
+) -> PyResult<String> {
+    let (out, resume) = output;
+    let fixed = settings.options()?;
+    let mut options = TuneOptions::default();
+    options.trials = trials;
+    options.resume = resume;
+    let tune =
+        |context: &_| graphmill::tune(context, &data, &out, &fixed, &options).map_err(exception);
+    let tuning = long_call_in(py, settings.context(threads)?, Some(observer), tune)?;
+    Ok(serde_json::json!(tuning.outcome).to_string())
 }
 
 /// The run's folder, the data if it is not the run's own, and the threads.

@@ -65,7 +65,7 @@ fn over_edges(criterion: &mut Criterion) {
     let (rows, nodes) = (block.destinations[0], &block.nodes[0]);
     let table = Table::from_values(&values(common::NODES as usize * INPUTS, 1.0), INPUTS);
     let table = cpu.load_features(table, None).unwrap();
-    let input = Rows { source: Source::Features(&table), index: Some(nodes) };
+    let input = Rows::new(Source::Features(&table), Some(nodes));
     let [mean, attention] = [Weighting::Mean, Weighting::Attention]
         .map(|it| cpu.load_edges(block.edges[0].clone(), nodes, it, false).unwrap());
     let (weight, scores) = (matrix(&cpu, HIDDEN, INPUTS, 1.0), matrix(&cpu, nodes.len(), 8, 1.0));

@@ -13,6 +13,7 @@ pub enum Purpose {
     Split = 7,
     Foresee = 9,
     Cluster = 10,
+    Tune = 11,
 }
 
 /// A path of integers (purpose, seed, step, node, ...) hashed into 64 random bits.

@@ -29,6 +29,8 @@ type Assign<T> = Arc<dyn Fn(&mut T, &OsStr) -> Result<(), String> + Send + Sync>
 pub enum Takes {
     /// None: to name it turns it on.
     Nothing,
+    /// None to turn it on, or `=false` to turn off what a recipe has turned on.
+    NothingOrBool,
     /// One.
     #[default]
     One,
@@ -133,6 +135,14 @@ pub fn choice<V: FromStr<Err = String> + 'static>(
 pub fn switch() -> Entry<bool> {
     let mut entry = parsed("", |_| Ok(true));
     entry.form = Form { takes: Takes::Nothing, ..Form::default() };
+    entry
+}
+
+/// A [`switch`] that can also be turned off.
+pub fn toggle() -> Entry<bool> {
+    let mut entry =
+        parsed("false", |text| text.parse().map_err(|_| "expected true or false".into()));
+    entry.form.takes = Takes::NothingOrBool;
     entry
 }
 

@@ -1,7 +1,7 @@
 //! The commands and their flags.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 use graphmill::internal::Job;
@@ -95,6 +95,35 @@ Examples:
         storage: StorageFlags,
         #[command(flatten)]
         job: JobFlags,
+    },
+    /// Search for the model and the settings that score best on the validation nodes
+    #[command(
+        after_help = "The flags of train that are given stay fixed, and the search chooses the others.
+
+Examples:
+  graphmill tune data --out run
+  graphmill tune data --metric roc-auc --model sage --trials 10 --out run"
+    )]
+    Tune {
+        /// A data set, a source that `import` knows, a name such as ogbn-arxiv, or demo
+        data: PathBuf,
+        /// The folder for the table of the trials, and for the best of them as an ordinary run
+        #[arg(long, value_name = "RUN")]
+        out: PathBuf,
+        /// How many models to try [default: by the size of the graph]
+        #[arg(long, value_name = "N")]
+        trials: Option<u32>,
+        /// Go on with the search in RUN, or start afresh if there is none
+        #[arg(long)]
+        resume: bool,
+        #[command(flatten)]
+        flags: Box<TrainingFlags>,
+        #[command(flatten)]
+        log: Box<LogFlags>,
+        #[command(flatten)]
+        device: DeviceFlags,
+        #[command(flatten)]
+        storage: StorageFlags,
     },
     /// Score a trained model on the validation and test nodes, with every neighbour
     #[command(after_help = "Example:
@@ -202,6 +231,7 @@ impl Command {
             Self::Evaluate { job, .. } => Job::join("evaluate", job.timeout),
             Self::Predict { job, .. } => Job::join("predict", job.timeout),
             Self::Bench { job, .. } => Job::join("bench", job.timeout),
+            Self::Tune { .. } => Job::alone("tune"),
             Self::Import { .. } => Job::alone("import"),
             Self::Partition { .. } => Job::alone("partition"),
             Self::Info { .. } | Self::Doctor { .. } | Self::Completions { .. } => {
@@ -213,6 +243,7 @@ impl Command {
     pub fn device_flags(&self) -> Option<&DeviceFlags> {
         match self {
             Self::Train { device, .. }
+            | Self::Tune { device, .. }
             | Self::Bench { device, .. }
             | Self::Evaluate { device, .. }
             | Self::Predict { device, .. } => Some(device),
@@ -220,10 +251,28 @@ impl Command {
         }
     }
 
+    pub fn log_file(&self) -> Option<&Path> {
+        match self {
+            Self::Train { log, .. } | Self::Tune { log, .. } => log.log_file.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The folder that the command keeps a run in.
+    pub fn run_folder(&self) -> Option<&Path> {
+        match self {
+            Self::Train { out, .. } => out.as_deref(),
+            Self::Tune { out, .. } => Some(out),
+            _ => None,
+        }
+    }
+
     /// GraphBolt's `--mode`.
     pub fn mode(&self) -> Option<&str> {
         match self {
-            Self::Train { storage, .. } | Self::Bench { storage, .. } => storage.mode.as_deref(),
+            Self::Train { storage, .. }
+            | Self::Tune { storage, .. }
+            | Self::Bench { storage, .. } => storage.mode.as_deref(),
             _ => None,
         }
     }
@@ -232,7 +281,9 @@ impl Command {
         match self {
             Self::Import { storage, .. } | Self::Partition { storage, .. } => storage.0.clone(),
             Self::Evaluate { storage, .. } | Self::Predict { storage, .. } => storage.0.clone(),
-            Self::Train { storage, .. } | Self::Bench { storage, .. } => storage.storage(),
+            Self::Train { storage, .. }
+            | Self::Tune { storage, .. }
+            | Self::Bench { storage, .. } => storage.storage(),
             Self::Info { .. } | Self::Doctor { .. } | Self::Completions { .. } => {
                 Storage::default()
             }

@@ -39,6 +39,9 @@ fn flag<T: Declared>(setting: Setting<T>) -> Arg {
         .help(help(&setting));
     let flag = match form.takes {
         Takes::Nothing => return flag.action(ArgAction::SetTrue),
+        Takes::NothingOrBool => {
+            flag.num_args(..=1).require_equals(true).default_missing_value("true")
+        }
         Takes::One => flag,
         Takes::List => flag.allow_hyphen_values(true),
         Takes::Many => flag.action(ArgAction::Append),

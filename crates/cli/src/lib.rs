@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 use graphmill::internal::{self, Job};
-use graphmill::{DeviceName, Error, ErrorKind, Options, Output, Result};
+use graphmill::{DeviceName, Error, ErrorKind, Options, Output, Result, TuneOptions};
 
 use crate::arguments::{Arguments, Command};
 use crate::display::Display;
@@ -45,10 +45,8 @@ pub fn run(program: &[OsString], words: Vec<OsString>) -> u8 {
     let job = started.as_ref().map(|it| it.1).unwrap_or_default();
     let display = Arc::new(Display::new(arguments.json, profile, job.is_first()));
     let result = started.and_then(|(device, job)| {
-        if let Command::Train { log, out, .. } = &arguments.command
-            && let Some(path) = &log.log_file
-        {
-            display.copy_to(path, out.as_deref(), &words[1..])?;
+        if let Some(path) = arguments.command.log_file() {
+            display.copy_to(path, arguments.command.run_folder(), &words[1..])?;
         }
         execute(arguments, job, device, &display)
     });
@@ -78,6 +76,11 @@ fn choose_device(
 ) -> Result<DeviceName> {
     let Some(flags) = command.device_flags() else { return Ok(DeviceName::default()) };
     let device = flags.device(command.mode()).map_err(usage)?;
+    if flags.gpus.is_some() && matches!(command, Command::Tune { .. }) {
+        return Err(usage(
+            "tune is the work of one process, so it takes --device and not --gpus".into(),
+        ));
+    }
     flags.gpus.map_or(Ok(()), |gpus| launch::start_ranks(gpus, device, program, words))?;
     Ok(device)
 }
@@ -132,7 +135,20 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
                 Some(folder) => format!("the run is in {}", folder.display()),
                 None => "the model was not kept; --out RUN keeps it".into(),
             });
+            if flags.leave_the_model_open() && outcome.valid.is_some() && !resume {
+                display.note("`graphmill tune` searches for a better model and better settings");
+            }
             display.outcome(&outcome);
+        }
+        Command::Tune { data, out, trials, resume, flags, log, .. } => {
+            let mut options = TuneOptions::default();
+            options.trials = trials;
+            options.resume = resume;
+            let fixed = flags.options(log.options())?;
+            let tuning = graphmill::tune(&context, &data, &out, &fixed, &options)?;
+            display.note(&format!("the run and the table of the trials are in {}", out.display()));
+            display.tuning(&tuning);
+            display.outcome(&tuning.outcome);
         }
         Command::Evaluate { run, data, metric, .. } => {
             display.outcome(&graphmill::evaluate_by(&context, &run, data.as_deref(), metric)?);

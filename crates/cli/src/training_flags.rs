@@ -1,4 +1,4 @@
-//! The flags that `train` and `bench` share, and how they become [`Options`].
+//! The flags that `train`, `tune` and `bench` share, and how they become [`Options`].
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -73,11 +73,17 @@ impl TrainingFlags {
             ("--patience", given.patience.is_some()),
             ("--runs", given.runs.is_some()),
             ("--checkpoint-every", given.checkpoint_every.is_some()),
+            ("--calibrate", given.calibrate == Some(true)),
             ("--metric", given.metric.is_some()),
             ("--eval", given.eval.is_some()),
             ("--eval-every", given.eval_every.is_some_and(|it| it > 0)),
         ];
         flags.into_iter().filter_map(|(flag, is_given)| is_given.then_some(flag)).collect()
+    }
+
+    /// Whether they name no recipe, no file and no model.
+    pub fn leave_the_model_open(&self) -> bool {
+        self.recipe.is_none() && self.config.is_none() && self.options.0.model.is_none()
     }
 
     /// The recipe or file, overridden by these flags and by the `others` of the same command.

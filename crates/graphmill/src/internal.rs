@@ -6,7 +6,7 @@ use graphmill_base::Monitor;
 use graphmill_dataset::Dataset;
 pub use graphmill_features::DEVICE;
 use graphmill_import::arrays::Arrays;
-pub use graphmill_models::{TorchClass, TorchModule, TorchUse};
+pub use graphmill_models::{Aggregation, SideKind, TorchClass, TorchModule, TorchUse};
 
 pub use crate::config::{LOGGING, SAMPLING, WrongOption, options_from_json, parse_fanouts};
 use crate::data::{Data, Info};
@@ -17,8 +17,8 @@ use crate::runtime::{Context, DeviceName};
 pub use crate::runtime::{Finding, Job, PrecisionName, shown_score};
 pub use crate::task::TargetStatistics;
 pub use crate::tools::{
-    Benchmark, Exported, ExportedParameter, RelationStatistics, Statistics, bench, doctor, export,
-    self_test, statistics,
+    Benchmark, Exported, ExportedLayer, ExportedParameter, ExportedSide, RelationStatistics,
+    Statistics, bench, doctor, export, self_test, statistics,
 };
 use crate::{Error, ErrorKind, Result};
 

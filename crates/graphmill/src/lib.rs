@@ -1,6 +1,6 @@
 //! Mini-batch training of graph neural networks on very large graphs.
 //!
-//! [`import()`], [`info()`], [`partition()`], [`train()`], [`evaluate()`] and [`predict()`] do what the commands of
+//! [`import()`], [`info()`], [`partition()`], [`train()`], [`tune()`], [`evaluate()`] and [`predict()`] do what the commands of
 //! the `graphmill` program do. A [`Predictor`] keeps a trained model open, and answers for a few
 //! nodes at a time.
 //!
@@ -28,9 +28,11 @@ mod runtime;
 mod task;
 mod tools;
 mod train;
+mod tune;
 
 pub use config::{
-    ClassWeights, Eval, Featureless, Metric, Model, Norm, Options, Sampler, Standardize,
+    Activation, Aggregation, ClassWeights, Eval, Featureless, Metric, Model, Norm, Optimizer,
+    Options, Sampler, Schedule, Standardize,
 };
 pub use data::{
     Info, NodeTypeInfo, PartInfo, PartitionMethod, PartitionOptions, Partitioning, RelationInfo,
@@ -42,9 +44,10 @@ pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, TaskTyp
 pub use infer::{Answer, PredictOptions, Prediction, Predictor, evaluate, evaluate_by, predict};
 pub use runtime::{
     Context, DeviceName, Epoch, Event, Exchange, LoggedSteps, Outcome, Precision, Profile,
-    RankWork, Spread, Timing,
+    RankWork, Spread, Timing, Trial, TrialEnd, WithoutEdges,
 };
 pub use train::{Output, train};
+pub use tune::{TuneOptions, Tuning, tune};
 
 /// The examples of the manual's page on this crate compile.
 #[cfg(doctest)]

@@ -9,7 +9,7 @@ mod device;
 pub use cpu::{Cpu, ParallelTime};
 pub use device::operands::{
     Activation, AdamState, AdamStep, Attended, AttentionGradients, Block, Combine, Dropout,
-    Function, Gather, Loss, Product, Route, Rows, Source, Term, WeightGradient, Weighting,
+    Function, Gather, Loss, Maxima, Product, Route, Rows, Source, Term, WeightGradient, Weighting,
 };
 pub use device::{Device, Download};
 

@@ -1,35 +1,44 @@
-//! Adam as `torch.optim.Adam` has it, and for embeddings as `torch.optim.SparseAdam`.
+//! Adam as `torch.optim.Adam` or `AdamW` has it, and for embeddings as `torch.optim.SparseAdam`.
 
 use graphmill_kernels::{AdamState, AdamStep, Device, Result};
 
-use crate::{Model, Role};
+use crate::{Model, Role, Schedule};
 
 const BETAS: [f64; 2] = [0.9, 0.999];
 const EPSILON: f64 = 1e-8;
 
+/// How the optimiser steps. Neither the decay nor the clipping touches learned embeddings.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AdamSettings {
+    /// The full rate.
+    pub learning_rate: f64,
+    /// The share of it at each step.
+    pub schedule: Schedule,
+    /// An L2 term in the gradient, biases included.
+    pub weight_decay: f64,
+    /// Whether the decay shrinks the weights directly instead, as in AdamW.
+    pub is_decoupled: bool,
+    /// The largest norm that all gradients together may have.
+    pub clip_norm: Option<f32>,
+}
+
 /// The optimiser's state.
 pub struct Adam<D: Device> {
-    learning_rate: f64,
-    weight_decay: f64,
+    settings: AdamSettings,
     /// Per parameter, the running means of the gradient and of its square.
     pub moments: Vec<[D::Buffer; 2]>,
 }
 
 impl<D: Device> Adam<D> {
-    /// `weight_decay` is an L2 term in the gradient, biases included; embeddings have none.
-    pub fn new(
-        device: &D,
-        model: &Model<D>,
-        learning_rate: f64,
-        weight_decay: f64,
-    ) -> Result<Self> {
+    /// Before its first step.
+    pub fn new(device: &D, model: &Model<D>, settings: AdamSettings) -> Result<Self> {
         let zeros = |it: &crate::Parameter| device.zeros(it.rows(), it.width());
         let moments = model
             .parameters
             .iter()
             .map(|it| Ok([zeros(it)?, zeros(it)?]))
             .collect::<Result<_>>()?;
-        Ok(Self { learning_rate, weight_decay, moments })
+        Ok(Self { settings, moments })
     }
 
     /// Takes step number `step`, counted from 0, with `gradients`. An embedding's has a row
@@ -39,24 +48,33 @@ impl<D: Device> Adam<D> {
         device: &D,
         model: &mut Model<D>,
         rows: &[D::Index],
-        gradients: &[D::Buffer],
+        gradients: &mut [D::Buffer],
         step: u64,
     ) -> Result {
+        let AdamSettings { weight_decay, is_decoupled, schedule, .. } = self.settings;
+        if let Some(limit) = self.settings.clip_norm {
+            let all = model.parameters.iter().zip(&mut *gradients);
+            let dense = all.filter(|(parameter, _)| parameter.role == Role::Dense);
+            device.clip(dense.map(|(_, gradient)| gradient).collect(), limit)?;
+        }
+
+        let rate = self.settings.learning_rate * schedule.share(step);
         let [first, second] = BETAS.map(|beta| 1.0 - beta.powf(step as f64 + 1.0));
         let dense = AdamStep {
-            step_size: (self.learning_rate / first) as f32,
+            step_size: (rate / first) as f32,
             correction: second.sqrt() as f32,
             epsilon: EPSILON as f32,
-            weight_decay: self.weight_decay as f32,
+            weight_decay: if is_decoupled { 0.0 } else { weight_decay as f32 },
+            shrink: if is_decoupled { (1.0 - rate * weight_decay) as f32 } else { 1.0 },
             rates: BETAS.map(|beta| (1.0 - beta) as f32),
         };
         // SparseAdam adds epsilon before it corrects the second moment, not after.
-        let sparse =
-            AdamStep { epsilon: (EPSILON / second.sqrt()) as f32, weight_decay: 0.0, ..dense };
+        let epsilon = (EPSILON / second.sqrt()) as f32;
+        let sparse = AdamStep { epsilon, weight_decay: 0.0, shrink: 1.0, ..dense };
         let state = model.values.iter_mut().zip(&mut self.moments);
         let mut whole = Vec::new();
         for ((parameter, gradient), (value, [mean, square])) in
-            model.parameters.iter().zip(gradients).zip(state)
+            model.parameters.iter().zip(&*gradients).zip(state)
         {
             let parameter_and_moments = [value, mean, square];
             match parameter.role {

@@ -7,7 +7,8 @@ use crate::order::Orders;
 
 /// What loading blocks for one model involves. It does not borrow the model, which trains meanwhile.
 pub struct BlockLoader {
-    weighting: Weighting,
+    /// `[block][relation]`.
+    weightings: Vec<Vec<Weighting>>,
     /// Per relation.
     source_types: Vec<usize>,
     /// `[block][relation]`.
@@ -20,18 +21,26 @@ impl BlockLoader {
         let spec = model.spec();
         let relations = &spec.schema.relations;
         let mut reversible = vec![vec![false; relations.len()]; spec.fanouts.len()];
-        for (stage, orders) in model.stages.iter().zip(orders.iter().flat_map(|it| &it.0)) {
+        let orders = orders.iter().flat_map(|it| &it.0);
+        for ((stage, orders), reversible) in model.stages.iter().zip(orders).zip(&mut reversible) {
             for relation in stage.reversed_relations(orders) {
-                reversible[stage.block()][relation] = true;
+                reversible[relation] = true;
+            }
+        }
+        // A relation that a layer does not read gets the weighting that costs nothing to prepare.
+        let mut weightings = vec![vec![Weighting::Mean; relations.len()]; spec.fanouts.len()];
+        for (stage, weightings) in model.stages.iter().zip(&mut weightings) {
+            for relation in stage.relations() {
+                weightings[relation] = spec.weighting(relation);
             }
         }
         let source_types = relations.iter().map(|relation| relation.source).collect();
-        Self { weighting: spec.architecture.weighting(), source_types, reversible }
+        Self { weightings, source_types, reversible }
     }
 
-    /// How the model sums a node's neighbours.
-    pub fn weighting(&self) -> Weighting {
-        self.weighting
+    /// Per relation, how the model sums a node's neighbours in block number `block`.
+    pub fn weightings(&self, block: usize) -> &[Weighting] {
+        &self.weightings[block]
     }
 
     /// Per relation, whether a gradient flows back over its edges in block number `block`.
@@ -58,7 +67,8 @@ impl BlockLoader {
         let graphmill_sample::Block { nodes, destinations, edges } = block;
         let load_edges = |(relation, edges): (usize, _)| {
             let sources = &nodes[self.source_types[relation]];
-            device.load_edges(edges, sources, self.weighting, self.reversible[number][relation])
+            let weighting = self.weightings[number][relation];
+            device.load_edges(edges, sources, weighting, self.reversible[number][relation])
         };
         Ok(Block {
             edges: edges.into_iter().enumerate().map(load_edges).collect::<Result<_>>()?,

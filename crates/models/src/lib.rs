@@ -1,8 +1,8 @@
-//! GraphSAGE, GCN, GAT and R-GCN, with their gradients and Adam, written once over
+//! GraphSAGE, GCN, GAT, R-GCN and R-GAT, with their gradients and Adam, written once over
 //! [`Device`](graphmill_kernels::Device).
 //!
-//! A [`Model`] is a list of stages (`stage/`) and the values of their parameters. `families` says
-//! which stages and terms each of the four has, and what PyG calls them. A [`Workspace`] runs all
+//! A [`Model`] is a stage (`stage/`) per layer and the values of their parameters. `families/` says
+//! which stages and terms each model has, and what PyG calls them. A [`Workspace`] runs all
 //! stages over a batch, and a [`LayerPass`] runs one for exact inference.
 
 mod adam;
@@ -12,18 +12,22 @@ mod inference;
 mod model;
 mod order;
 mod parameter;
+mod schedule;
 mod spec;
 mod stage;
 mod torch;
 mod workspace;
 
-pub use adam::Adam;
+pub use adam::{Adam, AdamSettings};
 pub use blocks::BlockLoader;
 pub use inference::LayerPass;
 pub use model::Model;
 pub use order::Orders;
 pub use parameter::{Parameter, Role};
-pub use spec::{Architecture, NodeSpec, RelationSpec, Schema, Spec};
+pub use schedule::Schedule;
+pub use spec::{
+    Aggregation, Architecture, Extras, NodeSpec, RelationSpec, Schema, SideInput, SideKind, Spec,
+};
 pub use stage::{Noise, Order, Projection, Reads};
-pub use torch::{TorchClass, TorchModule, TorchUse};
+pub use torch::{TorchClass, TorchLayer, TorchModule, TorchUse};
 pub use workspace::{Batch, Workspace};

@@ -8,13 +8,14 @@ use crate::families::{self, Built};
 use crate::parameter::{Parameter, Role};
 use crate::spec::Spec;
 use crate::stage::Stage;
-use crate::torch::TorchModule;
+use crate::torch::TorchLayer;
 
 /// A graph neural network on a device.
 pub struct Model<D: Device> {
     spec: Spec,
+    /// One for each block of a batch, the input layer's first.
     pub(crate) stages: Vec<Arc<dyn Stage<D>>>,
-    modules: Vec<TorchModule>,
+    torch_layers: Vec<TorchLayer>,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) values: Vec<D::Buffer>,
 }
@@ -33,14 +34,13 @@ impl<D: Device> Model<D> {
     /// A node type's embedding has only the rows of the nodes that `held` gives, if it gives any.
     /// Batches must then bring their rows as features.
     pub fn unallocated(spec: Spec, held: impl Fn(usize) -> Option<Vec<u32>>) -> Self {
-        let Built { convs, mut parameters, modules } = families::build(&spec);
+        let Built { stages, mut parameters, torch_layers } = families::build(&spec);
         for parameter in &mut parameters {
             if let Role::Embedding(node_type) = parameter.role {
                 parameter.held = held(node_type).map(Into::into);
             }
         }
-        let stages = convs.into_iter().map(|conv| Arc::new(conv) as _).collect();
-        Self { spec, stages, modules, parameters, values: Vec::new() }
+        Self { spec, stages, torch_layers, parameters, values: Vec::new() }
     }
 
     /// Gives every parameter its memory, filled with zeros.
@@ -68,8 +68,8 @@ impl<D: Device> Model<D> {
     }
 
     /// The same model as modules of torch and PyG.
-    pub fn torch_modules(&self) -> &[TorchModule] {
-        &self.modules
+    pub fn torch_layers(&self) -> &[TorchLayer] {
+        &self.torch_layers
     }
 
     /// The value of each parameter.
@@ -89,7 +89,7 @@ impl<D: Device> Model<D> {
         device.copy_rows(&rows, &mut self.values[id], first_row)
     }
 
-    /// The number of layers.
+    /// The number of layers, with the encoder and the head.
     pub fn depth(&self) -> usize {
         self.stages.len()
     }
@@ -105,7 +105,7 @@ impl<D: Device> Model<D> {
     }
 
     /// The input rows of `nodes`, a list per node type: their `features` where the type has any,
-    /// or else their embedding.
+    /// or else their embedding. Any more `features` are side inputs, which are passed on.
     pub fn inputs<'a>(
         &'a self,
         features: &'a [Option<(D::Features, D::Index)>],
@@ -113,11 +113,11 @@ impl<D: Device> Model<D> {
     ) -> Vec<Option<Rows<'a, D>>> {
         let rows = |node_type: usize| {
             if let Some((table, index)) = &features[node_type] {
-                return Some(Rows { source: Source::Features(table), index: Some(index) });
+                return Some(Rows::new(Source::Features(table), Some(index)));
             }
             let id = self.parameters.iter().position(|it| it.role == Role::Embedding(node_type))?;
-            Some(Rows { source: Source::Buffer(&self.values[id]), index: Some(&nodes[node_type]) })
+            Some(Rows::new(Source::Buffer(&self.values[id]), Some(&nodes[node_type])))
         };
-        (0..nodes.len()).map(rows).collect()
+        (0..features.len()).map(rows).collect()
     }
 }

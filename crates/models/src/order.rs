@@ -39,8 +39,7 @@ impl Orders {
         let mut destinations = vec![0.0; schema.node_types.len()];
         destinations[schema.target] = count(schema.target).min(batch_size as f64);
         let mut orders = Vec::new();
-        for stage in model.stages.iter().rev() {
-            let fanouts = &spec.fanouts[spec.fanouts.len() - 1 - stage.block()];
+        for (stage, fanouts) in model.stages.iter().rev().zip(&spec.fanouts) {
             let edges_of = |relation: usize| {
                 let destination = schema.relations[relation].destination;
                 let degree = edge_counts[relation] as f64 / count(destination);

@@ -1,5 +1,7 @@
 //! What fixes a model's shape.
 
+use std::ops::Range;
+
 use graphmill_kernels::{Function, Weighting};
 use graphmill_sample::Fanout;
 
@@ -11,22 +13,69 @@ pub enum Architecture {
     Gcn,
     Gat,
     Rgcn,
+    Rgat,
 }
 
 impl Architecture {
-    /// The function between its layers.
+    /// The function between its layers, unless another is asked for.
     pub fn activation(self) -> Function {
-        if self == Self::Gat { Function::Elu } else { Function::Relu }
-    }
-
-    /// How the model sums a node's neighbours.
-    pub fn weighting(self) -> Weighting {
         match self {
-            Self::Sage | Self::Rgcn => Weighting::Mean,
-            Self::Gcn => Weighting::Degree,
-            Self::Gat => Weighting::Attention,
+            Self::Gat => Function::Elu,
+            Self::Rgat => Function::LeakyRelu,
+            Self::Sage | Self::Gcn | Self::Rgcn => Function::Relu,
         }
     }
+}
+
+/// How SAGE and R-GCN combine the rows of a node's neighbours.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Aggregation {
+    #[default]
+    Mean,
+    Sum,
+    Max,
+}
+
+/// What a model has beyond the plain layers of its family. By default it has none of it.
+#[derive(Clone, Debug, Default)]
+pub struct Extras {
+    /// In place of the family's own.
+    pub activation: Option<Function>,
+    /// In place of the mean.
+    pub aggregation: Aggregation,
+    /// A dense layer before the first convolution.
+    pub encoder: bool,
+    /// What the encoder reads beside a node's own input row.
+    pub side_inputs: Vec<SideInput>,
+    /// Whether a hidden convolution adds to its input, where that is as wide, instead of replacing it.
+    pub residual: bool,
+    /// A block of two dense layers after each hidden convolution.
+    pub feed_forward: bool,
+    /// A linear layer after the last convolution, which is then a hidden one.
+    pub head: bool,
+    /// Whether training applies dropout to the input rows.
+    pub drops_inputs: bool,
+}
+
+/// Some more columns for each node of one type, which are not stored with its features.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SideInput {
+    /// What they say.
+    pub kind: SideKind,
+    /// The type.
+    pub node_type: usize,
+    /// Their number.
+    pub width: usize,
+}
+
+/// What a [`SideInput`] says of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SideKind {
+    /// How many edges of each relation point to it.
+    Degrees,
+    /// Its label, if the model may see that.
+    Labels,
 }
 
 /// One node type, as a model sees it.
@@ -81,6 +130,12 @@ impl Schema {
             .join(separator)
     }
 
+    /// The relations that point to `node_type`.
+    pub fn incoming(&self, node_type: usize) -> Vec<usize> {
+        let relations = 0..self.relations.len();
+        relations.filter(|&it| self.relations[it].destination == node_type).collect()
+    }
+
     /// The name that `to_hetero` gives a relation's layer: its triplet, joined by `__`.
     ///
     /// Two relations can come to one such name, as `a:r__x:b` and `a:r:x__b` do. Those are joined
@@ -101,7 +156,8 @@ pub struct Spec {
     /// The graph's types.
     pub schema: Schema,
     /// `fanouts[hop][relation]`, from the seed nodes outwards; a layer per hop. A relation whose
-    /// fan-out is zero is no part of that layer, in inference either.
+    /// fan-out is zero is no part of that layer, in inference either. The head and the encoder are
+    /// layers too, each on a hop without any edge.
     pub fanouts: Vec<Vec<Fanout>>,
     /// The whole width of a hidden layer; for GAT, a multiple of `heads`.
     pub hidden: usize,
@@ -109,12 +165,51 @@ pub struct Spec {
     pub heads: usize,
     /// Whether hidden layers normalise each node's row.
     pub layer_norm: bool,
+    /// Set by [`with_extras`](Self::with_extras).
+    pub extras: Extras,
 }
 
 impl Spec {
-    /// Whether blocks must carry the whole graph's degrees.
-    pub fn needs_degrees(&self) -> bool {
-        self.architecture.weighting() == Weighting::Degree
+    /// Gives `extras` to a model that has none, and adds the hops of its head and its encoder.
+    pub fn with_extras(mut self, extras: Extras) -> Self {
+        let no_edges = vec![Fanout::AtMost(0); self.schema.relations.len()];
+        if extras.head {
+            self.fanouts.insert(0, no_edges.clone());
+        }
+        if extras.encoder {
+            self.fanouts.push(no_edges);
+        }
+        Self { extras, ..self }
+    }
+
+    /// The hops that convolutions compute.
+    pub fn convolution_hops(&self) -> Range<usize> {
+        usize::from(self.extras.head)..self.fanouts.len() - usize::from(self.extras.encoder)
+    }
+
+    /// The function between its layers.
+    pub fn activation(&self) -> Function {
+        self.extras.activation.unwrap_or(self.architecture.activation())
+    }
+
+    /// How its convolutions sum over the edges of `relation`. A maximum reads the lists of a mean.
+    pub fn weighting(&self, relation: usize) -> Weighting {
+        let RelationSpec { source, destination, .. } = self.schema.relations[relation];
+        match self.architecture {
+            Architecture::Gcn => Weighting::Degree,
+            Architecture::Gat | Architecture::Rgat if source == destination => Weighting::Attention,
+            Architecture::Gat | Architecture::Rgat => Weighting::CrossAttention,
+            _ if self.extras.aggregation == Aggregation::Sum => Weighting::Sum,
+            Architecture::Sage | Architecture::Rgcn => Weighting::Mean,
+        }
+    }
+
+    /// Whether blocks of these `fanouts` must carry the whole graph's degrees. A sum only needs them
+    /// to make up for the neighbours that were not picked.
+    pub fn needs_degrees(&self, fanouts: &[Vec<Fanout>]) -> bool {
+        let picks_some = fanouts.iter().flatten().any(|it| matches!(it, Fanout::AtMost(1..)));
+        self.architecture == Architecture::Gcn
+            || (self.extras.aggregation == Aggregation::Sum && picks_some)
     }
 
     /// For the seed nodes and then for each hop, the node types that a batch can hold.

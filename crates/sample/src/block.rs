@@ -57,15 +57,14 @@ impl<'a> BlockBuilder<'a> {
 
     /// The nodes of every block are a prefix of the first one's, so those are looked up once.
     fn add_degrees(&self, blocks: &mut [Block]) -> Result<(), Error> {
-        let relations = self.graph.relations.iter().enumerate();
-        for (id, relation) in relations.filter(|(_, it)| it.source == it.destination) {
+        for (id, relation) in self.graph.relations.iter().enumerate() {
             let Some(first) = blocks.first() else { break };
-            let all = self.sampler.degrees(id, relation, &first.nodes[relation.source])?;
+            let all = self.sampler.degrees(id, relation, &first.nodes[relation.destination])?;
             for Block { nodes, destinations, edges } in &mut *blocks {
                 let column = |count, at: usize| all[..count].iter().map(|it| it[at]).collect();
                 edges[id].degrees = Some(Degrees {
-                    stored: column(destinations[relation.source], 0),
-                    without_loops: column(nodes[relation.source].len(), 1),
+                    stored: column(destinations[relation.destination], 0),
+                    without_loops: column(nodes[relation.destination].len(), 1),
                 });
             }
         }

@@ -7,7 +7,7 @@ pub struct Edges {
     pub offsets: Vec<u32>,
     /// In a block, positions among the nodes of the source type.
     pub sources: Vec<u32>,
-    /// Degrees in the whole graph, where asked for and the relation stays within one type.
+    /// Degrees in the whole graph, where asked for.
     pub degrees: Option<Degrees>,
 }
 
@@ -19,10 +19,10 @@ impl Edges {
     }
 }
 
-/// In-degrees in the whole graph, by which GCN normalises.
+/// In-degrees in the whole graph, by which GCN normalises and a sampled sum is scaled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Degrees {
-    /// Per source node of the block, not counting self-loops.
+    /// Per node of the block that has the type of the destinations, not counting self-loops.
     pub without_loops: Vec<u32>,
     /// Per destination node, as stored.
     pub stored: Vec<u32>,

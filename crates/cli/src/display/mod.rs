@@ -199,6 +199,7 @@ impl Display {
             }
             Event::Steps(steps) => self.steps(steps),
             Event::Epoch(epoch) => self.epoch(epoch),
+            Event::Trial(trial) => self.result(to_value(trial), trial.to_string()),
             Event::Run { seed, outcome: Outcome { metric, valid, test, .. }, .. } => self.result(
                 json!({"event": "run", "seed": seed, "metric": metric, "valid": valid, "test": test}),
                 format!("seed {seed}: {metric}  valid {}  test {}", score(*valid), score(*test)),

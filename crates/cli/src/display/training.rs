@@ -1,6 +1,6 @@
 //! The lines that training prints on its way: steps, epochs, and the work of each rank.
 
-use graphmill::{Epoch, LoggedSteps, Profile, RankWork};
+use graphmill::{Epoch, LoggedSteps, Profile, RankWork, Tuning};
 use indicatif::HumanCount;
 
 use super::{Display, exchanged, gpu_hits, hits, score, to_value};
@@ -41,6 +41,17 @@ impl Display {
         let train = score(report.train);
         let text = format!("step {step:>4}  loss {loss:.4}  train {train}  {seconds:.3} s");
         self.result(to_value(report), text);
+    }
+
+    pub fn tuning(&self, tuning: &Tuning) {
+        let Tuning { trials, winner, command, without_edges, .. } = tuning;
+        let valid = score(without_edges.valid);
+        let test = score(without_edges.test);
+        let text = format!(
+            "trial {winner} of {trials} is the best, and this trains it again:\n  {command}\n\
+             the same model without edges: valid {valid}  test {test}"
+        );
+        self.result(to_value(tuning), text);
     }
 
     pub(super) fn epoch(&self, report: &Epoch) {

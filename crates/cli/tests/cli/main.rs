@@ -1,7 +1,9 @@
 //! The `graphmill` program, driven as a user drives it.
 
 mod baselines;
+mod calibration;
 mod damage;
+mod deep;
 mod download_faults;
 mod downloads;
 #[cfg(feature = "gpu")]
@@ -11,6 +13,7 @@ mod graphs;
 mod import;
 mod info;
 mod kept_files;
+mod label_inputs;
 mod launchers;
 mod layouts;
 mod log_file;
@@ -42,5 +45,6 @@ mod tables;
 #[cfg(all(feature = "gpu", target_os = "linux"))]
 mod test_driver;
 mod train;
+mod tune;
 mod usage;
 mod warnings;

@@ -15,8 +15,8 @@ const COMMON: &str = "--hidden 16 --num-neighbors 3,4 --batch-size 40";
 type Value = (&'static str, &'static str, &'static str);
 
 /// So many of the first factors decide the result. The others may only change its rounding.
-const DECIDING: usize = 5;
-const FACTORS: [&[Value]; 11] = [
+const DECIDING: usize = 6;
+const FACTORS: [&[Value]; 12] = [
     &[
         ("plain", "", ""),
         ("sparse", "", ""),
@@ -33,6 +33,23 @@ const FACTORS: [&[Value]; 11] = [
         ("gcn", "--model gcn", "gcn, 2 layers"),
         ("gat", "--model gat", "gat, 2 layers"),
         ("rgcn", "--model rgcn", "rgcn, 2 layers"),
+        ("rgat", "--model rgat", "rgat, 2 layers"),
+    ],
+    &[
+        ("no-more-stages", "", ""),
+        (
+            "deep",
+            "--encoder --residual --feed-forward --linear-head --norm layer --activation gelu \
+             --warmup-steps 2 --clip-norm 0.5",
+            "encoder, residuals, feed-forward, linear head, gelu",
+        ),
+        (
+            "side-inputs",
+            "--degree-inputs --label-inputs --input-dropout 0.2",
+            "degree inputs, label inputs",
+        ),
+        ("sums", "--aggregation sum --optimizer adamw", "sum of neighbours"),
+        ("maxima", "--aggregation max --input-dropout 0.2", "max of neighbours"),
     ],
     &[
         ("neighbor", "--sampler neighbor", "neighbor: "),
@@ -80,7 +97,8 @@ const FACTORS: [&[Value]; 11] = [
 ];
 
 /// All that may be refused: a row with one of these values and one of those, and the reason given.
-const REFUSALS: [(&[&str], &[&str], &str); 7] = [
+const REFUSALS: [(&[&str], &[&str], &str); 8] = [
+    (&["sums", "maxima"], &["gcn", "gat", "rgat"], "needs --model sage or rgcn"),
     (&["gcn", "gat"], &["typed", "embedded"], "needs one node type and one relation"),
     (&["lookahead"], &["parts"], "cannot foresee what other ranks will ask for"),
     (&["lookahead"], &["gpu-cache"], "cannot foresee what the GPU's cache will ask for"),

@@ -112,3 +112,13 @@ fn parts_of_version_1_open_and_hold_what_their_data_set_does() {
         assert!(own.bytes().chunks(own.row_bytes()).eq(held(0).iter().map(|&it| all[it as usize])));
     }
 }
+
+#[test]
+fn a_search_of_version_1_and_its_deep_run_predict_what_they_did_and_go_on() {
+    let sandbox = sample("v2-search");
+    sandbox.ok("predict run --data data --probabilities --out now.csv");
+    assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("run.csv").concat());
+    let trials = sandbox.table("run/trials.csv");
+    sandbox.ok("tune data --out run --resume --trials 3").says("resuming after trial 2");
+    assert_eq!(sandbox.table("run/trials.csv")[..3], trials);
+}

@@ -147,7 +147,7 @@ fn no_placement_synchronises_the_context_or_copies_from_pageable_memory() {
 fn the_self_test_reports_every_case_and_its_large_copies_take_turns_in_two_buffers() {
     let sandbox = Sandbox::new();
     let passed = ok(&sandbox, "doctor --self-test", &[]);
-    passed.says("cuda:0 agrees with the CPU in all 10 cases");
+    passed.says("cuda:0 agrees with the CPU in all 11 cases");
     let is_large = |call: &&Call| call.details[1].parse::<usize>().unwrap() > 16_000_000;
     let is_large_download = |call: &Call| call.kind == "download" && is_large(&call);
     let sending = passed.calls.split(is_large_download).next().unwrap();
@@ -160,7 +160,7 @@ fn the_self_test_reports_every_case_and_its_large_copies_take_turns_in_two_buffe
     assert_eq!(failed.status, Some(1));
     failed.says("cuda:0 fails: large copies: out of memory");
     failed.says("cuda:0 passes: sage, neighbor, bf16");
-    failed.says("cuda:0 fails 1 of 10 cases");
+    failed.says("cuda:0 fails 1 of 11 cases");
 }
 
 #[test]

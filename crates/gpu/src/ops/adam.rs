@@ -19,6 +19,7 @@ operand! {
         correction: f32,
         epsilon: f32,
         weight_decay: f32,
+        shrink: f32,
         mean_rate: f32,
         square_rate: f32,
     }
@@ -51,7 +52,8 @@ impl State {
         let size = Floats::sqrt(square) / Floats::new(step.correction) + Floats::new(step.epsilon);
         self.means[at] = mean;
         self.squares[at] = square;
-        self.values[at] = flush(value - Floats::new(step.size) * mean / size);
+        let shrunk = Floats::new(step.shrink) * value;
+        self.values[at] = flush(shrunk - Floats::new(step.size) * mean / size);
     }
 }
 
@@ -99,9 +101,9 @@ fn adam(step: &Step, parameters: &mut Sequence<Whole>) {
 
 impl From<AdamStep> for StepOf {
     fn from(step: AdamStep) -> Self {
-        let AdamStep { step_size: size, correction, epsilon, weight_decay, rates } = step;
+        let AdamStep { step_size: size, correction, epsilon, weight_decay, shrink, rates } = step;
         let [mean_rate, square_rate] = rates;
-        Self { size, correction, epsilon, weight_decay, mean_rate, square_rate }
+        Self { size, correction, epsilon, weight_decay, shrink, mean_rate, square_rate }
     }
 }
 

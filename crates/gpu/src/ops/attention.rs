@@ -144,13 +144,13 @@ fn sum_slopes(
     edges: &Scored,
     source_offsets: &Array<u32>,
     edge_ids: &Array<u32>,
-    nodes: usize,
+    sources: usize,
     slopes: &Array<f32>,
     out: &mut Array<f32>,
 ) {
-    for node in range_stepped(plane(), nodes, plane_count()) {
-        let first_out = source_offsets[node] as usize + lane();
-        let end_out = source_offsets[node + 1] as usize;
+    for node in range_stepped(plane(), usize::max(sources, edges.rows), plane_count()) {
+        let first_out = source_offsets[usize::min(node, sources)] as usize + lane();
+        let end_out = source_offsets[usize::min(node + 1, sources)] as usize;
         let first_in = edges.offsets[usize::min(node, edges.rows)] as usize + lane();
         let end_in = edges.offsets[usize::min(node + 1, edges.rows)] as usize;
         for head in 0..edges.heads {
@@ -181,7 +181,7 @@ pub fn forward(
 ) -> Result {
     let (lists, scores) = (&edges.by_destination, Input::new(gpu, scores, usize::MAX)?);
     let heads = scores.width / 2;
-    expect("edge_softmax", "rows of scores", scores.rows, edges.sources)?;
+    expect("edge_softmax", "rows of scores", scores.rows, edges.scored_rows())?;
     let out = gpu.reshape(out, lists.inputs.len(), heads)?;
     let scored = ScoredEdges::new(lists, &scores.dense(gpu, scores.rows)?, heads, scale);
     gpu.launch(softmax::expand, gpu.planes(lists.rows() * heads), (scored, out.write()));
@@ -201,7 +201,7 @@ pub fn backward(
     expect(OPERATION, "rows of values", values.rows, edges.sources)?;
     expect(OPERATION, "gradient rows", gradient.rows(), lists.rows())?;
     expect(OPERATION, "rows of attention", attention.rows(), count)?;
-    expect(OPERATION, "scores", scores.rows() * scores.width(), edges.sources * 2 * heads)?;
+    expect(OPERATION, "scores", scores.rows() * scores.width(), edges.scored_rows() * 2 * heads)?;
 
     let each = values.width.max(gradient.width()) / heads;
     let vector = vector_size(&[each]);
@@ -223,9 +223,10 @@ pub fn backward(
     let arguments = (scored(), gpu.whole(attention)?.read(), slopes.write());
     gpu.launch(through_softmax::expand, gpu.planes(lists.rows() * heads), arguments);
 
-    let (by_source, out) = (edges.by_source(gpu)?, gpu.reshape(out, edges.sources, 2 * heads)?);
+    let by_source = edges.by_source(gpu)?;
+    let out = gpu.reshape(out, edges.scored_rows(), 2 * heads)?;
     let (offsets, edge_ids) = (by_source.offsets.read(), gpu.optional(by_source.edge_ids.as_ref()));
     let arguments = (scored(), offsets, edge_ids, edges.sources, slopes.read(), out.write());
-    gpu.launch(sum_slopes::expand, gpu.planes(edges.sources), arguments);
+    gpu.launch(sum_slopes::expand, gpu.planes(edges.scored_rows()), arguments);
     Ok(())
 }

@@ -4,7 +4,7 @@
 use cubecl::prelude::*;
 use graphmill_kernels::{Activation, Result, WeightGradient};
 
-use super::activation::{Activator, ActivatorOf, IDENTITY, SinkTo, expect_nodes};
+use super::activation::{Activator, ActivatorOf, NONE, SinkTo, expect_nodes};
 use super::product::{Factor, Heads, Multiplication, head_step};
 use super::rows::Input;
 use super::tiles::SLAB;
@@ -50,7 +50,7 @@ fn sum_chunks(
         let mut sum = Floats::new(0.0f32);
         for row in first..usize::min(first + chunk, addends.rows) {
             let mut value = addends.values[row * width + column];
-            if activator.function != IDENTITY {
+            if activator.function != NONE {
                 value *= activator.slope(row, column, outputs[row * width + column]);
                 addends.values[row * width + column] = value;
             }

@@ -118,6 +118,25 @@ fn weigh_by_degree(
     }
 }
 
+/// For each edge, the neighbours of its destination over those that were picked.
+#[cube]
+fn weigh_for_sums(
+    picked: &Picked,
+    stored: &Array<u32>,
+    has_degrees: u32,
+    weights: &mut Array<f32>,
+) {
+    for edge in range_stepped(unit(), picked.count, unit_count()) {
+        let mut weight = 1.0f32;
+        if has_degrees != 0 {
+            let row = row_of(&picked.offsets, picked.destinations, edge);
+            let picks = picked.offsets[row + 1] - picked.offsets[row];
+            weight = f32::cast_from(stored[row]) / f32::cast_from(picks);
+        }
+        weights[edge] = weight;
+    }
+}
+
 operand! {
     /// The edges in the order of their sources.
     struct Reversed, ReversedIn {
@@ -162,8 +181,8 @@ impl Picks {
     /// The sources are positions in `nodes`.
     pub fn prepare(self, gpu: &Gpu, nodes: &Words, weighting: Weighting) -> Result<Edges> {
         let mut lists = match weighting {
-            Weighting::Mean => return Ok(self.for_means(nodes.len())),
             Weighting::Degree | Weighting::Attention => self.with_one_self_loop(gpu, nodes)?,
+            _ => return self.without_self_loops(gpu, nodes.len(), weighting),
         };
         if weighting == Weighting::Degree {
             let known = self.degrees.as_ref().map_or(0, |[without_loops, _]| without_loops.len());
@@ -188,10 +207,23 @@ impl Picks {
         Ok(Edges { by_destination: lists, by_source: OnceLock::new(), sources: nodes.len() })
     }
 
-    fn for_means(self, sources: usize) -> Edges {
+    /// For a `weighting` that takes the picks as they are.
+    fn without_self_loops(self, gpu: &Gpu, sources: usize, weighting: Weighting) -> Result<Edges> {
+        let weights = (weighting == Weighting::Sum).then(|| self.sum_weights(gpu)).transpose()?;
         let Self { offsets, sources: inputs, longest, .. } = self;
-        let by_destination = Lists { offsets, inputs, weights: None, edge_ids: None, longest };
-        Edges { by_destination, by_source: OnceLock::new(), sources }
+        let by_destination = Lists { offsets, inputs, weights, edge_ids: None, longest };
+        Ok(Edges { by_destination, by_source: OnceLock::new(), sources })
+    }
+
+    fn sum_weights(&self, gpu: &Gpu) -> Result<Words> {
+        let destinations = self.offsets.len() - 1;
+        let stored = self.degrees.as_ref().map(|[_, stored]| stored);
+        expect("load_edges", "degrees", stored.map_or(destinations, Words::len), destinations)?;
+        let weights = gpu.words(self.sources.len())?;
+        let picks = picked(&self.offsets, &self.sources);
+        let arguments = (picks, gpu.optional(stored), stored.is_some().into(), weights.write());
+        gpu.launch(weigh_for_sums::expand, Grid::units(weights.len()), arguments);
+        Ok(weights)
     }
 
     /// Drops the self-loops that were picked, and ends each list with one.
@@ -242,12 +274,12 @@ pub fn load(
         longest: lengths.max().unwrap_or(0),
         loops: 0,
     };
-    if weighting == Weighting::Mean {
-        return Ok(picks.for_means(nodes.len()));
-    }
-    if let (Weighting::Degree, Some(degrees)) = (weighting, degrees) {
+    if let (Weighting::Degree | Weighting::Sum, Some(degrees)) = (weighting, degrees) {
         let [without_loops, stored] = [&degrees.without_loops, &degrees.stored];
         picks.degrees = Some([gpu.send(without_loops)?, gpu.send(stored)?]);
+    }
+    if !matches!(weighting, Weighting::Degree | Weighting::Attention) {
+        return picks.without_self_loops(gpu, nodes.len(), weighting);
     }
     expect("load_edges", "nodes", nodes.len().min(ascending), ascending)?;
     let loops = |row: usize| {
@@ -265,6 +297,11 @@ impl Edges {
             self.by_source(gpu)?;
         }
         Ok(self)
+    }
+
+    /// The rows of attention's scores: one for each source, and one for each destination.
+    pub(super) fn scored_rows(&self) -> usize {
+        self.sources.max(self.by_destination.rows())
     }
 
     pub(super) fn by_source(&self, gpu: &Gpu) -> Result<&Lists> {

@@ -7,10 +7,12 @@ mod adam;
 mod aggregate;
 mod attention;
 mod backward;
+mod clip;
 mod combine;
 mod edges;
 mod fold;
 mod loss;
+mod maxima;
 mod norm;
 mod product;
 mod rows;
@@ -21,8 +23,8 @@ use std::borrow::Cow;
 
 use graphmill_dataset::{Scaling, Table};
 use graphmill_kernels::{
-    Activation, AdamState, AdamStep, Attended, Combine, Device, Download, Loss, Result, Rows,
-    WeightGradient, Weighting,
+    Activation, AdamState, AdamStep, Attended, Combine, Device, Download, Loss, Maxima, Result,
+    Rows, WeightGradient, Weighting,
 };
 
 pub use self::edges::Edges;
@@ -138,6 +140,19 @@ impl Device for Gpu {
         weights.into_iter().try_for_each(|it| backward::weight_gradient(self, gradient, it))
     }
 
+    fn edge_max(&self, edges: &Edges, input: Rows<'_, Self>, out: &mut Matrix) -> Result {
+        maxima::forward(self, edges, input, out)
+    }
+
+    fn edge_max_backward(
+        &self,
+        maxima: Maxima<'_, Self>,
+        gradient: &mut Matrix,
+        out: &mut Matrix,
+    ) -> Result {
+        maxima::backward(self, maxima, gradient, out)
+    }
+
     fn fold_attention(&self, weight: &Matrix, vectors: [&Matrix; 2], out: &mut Matrix) -> Result {
         fold::forward(self, weight, vectors, out)
     }
@@ -201,6 +216,10 @@ impl Device for Gpu {
         gradient: &mut Matrix,
     ) -> Result {
         loss::compute(self, loss, logits_and_targets, scale, losses, gradient)
+    }
+
+    fn clip(&self, gradients: Vec<&mut Matrix>, limit: f32) -> Result {
+        clip::to_norm(self, gradients, limit)
     }
 
     fn adam(

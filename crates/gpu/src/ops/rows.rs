@@ -3,9 +3,9 @@
 use cubecl::prelude::*;
 use graphmill_dataset::npy::Dtype;
 use graphmill_dataset::{Scaling, Table};
-use graphmill_kernels::{Result, Rows, Source};
+use graphmill_kernels::{Activation, Dropout, Function, Result, Rows, Source};
 
-use super::activation::{Sink, SinkTo};
+use super::activation::{ActivatorOf, Sink, SinkTo, expect_nodes};
 use crate::error::expect;
 use crate::matrix::{At, Matrix};
 use crate::parallel::{unit, unit_count};
@@ -193,6 +193,7 @@ impl Input {
             }
         };
         let index = rows.index.map(|index| &index.words);
+        let dropout = rows.dropout;
         let (rows, width) = (index.map_or(table.rows(), Words::len), format.width);
         let (words, index) = if table.buffers() > 1 {
             let at = index.map_or(At::From(0), At::Listed);
@@ -200,7 +201,25 @@ impl Input {
         } else {
             (gpu.whole(table)?.clone(), index.cloned())
         };
-        Ok(Self { words, row_words: table.width(), index, format, rows, width })
+        let input = Self { words, row_words: table.width(), index, format, rows, width };
+        match dropout {
+            Some(dropout) => input.after(gpu, dropout, rows.min(needed)),
+            None => Ok(input),
+        }
+    }
+
+    /// A copy of the first `count` rows, with `dropout` applied.
+    fn after(self, gpu: &Gpu, dropout: Dropout<'_, Gpu>, count: usize) -> Result<Self> {
+        let activation = Some(Activation { function: Function::Identity, dropout: Some(dropout) });
+        expect_nodes(activation, count)?;
+        let width = self.width;
+        let words = gpu.words(count.saturating_mul(width))?;
+        self.gather(gpu, count, |vector| SinkTo {
+            activator: ActivatorOf::new(gpu, activation),
+            ..SinkTo::plain(gpu, &words, width / vector)
+        });
+        let format = Format { stored: STORED_F32, width, scaling: None };
+        Ok(Self { words, row_words: width, index: None, format, ..self })
     }
 
     pub fn reader(&self, gpu: &Gpu, vector: usize) -> ReaderOf {

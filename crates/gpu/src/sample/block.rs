@@ -24,19 +24,21 @@ impl SampledBlock {
         self.edges.iter().map(|edges| edges.sources.len()).sum()
     }
 
-    /// Makes it fit for a model, without a visit to the host. `reversible` says for each relation
-    /// whether a gradient will flow back over its edges.
+    /// Makes it fit for a model, without a visit to the host. The two lists say for each relation
+    /// how its edges are summed, and whether a gradient will flow back over them.
     pub fn prepare(
         self,
         gpu: &Gpu,
-        weighting: Weighting,
+        weightings: &[Weighting],
         reversible: &[bool],
     ) -> Result<Block<Gpu>> {
         let gpu = &gpu.for_batches();
         let Self { nodes, destinations, edges, source_types } = self;
         let prepare = |(relation, picks): (usize, Picks)| {
             let sources = &nodes[source_types[relation]].words;
-            picks.prepare(gpu, sources, weighting)?.reversed_if(gpu, reversible[relation])
+            picks
+                .prepare(gpu, sources, weightings[relation])?
+                .reversed_if(gpu, reversible[relation])
         };
         let edges = edges.into_iter().enumerate().map(prepare).collect::<Result<_>>()?;
         Ok(Block { sources: nodes.iter().map(Index::len).collect(), nodes, destinations, edges })

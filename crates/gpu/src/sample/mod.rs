@@ -160,18 +160,17 @@ impl<'a> GpuSampler<'a> {
 
     /// The nodes of every block are a prefix of the first one's, so those are looked up once.
     fn add_degrees(&self, blocks: &mut [SampledBlock]) -> Result<(), Error> {
-        let relations = self.graph.relations.iter().enumerate();
-        for (id, relation) in relations.filter(|(_, it)| it.source == it.destination) {
+        for (id, relation) in self.graph.relations.iter().enumerate() {
             let Some(first) = blocks.first() else { break };
-            let nodes = &first.nodes[relation.source].words;
+            let nodes = &first.nodes[relation.destination].words;
             let all = match &self.store {
                 Store::Resident(relations) => relations[id].degrees(&self.gpu, nodes)?,
                 Store::Hosted(_) => hosted::degrees(&self.gpu, id, relation, nodes)?,
             };
             for block in &mut *blocks {
                 let [mut without_loops, mut stored] = all.clone();
-                without_loops.truncate(block.nodes[relation.source].len());
-                stored.truncate(block.destinations[relation.source]);
+                without_loops.truncate(block.nodes[relation.destination].len());
+                stored.truncate(block.destinations[relation.destination]);
                 block.edges[id].degrees = Some([without_loops, stored]);
             }
         }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use graphmill_gpu::{CudaSource, Gpu, Method, Nvrtc, Placement, Precision, Settings};
 use graphmill_kernels::{Device, Loss};
 use graphmill_models::Architecture::{Gat, Gcn, Rgcn, Sage};
-use graphmill_models::{Adam, Spec};
+use graphmill_models::{Adam, AdamSettings, Aggregation, Extras, Spec};
 use graphmill_sample::{Fanout, LaborSampler, Seeds};
 
 use crate::harness::{Toy, Trial};
@@ -23,12 +23,14 @@ const TENSOR_CORES: &str = "multiply_on_tensor_cores";
 
 /// Every kernel that runs on CUDA, so that one which nothing below launches is noticed.
 const KERNELS: &str = "absolute_loss adam adam_rows add_span_starts claim_slots \
-    coefficient_gradients copy_rows copy_words count_degrees count_digits count_nodes count_picks \
-    end_with_self_loops find_rows fold_side gather insert_ids keep_lowest_ranks label_picks \
-    lay_out_picks list_missing look_up mark_others multiply multiply_on_tensor_cores normalize \
-    place_by_digit place_lists read_sources sigmoid_loss softmax softmax_loss squared_loss \
-    sum_chunks sum_columns sum_lists sum_segments sum_slopes sum_within_spans through_norm \
-    through_softmax turn_around unfold_side weigh_by_degree write_sequence zero_copy";
+    coefficient_gradients collect_shares copy_rows copy_words count_degrees count_digits \
+    count_nodes count_picks end_with_self_loops find_rows fold_side gather insert_ids \
+    keep_lowest_ranks label_picks lay_out_picks list_missing look_up mark_others multiply \
+    multiply_on_tensor_cores normalize place_by_digit place_lists read_sources scale_to_norm \
+    share_among_ties sigmoid_loss softmax softmax_loss squared_loss sum_chunks sum_columns \
+    sum_lists sum_segments sum_slopes sum_squares sum_within_spans take_maxima through_norm \
+    through_softmax turn_around unfold_side weigh_by_degree weigh_for_sums write_sequence \
+    zero_copy";
 
 fn tools() -> PathBuf {
     std::env::var_os("GRAPHMILL_TEST_GPU").expect("./test.sh installs NVRTC for this test").into()
@@ -59,7 +61,9 @@ fn take_steps(gpu: &Gpu, toy: &Toy, spec: &Spec) {
     for (order, losses) in ORDERS.into_iter().zip(losses) {
         let Trial { mut model, batch, mut workspace, mut noise, .. } =
             Trial::new(gpu, toy, spec.clone(), order, &seeds(0));
-        let mut adam = Adam::new(gpu, &model, 0.1, 0.0).unwrap();
+        let settings =
+            AdamSettings { learning_rate: 0.1, clip_norm: Some(1.0), ..Default::default() };
+        let mut adam = Adam::new(gpu, &model, settings).unwrap();
         let mut targets = Default::default();
         noise.dropout = 0.5;
         gpu.upload(&one_hot(BATCH as usize), CLASSES, &mut targets).unwrap();
@@ -86,6 +90,10 @@ fn train(precision: Precision) {
                 &Spec { hidden, heads, layer_norm, ..spec(toy, architecture, 3) },
             );
         }
+    }
+    for aggregation in [Aggregation::Sum, Aggregation::Max] {
+        let extras = Extras { aggregation, ..Extras::default() };
+        take_steps(&gpu, &plain, &Spec { hidden: 21, ..spec(&plain, Sage, 2) }.with_extras(extras));
     }
 }
 

@@ -7,8 +7,8 @@ use graphmill_dataset::{Csc, CscBuf, Graph, NodeSet};
 use graphmill_features::Hits;
 use graphmill_gpu::{Error, Gpu, GpuSampler, GraphCache, GraphPlace, Method, Placement};
 use graphmill_kernels::Loss;
-use graphmill_models::Architecture::{Gat, Gcn, Sage};
-use graphmill_models::{Batch, Order};
+use graphmill_models::Architecture::{Gat, Gcn, Rgat, Rgcn, Sage};
+use graphmill_models::{Aggregation, Batch, Extras, Order};
 use graphmill_sample::Fanout::{self, All, AtMost};
 use graphmill_sample::{BlockBuilder, Draw, LaborSampler, NeighborSampler, Sampler, Seeds};
 
@@ -181,10 +181,11 @@ pub fn batch_on_gpu(gpu: &Gpu, toy: &Toy, trial: &Trial<'_, Gpu>) -> Batch<Gpu> 
         let placed = features::place(gpu, table.as_ref()?, None, Placement::Gpu, 0);
         Some(placed.unwrap().fetch(nodes).unwrap())
     });
-    let (features, weighting) = (features.collect(), spec.architecture.weighting());
+    let features = features.collect();
+    let weightings: Vec<_> = (0..graph.relations.len()).map(|id| spec.weighting(id)).collect();
     let reversible = vec![false; graph.relations.len()];
     let blocks =
-        blocks.into_iter().map(|block| block.prepare(gpu, weighting, &reversible).unwrap());
+        blocks.into_iter().map(|block| block.prepare(gpu, &weightings, &reversible).unwrap());
     Batch { blocks: blocks.collect(), features }
 }
 
@@ -194,9 +195,19 @@ fn a_batch_made_on_the_gpu_gives_the_same_gradients() {
     let ring: Vec<_> = (0..2000).map(|at| ((at + 1 + at / 100) % 100, at % 100)).collect();
     let looped = [&ring[..], &(0..100).flat_map(|it| [(it, it); 5]).collect::<Vec<_>>()].concat();
     let [ring, looped] = [ring, looped].map(|pairs| crate::toys::plain(100, &pairs));
-    let cases = [(Sage, &typed_papers(50)), (Gat, &papers()), (Gcn, &looped), (Gcn, &ring)];
+    let typed = typed_papers(50);
+    let cases = [
+        (Sage, &typed),
+        (Rgcn, &typed),
+        (Rgat, &typed),
+        (Gat, &papers()),
+        (Gcn, &looped),
+        (Gcn, &ring),
+    ];
     for (architecture, toy) in cases {
-        let spec = spec(toy, architecture, 2);
+        let aggregation = if architecture == Rgcn { Aggregation::Sum } else { Aggregation::Mean };
+        let spec =
+            spec(toy, architecture, 2).with_extras(Extras { aggregation, ..Extras::default() });
         let mut trial = Trial::new(&gpu, toy, spec, Order::AggregateFirst, &seeds(0));
         let targets = one_hot(BATCH as usize);
         let expected = (trial.loss(Loss::Softmax, &targets), trial.gradients());

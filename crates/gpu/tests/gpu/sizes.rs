@@ -15,7 +15,7 @@ pub fn read<D: Device>(
     (table, index): &(D::Features, D::Index),
     [rows, width]: [usize; 2],
 ) -> D::Buffer {
-    let input = Rows { source: Source::Features(table), index: Some(index) };
+    let input = Rows::new(Source::Features(table), Some(index));
     let mut out = D::Buffer::default();
     let operation = Combine::sum(rows, width, vec![Term::new(input, Gather::Own)]);
     device.combine(operation, &mut out).unwrap();

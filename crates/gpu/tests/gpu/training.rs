@@ -2,12 +2,12 @@
 
 use graphmill_base::{Key, Purpose};
 use graphmill_kernels::{Cpu, Device, Loss};
-use graphmill_models::Architecture::{self, Gat, Gcn, Rgcn, Sage};
-use graphmill_models::{Adam, Order, Spec};
+use graphmill_models::Architecture::{self, Gat, Gcn, Rgat, Rgcn, Sage};
+use graphmill_models::{Adam, AdamSettings, Aggregation, Extras, Order, Spec};
 use graphmill_sample::Fanout;
 
 use crate::harness::{Toy, Trial};
-use crate::toys::{CLASSES, ORDERS, nodes, one_hot, random_links};
+use crate::toys::{CLASSES, ORDERS, every_stage, nodes, one_hot, random_links};
 use crate::{device, relative_error, with_buffers_of};
 
 pub const BATCH: u32 = 24;
@@ -51,7 +51,9 @@ pub struct Run {
 
 pub fn train<D: Device>(device: &D, toy: &Toy, spec: &Spec, order: Order, steps: u32) -> Run {
     let mut trial = Trial::new(device, toy, spec.clone(), order, &seeds(0));
-    let mut adam = Adam::new(device, &trial.model, 0.01, 5e-4).unwrap();
+    let settings = AdamSettings { learning_rate: 0.01, weight_decay: 5e-4, ..Default::default() };
+    let mut adam = Adam::new(device, &trial.model, settings).unwrap();
+    trial.noise.input_dropout = if spec.extras.drops_inputs { 0.25 } else { 0.0 };
     let (targets, mut run) =
         (one_hot(BATCH as usize), Run { first_gradients: Vec::new(), losses: Vec::new() });
     for step in 0..steps {
@@ -108,6 +110,25 @@ fn gcn() {
 fn gat() {
     let toy = papers();
     follows_the_cpu(&device(), &toy, &spec(&toy, Gat, 3));
+}
+
+#[test]
+fn rgat() {
+    let toy = typed_papers(50);
+    let extras = Extras { head: true, ..Extras::default() };
+    follows_the_cpu(&device(), &toy, &spec(&toy, Rgat, 2).with_extras(extras));
+}
+
+#[test]
+fn deep_sums_and_maxima_with_input_dropout() {
+    let toy = typed_papers(50);
+    for aggregation in [Aggregation::Sum, Aggregation::Max] {
+        let extras = Extras { aggregation, drops_inputs: true, ..every_stage() };
+        let spec = Spec { layer_norm: true, ..spec(&toy, Sage, 2) }.with_extras(extras);
+        let expected = train(&Cpu::default(), &toy, &spec, ORDERS[0], 5);
+        let [gradients, losses] = errors(&train(&device(), &toy, &spec, ORDERS[0], 5), &expected);
+        assert!(gradients <= 1e-4 && losses <= 1e-3, "{aggregation:?}: {gradients:e}, {losses:e}");
+    }
 }
 
 #[test]

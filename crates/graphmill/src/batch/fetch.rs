@@ -7,12 +7,32 @@ use super::resident::Resident;
 use crate::data::{BoundData, Loaded};
 use crate::{Error, Result};
 
-/// A batch's features on its device, for each node type that has any.
+/// A batch's features on its device, for each node type that has any; and then its side inputs.
 pub(crate) type BatchFeatures<D> = Vec<Option<Loaded<D>>>;
 
-/// The features of the nodes of a batch's first `block`. In training, a cache chooses what to keep
-/// by the `lookahead`.
+/// What only a batch of training is fetched with.
+pub(crate) struct InTraining<'a> {
+    /// By this, a cache chooses what to keep.
+    pub lookahead: Lookahead<'a, Error>,
+    /// The examples of all ranks, whose labels the model must not see.
+    pub examples: &'a [u32],
+}
+
+/// The input rows of the nodes of a batch's first `block`.
 pub(crate) fn fetch<D: Device>(
+    bound: &BoundData<'_, D>,
+    resident: Option<&dyn Resident<D>>,
+    block: &Block<D>,
+    training: Option<InTraining<'_>>,
+) -> Result<BatchFeatures<D>> {
+    let hidden = training.as_ref().map_or(&[][..], |it| it.examples);
+    let mut rows = fetch_features(bound, resident, block, training.map(|it| it.lookahead))?;
+    let parts = bound.context.ranks().parts_ahead(bound.dataset);
+    rows.extend(bound.load_sides(parts, &block.nodes, hidden)?);
+    Ok(rows)
+}
+
+fn fetch_features<D: Device>(
     bound: &BoundData<'_, D>,
     resident: Option<&dyn Resident<D>>,
     block: &Block<D>,

@@ -127,8 +127,8 @@ impl<'a, D: Device, S: BatchSource<D>> BatchMaker for DeviceMaker<'a, D, S> {
     type Error = Error;
 
     fn builder(&self) -> BlockBuilder<'a> {
-        let BatchLoader { bound, sampler, .. } = *self.loader;
-        BlockBuilder::new(&bound.graph, sampler, bound.spec.needs_degrees())
+        let BatchLoader { bound, sampler, fanouts, .. } = *self.loader;
+        BlockBuilder::new(&bound.graph, sampler, bound.spec.needs_degrees(fanouts))
     }
 
     fn seeds(&self, number: u64) -> Seeds {

@@ -7,7 +7,7 @@ mod loader;
 mod resident;
 mod sampler;
 
-pub(crate) use self::fetch::{BatchFeatures, fetch};
+pub(crate) use self::fetch::{BatchFeatures, InTraining, fetch};
 pub(crate) use self::loader::{BatchLoader, BatchSource, ReadyBatch};
 pub(crate) use self::resident::Resident;
 pub(crate) use self::sampler::sampler;

@@ -46,7 +46,11 @@ impl Options {
                 Some(it) => Err(Error::usage(format!("--{flag} must be {expected}, not {it:?}"))),
                 None => Ok(()),
             };
-        number("dropout", self.dropout, |it| (0.0..1.0).contains(&it), "from 0 to below 1")?;
+        let is_share = |it| (0.0..1.0).contains(&it);
+        number("dropout", self.dropout, is_share, "from 0 to below 1")?;
+        number("input-dropout", self.input_dropout, is_share, "from 0 to below 1")?;
+        number("clip-norm", self.clip_norm, |it| it >= 0.0, "a finite number from 0 up")?;
+        within("warmup-steps", self.warmup_steps, 0..=MAX_INTEGER)?;
         number("lr", self.lr, |it| it > 0.0, "a finite number above 0")?;
         number("weight-decay", self.weight_decay, |it| it >= 0.0, "a finite number from 0 up")?;
 
@@ -81,8 +85,24 @@ impl Options {
         }
         let is_labor = self.sampler == Some(Sampler::Labor);
         let validates = self.eval_every != Some(0);
+        let model = self.model.unwrap_or(Model::Sage);
+        let may_encode = self.encoder != Some(false);
         let needs = [
-            ("heads", self.heads.is_some(), self.model == Some(Model::Gat), "--model gat"),
+            ("heads", self.heads.is_some(), model.attends(), "--model gat or rgat"),
+            (
+                "aggregation",
+                self.aggregation.is_some(),
+                model.has_aggregation(),
+                "--model sage or rgcn",
+            ),
+            ("degree-inputs", self.degree_inputs == Some(true), may_encode, "the encoder"),
+            ("label-inputs", self.label_inputs == Some(true), may_encode, "the encoder"),
+            (
+                "linear-head=false",
+                self.linear_head == Some(false),
+                model != Model::Rgat,
+                "another model than rgat",
+            ),
             ("layer-dependency", self.layer_dependency == Some(true), is_labor, "--sampler labor"),
             ("batch-dependency", self.batch_dependency.is_some(), is_labor, "--sampler labor"),
             ("patience", self.patience.is_some(), validates, "an --eval-every above 0"),

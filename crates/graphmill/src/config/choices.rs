@@ -11,6 +11,46 @@ graphmill_base::choices! {
         Gat = "gat",
         /// R-GCN.
         Rgcn = "rgcn",
+        /// R-GAT: attention within each relation, summed, and a linear head.
+        Rgat = "rgat",
+    }
+
+    /// The non-linearity of hidden layers.
+    Activation {
+        /// The value if it is positive, and else zero.
+        Relu = "relu",
+        /// The exponential linear unit.
+        Elu = "elu",
+        /// ReLU with a slope of 0.01 below zero.
+        LeakyRelu = "leaky-relu",
+        /// The Gaussian error linear unit.
+        Gelu = "gelu",
+    }
+
+    /// How a layer combines the rows of a node's neighbours.
+    Aggregation {
+        /// Their mean.
+        Mean = "mean",
+        /// Their sum, which tells how many there are.
+        Sum = "sum",
+        /// The largest value in each column.
+        Max = "max",
+    }
+
+    /// How the weights are updated.
+    Optimizer {
+        /// Adam, whose weight decay is a term of the gradient.
+        Adam = "adam",
+        /// AdamW, whose weight decay shrinks the weights directly.
+        AdamW = "adamw",
+    }
+
+    /// What the learning rate does after any warm-up.
+    Schedule {
+        /// It stays.
+        Constant = "constant",
+        /// It falls along half a cosine, to zero at the end of the run.
+        Cosine = "cosine",
     }
 
     /// How neighbours are drawn.
@@ -81,5 +121,22 @@ graphmill_base::choices! {
         Mean = "mean",
         /// A learned row per node.
         Embedding = "embedding",
+    }
+}
+
+impl Model {
+    /// Whether it weighs neighbours by attention, and so has heads.
+    pub(crate) fn attends(self) -> bool {
+        matches!(self, Self::Gat | Self::Rgat)
+    }
+
+    /// Whether the way in which it combines neighbours can be chosen.
+    pub(crate) fn has_aggregation(self) -> bool {
+        matches!(self, Self::Sage | Self::Rgcn)
+    }
+
+    /// Whether it needs one node type and one relation.
+    pub(crate) fn needs_plain_graph(self) -> bool {
+        matches!(self, Self::Gcn | Self::Gat)
     }
 }

@@ -5,13 +5,18 @@
 
 mod checks;
 mod choices;
+mod command_line;
+mod extras;
 mod keywords;
+mod optimization;
 mod options;
 mod settings;
 
 pub use self::choices::{
-    ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize,
+    Activation, Aggregation, ClassWeights, Eval, Featureless, Metric, Model, Norm, Optimizer,
+    Sampler, Schedule, Standardize,
 };
+pub(crate) use self::command_line::quoted;
 pub use self::keywords::{WrongOption, options_from_json};
 pub(crate) use self::options::as_typed;
 pub use self::options::{LOGGING, Options, SAMPLING, parse_fanouts};

@@ -4,21 +4,27 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use graphmill_base::durable;
-use graphmill_base::settings::{Declared, choice, count, parsed, repeated, switch, value};
+use graphmill_base::settings::{Declared, choice, count, parsed, repeated, switch, toggle, value};
 use serde::{Deserialize, Serialize};
 
-use super::choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
+use super::choices::{
+    Activation, Aggregation, ClassWeights, Eval, Featureless, Metric, Model, Norm, Optimizer,
+    Sampler, Schedule, Standardize,
+};
 use crate::{Error, Result};
 
-const RECIPES: [(&str, &str); 5] = [
+const RECIPES: [(&str, &str); 7] = [
     ("sage", include_str!("../../recipes/sage.toml")),
     ("sage-wide", include_str!("../../recipes/sage-wide.toml")),
     ("gcn", include_str!("../../recipes/gcn.toml")),
     ("gat", include_str!("../../recipes/gat.toml")),
     ("rgcn", include_str!("../../recipes/rgcn.toml")),
+    ("rgat", include_str!("../../recipes/rgat.toml")),
+    ("deep", include_str!("../../recipes/deep.toml")),
 ];
 
 const MODEL: &str = "Model";
+const DEEP: &str = "Deep models";
 /// The heading of the help under which the options of sampling stand.
 pub const SAMPLING: &str = "Sampling";
 const TRAINING: &str = "Training";
@@ -33,14 +39,22 @@ graphmill_base::settings! {
     #[serde(rename_all = "kebab-case", deny_unknown_fields)]
     #[non_exhaustive]
     pub struct Options {
-        /// The family of layers; sage and rgcn take typed graphs.
+        /// The family of layers; sage, rgcn and rgat take typed graphs.
         model: Model = choice("MODEL", Model::NAMES).under(MODEL).by_default("sage"),
         /// The whole width of a hidden layer.
         hidden: usize = count("N").under(MODEL).also(&["hidden-channels", "num-hidden"]),
-        /// GAT's attention heads, which share that width.
+        /// The attention heads of gat and rgat, which share that width.
         heads: usize = count("N").under(MODEL).by_default("4"),
         /// The share of hidden values that training drops.
         dropout: f64 = value("P").under(MODEL).by_default("0.5"),
+        /// The share of input values that training drops.
+        input_dropout: f64 = value("P").under(MODEL).by_default("0"),
+        /// The non-linearity of hidden layers.
+        activation: Activation =
+            choice("NAME", Activation::NAMES).under(MODEL).by_default("the model's own"),
+        /// How sage and rgcn combine a node's neighbours.
+        aggregation: Aggregation =
+            choice("HOW", Aggregation::NAMES).under(MODEL).by_default("mean").also(&["aggr"]),
         /// The normalisation in hidden layers.
         norm: Norm = choice("NORM", Norm::NAMES).under(MODEL).by_default("none"),
         /// When to give numeric columns mean 0 and deviation 1.
@@ -52,6 +66,19 @@ graphmill_base::settings! {
         featureless: Featureless = choice("HOW", Featureless::NAMES).under(MODEL).by_default("auto"),
         /// The width of learned embeddings.
         embedding_dim: usize = count("N").under(MODEL).by_default("64"),
+
+        /// Put a dense layer before the first convolution.
+        encoder: bool = toggle().under(DEEP),
+        /// Add each hidden convolution's result to its input, which lets many layers train.
+        residual: bool = toggle().under(DEEP),
+        /// Follow each hidden convolution by two dense layers.
+        feed_forward: bool = toggle().under(DEEP),
+        /// End in a linear layer, and not in a convolution.
+        linear_head: bool = toggle().under(DEEP),
+        /// Give the encoder each node's number of neighbours.
+        degree_inputs: bool = toggle().under(DEEP),
+        /// Give the encoder the labels of the training nodes, but for those of the batch itself.
+        label_inputs: bool = toggle().under(DEEP),
 
         /// A fan-out per layer, from the seed nodes outwards; -1 is every neighbour.
         num_neighbors: Vec<i32> = parsed("N,...", parse_fanouts).list().under(SAMPLING),
@@ -81,8 +108,17 @@ graphmill_base::settings! {
         patience: u32 = count("N").under(TRAINING),
         /// Adam's learning rate.
         lr: f64 = value("X").under(TRAINING),
-        /// Adam's L2 penalty.
+        /// Adam's L2 penalty, or AdamW's decay.
         weight_decay: f64 = value("X").under(TRAINING),
+        /// How the weights are updated.
+        optimizer: Optimizer =
+            choice("NAME", Optimizer::NAMES).under(TRAINING).by_default("adam").also(&["optimiser"]),
+        /// Raise the learning rate from nothing over this many batches.
+        warmup_steps: u64 = count("STEPS").under(TRAINING).by_default("0"),
+        /// What the learning rate does after that.
+        schedule: Schedule = choice("SHAPE", Schedule::NAMES).under(TRAINING).by_default("constant"),
+        /// Scale the gradients down whenever their joint norm is above this; 0 is never.
+        clip_norm: f64 = value("X").under(TRAINING).by_default("0"),
         /// Whether all classes weigh the same in the loss.
         class_weights: ClassWeights = choice("HOW", ClassWeights::NAMES)
             .under(TRAINING)
@@ -98,6 +134,8 @@ graphmill_base::settings! {
         eval: Eval = choice("EVAL", Eval::NAMES).under(EVALUATION),
         /// Epochs between validations; 0 is never.
         eval_every: u32 = count("EPOCHS").under(EVALUATION).by_default("1"),
+        /// Fit the probabilities to the validation labels at the end; no predicted label changes.
+        calibrate: bool = toggle().under(EVALUATION),
         /// Skip the exact test score at the end.
         no_test: bool = switch().under(EVALUATION),
         /// Batches between checkpoints, besides the one per epoch.
@@ -163,8 +201,14 @@ impl Options {
     /// without a meaning, such as GAT's heads under another model, are dropped.
     pub fn overridden_by(&self, flags: &Self) -> Self {
         let mut base = self.clone();
-        if flags.model.is_some_and(|model| model != Model::Gat) {
+        if flags.model.is_some_and(|model| !model.attends()) {
             base.heads = None;
+        }
+        if flags.model.is_some_and(|model| !model.has_aggregation()) {
+            base.aggregation = None;
+        }
+        if flags.encoder == Some(false) {
+            (base.degree_inputs, base.label_inputs) = (None, None);
         }
         if flags.sampler == Some(Sampler::Neighbor) {
             (base.layer_dependency, base.batch_dependency) = (None, None);
@@ -174,6 +218,14 @@ impl Options {
         }
         if flags.num_neighbors.as_ref().is_some_and(|list| list.len() > 1) {
             base.num_layers = None;
+        }
+        // A recipe's list of fan-outs would contradict another number of layers.
+        if let (Some(layers), None, Some(list)) =
+            (flags.num_layers, &flags.num_neighbors, &mut base.num_neighbors)
+            && list.iter().all(|&fanout| fanout == list[0])
+            && list.len() != layers
+        {
+            list.truncate(1);
         }
         if flags.batch_size.is_some() || flags.batch_size_per_rank.is_some() {
             (base.batch_size, base.batch_size_per_rank) = (None, None);

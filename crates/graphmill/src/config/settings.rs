@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 
 use graphmill_dataset::{Dataset, Split, Task};
-use graphmill_models::{Architecture, Schema, Spec};
+use graphmill_models::{AdamSettings, Architecture, Extras, Schedule, Schema, SideInput, Spec};
 use graphmill_sample::Fanout;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::choices::{ClassWeights, Eval, Featureless, Metric, Model, Norm, Sampler, Standardize};
+use super::choices::{
+    ClassWeights, Eval, Featureless, Metric, Model, Norm, Optimizer, Sampler, Standardize,
+};
+use super::extras::{ModelExtras, is_default};
+use super::optimization::Optimization;
 use super::options::{Options, as_typed};
 use crate::{Error, Result};
 
@@ -16,6 +20,10 @@ use crate::{Error, Result};
 const LARGE_TRAINING_SET: usize = 50_000;
 /// Beyond this, exact validation can take as long as the epoch.
 const MAX_EDGES_FOR_EXACT_VALIDATION: u64 = 20_000_000;
+const DEFAULT_BATCH_SIZE: usize = 1024;
+/// A batch's own labels are hidden from it. With label inputs, there are by default at least this
+/// many batches to an epoch, so that training sees nearly as many labels as prediction does.
+const BATCHES_WITH_LABEL_INPUTS: usize = 4;
 pub(crate) const DEFAULT_EMBEDDING_DIM: usize = 64;
 
 /// The defaults that depend on the labels, which the task chooses.
@@ -37,6 +45,8 @@ pub(crate) struct Settings {
     pub standardize: Standardize,
     pub featureless: Option<Featureless>,
     pub embedding_dim: Option<usize>,
+    #[serde(flatten)]
+    pub extras: ModelExtras,
     pub num_neighbors: Vec<i32>,
     pub relation_neighbors: Option<BTreeMap<String, Vec<i32>>>,
     pub sampler: Sampler,
@@ -49,6 +59,8 @@ pub(crate) struct Settings {
     pub patience: Option<u32>,
     pub lr: f64,
     pub weight_decay: f64,
+    #[serde(flatten)]
+    pub optimization: Optimization,
     pub class_weights: ClassWeights,
     pub seed: u64,
     pub metric: Metric,
@@ -61,6 +73,8 @@ pub(crate) struct Settings {
     pub log_every: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_every: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calibrate: bool,
 }
 
 impl Settings {
@@ -79,6 +93,7 @@ impl Settings {
         let has_validation = task.split_len(Split::Valid) > 0;
         let needs_validation = [
             ("--patience", options.patience.is_some()),
+            ("--calibrate", options.calibrate == Some(true)),
             ("--eval", options.eval.is_some()),
             ("--eval-every", options.eval_every.is_some_and(|it| it > 0)),
         ];
@@ -91,8 +106,10 @@ impl Settings {
         }
 
         let model = options.model.unwrap_or(Model::Sage);
+        let extras = ModelExtras::resolve(&options);
+        let optimization = Optimization::resolve(&options);
         let is_labor = options.sampler == Some(Sampler::Labor);
-        let heads = (model == Model::Gat).then(|| options.heads.unwrap_or(4));
+        let heads = model.attends().then(|| options.heads.unwrap_or(4));
         let hidden = if is_large { 256_usize } else { 128 }.next_multiple_of(heads.unwrap_or(1));
         let listed = || options.relation_neighbors.iter().flatten().next().map(|(_, it)| it.len());
         let num_neighbors = match (options.num_neighbors, options.num_layers.or_else(listed)) {
@@ -106,9 +123,16 @@ impl Settings {
         // Whoever gives the length of training gets all of it.
         let is_open_ended = options.epochs.is_none() && options.max_steps.is_none();
         let epochs = is_open_ended.then_some(if is_large { 20 } else { 100 });
-        let patience = (is_open_ended && eval_every > 0).then_some(if is_large { 5 } else { 20 });
+        // A cosine schedule gains the most in its last part, so it is not cut short unasked.
+        let may_stop_early = is_open_ended && eval_every > 0 && !optimization.is_cosine();
+        let patience = may_stop_early.then_some(if is_large { 5 } else { 20 });
         let of_all_ranks =
             options.batch_size_per_rank.map(|it| it.saturating_mul(ranks).min(u32::MAX as usize));
+        let mut batch_size = DEFAULT_BATCH_SIZE;
+        if extras.label_inputs {
+            let share = task.split_len(Split::Train).div_ceil(BATCHES_WITH_LABEL_INPUTS);
+            batch_size = batch_size.min(share);
+        }
         let settings = Self {
             model,
             hidden: options.hidden.unwrap_or(hidden),
@@ -118,18 +142,20 @@ impl Settings {
             standardize: options.standardize.unwrap_or(Standardize::Auto),
             featureless: lacks_features.then(|| options.featureless.unwrap_or(Featureless::Auto)),
             embedding_dim: options.embedding_dim,
+            extras,
             num_neighbors,
             relation_neighbors: options.relation_neighbors.filter(|it| !it.is_empty()),
             sampler: options.sampler.unwrap_or(Sampler::Neighbor),
             layer_dependency: is_labor.then(|| options.layer_dependency.unwrap_or(false)),
             batch_dependency: is_labor.then(|| options.batch_dependency.unwrap_or(1)),
-            batch_size: options.batch_size.or(of_all_ranks).unwrap_or(1024),
+            batch_size: options.batch_size.or(of_all_ranks).unwrap_or(batch_size),
             drop_last: options.drop_last.unwrap_or(false),
             epochs: options.epochs.or(epochs),
             max_steps: options.max_steps,
             patience: options.patience.or(patience),
             lr: options.lr.unwrap_or(if is_large { 0.003 } else { 0.01 }),
             weight_decay: options.weight_decay.unwrap_or(if is_large { 0.0 } else { 5e-4 }),
+            optimization,
             class_weights: options.class_weights.unwrap_or(defaults.class_weights),
             seed: options.seed.unwrap_or(0),
             metric: options.metric.unwrap_or(defaults.metric),
@@ -139,6 +165,7 @@ impl Settings {
             checkpoint_every: options.checkpoint_every,
             log_every: options.log_every,
             test_every: options.test_every,
+            calibrate: options.calibrate.unwrap_or(false),
         };
         settings.check_shape(dataset)?;
         Ok(settings)
@@ -147,10 +174,10 @@ impl Settings {
     /// Refuses a model that cannot be built for `dataset`.
     pub fn check_shape(&self, dataset: &Dataset) -> Result {
         let (types, relations) = (dataset.node_types().len(), dataset.graph().relations.len());
-        if matches!(self.model, Model::Gcn | Model::Gat) && (types, relations) != (1, 1) {
+        if self.model.needs_plain_graph() && (types, relations) != (1, 1) {
             return Err(Error::usage(format!(
                 "{} needs one node type and one relation, and '{}' has {types} and {relations}; \
-                 --model sage and --model rgcn can take a typed graph",
+                 --model sage, rgcn and rgat can take a typed graph",
                 self.model,
                 dataset.name()
             )));
@@ -161,7 +188,33 @@ impl Settings {
                 self.hidden
             )));
         }
+        self.extras.check(self.num_neighbors.len())?;
         self.fanouts(dataset).map(drop)
+    }
+
+    /// The layers of the model, with its encoder and its head.
+    pub fn layers(&self) -> usize {
+        self.extras.layers(self.num_neighbors.len())
+    }
+
+    /// The first version of `run.json` that can hold them. The release before would ignore the
+    /// settings that it does not know, and so build or train another model.
+    pub fn format_version(&self) -> u32 {
+        let is_plain = is_default(&self.extras) && is_default(&self.optimization);
+        if is_plain && !self.calibrate { 1 } else { 2 }
+    }
+
+    /// How the weights are updated in a run of that many `steps`.
+    pub fn adam(&self, steps: u64) -> AdamSettings {
+        let Optimization { optimizer, warmup_steps, clip_norm, .. } = self.optimization;
+        let cosine_until = self.optimization.is_cosine().then_some(steps);
+        AdamSettings {
+            learning_rate: self.lr,
+            schedule: Schedule { warmup_steps, cosine_until },
+            weight_decay: self.weight_decay,
+            is_decoupled: optimizer == Some(Optimizer::AdamW),
+            clip_norm: clip_norm.map(|limit| limit as f32),
+        }
     }
 
     /// `[hop][relation]`, from the seed nodes outwards.
@@ -192,20 +245,23 @@ impl Settings {
         Ok(hops.map(|hop| lists.iter().map(|list| fanout(list, hop)).collect()).collect())
     }
 
-    pub fn spec(&self, dataset: &Dataset, schema: Schema) -> Result<Spec> {
-        Ok(Spec {
+    pub fn spec(&self, dataset: &Dataset, schema: Schema, sides: Vec<SideInput>) -> Result<Spec> {
+        let plain = Spec {
             architecture: match self.model {
                 Model::Sage => Architecture::Sage,
                 Model::Gcn => Architecture::Gcn,
                 Model::Gat => Architecture::Gat,
                 Model::Rgcn => Architecture::Rgcn,
+                Model::Rgat => Architecture::Rgat,
             },
             schema,
             fanouts: self.fanouts(dataset)?,
             hidden: self.hidden,
             heads: self.heads.unwrap_or(1),
             layer_norm: self.norm == Norm::Layer,
-        })
+            extras: Extras::default(),
+        };
+        Ok(plain.with_extras(self.extras.of_model(sides)))
     }
 
     /// The options that resolve to these settings.
@@ -236,10 +292,12 @@ impl Settings {
 
     /// Each setting that would give other weights or another best model than `earlier` did.
     pub fn changes_from(&self, earlier: &Self) -> Vec<String> {
-        // These may change.
+        // These may change. The length may not if the learning rate has followed it.
+        let length = if earlier.optimization.is_cosine() { self } else { earlier };
         let now = Self {
-            epochs: earlier.epochs,
-            max_steps: earlier.max_steps,
+            epochs: length.epochs,
+            max_steps: length.max_steps,
+            calibrate: earlier.calibrate,
             patience: earlier.patience,
             no_test: earlier.no_test,
             checkpoint_every: earlier.checkpoint_every,
@@ -252,10 +310,13 @@ impl Settings {
             Value::Null => "not set".into(),
             value => as_typed(value),
         };
-        let fields = now.as_object().into_iter().flatten();
-        let changed = fields.filter(|(key, value)| earlier[key] != **value);
+        // A setting that is off may be missing from either.
+        let of_now = now.as_object().into_iter().flatten();
+        let of_earlier = earlier.as_object().into_iter().flatten();
+        let keys = of_now.chain(of_earlier.filter(|(key, _)| now.get(key).is_none()));
+        let changed = keys.map(|(key, _)| key).filter(|&key| earlier[key] != now[key]);
         changed
-            .map(|(key, it)| format!("--{key} was {}, not {}", show(&earlier[key]), show(it)))
+            .map(|key| format!("--{key} was {}, not {}", show(&earlier[key]), show(&now[key])))
             .collect()
     }
 }
@@ -274,6 +335,10 @@ mod tests {
             "num-neighbors": [1], "sampler": "neighbor", "batch-size": 1, "drop-last": false,
             "lr": 1, "weight-decay": 0, "class-weights": "none", "seed": 0, "metric": "accuracy",
             "eval-every": 1, "no-test": false, "log-every": 1, "test-every": 1,
+            "input-dropout": 0.1, "activation": "gelu", "aggregation": "max", "encoder": true,
+            "residual": true, "feed-forward": true, "linear-head": true, "degree-inputs": true,
+            "label-inputs": true, "optimizer": "adamw", "warmup-steps": 1, "schedule": "cosine",
+            "clip-norm": 1, "calibrate": true,
         });
         let settings = serde_json::from_value::<Settings>(stored).unwrap().to_value();
         let names = Options::settings().into_iter().map(|option| option.name);

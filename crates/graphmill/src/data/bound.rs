@@ -9,7 +9,9 @@ use graphmill_kernels::Device;
 use graphmill_models::{Model, Spec};
 
 use super::encoding::Encoding;
-use super::inputs::{Inputs, Readout};
+use super::inputs::{Inputs, Loaded, Readout};
+use super::shown_labels::LabelForm;
+use super::side_inputs::SideInputs;
 use crate::config::Settings;
 use crate::runtime::Context;
 use crate::{Error, ErrorKind, Result};
@@ -20,15 +22,17 @@ pub(crate) struct ModelShape<'a> {
     /// One for each node type of the data set.
     pub encodings: &'a [Encoding],
     pub readout: Readout,
+    pub labels: LabelForm<'a>,
 }
 
-/// All that training and inference read, but for the labels and the weights.
+/// All that training and inference read, but for the targets and the weights.
 pub(crate) struct BoundData<'a, D: Device> {
     pub context: &'a Context,
     pub device: &'a D,
     pub dataset: &'a Dataset,
     pub graph: Graph<'a>,
     pub inputs: Arc<Inputs>,
+    pub sides: Arc<SideInputs>,
     pub spec: Spec,
 }
 
@@ -41,11 +45,33 @@ impl<'a, D: Device> BoundData<'a, D> {
         model: ModelShape<'_>,
         place: Place<'_>,
     ) -> Result<Self> {
-        let ModelShape { settings, encodings, readout } = model;
+        let ModelShape { settings, encodings, readout, labels } = model;
         settings.check_shape(dataset)?;
+        let sides =
+            Arc::new(SideInputs::new(context, dataset, settings, readout.node_type, labels)?);
         let inputs = Arc::new(Inputs::open(context, dataset, encodings, readout, place)?);
-        let spec = settings.spec(dataset, inputs.schema.clone())?;
-        Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, spec })
+        let spec = settings.spec(dataset, inputs.schema.clone(), sides.shapes())?;
+        Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, sides, spec })
+    }
+
+    /// The side inputs of a block's `nodes` on the device, as [`SideInputs::rows`] makes them.
+    pub fn load_sides(
+        &self,
+        parts: Option<Owners<'_>>,
+        nodes: &[D::Index],
+        hidden: &[u32],
+    ) -> Result<Vec<Option<Loaded<D>>>> {
+        // Reading the nodes back from a GPU takes time.
+        if self.spec.extras.side_inputs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let device = self.device;
+        let nodes = nodes.iter().map(|it| device.read_index(it)).collect::<Result<Vec<_>, _>>()?;
+        let nodes: Vec<_> = nodes.iter().map(AsRef::as_ref).collect();
+        let load = |(table, index)| {
+            Ok(Some((device.load_features(table, None)?, device.load_index(index)?)))
+        };
+        self.sides.rows(self.dataset, parts, &nodes, hidden)?.into_iter().map(load).collect()
     }
 
     /// The owners of the nodes, if there are several ranks.

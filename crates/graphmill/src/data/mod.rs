@@ -10,6 +10,9 @@ mod open;
 mod partition;
 mod partitioning;
 mod shards;
+mod shown_labels;
+mod side_inputs;
+mod target_scale;
 
 pub(crate) use self::bound::{BoundData, ModelShape};
 pub(crate) use self::encoding::{Encoding, choose_encodings};
@@ -21,3 +24,6 @@ pub use self::open::{import, import_tables};
 pub use self::partition::{PartitionMethod, PartitionOptions, partition};
 pub use self::partitioning::{PartInfo, Partitioning};
 pub(crate) use self::shards::{row_pieces, sharded_type};
+pub(crate) use self::shown_labels::LabelForm;
+pub(crate) use self::side_inputs::SideInputs;
+pub(crate) use self::target_scale::TargetScale;

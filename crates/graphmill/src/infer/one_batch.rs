@@ -51,7 +51,7 @@ fn neighborhood<D: Device>(
     let mut hops = exact_fanouts(&bound.spec, layers);
     hops.reverse();
     let sampler = BoundedSampler { edges: nodes.len().into() };
-    let mut builder = BlockBuilder::new(&bound.graph, &sampler, bound.spec.needs_degrees());
+    let mut builder = BlockBuilder::new(&bound.graph, &sampler, bound.spec.needs_degrees(&hops));
     let seeds = Seeds::of_type(bound.spec.schema.target, nodes);
     match bound.context.compute(|| builder.sample(&seeds, &hops, Draw::unused())) {
         Ok(blocks) => Ok(Some(blocks)),

@@ -7,6 +7,7 @@ mod columns;
 mod elements;
 mod plot;
 mod scores;
+mod search;
 mod targets;
 
 use graphmill_dataset::{Dataset, Split};
@@ -16,7 +17,7 @@ use serde_json::Value;
 use crate::config::{Eval, as_typed};
 use crate::data::Info;
 use crate::infer::Comparison;
-use crate::run::{Position, RunRecord};
+use crate::run::{Position, RunRecord, SearchRecord};
 use crate::runtime::{Epoch, Outcome};
 use crate::task::{Breakdown, Detail, Task};
 use chart::{Curve, chart};
@@ -37,7 +38,7 @@ pub(crate) struct Report<'a> {
 }
 
 impl Report<'_> {
-    pub fn page(&self, breakdown: Option<Breakdown<'_>>) -> String {
+    pub fn page(&self, breakdown: Option<Breakdown<'_>>, search: Option<&SearchRecord>) -> String {
         let Self { record, .. } = self;
         let data = legible(&record.data_name);
         let page = html! {
@@ -73,6 +74,7 @@ impl Report<'_> {
                             (scores::by_degree(&mut breakdown, record))
                         }
                         (scores::by_metric(self.outcome, self.task, record))
+                        @if let Some(search) = search { (search::sections(search, self.outcome)) }
                         (columns::used_and_dropped(self.dataset))
                         (self.times())
                         (self.settings())

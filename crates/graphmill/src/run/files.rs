@@ -10,3 +10,7 @@ pub(crate) const IDS_FILE: &str = "embedding-ids.safetensors";
 pub(crate) const LOCK_FILE: &str = ".graphmill-lock";
 /// A run leaves files with this ending alone, so a log can be opened in its folder before it begins.
 pub const LOG_SUFFIX: &str = ".log";
+pub(crate) const SEARCH_FILE: &str = "search.json";
+pub(crate) const TRIALS_FILE: &str = "trials.csv";
+/// While a search goes on, this holds the runs of its best trial and of the current one.
+pub(crate) const TRIALS_FOLDER: &str = "trials";

@@ -14,10 +14,11 @@ use super::embeddings;
 use super::file_lock::FileLock;
 use super::files::{
     CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, LOG_SUFFIX, METRICS_FILE, MODEL_FILE, RECORD_FILE,
-    REPORT_FILE,
+    REPORT_FILE, SEARCH_FILE,
 };
 use super::progress::Progress;
 use super::record::RunRecord;
+use super::search_record::SearchRecord;
 use crate::data::BoundData;
 use crate::runtime::{Context, Epoch, Outcome, Ranks};
 use crate::{Error, ErrorKind, Result};
@@ -26,7 +27,7 @@ const SEED_PREFIX: &str = "seed-";
 
 /// The names in a folder that anyone would miss, logs aside, in order. A folder that does not exist
 /// has none.
-fn contents(path: &Path) -> Result<Vec<String>> {
+pub(super) fn contents(path: &Path) -> Result<Vec<String>> {
     if !path.exists() {
         return Ok(Vec::new());
     }
@@ -57,7 +58,7 @@ pub(super) fn seed_folders(path: &Path) -> Vec<String> {
         .collect()
 }
 
-fn not_ours(path: &Path, name: &str) -> Error {
+pub(super) fn not_ours(path: &Path, name: &str) -> Error {
     let bound = format!(
         "the folder holds '{name}', and is not graphmill's; choose a new or empty one for --out"
     );
@@ -71,12 +72,17 @@ fn holds_a_run(path: &Path, flags: &str) -> Error {
     )
 }
 
+pub(super) fn holds_a_search(path: &Path) -> Error {
+    Error::in_file(path, "this holds a search that has not ended; go on with tune --resume")
+}
+
 /// The record of the run in `path`, unless it never got as far as saving anything.
 fn earlier_run(path: &Path) -> Result<Option<RunRecord>> {
     let names = contents(path)?;
     let Some(first) = names.first() else { return Ok(None) };
     if !path.join(RECORD_FILE).exists() {
         return Err(match seed_folders(path).len() {
+            0 if path.join(SEARCH_FILE).exists() => holds_a_search(path),
             0 => not_ours(path, first),
             _ => holds_a_run(path, "--resume and --runs N"),
         });
@@ -86,14 +92,14 @@ fn earlier_run(path: &Path) -> Result<Option<RunRecord>> {
 }
 
 /// A folder that only this process may write. The system releases it however the process ends.
-struct Lock {
+pub(super) struct Lock {
     folder: PathBuf,
     _file: FileLock,
     made_folder: bool,
 }
 
 impl Lock {
-    fn take(folder: &Path) -> Result<Self> {
+    pub fn take(folder: &Path) -> Result<Self> {
         let (made_folder, path) = (!folder.exists(), folder.join(LOCK_FILE));
         fs::create_dir_all(folder).cannot("create", folder)?;
         let Some(file) = FileLock::take(&path).cannot("create", &path)? else {
@@ -218,11 +224,21 @@ impl RunFolder {
         ranks.on_first(|| self.write_metrics(&progress.position.history, None)).map(drop)
     }
 
+    /// Replaces the record that [`begin`](Self::begin) wrote by one that holds a calibration.
+    pub fn write_record(&self, record: &RunRecord) -> Result {
+        record.write(&self.path)
+    }
+
     pub fn write_metrics(&self, history: &[Epoch], outcome: Option<&Outcome>) -> Result {
         let lines =
             history.iter().map(serde_json::to_string).chain(outcome.map(serde_json::to_string));
         let text: String = lines.map(|line| line.expect("plain data serialises") + "\n").collect();
         Ok(durable::write(&self.file(METRICS_FILE), text.as_bytes())?)
+    }
+
+    /// The search that has chosen this run, if one has.
+    pub fn search(&self) -> Result<Option<SearchRecord>> {
+        SearchRecord::read(&self.path)
     }
 
     pub fn write_report(&self, page: &str) -> Result {

@@ -7,6 +7,8 @@ mod files;
 mod folder;
 mod progress;
 mod record;
+mod search_folder;
+mod search_record;
 mod stored;
 mod tensors;
 
@@ -15,4 +17,6 @@ pub use self::files::LOG_SUFFIX;
 pub(crate) use self::folder::{RunFolder, SeedFolders};
 pub(crate) use self::progress::{Best, Position, Progress};
 pub(crate) use self::record::RunRecord;
+pub(crate) use self::search_folder::SearchFolder;
+pub(crate) use self::search_record::{Conclusion, Phase, SearchRecord, TrialRecord};
 pub(crate) use self::stored::StoredRun;

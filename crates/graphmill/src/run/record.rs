@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::RECORD_FILE;
 use crate::config::Settings;
-use crate::data::{AsTrained, BoundData, Data, Encoding, ModelShape, Readout, place};
+use crate::data::{AsTrained, BoundData, Data, Encoding, LabelForm, ModelShape, Readout, place};
 use crate::runtime::Context;
 use crate::task::TaskRecord;
 use crate::{Error, Result};
@@ -111,7 +111,8 @@ impl RunRecord {
 
     pub fn write(&self, folder: &Path) -> Result {
         let columns = self.node_types.iter().flat_map(|it| it.columns.iter().flatten());
-        let version = Column::format_version(columns).max(self.task.kind.format_version());
+        let of_data = Column::format_version(columns).max(self.task.kind.format_version());
+        let version = of_data.max(self.settings.format_version());
         let format = Format { version, ..FORMAT };
         Ok(durable::write(&folder.join(RECORD_FILE), format.to_json(self).as_bytes())?)
     }
@@ -136,7 +137,14 @@ impl RunRecord {
     ) -> Result<BoundData<'a, D>> {
         let (encodings, node_type) = self.match_types(dataset)?;
         let readout = Readout { node_type, width: self.task.output_width() };
-        let model = ModelShape { settings: &self.settings, encodings: &encodings, readout };
+        let TaskRecord { kind, classes: count, ref scales, .. } = self.task;
+        let labels = LabelForm { kind, count, scales };
+        let stored = dataset.task().filter(|_| self.settings.extras.label_inputs);
+        if let Some(difference) = stored.and_then(|it| self.task.difference(dataset, it)) {
+            let problem = format!("the model reads the training labels, and {difference}");
+            return Err(Error::in_file(dataset.path(), problem));
+        }
+        let model = ModelShape { settings: &self.settings, encodings: &encodings, readout, labels };
         BoundData::new(context, device, dataset, model, place)
     }
 

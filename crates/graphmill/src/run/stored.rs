@@ -7,8 +7,8 @@ use graphmill_models::{Model, Parameter, Role};
 
 use super::checkpoint::{MODEL_FORMAT, ModelOrigin};
 use super::embeddings::{Refitted, Trained};
-use super::files::{MODEL_FILE, RECORD_FILE};
-use super::folder::seed_folders;
+use super::files::{MODEL_FILE, RECORD_FILE, SEARCH_FILE};
+use super::folder::{holds_a_search, seed_folders};
 use super::record::RunRecord;
 use super::tensors::{OnFirst, TensorFile};
 use crate::data::{AsTrained, BoundData, Data};
@@ -33,6 +33,7 @@ impl StoredRun {
                     "this holds several runs; choose one, such as {}",
                     folder.join(run).display()
                 ),
+                None if folder.join(SEARCH_FILE).exists() => return Err(holds_a_search(folder)),
                 None if folder.exists() => {
                     format!("not a run: there is no {RECORD_FILE}; give the --out of train")
                 }

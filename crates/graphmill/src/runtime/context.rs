@@ -22,13 +22,13 @@ const MAX_PRODUCERS: usize = 8;
 
 /// The resources of a command. None of them changes a sample, and only a device or a precision its rounding.
 pub struct Context {
-    threads: Threads,
+    threads: Arc<Threads>,
     ranks: Ranks,
     cache: Option<PathBuf>,
     storage: Storage,
     device: DeviceName,
     precision: PrecisionName,
-    observer: Box<dyn Fn(Event<'_>) + Send + Sync>,
+    observer: Arc<dyn Fn(Event<'_>) + Send + Sync>,
     stop: Arc<AtomicBool>,
 }
 
@@ -49,20 +49,20 @@ impl Context {
         }
         let cache = std::env::var_os("GRAPHMILL_CACHE").filter(|path| !path.is_empty());
         Ok(Self {
-            threads: Threads::shared_with_a_model(threads)?,
+            threads: Arc::new(Threads::shared_with_a_model(threads)?),
             cache: cache.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("graphmill"))),
             ranks: Ranks::new(world),
             storage: Storage::default(),
             device: DeviceName::default(),
             precision: PrecisionName::default(),
-            observer: Box::new(|_| {}),
+            observer: Arc::new(|_| {}),
             stop: Arc::default(),
         })
     }
 
     /// Sends every [`Event`] to `observer`, from any thread.
     pub fn on_event(self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        Self { observer: Box::new(observer), ..self }
+        Self { observer: Arc::new(observer), ..self }
     }
 
     /// Keeps imported data and derived features in `folder`, in place of `GRAPHMILL_CACHE` or the
@@ -99,6 +99,25 @@ impl Context {
     /// The number of threads.
     pub fn threads(&self) -> usize {
         self.threads.count()
+    }
+
+    /// The same resources for a part of one process's work. Its events go to `filter`, which passes
+    /// on to its second argument what the user is to see.
+    pub(crate) fn filtered(
+        &self,
+        filter: impl Fn(Event<'_>, &dyn Fn(Event<'_>)) + Send + Sync + 'static,
+    ) -> Self {
+        let observer = Arc::clone(&self.observer);
+        Self {
+            threads: Arc::clone(&self.threads),
+            ranks: Ranks::new(None),
+            cache: self.cache.clone(),
+            storage: self.storage.clone(),
+            device: self.device,
+            precision: self.precision,
+            observer: Arc::new(move |event| filter(event, &*observer)),
+            stop: Arc::clone(&self.stop),
+        }
     }
 
     pub(crate) fn device(&self) -> (DeviceName, Precision) {

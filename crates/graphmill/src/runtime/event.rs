@@ -1,6 +1,7 @@
 //! What a command tells its observer as it goes.
 
 use super::results::{Epoch, LoggedSteps, Outcome};
+use super::trial::Trial;
 
 /// Something that happened during a command.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +29,8 @@ pub enum Event<'a> {
     Steps(&'a LoggedSteps),
     /// An epoch has ended.
     Epoch(&'a Epoch),
+    /// A trial of a search has ended.
+    Trial(&'a Trial),
     /// One of several runs has ended.
     #[non_exhaustive]
     Run {

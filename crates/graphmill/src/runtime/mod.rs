@@ -14,6 +14,7 @@ mod precision_name;
 mod ranks;
 mod results;
 mod timing;
+mod trial;
 
 pub use self::context::Context;
 pub use self::device_name::{DeviceName, Precision};
@@ -26,3 +27,4 @@ pub use self::precision_name::PrecisionName;
 pub(crate) use self::ranks::Ranks;
 pub use self::results::{Epoch, Exchange, LoggedSteps, Outcome, Profile, Spread, shown_score};
 pub use self::timing::{RankWork, Timing};
+pub use self::trial::{Trial, TrialEnd, WithoutEdges};

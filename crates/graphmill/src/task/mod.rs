@@ -5,6 +5,7 @@
 
 mod baseline;
 mod breakdown;
+mod calibration;
 mod census;
 mod classification;
 mod interface;
@@ -16,6 +17,7 @@ mod scorer;
 
 pub(crate) use self::baseline::Baseline;
 pub(crate) use self::breakdown::{Breakdown, degree_band};
+pub(crate) use self::calibration::CalibrationSample;
 pub use self::census::TargetStatistics;
 pub(crate) use self::census::{LabelCensus, single_classes};
 pub(crate) use self::classification::{

@@ -1,9 +1,13 @@
 //! What a run stores of its task, so that the model's output can be read without the labels.
 
+use std::borrow::Cow;
+
 use graphmill_dataset::{Dataset, MAX_CLASSES, Task as StoredTask, TaskKind};
 use serde::{Deserialize, Serialize};
 
+use super::calibration::Calibration;
 use crate::config::{ClassWeights, Metric, Options};
+use crate::data::TargetScale;
 use crate::{Error, Result};
 
 /// The part of `run.json` that says what the model predicts.
@@ -19,26 +23,9 @@ pub(crate) struct TaskRecord {
     /// Of a regression, one for each target.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scales: Vec<TargetScale>,
-}
-
-/// A regression's model puts out how many deviations a target is above its mean. Both are those of
-/// the training labels.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct TargetScale {
-    pub mean: f64,
-    pub deviation: f64,
-}
-
-impl TargetScale {
-    /// The model's `output` in the label's own units.
-    pub fn amount(self, output: f32) -> f64 {
-        self.mean + self.deviation * f64::from(output)
-    }
-
-    /// The output that stands for `amount`.
-    pub fn output(self, amount: f64) -> f32 {
-        ((amount - self.mean) / self.deviation) as f32
-    }
+    /// Once a run with `--calibrate` has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calibration: Option<Calibration>,
 }
 
 impl TaskRecord {
@@ -51,6 +38,7 @@ impl TaskRecord {
             class_names: stored.class_names.clone(),
             positive_class: None,
             scales: Vec::new(),
+            calibration: None,
         }
     }
 
@@ -97,7 +85,15 @@ impl TaskRecord {
         if self.is_regression() && options.class_weights == Some(ClassWeights::Balanced) {
             return Err(Error::usage("--class-weights needs classes, and the labels are amounts"));
         }
+        if self.is_regression() && options.calibrate == Some(true) {
+            return Err(Error::usage("--calibrate needs classes, and the labels are amounts"));
+        }
         options.metric.map_or(Ok(()), |metric| self.check_metric(metric))
+    }
+
+    /// The logits that give the probabilities: the model's own, after any calibration.
+    pub fn calibrated<'a>(&self, logits: &'a [f32]) -> Cow<'a, [f32]> {
+        self.calibration.as_ref().map_or(logits.into(), |it| it.apply(logits).into())
     }
 
     /// Whether a node can have several labels.
@@ -115,6 +111,7 @@ impl TaskRecord {
         let is_usable = |it: &TargetScale| it.mean.is_finite() && it.deviation.is_normal();
         self.scales.len() == if self.is_regression() { self.classes } else { 0 }
             && self.scales.iter().all(is_usable)
+            && self.calibration.as_ref().is_none_or(|it| it.fits(self.classes))
             && (1..=MAX_CLASSES).contains(&self.classes)
             && self.class_names.iter().all(|names| names.len() == self.classes)
             && self.positive_class.is_none_or(|class| class < self.classes)

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use graphmill_dataset::Table;
 use graphmill_kernels::{Cpu, Device, Function};
-use graphmill_models::TorchModule;
+use graphmill_models::{Aggregation, SideKind, TorchLayer, TorchModule};
 use graphmill_sample::Fanout;
 
 use crate::Result;
+use crate::data::BoundData;
 use crate::run::StoredRun;
 use crate::runtime::Context;
 
@@ -21,21 +22,47 @@ pub struct ExportedParameter {
     pub values: Vec<f32>,
 }
 
+/// One layer of a model.
+pub struct ExportedLayer {
+    /// The modules that hold its parameters.
+    pub modules: Vec<TorchModule>,
+    /// The relations that it sums over.
+    pub summed: Vec<usize>,
+    /// Whether the function between layers, and dropout, follow the sum of its terms.
+    pub is_activated: bool,
+    /// Whether its input is added after that.
+    pub is_residual: bool,
+}
+
+/// One side input of all nodes of its type.
+pub struct ExportedSide {
+    /// What it says.
+    pub kind: SideKind,
+    /// The type.
+    pub node_type: usize,
+    /// Its distinct rows.
+    pub table: Table,
+    /// The row of each node.
+    pub index: Vec<u32>,
+}
+
 /// A trained model, taken apart for another framework. Node types and relations are numbered as in
 /// its data set.
 pub struct Exported {
     /// What it has learned.
     pub parameters: Vec<ExportedParameter>,
-    /// The modules that hold the parameters.
-    pub modules: Vec<TorchModule>,
+    /// The input layer first.
+    pub layers: Vec<ExportedLayer>,
+    /// How a linear module combines a node's neighbours.
+    pub aggregation: Aggregation,
     /// The function between its layers, as `torch.nn.functional` names it.
     pub activation: &'static str,
     /// Each relation, as `source:name:destination`.
     pub relations: Vec<String>,
-    /// Per layer, the input layer's first, the relations that it sums over.
-    pub summed: Vec<Vec<usize>>,
     /// Per node type, its features or neighbour means, before any standardisation.
     pub inputs: Vec<Option<Table>>,
+    /// What the encoder reads beside those.
+    pub sides: Vec<ExportedSide>,
     /// The folder of that data set.
     pub dataset: PathBuf,
 }
@@ -57,18 +84,48 @@ pub fn export(context: &Context, run: &Path, data: Option<&Path>) -> Result<Expo
         });
     }
     let relations = || 0..bound.graph.relations.len();
-    let summed =
-        |fanouts: &Vec<_>| relations().filter(|&id| fanouts[id] != Fanout::AtMost(0)).collect();
+    let layer = |(layer, fanouts): (&TorchLayer, &Vec<Fanout>)| ExportedLayer {
+        modules: layer.modules.clone(),
+        summed: relations().filter(|&id| fanouts[id] != Fanout::AtMost(0)).collect(),
+        is_activated: layer.function.is_some(),
+        is_residual: layer.is_residual,
+    };
     Ok(Exported {
         parameters,
-        modules: model.torch_modules().to_vec(),
-        activation: match bound.spec.architecture.activation() {
+        layers: model
+            .torch_layers()
+            .iter()
+            .zip(bound.spec.fanouts.iter().rev())
+            .map(layer)
+            .collect(),
+        aggregation: bound.spec.extras.aggregation,
+        activation: match bound.spec.activation() {
+            Function::Identity => unreachable!("no setting asks for that"),
+            Function::LeakyRelu => "leaky_relu",
+            Function::Gelu => "gelu",
             Function::Relu => "relu",
             Function::Elu => "elu",
         },
         relations: relations().map(|id| data.dataset.triplet(id)).collect(),
-        summed: bound.spec.fanouts.iter().rev().map(summed).collect(),
         inputs: bound.inputs.store.tables().to_vec(),
+        sides: sides_of_all_nodes(&bound)?,
         dataset: data.dataset.path().into(),
     })
+}
+
+fn sides_of_all_nodes(bound: &BoundData<'_, Cpu>) -> Result<Vec<ExportedSide>> {
+    let shapes = &bound.spec.extras.side_inputs;
+    let mut nodes = vec![Vec::new(); bound.graph.node_counts.len()];
+    for shape in shapes {
+        nodes[shape.node_type] = (0..bound.graph.node_counts[shape.node_type]).collect();
+    }
+    let nodes: Vec<_> = nodes.iter().map(Vec::as_slice).collect();
+    let rows = bound.sides.rows(bound.dataset, None, &nodes, &[])?;
+    let sides = shapes.iter().zip(rows).map(|(shape, (table, index))| ExportedSide {
+        kind: shape.kind,
+        node_type: shape.node_type,
+        table,
+        index,
+    });
+    Ok(sides.collect())
 }

@@ -8,6 +8,6 @@ mod statistics;
 
 pub use self::bench::{Benchmark, bench};
 pub use self::doctor::doctor;
-pub use self::export::{Exported, ExportedParameter, export};
+pub use self::export::{Exported, ExportedLayer, ExportedParameter, ExportedSide, export};
 pub use self::self_test::self_test;
 pub use self::statistics::{RelationStatistics, Statistics, statistics};

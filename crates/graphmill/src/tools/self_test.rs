@@ -10,7 +10,7 @@ use super::bench::bench;
 use crate::Model::{Gat, Gcn, Rgcn, Sage};
 use crate::Precision::{Bf16, F32, Tf32};
 use crate::Sampler::{Labor, Neighbor};
-use crate::config::{Model, Options, Sampler};
+use crate::config::{Aggregation, Model, Options, Sampler};
 use crate::runtime::gpu;
 use crate::runtime::{Context, DeviceName, Finding, Precision, on_device};
 use crate::train::{Output, train};
@@ -33,6 +33,8 @@ struct Training {
     features_on: FeaturesOn,
     /// Whether both caches on the GPU are used.
     is_cached: bool,
+    /// Whether the model has every stage of a deep one, and a maximum.
+    is_deep: bool,
 }
 
 const PLAIN: Training = Training {
@@ -42,6 +44,7 @@ const PLAIN: Training = Training {
     graph_on: GraphOn::Gpu,
     features_on: FeaturesOn::Gpu,
     is_cached: false,
+    is_deep: false,
 };
 const CACHED: Training = Training { graph_on: GraphOn::Pinned, is_cached: true, ..PLAIN };
 const FROM_HOST: Training = Training { graph_on: GraphOn::Cpu, ..PLAIN };
@@ -54,8 +57,8 @@ enum Case {
     LargeCopies,
 }
 
-/// Between them, every model, sampler, precision, placement and cache.
-const CASES: [Case; 10] = [
+/// Between them, every kind of layer, sampler, precision, placement and cache.
+const CASES: [Case; 11] = [
     Case::LargeCopies,
     Case::Training(Training { features_on: FeaturesOn::Cpu, ..FROM_HOST }),
     Case::Training(Training { model: Gat, ..PLAIN }),
@@ -69,6 +72,7 @@ const CASES: [Case; 10] = [
         features_on: FeaturesOn::Pinned,
         ..PLAIN
     }),
+    Case::Training(Training { is_deep: true, ..PLAIN }),
     Case::Training(Training { precision: Tf32, ..PLAIN }),
     Case::Training(Training { precision: Bf16, ..PLAIN }),
 ];
@@ -77,10 +81,18 @@ impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Training(training) => {
-                let Training { model, sampler, precision, graph_on, features_on, is_cached } =
-                    training;
+                let Training {
+                    model,
+                    sampler,
+                    precision,
+                    graph_on,
+                    features_on,
+                    is_cached,
+                    is_deep,
+                } = training;
                 let caches = if *is_cached { ", cached" } else { "" };
-                write!(f, "{model}, {sampler}, {precision}, ")?;
+                let deep = if *is_deep { "deep " } else { "" };
+                write!(f, "{deep}{model}, {sampler}, {precision}, ")?;
                 write!(f, "graph on {graph_on}, features on {features_on}{caches}")
             }
             Self::ExactInference => f.write_str("exact inference"),
@@ -91,14 +103,21 @@ impl fmt::Display for Case {
 
 impl Training {
     fn options(self) -> Options {
+        let base = if self.is_deep {
+            let deep = Options::recipe("deep").expect("it is built in");
+            let aggregation = Some(Aggregation::Max);
+            Options { aggregation, input_dropout: Some(0.2), warmup_steps: None, ..deep }
+        } else {
+            Options::default()
+        };
         Options {
             model: Some(self.model),
             sampler: Some(self.sampler),
             hidden: Some(32),
             num_neighbors: Some(vec![4, 4]),
             batch_size: Some(64),
-            lr: Some(0.05),
-            ..Options::default()
+            lr: base.lr.or(Some(0.05)),
+            ..base
         }
     }
 
@@ -169,7 +188,7 @@ fn miscopied_rows<D: Device>(context: &Context, device: &D) -> Result<f64> {
     let returned = context.compute(|| {
         let table = Table::from_values(&values, WIDTH);
         let (features, places) = device.load_rows(table, None, index.clone())?;
-        let rows = Rows { source: Source::Features(&features), index: Some(&places) };
+        let rows = Rows::new(Source::Features(&features), Some(&places));
         let mut copy = D::Buffer::default();
         device.combine(
             Combine::sum(BATCH_ROWS, WIDTH, vec![Term::new(rows, Gather::Own)]),

@@ -37,7 +37,14 @@ pub(crate) fn announce_training<D: Device>(plan: &TrainingPlan<'_, D>) {
         facts.push("balanced class weights".into());
     }
     facts.push(format!("lr {}", settings.lr));
+    let optimization = &settings.optimization;
+    if optimization.warmup_steps > 0 {
+        facts.push(format!("{} of warm-up", counted(optimization.warmup_steps, "step")));
+    }
+    facts.extend(optimization.schedule.map(|schedule| format!("{schedule} schedule")));
+    facts.extend(optimization.optimizer.map(|optimizer| optimizer.to_string()));
     facts.push(format!("weight decay {}", settings.weight_decay));
+    facts.extend(optimization.clip_norm.map(|limit| format!("gradients clipped to {limit}")));
     facts.push(format!("seed {}", settings.seed));
     let each = if context.ranks().size() > 1 { " per rank" } else { "" };
     facts.push(counted(context.threads() as u64, "thread") + each);
@@ -54,12 +61,10 @@ pub(crate) fn announce_training<D: Device>(plan: &TrainingPlan<'_, D>) {
 fn describe_model<D: Device>(settings: &Settings, model: &Model<D>) -> String {
     let has_hidden_layer = model.depth() > 1;
     let mut facts = vec![settings.model.to_string()];
-    if has_hidden_layer {
-        facts.push(format!("{} layers, hidden {}", model.depth(), settings.hidden));
-    } else {
-        facts.push("1 layer".into());
-    }
+    facts.push(counted(settings.num_neighbors.len() as u64, "layer"));
+    facts.extend(has_hidden_layer.then(|| format!("hidden {}", settings.hidden)));
     facts.extend(settings.heads.map(|heads| format!("{heads} heads")));
+    facts.extend(settings.extras.in_words());
     if has_hidden_layer {
         if settings.norm == Norm::Layer {
             facts.push("layer norm".into());
@@ -85,7 +90,8 @@ fn describe_sampler(settings: &Settings) -> String {
 /// Which hop gets which fan-out, and which relations get another.
 fn describe_hops<D: Device>(plan: &TrainingPlan<'_, D>) -> String {
     let mut hops = Vec::new();
-    for (hop, fanouts) in plan.bound.spec.fanouts.iter().enumerate() {
+    let spec = &plan.bound.spec;
+    for (hop, fanouts) in spec.fanouts[spec.convolution_hops()].iter().enumerate() {
         let usual =
             u32::try_from(plan.settings().num_neighbors[hop]).map_or(Fanout::All, Fanout::AtMost);
         let mut others = Vec::new();

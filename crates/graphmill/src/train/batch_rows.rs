@@ -9,7 +9,7 @@ use graphmill_sample::{Draw, Sampler, Seeds};
 
 use super::plan::TrainingPlan;
 use super::step::Step;
-use crate::batch::{BatchFeatures, BatchSource, ReadyBatch, Resident, fetch};
+use crate::batch::{BatchFeatures, BatchSource, InTraining, ReadyBatch, Resident, fetch};
 use crate::task::Objective;
 use crate::{Error, Result};
 
@@ -88,7 +88,9 @@ impl<D: Device> BatchSource<D> for EpochBatches<'_, D> {
             end: self.plan.last_step(),
             input_nodes: &mut |later| scout().input_nodes(later),
         };
-        let features = fetch(bound, self.resident, first, Some(lookahead))?;
+        let examples = self.schedule.global(self.epochs.batch_of(step));
+        let features =
+            fetch(bound, self.resident, first, Some(InTraining { lookahead, examples }))?;
 
         let width = self.plan.task.output_width();
         let mut targets = D::Buffer::default();

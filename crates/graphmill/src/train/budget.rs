@@ -1,7 +1,7 @@
 //! Sharing memory out before training starts: the model, a batch, and a cache with what is left.
 
 use graphmill_base::Size;
-use graphmill_batches::{Epochs, Scout};
+use graphmill_batches::Scout;
 use graphmill_features::{Demand, DiskFeatures, RemoteCache, Spare};
 use graphmill_kernels::Device;
 use graphmill_sample::{Block, BlockBuilder};
@@ -12,15 +12,6 @@ use crate::config::Eval;
 use crate::data::BoundData;
 use crate::error::flag;
 use crate::{Error, ErrorKind, Result};
-
-/// This rank's blocks of the first step, were its batch of `size`.
-fn first_batch<D: Device>(plan: &TrainingPlan<'_, D>, size: usize) -> Result<Vec<Block>> {
-    let epochs = Epochs { batching: plan.context.ranks().batching(size, false), ..plan.epochs() };
-    let seeds = plan.task.meaning().seeds(epochs.schedule(0).own(0));
-    let sampler = plan.sampler();
-    let mut builder = BlockBuilder::new(&plan.bound.graph, &*sampler, false);
-    plan.context.compute(|| plan.sample(&mut builder, &seeds, epochs.draw(0)))
-}
 
 /// Samples some batches that training will not see, and keeps the rows that they asked for most.
 fn fill_remote_cache<D: Device>(plan: &TrainingPlan<'_, D>, bytes: u64) -> Result {
@@ -120,7 +111,7 @@ impl Budget {
         let context = plan.context;
         let nodes = plan.training_examples();
         for size in powers_of_two_below(plan.settings().batch_size.min(nodes)) {
-            let needs = forecast.needs(&first_batch(plan, size)?, context.threads());
+            let needs = forecast.needs(&plan.first_batch(size)?, context.threads());
             if !context.ranks().all().any(self.is_exceeded_by(needs.total())) {
                 return Ok(Some(size));
             }
@@ -206,7 +197,7 @@ pub(crate) fn share_memory<D: Device>(forecast: &Forecast<'_, D>) -> Result<u64>
     let bound @ BoundData { context, inputs, .. } = &plan.bound;
     let storage = context.storage();
     let spare = inputs.spare_memory(context);
-    let blocks = first_batch(plan, plan.settings().batch_size)?;
+    let blocks = plan.first_batch(plan.settings().batch_size)?;
     let disk_cache = match (inputs.store.disk(), storage.cpu_cache_size) {
         (Some(disk), Some(bytes)) => CacheSize::of(&disk, bytes, &blocks).total(),
         _ => 0,

@@ -60,6 +60,9 @@ fn train_all<D: Backend>(
     if folder.is_none() && options.checkpoint_every.is_some() {
         return Err(Error::usage("--checkpoint-every needs --out, a folder to keep the run in"));
     }
+    if folder.is_none() && options.calibrate == Some(true) {
+        return Err(Error::usage("--calibrate needs --out, a folder to keep the run in"));
+    }
     let runs = u64::from(options.runs.unwrap_or(1));
     if runs == 1 {
         return train_one(context, device, data, options, folder, resume);

@@ -10,8 +10,9 @@ use super::plan::TrainingPlan;
 use crate::Result;
 use crate::infer::{FinalScores, compare_with_baseline};
 use crate::report::Report;
+use crate::run::{RunFolder, RunRecord};
 use crate::runtime::{Context, Outcome, timed};
-use crate::task::Breakdown;
+use crate::task::{Breakdown, CalibrationSample};
 
 /// Ends a run whose last step has left `model`, and returns the scores of the model that it keeps.
 pub(crate) fn finish<D: Device>(
@@ -36,13 +37,17 @@ pub(crate) fn finish<D: Device>(
     }
 
     let settings = plan.settings();
+    let mut record = plan.record.clone();
+    if let Some(folder) = saver.folder.filter(|_| settings.calibrate) {
+        timed(&mut progress.position.times.test, || calibrate(plan, &model, &mut record, folder))?;
+    }
     let mut outcome = Outcome::of_validation(settings.metric, best.map(|best| best.score));
     let mut breakdown = None;
     if !settings.no_test {
         let splits: &[Split] =
             if settings.eval.is_some() { &[Split::Test, Split::Valid] } else { &[Split::Test] };
         if saver.folder.is_some() {
-            breakdown = empty_breakdown(plan, splits)?;
+            breakdown = empty_breakdown(plan, &record, splits)?;
         }
         outcome = timed(&mut progress.position.times.test, || {
             exact_scores(plan, &model, splits, breakdown.as_mut())
@@ -55,7 +60,7 @@ pub(crate) fn finish<D: Device>(
         let position = &progress.position;
         let report = Report {
             dataset: plan.bound.dataset,
-            record: &plan.record,
+            record: &record,
             position,
             outcome: &outcome,
             task: &*plan.task,
@@ -63,7 +68,8 @@ pub(crate) fn finish<D: Device>(
         };
         context.ranks().on_first(|| {
             folder.write_metrics(&position.history, Some(&outcome))?;
-            folder.write_report(&context.compute(|| report.page(breakdown)))
+            let search = folder.search()?;
+            folder.write_report(&context.compute(|| report.page(breakdown, search.as_ref())))
         })?;
     }
     Ok(outcome)
@@ -82,9 +88,36 @@ fn announce_end<D: Device>(context: &Context, ledger: &Ledger<'_, D>) {
     }
 }
 
+/// Fits the probabilities of `model` to the validation labels, and stores that fit in the run.
+fn calibrate<D: Device>(
+    plan: &TrainingPlan<'_, D>,
+    model: &Model<D>,
+    record: &mut RunRecord,
+    folder: &RunFolder,
+) -> Result {
+    let context = plan.context;
+    let objective = plan.task.objective(plan.settings())?;
+    let examples = plan.task.examples(Split::Valid)?.len();
+    let mut sample = CalibrationSample::new(examples, plan.task.output_width());
+    plan.evaluation(&[Split::Valid])?.for_each(model, "calibrating", |_, example, logits| {
+        sample.add(logits, &objective.targets(&[example]));
+        Ok(())
+    })?;
+    let store = || {
+        record.task.calibration = context.ranks().patiently(|| sample.fit(objective.loss()));
+        match record.task.calibration {
+            Some(_) => context.note("the probabilities are calibrated on the validation nodes"),
+            None => context.warn("no validation node has a label, so nothing is calibrated"),
+        }
+        folder.write_record(record)
+    };
+    context.ranks().on_first(store).map(drop)
+}
+
 /// A breakdown for the first of `splits` whose labels are not all hidden.
 fn empty_breakdown<'a, D: Device>(
     plan: &'a TrainingPlan<'_, D>,
+    record: &'a RunRecord,
     splits: &[Split],
 ) -> Result<Option<Breakdown<'a>>> {
     let Some(stored) = plan.bound.dataset.task() else { return Ok(None) };
@@ -95,7 +128,7 @@ fn empty_breakdown<'a, D: Device>(
             let asked = if plan.context.ranks().is_first() { examples } else { &[] };
             let degrees = plan.bound.in_degrees(asked)?;
             let metric = plan.settings().metric;
-            return Breakdown::new(&*plan.task, &plan.record.task, stored, metric, split, degrees)
+            return Breakdown::new(&*plan.task, &record.task, stored, metric, split, degrees)
                 .map(Some);
         }
     }

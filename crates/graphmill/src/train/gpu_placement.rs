@@ -138,7 +138,7 @@ impl Backend for Gpu {
         let cache = storage.num_gpu_cached_edges.map(|edges| GraphCache { edges, threshold });
         let copies = &CopyAllowance::new(inputs.spare_memory(context).bytes.saturating_sub(needed));
         let method = labor(plan.settings()).map_or(Method::Neighbor, Method::Labor);
-        let with_degrees = bound.spec.needs_degrees();
+        let with_degrees = bound.spec.needs_degrees(&bound.spec.fanouts);
         let graph_place = GraphPlace { placement: graph, cache, copies };
         let new_sampler = || GpuSampler::new(gpu, &bound.graph, graph_place, method, with_degrees);
         let sampler = (graph != Placement::Cpu).then(|| context.compute(new_sampler)).transpose();
@@ -217,7 +217,7 @@ impl Resident<Gpu> for Placed<'_> {
         let blocks = self.sampler.as_ref()?.sample(seeds, &spec.fanouts, draw);
         let blocks = blocks.map_err(|error| explain(self.bound, error));
         let prepare = |(layer, block): (usize, SampledBlock)| {
-            Ok(block.prepare(device, loader.weighting(), loader.reversible(layer))?)
+            Ok(block.prepare(device, loader.weightings(layer), loader.reversible(layer))?)
         };
         Some(blocks.and_then(|blocks| blocks.into_iter().enumerate().map(prepare).collect()))
     }

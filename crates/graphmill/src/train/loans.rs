@@ -39,7 +39,7 @@ impl Loans {
             let count = request.asked.len();
             let width = parameter.width();
             let index = device.load_index(owners.rows(node_type, &request.asked))?;
-            let rows = Rows { source: Source::Buffer(&model.values()[id]), index: Some(&index) };
+            let rows = Rows::new(Source::Buffer(&model.values()[id]), Some(&index));
             let mut asked = D::Buffer::default();
             device.combine(
                 Combine::sum(count, width, vec![Term::new(rows, Gather::Own)]),

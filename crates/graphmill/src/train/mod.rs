@@ -36,6 +36,7 @@ pub(crate) use self::durations::Durations;
 pub(crate) use self::plan::TrainingPlan;
 pub(crate) use self::step::{Step, Then};
 pub(crate) use self::trainer::Trainer;
+pub(crate) use self::training_run::TrainingRun;
 
 #[cfg(test)]
 mod tests;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use graphmill_batches::{Epochs, Scout};
 use graphmill_dataset::Split;
 use graphmill_kernels::Device;
+use graphmill_models::{Model, Orders};
 use graphmill_sample::{Block, BlockBuilder, Draw, Sampler, Seeds};
 
 use crate::batch::sampler;
-use crate::config::{Eval, Options, Settings};
+use crate::config::{Eval, Options, Settings, TaskDefaults};
 use crate::data::{BoundData, Data, choose_encodings, place};
 use crate::infer::Evaluation;
 use crate::run::RunRecord;
@@ -57,8 +58,16 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
                 train.len()
             )));
         }
+        if settings.extras.label_inputs && settings.batch_size >= train.len() {
+            return Err(Error::usage(format!(
+                "--label-inputs hides a batch's own labels, and one batch holds all {} training \
+                 nodes; lower --batch-size",
+                train.len()
+            )));
+        }
         if context.storage().temp_dir.is_some()
             && settings.no_test
+            && !settings.calibrate
             && settings.eval != Some(Eval::Exact)
         {
             return Err(Error::usage(
@@ -75,6 +84,35 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         plan.warn_of_oddities(options)?;
         survey.warnings.iter().for_each(|warning| context.warn(warning));
         Ok(plan)
+    }
+
+    /// Takes other `options`, which differ from the first only in how long the run is and how often
+    /// it is validated.
+    pub fn set_length(&mut self, options: &Options) -> Result {
+        let dataset = self.bound.dataset;
+        let stored = dataset.task().expect("a plan has labels");
+        let Settings { metric, class_weights, .. } = *self.settings();
+        let defaults = TaskDefaults { metric, class_weights };
+        let ranks = self.context.ranks().size();
+        self.record.settings = Settings::resolve(options, dataset, stored, defaults, ranks)?;
+        Ok(())
+    }
+
+    /// Whether each relation's sum or its product comes first in a step of `model`.
+    pub fn orders(&self, model: &Model<D>) -> Orders {
+        let relations = 0..self.bound.graph.relations.len();
+        let edge_counts: Vec<_> = relations.map(|id| self.bound.dataset.edge_count(id)).collect();
+        Orders::for_batches(model, self.settings().batch_size, &edge_counts)
+    }
+
+    /// This rank's blocks of the first step, were its batch of `size`.
+    pub fn first_batch(&self, size: usize) -> Result<Vec<Block>> {
+        let epochs =
+            Epochs { batching: self.context.ranks().batching(size, false), ..self.epochs() };
+        let seeds = self.task.meaning().seeds(epochs.schedule(0).own(0));
+        let sampler = self.sampler();
+        let mut builder = BlockBuilder::new(&self.bound.graph, &*sampler, false);
+        self.context.compute(|| self.sample(&mut builder, &seeds, epochs.draw(0)))
     }
 
     pub fn settings(&self) -> &Settings {
@@ -192,6 +230,13 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
                     "{shared} {split} nodes are training nodes too, which flatters that score"
                 ));
             }
+        }
+        let warmup_steps = self.settings().optimization.warmup_steps;
+        if warmup_steps > self.last_step() {
+            let length = counted(self.last_step(), "step");
+            context.warn(format!(
+                "--warmup-steps {warmup_steps} outlasts a run of {length}, which never reaches --lr"
+            ));
         }
         let shapes_hidden_layers =
             options.hidden.is_some() || options.dropout.is_some() || options.norm.is_some();

@@ -19,6 +19,8 @@ const EPOCH_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(10);
 pub(crate) struct Saver<'a, D: Device> {
     plan: &'a TrainingPlan<'a, D>,
     pub folder: Option<&'a RunFolder>,
+    /// Whether it saves only by the clock, and not after each epoch.
+    pub is_sparing: bool,
     last_saved: Instant,
     /// The epochs that were closed by then.
     saved_epochs: usize,
@@ -31,7 +33,15 @@ pub(crate) struct Saver<'a, D: Device> {
 impl<'a, D: Device> Saver<'a, D> {
     pub fn new(plan: &'a TrainingPlan<'a, D>, folder: Option<&'a RunFolder>) -> Self {
         let now = Instant::now();
-        Self { plan, folder, last_saved: now, saved_epochs: 0, counted_until: now, seconds: 0.0 }
+        Self {
+            plan,
+            folder,
+            is_sparing: false,
+            last_saved: now,
+            saved_epochs: 0,
+            counted_until: now,
+            seconds: 0.0,
+        }
     }
 
     /// Whether all ranks are to save after `done` steps: at `--checkpoint-every`, or else by the clock.
@@ -54,8 +64,12 @@ impl<'a, D: Device> Saver<'a, D> {
         let has_grown = epochs - self.saved_epochs >= epochs / LINES_PER_NEW_LINE;
         let every = self.plan.settings().checkpoint_every;
         let is_asked_for = every.is_some_and(|every| position.step.is_multiple_of(every));
-        let is_overdue = self.last_saved.elapsed() >= EPOCH_CHECKPOINT_INTERVAL;
-        has_grown || is_asked_for || self.plan.context.ranks().all().any(is_overdue)
+        let interval =
+            if self.is_sparing { CHECKPOINT_INTERVAL } else { EPOCH_CHECKPOINT_INTERVAL };
+        let is_overdue = self.last_saved.elapsed() >= interval;
+        (has_grown && !self.is_sparing)
+            || is_asked_for
+            || self.plan.context.ranks().all().any(is_overdue)
     }
 
     /// Adds the time since the last call to that of the open epoch.

@@ -9,8 +9,8 @@ use graphmill_testing::{Features, Papers};
 use super::plan::TrainingPlan;
 use super::step::Then;
 use super::trainer::Trainer;
-use crate::Model::{Gat, Gcn, Rgcn, Sage};
-use crate::config::{Featureless, Norm, Options};
+use crate::Model::{Gat, Gcn, Rgat, Rgcn, Sage};
+use crate::config::{Aggregation, Featureless, Norm, Options};
 use crate::data::Data;
 use crate::infer::Inference;
 use crate::runtime::Context;
@@ -37,8 +37,8 @@ fn compare(papers: &Papers, options: Options) {
     });
     steps.unwrap();
 
-    let inference =
-        Inference::new(&plan.bound, plan.task.examples(Split::Train).unwrap(), 3).unwrap();
+    let nodes = plan.task.examples(Split::Train).unwrap();
+    let inference = Inference::new(&plan.bound, nodes, plan.settings().layers()).unwrap();
     let result = inference.run(&trainer.state.model, "test", |nodes, logits| {
         for (node, exact) in nodes.iter().zip(logits.chunks(3)) {
             let sampled = sampled.remove(node).expect("each node comes once");
@@ -79,7 +79,12 @@ fn sampling_every_neighbour_equals_layer_wise_inference() {
 
 #[test]
 fn sampling_equals_inference_on_a_typed_graph_with_a_relation_switched_off() {
-    for (model, featureless) in [(Sage, Featureless::Mean), (Rgcn, Featureless::Embedding)] {
+    for (model, featureless) in [
+        (Sage, Featureless::Mean),
+        (Rgcn, Featureless::Embedding),
+        (Rgat, Featureless::Mean),
+        (Rgat, Featureless::Embedding),
+    ] {
         for relation_neighbors in [None, Some([("writes".into(), vec![0, -1, 0])].into())] {
             let (model, featureless) = (Some(model), Some(featureless));
             let options = Options {
@@ -104,4 +109,46 @@ fn sampling_equals_inference_when_a_layer_takes_several_chunks() {
         ..Options::default()
     };
     compare(&Papers::new(1100), options);
+}
+
+#[test]
+fn sampling_equals_inference_with_every_stage_of_a_deep_model() {
+    let deep = Options {
+        hidden: Some(8),
+        batch_size: Some(9),
+        degree_inputs: Some(true),
+        ..Options::recipe("deep").unwrap()
+    };
+    for model in [Gcn, Gat] {
+        compare(&Papers::new(120), Options { model: Some(model), ..deep.clone() });
+    }
+    let typed = Papers { typed: true, connected: 110, ..Papers::new(120) };
+    compare(&typed, Options { model: Some(Rgat), ..deep.clone() });
+    for aggregation in [Aggregation::Mean, Aggregation::Sum, Aggregation::Max] {
+        compare(&typed, Options { aggregation: Some(aggregation), ..deep.clone() });
+    }
+}
+
+#[test]
+fn a_batch_sees_every_training_label_but_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let context = Context::new(Some(1)).unwrap().with_cache(folder.path().join("cache"));
+    let papers = Papers::new(60);
+    papers.write(&folder.path().join("data")).unwrap();
+    let data = Data::open(&context, &folder.path().join("data")).unwrap();
+    let options = Options { label_inputs: Some(true), ..Options::default() };
+    let cpu = Cpu::default();
+    let plan = TrainingPlan::new(&context, &cpu, &data, &options, |_| Ok(())).unwrap();
+
+    let train = plan.task.examples(Split::Train).unwrap();
+    let hidden = [train[3], train[0]];
+    let nodes: Vec<_> = (0..60).collect();
+    let (table, index) =
+        &plan.bound.sides.rows(&data.dataset, None, &[&nodes], &hidden).unwrap()[0];
+    for node in nodes {
+        let mut row = [0.0; 3];
+        table.read_row(index[node as usize], &mut row);
+        let is_shown = train.contains(&node) && !hidden.contains(&node);
+        assert_eq!(row, [0, 1, 2].map(|class| f32::from(is_shown && class == papers.class(node))));
+    }
 }

@@ -109,7 +109,9 @@ impl<'a, D: Device> Trainer<'a, D> {
             timed(&mut times.forward, || {
                 workspace.loss(device, model, loss, &rows.targets, scale).map(drop)
             })?;
-            timed(&mut times.backward, || workspace.backward(device, model, &batch, noise))?;
+            timed(&mut times.backward, || {
+                workspace.backward(device, model, &batch, noise).map(drop)
+            })?;
             Ok(loans)
         })?;
 
@@ -133,7 +135,8 @@ impl<'a, D: Device> Trainer<'a, D> {
     fn dropout_noise(&self, step: u64) -> Noise {
         let settings = self.plan.settings();
         let key = Key::new(Purpose::Dropout, settings.seed).with(step);
-        Noise { dropout: settings.dropout as f32, key }
+        let input_dropout = settings.extras.input_dropout as f32;
+        Noise { dropout: settings.dropout as f32, input_dropout, key }
     }
 
     /// How many steps may stay unread once `step`, one of `steps`, has been taken.
@@ -153,14 +156,12 @@ impl<'a, D: Device> Trainer<'a, D> {
         let TrainingPlan { context, device, ref bound, .. } = *plan;
         let settings = plan.settings();
         let mut model = bound.unallocated_model();
-        let relations = 0..bound.graph.relations.len();
-        let edge_counts: Vec<_> = relations.map(|id| bound.dataset.edge_count(id)).collect();
-        let orders = Orders::for_batches(&model, settings.batch_size, &edge_counts);
+        let orders = plan.orders(&model);
         let needed = share_memory(&Forecast { plan, model: &model, orders: &orders, scores })?;
 
         model.allocate(device)?;
         context.ranks().patiently(|| model.initialize(device, settings.seed))?;
-        let adam = Adam::new(device, &model, settings.lr, settings.weight_decay)?;
+        let adam = Adam::new(device, &model, settings.adam(plan.last_step()))?;
         let workspace = Workspace::new(device, &model, &orders)?;
         let resident = context.ranks().agree(D::place(plan, needed))?;
         Ok(Self {

@@ -13,7 +13,7 @@ use super::plan::TrainingPlan;
 use super::trainer::Trainer;
 use super::validation::Validation;
 use super::validation_tally::Validated;
-use crate::run::{Progress, RunFolder};
+use crate::run::{Position, Progress, RunFolder};
 use crate::runtime::{Epoch, Event, Outcome, Profile, StageTimes, Timing, timed};
 use crate::{Error, ErrorKind, Result};
 
@@ -79,15 +79,32 @@ impl<'a, D: Device> TrainingRun<'a, D> {
 
     /// Trains to the end, and scores the model that is kept.
     pub fn run(mut self) -> Result<Outcome> {
-        while !self.ledger.is_finished() {
-            if let Err(error) = self.epoch() {
-                return Err(self.save_if_interrupted(error));
-            }
-        }
+        self.train_while(|_| true)?;
         // The final test wants the memory of the optimiser, of the batches and of earlier inference.
         let Self { plan, trainer, ledger, validation, periodic_test } = self;
         drop((validation, periodic_test));
         finish(plan, trainer.into_model(), ledger)
+    }
+
+    /// Trains as one trial of a search: with few checkpoints, with no test, and only for as long as
+    /// it `is_worthwhile`. Returns whether it came to its end.
+    pub fn try_out(&mut self, is_worthwhile: impl FnMut(&Position) -> bool) -> Result<bool> {
+        self.ledger.saver.is_sparing = true;
+        self.train_while(is_worthwhile)?;
+        Ok(self.ledger.is_finished())
+    }
+
+    pub fn position(&self) -> &Position {
+        &self.ledger.progress.position
+    }
+
+    fn train_while(&mut self, mut goes_on: impl FnMut(&Position) -> bool) -> Result {
+        while !self.ledger.is_finished() && goes_on(self.position()) {
+            if let Err(error) = self.epoch() {
+                return Err(self.save_if_interrupted(error));
+            }
+        }
+        Ok(())
     }
 
     /// Returns the error to end with, after saving a run that the user has stopped.

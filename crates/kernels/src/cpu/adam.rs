@@ -72,7 +72,8 @@ fn apply(
         *mean = flush(*mean + step.rates[0] * (gradient - *mean));
         *square = flush(*square + step.rates[1] * (gradient * gradient - *square));
         *value = flush(
-            *value - step.step_size * *mean / (square.sqrt() / step.correction + step.epsilon),
+            step.shrink * *value
+                - step.step_size * *mean / (square.sqrt() / step.correction + step.epsilon),
         );
     }
 }

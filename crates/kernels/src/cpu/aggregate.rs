@@ -38,6 +38,7 @@ impl<'a> Aggregation<'a> {
             (forward, route.edges.sources)
         };
         expect("aggregation", "input rows", input.rows, inputs)?;
+        expect("aggregation", "inputs with dropout", input.dropout.iter().len(), 0)?;
         expect("aggregation", "output rows", rows, lists.rows())?;
         let Some(attention) = route.attention else {
             return Ok(Self { lists, coefficients: lists.weights.as_deref(), heads: 1 });

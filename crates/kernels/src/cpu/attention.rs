@@ -76,7 +76,7 @@ pub(super) fn softmax(
 ) -> Result {
     let (lists, scores) = (&edges.by_destination, Reader::new(scores));
     let heads = scores.width / 2;
-    expect("edge_softmax", "rows of scores", scores.rows, edges.sources)?;
+    expect("edge_softmax", "rows of scores", scores.rows, edges.scored_rows())?;
     for_each_range(
         cpu,
         lists,
@@ -95,6 +95,8 @@ pub(super) fn softmax(
                 scores.prefetch(table_rows.get(at + ROWS_AHEAD));
                 logits.copy_from_slice(&scores.read(table_rows[at], &mut scratch.decoded)[..heads]);
             }
+            // Between two types there are no self-loops, so a list can be empty.
+            let rows = rows.filter(|&row| !span(row).is_empty());
             for row in rows.clone() {
                 let own = &scores.read(scores.table_row(row), &mut scratch.decoded)[heads..];
                 let logits = &mut values[span(row)];

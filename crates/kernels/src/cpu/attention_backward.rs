@@ -123,13 +123,15 @@ fn sum_by_node(cpu: &Cpu, edges: &Edges, per_edge: &Buffer, out: &mut Buffer) ->
     let (per_edge, edge_ids) =
         (per_edge.values(), by_source.edge_ids.as_deref().unwrap_or_default());
     let step = task_rows(2 * heads);
-    let tiles = out.reshape(edges.sources, 2 * heads)?.par_chunks_mut(step * 2 * heads);
+    let tiles = out.reshape(edges.scored_rows(), 2 * heads)?.par_chunks_mut(step * 2 * heads);
     cpu.for_each(tiles, |number, tile| {
         tile.fill(0.0);
         for (node, row) in (number * step..).zip(tile.chunks_exact_mut(2 * heads)) {
             let (as_source, as_destination) = row.split_at_mut(heads);
-            for &edge in &edge_ids[by_source.entries(node..node + 1)] {
-                add(as_source, &per_edge[edge as usize * heads..]);
+            if node < edges.sources {
+                for &edge in &edge_ids[by_source.entries(node..node + 1)] {
+                    add(as_source, &per_edge[edge as usize * heads..]);
+                }
             }
             if node < lists.rows() {
                 let own = lists.entries(node..node + 1);

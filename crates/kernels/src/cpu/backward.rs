@@ -117,12 +117,12 @@ impl Given<'_> {
         match *self {
             Self::Gradient(activation) => {
                 if let Some((activation, result)) = activation {
-                    activation::backward(activation, result.row(row), stored);
+                    activation::backward(activation, row, result.row(row), stored);
                 }
                 gradient.copy_from_slice(stored);
             }
             Self::Result(activation, _) => {
-                activation::backward(activation, stored, gradient);
+                activation::backward(activation, row, stored, gradient);
                 stored.copy_from_slice(gradient);
             }
         }

@@ -47,12 +47,11 @@ impl Edges {
         reversible: bool,
     ) -> Result<Self> {
         let by_destination = match weighting {
-            Weighting::Mean => Lists {
-                offsets: edges.offsets,
-                inputs: edges.sources,
-                weights: None,
-                edge_ids: None,
-            },
+            Weighting::Mean | Weighting::CrossAttention => as_picked(edges, None),
+            Weighting::Sum => {
+                let weights = sum_weights(&edges)?;
+                as_picked(edges, Some(weights))
+            }
             Weighting::Attention => with_one_self_loop(&edges, nodes),
             Weighting::Degree => {
                 let known = edges.degrees.as_ref().map_or(0, |it| it.without_loops.len());
@@ -67,6 +66,11 @@ impl Edges {
         Ok(Self { by_destination, by_source, sources: nodes.len() })
     }
 
+    /// The rows of attention's scores: one for each source, and one for each destination.
+    pub(super) fn scored_rows(&self) -> usize {
+        self.sources.max(self.by_destination.rows())
+    }
+
     pub(super) fn by_source(&self) -> Result<&Lists> {
         let (operation, what) = ("the backward pass", "sets of reversible edges");
         self.by_source.as_ref().ok_or(crate::Error::Shape {
@@ -76,6 +80,22 @@ impl Edges {
             expected: 1,
         })
     }
+}
+
+fn as_picked(edges: graphmill_sample::Edges, weights: Option<Vec<f32>>) -> Lists {
+    Lists { offsets: edges.offsets, inputs: edges.sources, weights, edge_ids: None }
+}
+
+/// For each edge, the neighbours of its destination over those that were picked.
+fn sum_weights(edges: &graphmill_sample::Edges) -> Result<Vec<f32>> {
+    let Some(degrees) = &edges.degrees else { return Ok(vec![1.0; edges.sources.len()]) };
+    expect("load_edges", "degrees", degrees.stored.len(), edges.offsets.len() - 1)?;
+    let mut weights = Vec::with_capacity(edges.sources.len());
+    for (destination, &degree) in degrees.stored.iter().enumerate() {
+        let picks = edges.of(destination).len();
+        weights.extend(std::iter::repeat_n(degree as f32 / picks as f32, picks));
+    }
+    Ok(weights)
 }
 
 /// Drops the self-loops that were picked, and ends each list with one.
@@ -121,7 +141,8 @@ fn reverse(lists: &Lists, sources: usize, weighting: Weighting) -> Lists {
 
     let edges = lists.inputs.len();
     let mut inputs = vec![0; edges];
-    let mut edge_ids = (weighting == Weighting::Attention).then(|| vec![0; edges]);
+    let is_learned = matches!(weighting, Weighting::Attention | Weighting::CrossAttention);
+    let mut edge_ids = is_learned.then(|| vec![0; edges]);
     let mut weights = edge_ids.is_none().then(|| vec![0.0; edges]);
     for destination in 0..lists.rows() {
         let entries = lists.entries(destination..destination + 1);

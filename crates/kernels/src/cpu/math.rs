@@ -81,9 +81,42 @@ pub(super) fn exp_minus_one(x: f32, mul_add: impl Fn(f32, f32, f32) -> f32) -> f
     mul_add(series, f32::from_bits(shifted.to_bits() << 23), -1.0)
 }
 
+/// The standard normal distribution at one point.
+pub(super) struct Normal {
+    /// The probability of a smaller value, within 3 * 10^-7.
+    pub below: f32,
+    pub density: f32,
+}
+
+impl Normal {
+    /// By formula 26.2.17 of Abramowitz and Stegun, which needs only the density and a polynomial.
+    #[inline(always)]
+    pub fn at(x: f32) -> Self {
+        const SERIES: [f32; 5] = [1.3302745, -1.8212559, 1.7814779, -0.35656378, 0.31938154];
+        const DENSITY_AT_ZERO: f32 = 0.3989423;
+        let density = DENSITY_AT_ZERO * exp_negative(-0.5 * x * x);
+        let t = 1.0 / (1.0 + 0.2316419 * x.abs());
+        let series = SERIES[1..].iter().fold(SERIES[0], |sum, coefficient| sum * t + coefficient);
+        let tail = density * t * series;
+        Self { below: if x < 0.0 { tail } else { 1.0 - tail }, density }
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::{exp_minus_one, exp_negative};
+    use super::{Normal, exp_minus_one, exp_negative};
+
+    #[test]
+    fn the_normal_distribution_is_the_integral_of_its_density() {
+        const STEP: f64 = 1e-4;
+        let density = |x: f64| (-0.5 * x * x).exp() / std::f64::consts::TAU.sqrt();
+        let mut below = 0.0;
+        for x in (-120_000..120_000).map(|step| f64::from(step) * STEP) {
+            below += STEP * density(x - STEP / 2.0);
+            let error = f64::from(Normal::at(x as f32).below) - below;
+            assert!(error.abs() < 3e-7, "{x}: {error}");
+        }
+    }
 
     #[test]
     fn exp_minus_one_is_accurate_however_it_rounds() {

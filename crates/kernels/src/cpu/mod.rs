@@ -12,11 +12,14 @@ mod attention;
 mod attention_backward;
 mod backward;
 mod buffer;
+mod clip;
 mod combine;
 mod edges;
 mod loss;
+mod mask;
 mod math;
 mod matrix;
+mod maxima;
 mod multiplier;
 mod norm;
 mod product;
@@ -37,8 +40,8 @@ use self::backward::Given;
 use self::buffer::{Buffer, Pool};
 pub use self::tasks::ParallelTime;
 use crate::{
-    Activation, AdamStep, Attended, AttentionGradients, Combine, Device, Error, Loss, Result, Rows,
-    WeightGradient, Weighting,
+    Activation, AdamStep, Attended, AttentionGradients, Combine, Device, Error, Loss, Maxima,
+    Result, Rows, WeightGradient, Weighting,
 };
 
 /// The processor that this program runs on.
@@ -233,6 +236,19 @@ impl Device for Cpu {
         backward::parameter_gradients(self, result, given, weights, bias)
     }
 
+    fn edge_max(&self, edges: &edges::Edges, input: Rows<'_, Self>, out: &mut Buffer) -> Result {
+        maxima::forward(self, edges, input, out)
+    }
+
+    fn edge_max_backward(
+        &self,
+        maxima: Maxima<'_, Self>,
+        gradient: &mut Buffer,
+        out: &mut Buffer,
+    ) -> Result {
+        maxima::backward(self, maxima, gradient, out)
+    }
+
     fn fold_attention(&self, weight: &Buffer, vectors: [&Buffer; 2], out: &mut Buffer) -> Result {
         attention::fold(weight, vectors, out)
     }
@@ -304,6 +320,11 @@ impl Device for Cpu {
         gradient: &mut Buffer,
     ) -> Result {
         loss::compute(self, loss, logits_and_targets, scale, losses, gradient)
+    }
+
+    fn clip(&self, gradients: Vec<&mut Buffer>, limit: f32) -> Result {
+        clip::to_norm(self, gradients, limit);
+        Ok(())
     }
 
     fn adam(

@@ -73,7 +73,7 @@ pub(super) fn backward(
             #[inline(always)]
             || {
                 for (row, gradient) in rows.zip(gradient.chunks_exact_mut(width)) {
-                    activation::backward(activation, output.row(row), gradient);
+                    activation::backward(activation, row, output.row(row), gradient);
                     let values = &input.row(row)[..width];
                     let (mean, inverse) = moments(values);
                     for column in 0..width {

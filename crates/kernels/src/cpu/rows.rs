@@ -6,10 +6,11 @@ use graphmill_base::CacheLines;
 use graphmill_dataset::{Scaling, SparseRows, Table, Values};
 
 use super::buffer::Buffer;
+use super::mask::Mask;
 use super::matrix::{Tile, View};
 use super::tasks::ReadScratch;
 use super::{Cpu, expect};
-use crate::{Result, Rows, Source};
+use crate::{Dropout, Result, Rows, Source};
 
 /// How many rows are requested before the one that is being read.
 pub(super) const ROWS_AHEAD: usize = 32;
@@ -39,6 +40,8 @@ pub(super) struct Reader<'a> {
     row_bytes: usize,
     scaling: Option<&'a Scaling>,
     index: Option<&'a [u32]>,
+    /// Only [`read_row`](Self::read_row) and [`next_span`](Self::next_span) apply it.
+    pub dropout: Option<Dropout<'a, Cpu>>,
     /// The table's non-zero values, where a product may read those in its place.
     pub sparse: Option<&'a SparseRows>,
     pub rows: usize,
@@ -70,15 +73,26 @@ impl<'a> Reader<'a> {
             _ => None,
         };
         let index = rows.index.map(Vec::as_slice);
+        let dropout = rows.dropout;
         let rows = index.map_or(table_rows, <[u32]>::len);
-        Self { values, bytes, row_bytes: width * size, scaling, index, sparse, rows, width }
+        Self {
+            values,
+            bytes,
+            row_bytes: width * size,
+            scaling,
+            index,
+            dropout,
+            sparse,
+            rows,
+            width,
+        }
     }
 
     /// The table's values, if they need no conversion.
     #[inline(always)]
     fn plain(&self) -> Option<&'a [f32]> {
-        match (self.values, self.scaling) {
-            (Values::F32(values), None) => Some(values),
+        match (self.values, self.scaling, self.dropout) {
+            (Values::F32(values), None, None) => Some(values),
             _ => None,
         }
     }
@@ -116,6 +130,17 @@ impl<'a> Reader<'a> {
             return &values[table_row as usize * self.width..][..self.width];
         }
         self.decode(table_row, decoded);
+        decoded
+    }
+
+    /// The same by its number among these rows, and after their dropout.
+    #[inline(always)]
+    pub fn read_row<'b>(&'b self, row: usize, decoded: &'b mut [f32]) -> &'b [f32] {
+        let Some(mask) = Mask::of(self.dropout, row) else {
+            return self.read(self.table_row(row), decoded);
+        };
+        self.decode(self.table_row(row), decoded);
+        mask.apply(decoded);
         decoded
     }
 
@@ -210,9 +235,12 @@ impl<'a> Reader<'a> {
         cpu.vectorized(
             #[inline(always)]
             || {
-                for out in tile.rows() {
+                for (row, out) in rows.zip(tile.rows()) {
                     scratch.ahead.touch(1);
                     self.decode(scratch.table_rows[scratch.read], out);
+                    if let Some(mask) = Mask::of(self.dropout, row) {
+                        mask.apply(out);
+                    }
                     scratch.read += 1;
                 }
             },

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use graphmill_dataset::{Scaling, Table};
 
 use crate::{
-    Activation, AdamState, AdamStep, Attended, AttentionGradients, Combine, Loss, Result, Rows,
-    WeightGradient, Weighting,
+    Activation, AdamState, AdamStep, Attended, AttentionGradients, Combine, Loss, Maxima, Result,
+    Rows, WeightGradient, Weighting,
 };
 
 /// A matrix on its way to the host.
@@ -118,7 +118,8 @@ pub trait Device: Sync + Sized + 'static {
     /// The gradients of the parameters of a [`combine`](Self::combine).
     ///
     /// `gradient` comes in as that of the result. Given the activation and the result, it is first
-    /// turned, in place, into that of the sum before the activation.
+    /// turned, in place, into that of the sum before the activation. Here and below, that sum takes
+    /// the place of the result if the function [needs it](crate::Function::needs_input).
     fn combine_backward(
         &self,
         gradient: &mut Self::Buffer,
@@ -145,6 +146,23 @@ pub trait Device: Sync + Sized + 'static {
         Ok(())
     }
 
+    /// For each destination and column, the largest value among its sources; zero if it has none.
+    fn edge_max(
+        &self,
+        edges: &Self::Edges,
+        input: Rows<'_, Self>,
+        out: &mut Self::Buffer,
+    ) -> Result;
+
+    /// The gradient of that input, from the `gradient` of the maxima, which is used up. Sources
+    /// that tie get equal shares.
+    fn edge_max_backward(
+        &self,
+        maxima: Maxima<'_, Self>,
+        gradient: &mut Self::Buffer,
+        out: &mut Self::Buffer,
+    ) -> Result;
+
     /// Folds GAT's source and destination vectors, `[H, C]` each, into its `[H * C, in]` weight.
     /// The `[2 * H, in]` result maps an input row straight to its scores.
     fn fold_attention(
@@ -164,7 +182,8 @@ pub trait Device: Sync + Sized + 'static {
 
     /// `[edges, H]` coefficients: per destination and head, `scale` times the softmax of
     /// `LeakyReLU(source's score + destination's score)` with slope 0.2. A node's `scores` are its
-    /// `H` as a source, then its `H` as a destination.
+    /// `H` as a source, then its `H` as a destination. Between two node types, row `i` has those of
+    /// source `i` and of destination `i`, and there are as many rows as the longer list needs.
     fn edge_softmax(
         &self,
         edges: &Self::Edges,
@@ -183,7 +202,7 @@ pub trait Device: Sync + Sized + 'static {
     ) -> Result;
 
     /// The same, where that `gradient` is a plain sum that has yet to be taken, and the scores were
-    /// the values times a [folded](Self::fold_attention) matrix.
+    /// the values times a [folded](Self::fold_attention) matrix. The edges lie within one node type.
     fn chain_attention_backward(
         &self,
         attended: Attended<'_, Self>,
@@ -225,6 +244,9 @@ pub trait Device: Sync + Sized + 'static {
         losses: &mut Self::Buffer,
         gradient: &mut Self::Buffer,
     ) -> Result;
+
+    /// Scales `gradients` down together, if their norm as one vector is above `limit`.
+    fn clip(&self, gradients: Vec<&mut Self::Buffer>, limit: f32) -> Result;
 
     /// Updates a parameter and its two moments. With `rows`, which are distinct, `gradient` has a
     /// row for each of them and the other rows stay as they are.

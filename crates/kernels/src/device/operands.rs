@@ -25,10 +25,15 @@ pub struct Block<D: Device> {
 pub enum Weighting {
     /// The mean; zero where there is no edge.
     Mean,
+    /// The sum, scaled up by the share of the neighbours that was picked. Edges that come without
+    /// degrees are taken to be all that there are.
+    Sum,
     /// GCN's normalisation by the whole graph's degrees, over exactly one self-loop per node.
     Degree,
     /// Coefficients from [`Device::edge_softmax`], over exactly one self-loop per node.
     Attention,
+    /// The same between two node types, so without self-loops.
+    CrossAttention,
 }
 
 /// A table that rows can be read from.
@@ -45,12 +50,19 @@ pub struct Rows<'a, D: Device> {
     pub source: Source<'a, D>,
     /// Row `i` is row `index[i]` of the table; without an index, row `i` itself.
     pub index: Option<&'a D::Index>,
+    /// Applied to each row as it is read. Such rows cannot be summed over edges.
+    pub dropout: Option<Dropout<'a, D>>,
 }
 
 impl<'a, D: Device> Rows<'a, D> {
     /// All rows of `buffer`, in order.
     pub fn of(buffer: &'a D::Buffer) -> Self {
-        Self { source: Source::Buffer(buffer), index: None }
+        Self::new(Source::Buffer(buffer), None)
+    }
+
+    /// The rows of `source` at `index`, as they are.
+    pub fn new(source: Source<'a, D>, index: Option<&'a D::Index>) -> Self {
+        Self { source, index, dropout: None }
     }
 }
 
@@ -132,12 +144,29 @@ impl<'a, D: Device> Combine<'a, D> {
     }
 }
 
-/// A non-linearity. Both keep NaN, so that a fault reaches the loss.
+/// A non-linearity. All keep NaN, so that a fault reaches the loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Function {
+    /// None at all, for dropout or a normalisation by itself.
+    Identity,
     Relu,
     Elu,
+    /// With a slope of [`LEAK`](Self::LEAK) below zero.
+    LeakyRelu,
+    /// `x` times the normal distribution function of `x`.
+    Gelu,
+}
+
+impl Function {
+    /// As in torch.
+    pub const LEAK: f32 = 0.01;
+
+    /// Whether the backward operations must be given its input in place of its result. The slope of
+    /// the others follows from the result, which saves storing both.
+    pub fn needs_input(self) -> bool {
+        self == Self::Gelu
+    }
 }
 
 /// Dropout whose mask is a function of the node and the column, not of the place in the batch.
@@ -156,6 +185,11 @@ pub struct Activation<'a, D: Device> {
     pub function: Function,
     /// Applied after it.
     pub dropout: Option<Dropout<'a, D>>,
+}
+
+impl<'a, D: Device> Activation<'a, D> {
+    /// Leaves every value as it is.
+    pub const NONE: Self = Self { function: Function::Identity, dropout: None };
 }
 
 /// A request for the gradient of the weight in one [`Product`].
@@ -180,6 +214,16 @@ pub struct Attended<'a, D: Device> {
     pub attention: &'a D::Buffer,
     /// The source rows that were summed with those coefficients.
     pub values: Rows<'a, D>,
+}
+
+/// Maxima over edges that have been taken, as their gradient needs them.
+pub struct Maxima<'a, D: Device> {
+    /// The edges, loaded as reversible.
+    pub edges: &'a D::Edges,
+    /// What [`Device::edge_max`] was given.
+    pub input: Rows<'a, D>,
+    /// What it returned.
+    pub values: &'a D::Buffer,
 }
 
 /// The results of [`Device::chain_attention_backward`]: each is the gradient of what it names.
@@ -215,7 +259,8 @@ impl Loss {
 }
 
 /// The constants of one step of Adam:
-/// `p -= step_size * m / (sqrt(v) / correction + epsilon)`, with `weight_decay * p` in the gradient.
+/// `p = shrink * p - step_size * m / (sqrt(v) / correction + epsilon)`, with `weight_decay * p` in
+/// the gradient.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct AdamStep {
@@ -223,6 +268,8 @@ pub struct AdamStep {
     pub correction: f32,
     pub epsilon: f32,
     pub weight_decay: f32,
+    /// AdamW's decay, which does not pass through the moments; 1 without it.
+    pub shrink: f32,
     /// One minus each of the two betas: how far a moment moves towards the new gradient.
     pub rates: [f32; 2],
 }

@@ -55,12 +55,18 @@ impl Random {
     }
 
     pub fn activation(&mut self) -> reference::Activation {
-        let function = [Function::Relu, Function::Elu][self.below(2)];
+        use Function::{Elu, Gelu, Identity, LeakyRelu, Relu};
+        let function = [Relu, Elu, LeakyRelu, Gelu, Identity][self.below(5)];
         reference::Activation {
             function,
             dropout: [0.0, 0.25, 0.5][self.below(3)],
             key: self.key(),
         }
+    }
+
+    /// Dropout of input rows, which is on two times in three.
+    pub fn input_dropout(&mut self) -> reference::Activation {
+        reference::Activation { function: Function::Identity, ..self.activation() }
     }
 
     /// A table, an index of `rows` rows into it, and the values that a kernel should read there.

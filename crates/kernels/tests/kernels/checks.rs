@@ -1,8 +1,8 @@
 //! A check per kernel against its reference, written once for any device.
 
 use graphmill_kernels::{
-    AdamStep, Attended, Combine, Device, Gather, Loss, Route, Rows, Source, Term, WeightGradient,
-    Weighting,
+    AdamStep, Attended, Combine, Device, Gather, Loss, Maxima, Route, Rows, Source, Term,
+    WeightGradient, Weighting,
 };
 
 use crate::cases::{Random, Storage, assert_close, node_ids, on_device, upload, used};
@@ -44,7 +44,7 @@ pub fn fused_layer<D: Device>(
     );
 
     let edges = device.load_edges(edges, &ids, weighting, false).unwrap();
-    let input = Rows { source: Source::Features(&table), index: Some(&index) };
+    let input = Rows::new(Source::Features(&table), Some(&index));
     let [root, weight] = [root, weight].map(|it| upload(device, &it, inputs));
     let (mut kept, mut out) = (used(device, sources, inputs), used(device, sources, outputs));
     let neighbors = Term::new(input, Gather::Sources(Route { edges: &edges, attention: None }))
@@ -74,6 +74,9 @@ pub fn fused_layer<D: Device>(
         upstream[r][c] * activation.at(ids[r], c, before[r][c]).1
     });
     let mut gradient = upload(device, &upstream, outputs);
+    if activation.function.needs_input() {
+        out = upload(device, &before, outputs);
+    }
     let [mut of_root, mut of_weight, mut of_bias] = [(); 3].map(|()| used(device, outputs, inputs));
     let weights = vec![
         WeightGradient { input, heads: 1, out: &mut of_root },
@@ -116,23 +119,105 @@ pub fn input_gradient<D: Device>(device: &D, shape: Shape, weighting: Weighting,
     assert_close(device, &out, &expected);
 }
 
+/// A product of input rows with dropout, and its weight's gradient.
+pub fn dropped_inputs<D: Device>(device: &D, shape: Shape, storage: Storage, seed: u64) {
+    let Shape { destinations: rows, sources, inputs, outputs } = shape;
+    let random = &mut Random::new(seed);
+    let (table, index, x) = random.features(device, storage, [sources, inputs]);
+    let (ids, nodes) = node_ids(device, sources);
+    let dropout = random.input_dropout();
+    let dropped = dropout.apply(&ids, &x[..rows].to_vec(), inputs);
+    let weight = random.matrix(outputs, inputs);
+    let upstream = random.matrix(rows, outputs);
+
+    let dropout = on_device(dropout, &nodes).dropout;
+    let input = Rows { dropout, ..Rows::new(Source::Features(&table), Some(&index)) };
+    let loaded = upload(device, &weight, inputs);
+    let mut out = used(device, outputs, inputs);
+    let term = Term::new(input, Gather::Own).times(&loaded, 1);
+    device.combine(Combine::sum(rows, outputs, vec![term]), &mut out).unwrap();
+    assert_close(device, &out, &linear(&dropped, &weight));
+
+    let mut of_weight = used(device, outputs, inputs);
+    let request = vec![WeightGradient { input, heads: 1, out: &mut of_weight }];
+    device.combine_backward(&mut upload(device, &upstream, outputs), None, request, None).unwrap();
+    let expected = linear(&transposed(&upstream, outputs), &transposed(&dropped, inputs));
+    assert_close(device, &of_weight, &expected);
+}
+
+/// The maxima over edges, and their gradient. Zeros, repeated rows and repeated edges make ties.
+pub fn maxima<D: Device>(device: &D, shape: Shape, storage: Storage, seed: u64) {
+    let Shape { destinations, sources, inputs: width, .. } = shape;
+    let random = &mut Random::new(seed);
+    let (table, index, x) = random.features(device, storage, [sources, width]);
+    let (ids, nodes) = node_ids(device, sources);
+    let dropout = random.input_dropout();
+    let x = dropout.apply(&ids, &x, width);
+    let edges = random.edges(destinations, sources);
+    let upstream = random.matrix(destinations, width);
+
+    let messages = reference::messages(&edges, Weighting::Mean);
+    let largest = reference::maxima(&messages, &x, destinations, width);
+    let mut expected = matrix(sources, width, |_, _| 0.0);
+    for of_row in messages.chunk_by(|a, b| a.destination == b.destination) {
+        let row = of_row[0].destination;
+        for column in 0..width {
+            let ties = of_row.iter().filter(|it| x[it.source][column] == largest[row][column]);
+            let share = upstream[row][column] / ties.clone().count() as f64;
+            ties.for_each(|it| expected[it.source][column] += share);
+        }
+    }
+
+    let edges = &device.load_edges(edges, &ids, Weighting::Mean, true).unwrap();
+    let dropout = on_device(dropout, &nodes).dropout;
+    let input = Rows { dropout, ..Rows::new(Source::Features(&table), Some(&index)) };
+    let [mut values, mut out] = [(); 2].map(|()| used(device, sources, width));
+    device.edge_max(edges, input, &mut values).unwrap();
+    assert_close(device, &values, &largest);
+    let gradient = &mut upload(device, &upstream, width);
+    device.edge_max_backward(Maxima { edges, input, values: &values }, gradient, &mut out).unwrap();
+    assert_close(device, &out, &expected);
+}
+
+pub fn clip<D: Device>(device: &D, rows: &[usize], width: usize, limit: f64, seed: u64) {
+    let random = &mut Random::new(seed);
+    let gradients: Vec<_> = rows.iter().map(|&rows| random.matrix(rows, width)).collect();
+    let norm = gradients.iter().map(|it| inner(it, it)).sum::<f64>().sqrt();
+    let factor = f64::min(1.0, limit / norm);
+    let mut buffers: Vec<_> = gradients.iter().map(|it| upload(device, it, width)).collect();
+    device.clip(buffers.iter_mut().collect(), limit as f32).unwrap();
+    for (found, gradient) in buffers.iter().zip(&gradients) {
+        let expected = matrix(gradient.len(), width, |row, column| factor * gradient[row][column]);
+        assert_close(device, found, &expected);
+    }
+}
+
 /// The edge softmax, the sum that uses it, and the gradients of scores and values. The heads share
 /// their input, their output, or neither, as `layout` is 0, 1 or 2.
-pub fn attention<D: Device>(device: &D, shape: Shape, heads: usize, layout: usize, seed: u64) {
+pub fn attention<D: Device>(
+    device: &D,
+    shape: Shape,
+    weighting: Weighting,
+    heads: usize,
+    layout: usize,
+    seed: u64,
+) {
     let (Shape { destinations, sources, inputs: each, .. }, random) =
         (shape, &mut Random::new(seed));
     let [inputs, outputs] = [0, 1].map(|shared| if layout == shared { each } else { heads * each });
-    let (edges, scores, scale) =
-        (random.edges(destinations, sources), random.matrix(sources, 2 * heads), 0.5);
+    let (edges, scores, scale) = (
+        random.edges(destinations, sources),
+        random.matrix(sources.max(destinations), 2 * heads),
+        0.5,
+    );
     let (values, upstream) = (random.matrix(sources, inputs), random.matrix(destinations, outputs));
-    let messages = reference::messages(&edges, Weighting::Attention);
+    let messages = reference::messages(&edges, weighting);
     let attend = |scores: &Matrix| reference::attend(&messages, scores, heads, scale);
     let result = |scores: &Matrix| {
         reference::aggregate(&attend(scores), &values, [destinations, outputs, each])
     };
 
-    let edges =
-        device.load_edges(edges, &node_ids(device, sources).0, Weighting::Attention, true).unwrap();
+    let edges = device.load_edges(edges, &node_ids(device, sources).0, weighting, true).unwrap();
     let [loaded_scores, loaded_values, loaded_upstream] =
         [(&scores, 2 * heads), (&values, inputs), (&upstream, outputs)]
             .map(|(it, width)| upload(device, it, width));
@@ -255,6 +340,9 @@ pub fn layer_norm<D: Device>(device: &D, rows: usize, width: usize, seed: u64) {
     let loaded = on_device(activation, &nodes);
     device.layer_norm(&x, [&w, &b], loaded, &mut out).unwrap();
     assert_close(device, &out, &result(&input, &weight, &bias));
+    if activation.function.needs_input() {
+        out = upload(device, &reference::layer_norm(&input, &weight[0], &bias[0]), width);
+    }
     device
         .layer_norm_backward(&mut found, (loaded, &out), &x, &w, [&mut of_weight, &mut of_bias])
         .unwrap();
@@ -303,6 +391,7 @@ pub fn adam<D: Device>(device: &D, [rows, width]: [usize; 2], is_sparse: bool, s
         correction: 0.3,
         epsilon: 1e-3,
         weight_decay: 0.05,
+        shrink: 0.9,
         rates: [0.1, 0.01],
     };
     let mut chosen: Vec<u32> = (0..rows as u32).collect();

@@ -44,7 +44,7 @@ pub fn messages(edges: &Edges, weighting: Weighting) -> Vec<Message> {
     for destination in 0..edges.offsets.len() - 1 {
         let picks = edges.of(destination).len() as f64;
         let mut sources: Vec<_> = edges.of(destination).iter().map(|&it| it as usize).collect();
-        if weighting != Weighting::Mean {
+        if matches!(weighting, Weighting::Degree | Weighting::Attention) {
             sources.retain(|&source| source != destination);
             sources.push(destination);
         }
@@ -57,6 +57,7 @@ pub fn messages(edges: &Edges, weighting: Weighting) -> Vec<Message> {
                     / picks
                     / (degree(source) * degree(destination)).sqrt()
             }
+            Weighting::Sum => f64::from(degrees.stored[destination]) / picks,
             _ => 1.0 / picks,
         };
         messages.extend(sources.into_iter().map(|source| Message {
@@ -113,6 +114,37 @@ pub fn fold_attention(weight: &Matrix, vectors: [&Matrix; 2]) -> Matrix {
     })
 }
 
+/// For each of `rows` destinations, the largest value of each column among its sources.
+pub fn maxima(messages: &[Message], input: &Matrix, rows: usize, width: usize) -> Matrix {
+    let mut largest = matrix(rows, width, |_, _| f64::NEG_INFINITY);
+    for Message { source, destination, .. } in messages {
+        for (largest, value) in largest[*destination].iter_mut().zip(&input[*source]) {
+            *largest = largest.max(*value);
+        }
+    }
+    matrix(rows, width, |row, column| {
+        Some(largest[row][column]).filter(|it| it.is_finite()).unwrap_or(0.0)
+    })
+}
+
+fn normal_density(x: f64) -> f64 {
+    (-0.5 * x * x).exp() / std::f64::consts::TAU.sqrt()
+}
+
+/// By its power series, whose terms all have one sign.
+fn normal_below(x: f64) -> f64 {
+    let x = x.clamp(-8.0, 8.0);
+    let mut term = x;
+    let mut sum = 0.0_f64;
+    let mut divisor = 1.0;
+    while term.abs() > 1e-17 * sum.abs() {
+        sum += term;
+        divisor += 2.0;
+        term *= x * x / divisor;
+    }
+    0.5 + normal_density(x) * sum
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Activation {
     pub function: Function,
@@ -130,7 +162,13 @@ impl Activation {
             0.0
         };
         match self.function {
+            Function::Identity => (mask * input, mask),
+            Function::Gelu => {
+                let below = normal_below(input);
+                (mask * input * below, mask * (below + input * normal_density(input)))
+            }
             _ if input > 0.0 => (mask * input, mask),
+            Function::LeakyRelu => (mask * 0.01 * input, mask * 0.01),
             Function::Relu => (0.0, 0.0),
             Function::Elu => (mask * input.exp_m1(), mask * input.exp()),
         }
@@ -180,7 +218,11 @@ pub fn adam(step: AdamStep, gradient: f64, [value, mean, square]: [f64; 3]) -> [
     let gradient = gradient + decay * value;
     let mean = (1.0 - first) * mean + first * gradient;
     let square = (1.0 - second) * square + second * gradient * gradient;
-    [value - step_size * mean / (square.sqrt() / correction + epsilon), mean, square]
+    [
+        f64::from(step.shrink) * value - step_size * mean / (square.sqrt() / correction + epsilon),
+        mean,
+        square,
+    ]
 }
 
 /// The gradient of `function` at `at`, by central differences.

@@ -179,7 +179,7 @@ fn a_chained_gradient_of_attention_is_that_of_its_three_steps() {
             let ids = node_ids(cpu, sources).0;
             let edges = &cpu.load_edges(edges, &ids, Weighting::Attention, true).unwrap();
             let (table, index, _) = random.features(cpu, storage, [sources, inputs]);
-            let input = Rows { source: Source::Features(&table), index: Some(&index) };
+            let input = Rows::new(Source::Features(&table), Some(&index));
             let [scores, later, weight] =
                 [[sources, 2 * heads], [destinations, heads * each], [heads * each, inputs]]
                     .map(|[rows, width]| upload(cpu, &random.matrix(rows, width), width));
@@ -228,7 +228,7 @@ fn the_sum_of_a_hub_does_not_drift() {
     on_each_device(|cpu| {
         let table = cpu.load_features(Table::from_values(&flat, width), None).unwrap();
         let edges = cpu.load_edges(edges.clone(), &nodes, Weighting::Mean, false).unwrap();
-        let input = Rows { source: Source::Features(&table), index: None };
+        let input = Rows::new(Source::Features(&table), None);
         let term = Term::new(input, Gather::Sources(Route { edges: &edges, attention: None }));
         let mut mean = Buffer::default();
         cpu.combine(Combine::sum(1, width, vec![term]), &mut mean).unwrap();

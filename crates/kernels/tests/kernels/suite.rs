@@ -14,7 +14,7 @@ use crate::on_each_device;
 
 const STORAGES: &[Storage] =
     &[Storage::F32, Storage::F16, Storage::Bf16, Storage::Standardized, Storage::Sparse];
-const FIXED_WEIGHTINGS: &[Weighting] = &[Weighting::Mean, Weighting::Degree];
+const FIXED_WEIGHTINGS: &[Weighting] = &[Weighting::Mean, Weighting::Sum, Weighting::Degree];
 
 /// From no row at all to several tiles, at widths that fit no vector.
 fn shapes() -> impl Strategy<Value = Shape> {
@@ -59,7 +59,28 @@ proptest! {
 
     #[test]
     fn attention(shape in small_shapes(), heads in 1..4_usize, layout in 0..3_usize, seed: u64) {
-        on_each_device(|device| checks::attention(device, shape, heads, layout, seed));
+        on_each_device(|device| checks::attention(device, shape, Weighting::Attention, heads, layout, seed));
+    }
+
+    #[test]
+    fn attention_between_types(shape in small_shapes(), sources in 1..12_usize, heads in 1..4_usize, layout in 0..3_usize, seed: u64) {
+        let shape = Shape { sources, ..shape };
+        on_each_device(|device| checks::attention(device, shape, Weighting::CrossAttention, heads, layout, seed));
+    }
+
+    #[test]
+    fn dropped_inputs(shape in shapes(), storage in select(STORAGES), seed: u64) {
+        on_each_device(|device| checks::dropped_inputs(device, shape, storage, seed));
+    }
+
+    #[test]
+    fn maxima(shape in shapes(), storage in select(STORAGES), seed: u64) {
+        on_each_device(|device| checks::maxima(device, shape, storage, seed));
+    }
+
+    #[test]
+    fn clip(rows in prop::collection::vec(0..400_usize, 0..4), width in select(&[1, 7, 64][..]), limit in select(&[3.0, 1e3][..]), seed: u64) {
+        on_each_device(|device| checks::clip(device, &rows, width, limit, seed));
     }
 
     #[test]
@@ -100,13 +121,25 @@ fn the_mean_of_many_half_precision_ones_is_one() {
             let edges =
                 Edges { offsets: vec![0, neighbors], sources: nodes.clone(), degrees: None };
             let edges = device.load_edges(edges, &nodes, Weighting::Mean, false).unwrap();
-            let input = Rows { source: Source::Features(&table), index: None };
+            let input = Rows::new(Source::Features(&table), None);
             let term = Term::new(input, Gather::Sources(Route { edges: &edges, attention: None }));
             let mut mean = Default::default();
             device.combine(Combine::sum(1, 1, vec![term]), &mut mean).unwrap();
             assert_eq!(device.download(&mean).unwrap(), [1.0]);
         });
     }
+}
+
+#[test]
+fn a_nan_among_the_neighbours_is_their_maximum() {
+    on_each_device(|device| {
+        let edges = Edges { offsets: vec![0, 3], sources: vec![0, 1, 2], degrees: None };
+        let edges = device.load_edges(edges, &[0, 1, 2], Weighting::Mean, false).unwrap();
+        let [mut input, mut largest] = [(); 2].map(|()| Default::default());
+        device.upload(&[1.0, f32::NAN, 2.0], 1, &mut input).unwrap();
+        device.edge_max(&edges, Rows::of(&input), &mut largest).unwrap();
+        assert!(device.download(&largest).unwrap()[0].is_nan());
+    });
 }
 
 #[test]

@@ -1,20 +1,34 @@
-//! A model is a list of stages, each of which turns a row per node into another row per node.
+//! A stage turns a row per node into another row per node. A model has one for each block of a
+//! batch, which may be made of smaller ones: `chain` puts stages in a row, and `residual` adds a
+//! stage's input to its result.
 //!
 //! A [`Stage`] is the shape of one: what it needs, and what that costs. Its [`Pass`] holds the
 //! buffers, and computes it forwards and backwards. The rest of this crate knows stages only through
 //! these two traits.
 
+pub(crate) mod chain;
 pub(crate) mod conv;
+pub(crate) mod norm;
+pub(crate) mod residual;
 
 use std::sync::Arc;
 
 use graphmill_base::Key;
-use graphmill_kernels::{Block, Combine, Device, Result, Rows};
+use graphmill_kernels::{Block, Combine, Device, Dropout, Gather, Result, Rows, Source, Term};
+
+/// Moving one value through the caches costs about as much as this many multiply-adds in a product.
+pub(crate) const MOVE_COST: f64 = 12.0;
+
+/// The same for one pass over a row of `width` values. Each row also takes some finding and setting up.
+pub(crate) fn pass_cost(width: usize) -> f64 {
+    const SETUP_IN_VALUES: usize = 100;
+    MOVE_COST * (width + SETUP_IN_VALUES) as f64
+}
 
 /// A position in the model's list of parameters.
 pub(crate) type ParameterId = usize;
 
-/// The input rows of each node type that a stage reads.
+/// The input rows of each node type that a stage reads. The encoder's side inputs follow them.
 pub(crate) type Inputs<'a, D> = [Option<Rows<'a, D>>];
 
 /// The randomness of one training step.
@@ -22,8 +36,38 @@ pub(crate) type Inputs<'a, D> = [Option<Rows<'a, D>>];
 pub struct Noise {
     /// The share of hidden values that is dropped.
     pub dropout: f32,
+    /// The share of input values that is dropped.
+    pub input_dropout: f32,
     /// The purpose, the seed and the step.
     pub key: Key,
+}
+
+/// A place in a model where dropout is applied. Each has its own masks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Site {
+    Inputs,
+    /// The result of the convolution, or of the encoder, on this block.
+    Layer(usize),
+    /// Within the feed-forward stage on this block.
+    FeedForward(usize),
+}
+
+impl Noise {
+    /// The dropout at `site` of the rows of one node type in `block`, if there is any.
+    pub(crate) fn at<D: Device>(
+        self,
+        site: Site,
+        block: &Block<D>,
+        node_type: usize,
+    ) -> Option<Dropout<'_, D>> {
+        let (probability, key) = match site {
+            Site::Layer(number) => (self.dropout, self.key.with(number as u64)),
+            Site::FeedForward(number) => (self.dropout, self.key.with(!1).with(number as u64)),
+            Site::Inputs => (self.input_dropout, self.key.with(!0)),
+        };
+        let key = key.with(node_type as u64);
+        (probability > 0.0).then_some(Dropout { probability, key, nodes: &block.nodes[node_type] })
+    }
 }
 
 /// The order of one relation's two steps. Both give the same result but for rounding.
@@ -66,26 +110,34 @@ pub(crate) struct RelationSize {
 /// The shape of one stage. Wherever a method has a list of orders or sizes, it has one for each of
 /// the stage's [`relations`](Self::relations).
 pub(crate) trait Stage<D: Device>: Send + Sync {
-    /// The block of a batch whose destinations it computes, from 0 at the input.
-    fn block(&self) -> usize;
-
     /// The relations whose edges it sums over.
-    fn relations(&self) -> Vec<usize>;
+    fn relations(&self) -> Vec<usize> {
+        Vec::new()
+    }
 
     /// The width of its result.
     fn width(&self) -> usize;
 
     /// The cheaper orders for training on blocks of these `sizes`.
-    fn training_orders(&self, sizes: &[RelationSize]) -> Vec<Order>;
+    fn training_orders(&self, _sizes: &[RelationSize]) -> Vec<Order> {
+        Vec::new()
+    }
 
     /// The cheaper orders with every neighbour.
-    fn inference_orders(&self) -> Vec<Order>;
+    fn inference_orders(&self) -> Vec<Order> {
+        Vec::new()
+    }
 
     /// The relations over whose edges training sends a gradient back.
-    fn reversed_relations(&self, orders: &[Order]) -> Vec<usize>;
+    fn reversed_relations(&self, _orders: &[Order]) -> Vec<usize> {
+        Vec::new()
+    }
 
     /// About how many values its pass holds in a training step on `block`.
     fn values_held(&self, orders: &[Order], block: &graphmill_sample::Block) -> usize;
+
+    /// About how long its forward pass takes on `block`, in the time of one multiply-add in a product.
+    fn work(&self, orders: &[Order], block: &graphmill_sample::Block) -> f64;
 
     /// What `device` needs beside its buffers to run it on that many `threads`.
     fn working_bytes(&self, device: &D, threads: usize) -> u64;
@@ -106,6 +158,24 @@ impl<'a, D: Device> Operands<'a, D> {
     pub fn input(&self, node_type: usize) -> Rows<'a, D> {
         self.inputs[node_type].expect("every node type that a stage reads has rows")
     }
+
+    /// The same as one matrix, which it is for a stage that follows another on its block.
+    pub fn matrix(&self, node_type: usize) -> &'a D::Buffer {
+        match self.input(node_type) {
+            Rows { source: Source::Buffer(matrix), index: None, dropout: None } => matrix,
+            _ => unreachable!("this stage is never the first on its block"),
+        }
+    }
+}
+
+/// The results of one stage as the input of the next.
+pub(crate) fn as_inputs<D: Device>(results: &[D::Buffer]) -> Vec<Option<Rows<'_, D>>> {
+    results.iter().map(|result| Some(Rows::of(result))).collect()
+}
+
+/// A matrix as a term of a sum.
+pub(crate) fn own<D: Device>(matrix: &D::Buffer) -> Term<'_, D> {
+    Term::new(Rows::of(matrix), Gather::Own)
 }
 
 /// One stage's computation, in buffers that every batch reuses.
@@ -136,14 +206,14 @@ pub(crate) trait Pass<D: Device>: Send + Sync {
     /// The result of one type. The loss puts its gradient in this place.
     fn result_mut(&mut self, node_type: usize) -> &mut D::Buffer;
 
-    /// Fills in the `gradients` of the stage's parameters. Those of its results come from the `later`
-    /// stage; the last stage has them in place of the results.
+    /// Fills in the `gradients` of the stage's parameters. Those of its results come from `later`;
+    /// the last stage has them in place of the results.
     fn backward(
         &mut self,
         operands: &Operands<'_, D>,
         block: &Block<D>,
         noise: Noise,
-        later: Option<&Differentiated<'_, D>>,
+        later: Option<&Later<'_, D>>,
         gradients: &mut [D::Buffer],
     ) -> Result;
 
@@ -157,15 +227,21 @@ pub(crate) trait Pass<D: Device>: Send + Sync {
     ) -> Combine<'a, D>;
 }
 
-/// A stage whose backward pass is done.
-pub(crate) struct Differentiated<'a, D: Device> {
-    pub pass: &'a dyn Pass<D>,
-    pub weights: &'a [D::Buffer],
-    pub block: &'a Block<D>,
+/// Where the gradients of a stage's results come from.
+pub(crate) enum Later<'a, D: Device> {
+    /// The next stage, whose backward pass is done.
+    Stage { pass: &'a dyn Pass<D>, weights: &'a [D::Buffer], block: &'a Block<D> },
+    /// They have been computed: a matrix per node type, with so many `rows` of one `width`.
+    Given { gradients: &'a [D::Buffer], rows: &'a [usize], width: usize },
 }
 
-impl<'a, D: Device> Differentiated<'a, D> {
+impl<'a, D: Device> Later<'a, D> {
     pub fn input_gradient(&self, node_type: usize) -> Combine<'a, D> {
-        self.pass.input_gradient(self.weights, self.block, node_type)
+        match *self {
+            Self::Stage { pass, weights, block } => pass.input_gradient(weights, block, node_type),
+            Self::Given { gradients, rows, width } => {
+                Combine::sum(rows[node_type], width, vec![own(&gradients[node_type])])
+            }
+        }
     }
 }

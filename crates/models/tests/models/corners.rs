@@ -1,8 +1,8 @@
 //! Small graphs that are easy to get wrong. The GPU crate runs these too.
 
 use graphmill_kernels::Loss;
-use graphmill_models::Architecture::{Gat, Gcn, Rgcn, Sage};
-use graphmill_models::Role;
+use graphmill_models::Architecture::{Gat, Gcn, Rgat, Rgcn, Sage};
+use graphmill_models::{Aggregation, Extras, Role};
 use graphmill_sample::Fanout;
 
 use crate::device;
@@ -51,7 +51,7 @@ fn an_isolated_target_keeps_its_row() {
     let (device, toy) =
         (device(), Toy::new(types, vec![links(["author", "writes", "paper"], &[(0, 0)])], CLASSES));
     for (architecture, order) in
-        [Sage, Rgcn].into_iter().flat_map(|it| ORDERS.map(|order| (it, order)))
+        [Sage, Rgcn, Rgat].into_iter().flat_map(|it| ORDERS.map(|order| (it, order)))
     {
         let logits = |seeds| {
             Trial::new(&device, &toy, toy.spec(architecture, 2, Fanout::All), order, seeds).logits()
@@ -67,7 +67,7 @@ fn a_relation_that_cannot_reach_the_seed_nodes_is_left_out() {
     let (device, toy) =
         (device(), Toy::new(vec![nodes("a", 2, 3), nodes("b", 1, 2)], relations, CLASSES));
     for (architecture, order) in
-        [Sage, Rgcn].into_iter().flat_map(|it| ORDERS.map(|order| (it, order)))
+        [Sage, Rgcn, Rgat].into_iter().flat_map(|it| ORDERS.map(|order| (it, order)))
     {
         let mut trial =
             Trial::new(&device, &toy, toy.spec(architecture, 2, Fanout::All), order, &[0, 1]);
@@ -92,5 +92,24 @@ fn gcn_uses_the_whole_graphs_degrees_at_any_batch_size() {
             trial.logits()
         });
         assert_close(&logits.collect::<Vec<_>>(), &[0.9082, 1.1498, 0.9082], 1e-4, "outputs");
+    }
+}
+
+#[test]
+fn a_sampled_sum_is_scaled_up_to_all_neighbours() {
+    let writers: Vec<_> = (0..6).map(|author| (author, 0)).collect();
+    let authors = ("author".into(), [6, 2], Some(vec![1.0; 12]));
+    let relations = vec![links(["author", "writes", "paper"], &writers)];
+    let toy = Toy::new(vec![nodes("paper", 1, 3), authors], relations, CLASSES);
+    let device = device();
+    for order in ORDERS {
+        let logits = |aggregation, fanout| {
+            let extras = Extras { aggregation, ..Extras::default() };
+            let spec = toy.spec(Sage, 1, fanout).with_extras(extras);
+            Trial::new(&device, &toy, spec, order, &[0]).logits()
+        };
+        let of_all = logits(Aggregation::Sum, Fanout::All);
+        assert_close(&logits(Aggregation::Sum, Fanout::AtMost(2)), &of_all, 1e-5, "logits");
+        assert_ne!(logits(Aggregation::Mean, Fanout::All), of_all);
     }
 }

@@ -4,8 +4,8 @@ use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{CscBuf, Graph, Relation, Table};
 use graphmill_kernels::{Device, Loss};
 use graphmill_models::{
-    Adam, Architecture, Batch, BlockLoader, Model, NodeSpec, Noise, Order, Orders, RelationSpec,
-    Role, Schema, Spec, Workspace,
+    Adam, Architecture, Batch, BlockLoader, Extras, Model, NodeSpec, Noise, Order, Orders,
+    RelationSpec, Role, Schema, SideInput, SideKind, Spec, Workspace,
 };
 use graphmill_sample::{BlockBuilder, Draw, Fanout, NeighborSampler, Seeds};
 
@@ -18,6 +18,8 @@ pub struct Toy {
     schema: Schema,
     edges: Vec<CscBuf>,
     pub features: Vec<Option<Table>>,
+    /// Side inputs of the labelled type.
+    sides: Vec<(SideKind, Table)>,
 }
 
 impl Toy {
@@ -48,6 +50,7 @@ impl Toy {
                 .iter()
                 .map(|(_, shape, it)| Some(Table::from_values(it.as_ref()?, shape[1])))
                 .collect(),
+            sides: Vec::new(),
             schema: Schema { node_types, relations, target: 0, outputs: classes },
         }
     }
@@ -61,7 +64,24 @@ impl Toy {
             hidden: 4,
             heads: 2,
             layer_norm: false,
+            extras: Extras::default(),
         }
+    }
+
+    /// `values` has a row for each node of the labelled type.
+    pub fn add_side(&mut self, kind: SideKind, values: &[f32]) {
+        let width = values.len() / self.schema.node_types[0].count as usize;
+        self.sides.push((kind, Table::from_values(values, width)));
+    }
+
+    /// `spec` with `extras`, and with this graph's side inputs.
+    pub fn with_extras(&self, spec: Spec, extras: Extras) -> Spec {
+        let shape = |(kind, table): &(SideKind, Table)| SideInput {
+            kind: *kind,
+            node_type: 0,
+            width: table.width(),
+        };
+        spec.with_extras(Extras { side_inputs: self.sides.iter().map(shape).collect(), ..extras })
     }
 
     pub fn graph(&self) -> Graph<'_> {
@@ -102,7 +122,7 @@ impl<'a, D: Device> Trial<'a, D> {
             orders,
             batch: Batch { blocks: Vec::new(), features: Vec::new() },
             inputs: Vec::new(),
-            noise: Noise { dropout: 0.0, key: Key::new(Purpose::Dropout, 0) },
+            noise: Noise { dropout: 0.0, input_dropout: 0.0, key: Key::new(Purpose::Dropout, 0) },
         };
         trial.sample(toy, seeds, 0);
         trial
@@ -118,7 +138,10 @@ impl<'a, D: Device> Trial<'a, D> {
         let load = |(table, nodes): (&Option<Table>, &Vec<u32>)| {
             Some(self.device.load_rows(table.clone()?, None, nodes.clone()).unwrap())
         };
-        let features = toy.features.iter().zip(&self.inputs).map(load).collect();
+        let mut features: Vec<_> = toy.features.iter().zip(&self.inputs).map(load).collect();
+        for (_, table) in &toy.sides {
+            features.push(load((&Some(table.clone()), &self.inputs[0])));
+        }
         let loader = BlockLoader::new(&self.model, Some(&self.orders));
         self.batch = Batch { blocks: loader.load(self.device, 0, blocks).unwrap(), features };
     }
@@ -152,7 +175,7 @@ impl<'a, D: Device> Trial<'a, D> {
     pub fn gradients(&mut self) -> Vec<Vec<f32>> {
         let gradients =
             self.workspace.backward(self.device, &self.model, &self.batch, self.noise).unwrap();
-        let dense = self.model.parameters().iter().zip(gradients).map(|(parameter, gradient)| {
+        let dense = self.model.parameters().iter().zip(&*gradients).map(|(parameter, gradient)| {
             let (found, mut all) =
                 (self.device.download(gradient).unwrap(), vec![0.0; parameter.size()]);
             match parameter.role {

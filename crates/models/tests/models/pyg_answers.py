@@ -1,10 +1,11 @@
 """Writes pyg_answers.json: what PyG computes on two small graphs with given weights.
 
-Run it with torch and torch_geometric installed. The models here are plain PyG, so the file also
+Run it with a torch that torch_geometric supports. The models here are plain PyG, so the file also
 fixes the names and shapes of the parameters.
 """
 
 import json
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
@@ -12,13 +13,16 @@ from typing import Any
 
 import torch
 import torch_geometric
+from deep_models import RGAT, Deep, TypedDeep
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_geometric.nn import GCN, GATConv, GraphSAGE, to_hetero
+from torch_geometric.nn import GCN, GATConv, GCNConv, GraphSAGE, SAGEConv, to_hetero
 from torch_geometric.utils import scatter
 
 HIDDEN, HEADS, CLASSES, STEPS = 4, 2, 3, 10
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 5e-4
+# The cases whose names end in "adamw" also have a warm-up, a cosine schedule and clipping.
+DECOUPLED_DECAY, WARMUP_STEPS, CLIP_NORM = 0.5, 3, 0.5
 SEEDS = [4, 0, 5, 2]
 CLASS_WEIGHTS = [0.5, 2.0, 1.0]
 
@@ -120,6 +124,18 @@ def loss_and_targets(task: str) -> tuple[Callable[[Tensor], Tensor], Tensor]:
     return lambda z: functional.cross_entropy(z, labels, weights), torch.diag(weights)[labels]
 
 
+def share_of_rate(step: int) -> float:
+    if step < WARMUP_STEPS:
+        return (step + 1) / WARMUP_STEPS
+    return (1 + math.cos(math.pi * (step - WARMUP_STEPS) / (STEPS - WARMUP_STEPS))) / 2
+
+
+def deep(new_conv: Callable[[], nn.Module]) -> Deep:
+    count, width = PLAIN_TYPES["node"]
+    sides = {"degrees": drawn(count, 1), "labels": drawn(count, CLASSES)}
+    return Deep([width, HIDDEN, CLASSES], sides, new_conv)
+
+
 def answers(name: str, model: nn.Module, layers: int, task: str = "plain") -> dict[str, Any]:
     is_typed = name.startswith(("typed", "rgcn"))
     types, lists = (TYPED_TYPES, TYPED_EDGES) if is_typed else (PLAIN_TYPES, PLAIN_EDGES)
@@ -137,8 +153,11 @@ def answers(name: str, model: nn.Module, layers: int, task: str = "plain") -> di
 
     logits()  # Gives lazy layers their shapes.
     parameters: dict[str, Tensor] = dict(model.named_parameters())
+    is_adamw = name.endswith("adamw")
     optimizers: list[torch.optim.Optimizer] = [
-        torch.optim.Adam(parameters.values(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
+        torch.optim.AdamW(parameters.values(), LEARNING_RATE, weight_decay=DECOUPLED_DECAY)
+        if is_adamw
+        else torch.optim.Adam(parameters.values(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     ]
     if is_typed:
         parameters["embeddings.venue.weight"] = venues.weight
@@ -156,7 +175,12 @@ def answers(name: str, model: nn.Module, layers: int, task: str = "plain") -> di
         for key, parameter in parameters.items():
             if step == 0 and parameter.grad is not None:
                 tensors[key]["gradient"] = listed(parameter.grad.to_dense())
+        if is_adamw:
+            nn.utils.clip_grad_norm_(model.parameters(), CLIP_NORM)
         for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * (
+                share_of_rate(step) if is_adamw else 1
+            )
             optimizer.step()
             optimizer.zero_grad()
     for key, parameter in parameters.items():
@@ -171,6 +195,7 @@ def answers(name: str, model: nn.Module, layers: int, task: str = "plain") -> di
             for key, shape in types.items()
         ],
         "relations": [{"names": relation, "edges": pairs} for relation, pairs in lists.items()],
+        "sides": {kind: listed(rows) for kind, rows in getattr(model, "sides", {}).items()},
         "targets": listed(targets),
         "logits": first_logits,
         "losses": listed(torch.stack(losses)),
@@ -181,6 +206,9 @@ def answers(name: str, model: nn.Module, layers: int, task: str = "plain") -> di
 def main() -> None:
     torch.manual_seed(0)
     width = PLAIN_TYPES["node"][1]
+    widths = {name: width for name, (_, width) in TYPED_TYPES.items()}
+    hidden_widths = dict.fromkeys(TYPED_TYPES, HIDDEN)
+    relations = list(TYPED_EDGES)
     cases = [
         answers("sage", sage(3), 3),
         answers("sage-norm", sage(2, layer_norm=True), 2, "multilabel"),
@@ -189,6 +217,13 @@ def main() -> None:
         answers("typed-sage", typed(sage(2)), 2),
         answers("typed-sage-norm", typed(sage(3, layer_norm=True)), 3),
         answers("rgcn", RGCN(), 2),
+        answers("deep-adamw", deep(lambda: SAGEConv(HIDDEN, HIDDEN)), 2),
+        answers("deep-max", deep(lambda: SAGEConv(HIDDEN, HIDDEN, "max")), 2),
+        answers("deep-gcn", deep(lambda: GCNConv(HIDDEN, HIDDEN)), 2),
+        answers("typed-deep-adamw", TypedDeep(widths, relations, HIDDEN, CLASSES), 2),
+        answers(
+            "typed-rgat", RGAT([widths, hidden_widths], relations, HEADS, (HIDDEN, CLASSES)), 2
+        ),
     ]
     header = {
         "versions": f"torch {torch.__version__}, PyG {torch_geometric.__version__}",
@@ -197,6 +232,9 @@ def main() -> None:
         "classes": CLASSES,
         "learning_rate": LEARNING_RATE,
         "weight_decay": WEIGHT_DECAY,
+        "decoupled_decay": DECOUPLED_DECAY,
+        "warmup_steps": WARMUP_STEPS,
+        "clip_norm": CLIP_NORM,
         "seeds": SEEDS,
     }
     lines = ",\n".join(json.dumps(case, separators=(",", ":")) for case in cases)

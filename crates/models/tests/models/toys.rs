@@ -1,7 +1,8 @@
 //! Graphs and targets for the tests.
 
 use graphmill_base::{Key, Purpose};
-use graphmill_models::Order;
+use graphmill_kernels::Function;
+use graphmill_models::{Extras, Order};
 
 use crate::harness::{Links, Nodes, Toy};
 
@@ -35,4 +36,16 @@ pub fn plain(count: usize, pairs: &[(u32, u32)]) -> Toy {
 
 pub fn one_hot(rows: usize) -> Vec<f32> {
     (0..rows * CLASSES).map(|at| f32::from(at % CLASSES == at / CLASSES % CLASSES)).collect()
+}
+
+/// An encoder, residuals, feed-forward stages and a head, with GELU.
+pub fn every_stage() -> Extras {
+    Extras {
+        activation: Some(Function::Gelu),
+        encoder: true,
+        residual: true,
+        feed_forward: true,
+        head: true,
+        ..Extras::default()
+    }
 }

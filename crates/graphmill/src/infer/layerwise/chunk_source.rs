@@ -14,6 +14,15 @@ pub(super) struct ChunkSource<'a, D: Device> {
     pub chunks: &'a [Chunk<'a>],
     /// The tables that the layer reads.
     pub operands: &'a [Option<Operand<'a, D>>],
+    /// Whether it reads the model's side inputs too.
+    pub is_first_layer: bool,
+}
+
+/// One chunk's rows of those tables.
+pub(super) struct ChunkRows<D: Device> {
+    /// Per node type, and then per side input.
+    pub inputs: Vec<Option<Loaded<D>>>,
+    pub projected: Vec<Option<Loaded<D>>>,
 }
 
 impl<D: Device> ChunkSource<'_, D> {
@@ -30,8 +39,7 @@ impl<D: Device> ChunkSource<'_, D> {
 }
 
 impl<D: Device> BatchSource<D> for ChunkSource<'_, D> {
-    /// The chunk's rows of each operand.
-    type Rows = Vec<Option<Loaded<D>>>;
+    type Rows = ChunkRows<D>;
 
     fn seeds(&self, number: u64) -> Seeds {
         let chunk = &self.chunks[number as usize];
@@ -44,6 +52,13 @@ impl<D: Device> BatchSource<D> for ChunkSource<'_, D> {
 
     fn fetch(&self, _: u64, block: &Block<D>) -> Result<Self::Rows> {
         let load = |operand| self.load(operand, block);
-        self.operands.iter().map(|it| it.as_ref().map(load).transpose()).collect()
+        let loaded = self.operands.iter().map(|it| it.as_ref().map(load).transpose());
+        let mut inputs = loaded.collect::<Result<Vec<_>>>()?;
+        let projected = inputs.split_off(block.nodes.len());
+        if self.is_first_layer {
+            // The encoder reads no edges, so these nodes are all this rank's own.
+            inputs.extend(self.bound.load_sides(None, &block.nodes, &[])?);
+        }
+        Ok(ChunkRows { inputs, projected })
     }
 }

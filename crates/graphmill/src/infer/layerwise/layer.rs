@@ -53,7 +53,7 @@ struct LoadedPiece<D: Device> {
 }
 
 fn rows_of<D: Device>((table, index): &Loaded<D>) -> Rows<'_, D> {
-    Rows { source: Source::Features(table), index: Some(index) }
+    Rows::new(Source::Features(table), Some(index))
 }
 
 impl<'a, D: Device> Layer<'a, D> {
@@ -225,7 +225,8 @@ impl<'a, D: Device> Layer<'a, D> {
             let graph = (&bound.graph, &self.fanouts[0][..]);
             let (range, sets) = next_sweep(&chunks, first, graph, &swept_bytes, self.sweep_memory);
             let mut operands = operands();
-            let sampler = context.reading(|| sweep::load(bound, &mut operands, &sets))??;
+            let sampler =
+                context.reading(|| sweep::load(bound, &mut operands, &sets, self.fanouts))??;
             self.compute(&mut pass, &chunks, range.clone(), (operands, sampler), sink)?;
             bound.inputs.store.release_buffers();
             Ok(range.end)
@@ -265,14 +266,14 @@ impl<'a, D: Device> Layer<'a, D> {
             self.fanouts,
             reads_disk,
         );
-        let source = ChunkSource { bound, chunks, operands: &operands };
+        let source =
+            ChunkSource { bound, chunks, operands: &operands, is_first_layer: self.number == 0 };
         loader.for_each(range.start as u64..range.end as u64, &source, |batch| {
             bound.context.check_own_stop()?;
             let chunk = &chunks[batch.number as usize];
             let block = &batch.blocks[0];
-            let (inputs, projected) = batch.rows.split_at(self.sources.len());
-            let inputs = model.inputs(inputs, &block.nodes);
-            let projected: Vec<_> = projected.iter().flatten().map(rows_of).collect();
+            let inputs = model.inputs(&batch.rows.inputs, &block.nodes);
+            let projected: Vec<_> = batch.rows.projected.iter().flatten().map(rows_of).collect();
             let pass = &mut *pass;
             let results = bound.context.compute(|| pass.infer(block, &inputs, &projected))?;
             sink(chunk, &results[chunk.node_type])?;

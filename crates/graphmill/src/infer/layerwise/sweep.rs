@@ -2,7 +2,7 @@
 
 use graphmill_dataset::{NodeSet, Relation};
 use graphmill_kernels::Device;
-use graphmill_sample::{Edges, Error, Hop, NeighborSampler, Sampler};
+use graphmill_sample::{Edges, Error, Fanout, Hop, NeighborSampler, Sampler};
 
 use super::operand::Operand;
 use crate::Result;
@@ -35,6 +35,7 @@ pub(super) fn load<'a, D: Device>(
     bound: &BoundData<'_, D>,
     operands: &mut [Option<Operand<'a, D>>],
     sources: &'a [NodeSet],
+    fanouts: &[Vec<Fanout>],
 ) -> Result<SweepSampler<'a>> {
     for it in operands.iter_mut().flatten().filter(|it| it.is_swept(bound)) {
         let nodes = sources[it.node_type].nodes();
@@ -46,7 +47,7 @@ pub(super) fn load<'a, D: Device>(
         };
         it.swept = Some((table, &sources[it.node_type]));
     }
-    let Some(owners) = bound.parts().filter(|_| bound.spec.needs_degrees()) else {
+    let Some(owners) = bound.parts().filter(|_| bound.spec.needs_degrees(fanouts)) else {
         return Ok(SweepSampler::default());
     };
     let describe = |asked: &[u32]| NeighborSampler.degrees(0, &bound.graph.relations[0], asked);

@@ -21,7 +21,7 @@ pub enum Prediction {
 impl Prediction {
     /// How many layers of the model in `record` it takes.
     pub(super) fn layers(self, record: &RunRecord) -> Result<usize> {
-        match (self, record.settings.num_neighbors.len()) {
+        match (self, record.settings.layers()) {
             (Self::Embeddings, 1) => Err(Error::usage(
                 "--embeddings needs a hidden layer, and this model has one layer only",
             )),

@@ -14,7 +14,7 @@ use super::options::Prediction;
 use super::outputs::write_layerwise;
 use super::rows::{Layout, RowWriter};
 use super::{id_list, npy_file};
-use crate::data::{BoundData, Data, Inputs};
+use crate::data::{BoundData, Data, Inputs, SideInputs};
 use crate::infer::one_batch;
 use crate::run::{RunRecord, StoredRun};
 use crate::runtime::{Context, check_for_inference, on_device};
@@ -67,6 +67,7 @@ trait LoadedModel: Send + Sync {
 struct OnDevice<D: Device> {
     model: Model<D>,
     inputs: Arc<Inputs>,
+    sides: Arc<SideInputs>,
     spec: Spec,
     device: D,
     /// Held by a call that cannot run beside another.
@@ -101,6 +102,7 @@ impl<D: Device + Send> LoadedModel for OnDevice<D> {
             dataset: layout.dataset,
             graph: layout.dataset.graph(),
             inputs: Arc::clone(&self.inputs),
+            sides: Arc::clone(&self.sides),
             spec: self.spec.clone(),
         };
         // The disk is read for one batch at a time, and a GPU's memory is planned for one.
@@ -136,9 +138,10 @@ impl Predictor {
     ) -> Result<Self> {
         let bound = run.record.bind(context, &device, &data.dataset)?;
         let model = run.load_model(&bound)?;
-        let BoundData { inputs, spec, .. } = bound;
+        let BoundData { inputs, sides, spec, .. } = bound;
         let target = spec.schema.target;
-        let model = Box::new(OnDevice { model, inputs, spec, device, turn: Mutex::default() });
+        let model =
+            Box::new(OnDevice { model, inputs, sides, spec, device, turn: Mutex::default() });
         Ok(Self { model, record: run.record, data, target, index: OnceLock::new() })
     }
 

@@ -27,6 +27,7 @@ pub(crate) struct ByClass<'a> {
     pub matrix: Vec<Vec<u64>>,
     /// Of two classes, how the positive one is found at each threshold.
     pub thresholds: Option<Thresholds>,
+    record: &'a TaskRecord,
     labels: ClassLabels<'a>,
 }
 
@@ -41,7 +42,7 @@ pub(crate) fn largest(classes: &[ClassTally], most: usize) -> Vec<usize> {
 
 impl<'a> ByClass<'a> {
     /// With nothing predicted yet for `nodes`.
-    pub fn new(record: &TaskRecord, labels: ClassLabels<'a>, nodes: &[u32]) -> Self {
+    pub fn new(record: &'a TaskRecord, labels: ClassLabels<'a>, nodes: &[u32]) -> Self {
         let mut classes = vec![ClassTally::default(); record.classes];
         // Knowing the largest classes beforehand keeps the matrix small, however many there are.
         if let ClassLabels::Classes(actual) = labels {
@@ -52,7 +53,14 @@ impl<'a> ByClass<'a> {
         let matrix_classes = largest(&classes, MATRIX_CLASSES);
         let side = record.classes.min(MATRIX_CLASSES + 1);
         let thresholds = record.positive_class.map(Thresholds::new);
-        Self { classes, matrix_classes, matrix: vec![vec![0; side]; side], thresholds, labels }
+        Self {
+            classes,
+            matrix_classes,
+            matrix: vec![vec![0; side]; side],
+            thresholds,
+            record,
+            labels,
+        }
     }
 
     /// Counts the prediction for one of those nodes, which has a label.
@@ -67,7 +75,7 @@ impl<'a> ByClass<'a> {
                     .map(|it| self.matrix_classes.binary_search(&it).unwrap_or(MATRIX_CLASSES));
                 self.matrix[row][column] += 1;
                 if let Some(thresholds) = &mut self.thresholds {
-                    thresholds.add(logits, actual);
+                    thresholds.add(&self.record.calibrated(logits), actual);
                 }
             }
             ClassLabels::Flags { values, width } => {

@@ -3,7 +3,7 @@
 use super::errors::ErrorScorer;
 use super::labels::Amounts;
 use crate::config::Metric;
-use crate::task::record::TargetScale;
+use crate::data::TargetScale;
 use crate::task::scorer::Scorer;
 
 /// The first targets each keep some predictions beside their labels.

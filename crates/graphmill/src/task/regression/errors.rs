@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::labels::Amounts;
 use crate::config::Metric;
-use crate::task::record::TargetScale;
+use crate::data::TargetScale;
 use crate::task::scorer::{Scorer, mean};
 
 /// Labels whose variance is below this share of their mean square are taken to be all the same.

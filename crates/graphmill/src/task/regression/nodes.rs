@@ -8,9 +8,10 @@ use super::errors::ErrorScorer;
 use super::labels::Amounts;
 use super::objective::MeanError;
 use crate::config::{ClassWeights, Metric, Settings, TaskDefaults};
+use crate::data::TargetScale;
 use crate::task::interface::{Objective, Task, TaskSurvey, Trivial};
 use crate::task::nodes_of_type::NodesOfType;
-use crate::task::record::{TargetScale, TaskRecord};
+use crate::task::record::TaskRecord;
 use crate::task::scorer::{Scorer, mean};
 use crate::{Error, Result};
 

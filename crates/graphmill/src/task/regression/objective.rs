@@ -3,8 +3,8 @@
 use graphmill_kernels::Loss;
 
 use super::labels::Amounts;
+use crate::data::TargetScale;
 use crate::task::interface::Objective;
-use crate::task::record::TargetScale;
 
 /// The mean error of the standardised labels, so that each target counts the same whatever its units.
 pub(super) struct MeanError<'a> {

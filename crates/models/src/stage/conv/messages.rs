@@ -1,12 +1,12 @@
-//! The sum over a node's neighbours along one relation, times a weight.
+//! The sum or the maximum over a node's neighbours along one relation, times a weight.
 
 use graphmill_kernels::{
-    Block, Combine, Device, Gather, Result, Route, Rows, Term, WeightGradient,
+    Block, Combine, Device, Gather, Maxima, Result, Route, Rows, Term, WeightGradient,
 };
 
 use super::attention::{AttentionPass, Weighted};
 use super::shape::{Conv, Path};
-use crate::stage::{Operands, Order, Projection};
+use crate::stage::{Operands, Order, Projection, own};
 
 /// What lies between the sum and the product, whichever comes first.
 enum Between<B> {
@@ -14,6 +14,8 @@ enum Between<B> {
     Summed { sums: B },
     /// The product comes first, and is one of the stage's projections.
     Projected { projection: usize, gradient: B },
+    /// The maximum comes first. Its gradient needs the `maxima` themselves, so it has two more buffers.
+    Largest { maxima: B, of_maxima: B, of_inputs: B },
 }
 
 /// The messages along one relation.
@@ -36,6 +38,11 @@ impl<B: Default> MessagePass<B> {
     /// Adds the projections that it needs to the stage's `projections`.
     pub fn new(path: Path, order: Order, projections: &mut Vec<Projection<B>>) -> Self {
         let between = match order {
+            _ if path.takes_max => Between::Largest {
+                maxima: B::default(),
+                of_maxima: B::default(),
+                of_inputs: B::default(),
+            },
             Order::AggregateFirst => Between::Summed { sums: B::default() },
             Order::TransformFirst => {
                 let width = path.projected_width;
@@ -47,10 +54,10 @@ impl<B: Default> MessagePass<B> {
         Self { path, between, attention }
     }
 
-    /// The sums of the sources' input rows, if those come before the weight.
+    /// The sums or the maxima of the sources' input rows, if those come before the weight.
     pub fn sums(&self) -> Option<&B> {
         match &self.between {
-            Between::Summed { sums } => Some(sums),
+            Between::Summed { sums } | Between::Largest { maxima: sums, .. } => Some(sums),
             Between::Projected { .. } => None,
         }
     }
@@ -84,7 +91,7 @@ impl<B: Default> MessagePass<B> {
     ) -> Result<Term<'a, D>> {
         let Self { path, between, attention } = self;
         if let Some(attention) = attention {
-            attention.forward(operands.device, &block.edges[path.relation], projections)?;
+            attention.forward(operands, block, projections)?;
         }
         let gather = Gather::Sources(route(block, path, attention));
         Ok(match between {
@@ -94,6 +101,11 @@ impl<B: Default> MessagePass<B> {
                 let term =
                     Term::new(operands.input(path.source), gather).times(weight, path.heads());
                 Term { keep: is_training.then_some(sums), ..term }
+            }
+            Between::Largest { maxima, .. } => {
+                let edges = &block.edges[path.relation];
+                operands.device.edge_max(edges, operands.input(path.source), maxima)?;
+                own(maxima).times(&operands.weights[path.weight], 1)
             }
         })
     }
@@ -112,6 +124,12 @@ impl<B: Default> MessagePass<B> {
     ) -> Result {
         let Self { path, between, attention } = self;
         let device = operands.device;
+        let edges = &block.edges[path.relation];
+        let is_passed_on = conv.passes_gradient[path.source];
+        let of_sums = || {
+            let term = own(gradient).back_through(&operands.weights[path.weight], path.heads());
+            Combine::sum(block.destinations[path.destination], conv.summed_width(path), vec![term])
+        };
         let weighted = match between {
             Between::Projected { projection, gradient: of_projection } => {
                 let back = Gather::Destinations(route(block, path, attention));
@@ -124,23 +142,27 @@ impl<B: Default> MessagePass<B> {
                 device.combine_backward(of_projection, None, vec![weight], None)?;
                 Weighted::Projected { rows: Rows::of(&projections[*projection].rows), gradient }
             }
+            // Attention computes this gradient within its own pass.
+            Between::Summed { sums } if attention.is_none() && is_passed_on => {
+                return device.combine(of_sums(), sums);
+            }
             Between::Summed { sums } => {
-                let term = Term::new(Rows::of(gradient), Gather::Own)
-                    .back_through(&operands.weights[path.weight], path.heads());
-                let rows = block.destinations[path.destination];
-                let of_sums = Combine::sum(rows, conv.summed_width(path), vec![term]);
-                let is_passed_on = conv.passes_gradient[path.source];
-                // Attention computes this gradient within its own pass.
-                if attention.is_none() && is_passed_on {
-                    return device.combine(of_sums, sums);
-                }
-                Weighted::Inputs { gradient: of_sums, sums, is_passed_on }
+                Weighted::Inputs { gradient: of_sums(), sums, is_passed_on }
+            }
+            Between::Largest { .. } if !is_passed_on => return Ok(()),
+            Between::Largest { maxima, of_maxima, of_inputs } => {
+                device.combine(of_sums(), of_maxima)?;
+                let maxima = Maxima { edges, input: operands.input(path.source), values: maxima };
+                return device.edge_max_backward(maxima, of_maxima, of_inputs);
             }
         };
         let Some(attention) = attention else { return Ok(()) };
-        let edges = &block.edges[path.relation];
-        let input_width = conv.input_widths[path.source];
-        attention.backward(operands, edges, projections, weighted, input_width, gradients)
+        attention.backward(conv, operands, block, projections, weighted, gradients)
+    }
+
+    /// Its term in the gradient of its destinations' input rows, where those are of another type.
+    pub fn destination_gradient<D: Device<Buffer = B>>(&self) -> Option<Term<'_, D>> {
+        self.attention.as_ref()?.destination_gradient()
     }
 
     /// Its terms in the gradient of its sources' input rows.
@@ -157,6 +179,7 @@ impl<B: Default> MessagePass<B> {
             Between::Summed { sums: gradient } => {
                 Term::new(Rows::of(gradient), Gather::Destinations(route(block, path, attention)))
             }
+            Between::Largest { of_inputs, .. } => own(of_inputs),
         };
         std::iter::once(of_messages).chain(attention.as_ref().map(AttentionPass::input_gradient))
     }

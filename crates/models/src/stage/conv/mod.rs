@@ -4,11 +4,17 @@
 //! h_i = activation(norm(bias + root x_i + sum over paths of weight sum_j c_ij x_j))
 //! ```
 //!
+//! Without paths it is a dense layer, which reads only the rows of the destinations.
+//!
 //! It holds only the terms that can reach the labelled type. Each kind of term has a file with its
 //! forward and its backward pass: `output` for all that is not a sum over neighbours, `messages` for
-//! those sums, and `attention` for coefficients `c_ij` that are learned. `pass` calls them in order.
+//! those sums, `attention` for coefficients `c_ij` that are learned, and `finish` for the
+//! normalisation and the activation. `pass` calls them in order, and `cost` says what they take.
 
 mod attention;
+mod cost;
+mod destination_scores;
+mod finish;
 mod messages;
 mod output;
 mod pass;
@@ -16,43 +22,14 @@ mod shape;
 
 use std::sync::Arc;
 
-use graphmill_kernels::Device;
+use graphmill_kernels::{Device, Function};
 use graphmill_sample::Block;
 
 use self::pass::ConvPass;
-pub(crate) use self::shape::{Attention, Conv, Output, Path};
+pub(crate) use self::shape::{Attention, Conv, Output, Path, Side};
 use super::{Order, Pass, RelationSize, Stage};
 
-/// Moving one value through the caches costs about as much as this many multiply-adds in a product.
-const MOVE_COST: f64 = 12.0;
-/// Likewise a multiply-add in a sparse product.
-const SPARSE_COST: f64 = 6.0;
-
-impl Conv {
-    fn cheaper_order(&self, path: &Path, size: RelationSize) -> Order {
-        let RelationSize { destinations, sources, edges } = size;
-        let inputs = self.input_widths[path.source] as f64;
-        let outputs = path.projected_width as f64;
-        let aggregate_first = destinations * inputs * outputs
-            + MOVE_COST * edges * inputs * (path.heads() as f64).sqrt();
-        let per_source = match self.nonzeros[path.source] {
-            Some(nonzeros) => SPARSE_COST * nonzeros as f64 * outputs,
-            None => inputs * outputs + MOVE_COST * inputs,
-        };
-        let transform_first = sources * per_source + MOVE_COST * edges * outputs;
-        if transform_first < aggregate_first {
-            Order::TransformFirst
-        } else {
-            Order::AggregateFirst
-        }
-    }
-}
-
 impl<D: Device> Stage<D> for Conv {
-    fn block(&self) -> usize {
-        self.number
-    }
-
     fn relations(&self) -> Vec<usize> {
         self.paths.iter().map(|path| path.relation).collect()
     }
@@ -69,7 +46,7 @@ impl<D: Device> Stage<D> for Conv {
     fn inference_orders(&self) -> Vec<Order> {
         let order = |path: &Path| {
             let narrows = path.projected_width < self.summed_width(path);
-            if narrows { Order::TransformFirst } else { Order::AggregateFirst }
+            if narrows && !path.takes_max { Order::TransformFirst } else { Order::AggregateFirst }
         };
         self.paths.iter().map(order).collect()
     }
@@ -78,6 +55,7 @@ impl<D: Device> Stage<D> for Conv {
         let is_reversed = |(path, order): &(&Path, &Order)| {
             self.passes_gradient[path.source]
                 || (path.attention.is_some() && !D::CHAINS_IN_ONE_PASS)
+                || path.attends_across()
                 || **order == Order::TransformFirst
         };
         self.paths.iter().zip(orders).filter(is_reversed).map(|(path, _)| path.relation).collect()
@@ -91,7 +69,9 @@ impl<D: Device> Stage<D> for Conv {
                 Some(_) => 3,
                 None => 1 + usize::from(!D::CHAINS_IN_ONE_PASS),
             };
-            values += copies * block.destinations[output.node_type] * self.width;
+            let before_activation = usize::from(self.function.is_some_and(Function::needs_input));
+            values +=
+                (copies + before_activation) * block.destinations[output.node_type] * self.width;
         }
         for (path, order) in self.paths.iter().zip(orders) {
             let sources = block.nodes[path.source].len();
@@ -101,12 +81,20 @@ impl<D: Device> Stage<D> for Conv {
                     block.destinations[path.destination] * self.summed_width(path)
                 }
             };
+            if path.takes_max && self.passes_gradient[path.source] {
+                values +=
+                    (sources + block.destinations[path.destination]) * self.summed_width(path);
+            }
             if let Some(attention) = path.attention {
                 let edges = block.edges[path.relation].sources.len();
                 values += 4 * attention.heads * (sources + edges);
             }
         }
         values
+    }
+
+    fn work(&self, orders: &[Order], block: &Block) -> f64 {
+        self.cost_on(orders, block)
     }
 
     fn working_bytes(&self, device: &D, threads: usize) -> u64 {

@@ -3,9 +3,10 @@
 //!
 //! The backward pass replaces the result by the gradient of that sum.
 
-use graphmill_kernels::{Activation, Combine, Device, Gather, Result, Rows, Term, WeightGradient};
+use graphmill_kernels::{Combine, Device, Gather, Result, Rows, Term, WeightGradient};
 
-use super::shape::{Conv, Output};
+use super::finish::{Finish, Incoming, Wanted};
+use super::shape::{Conv, Output, Side};
 use crate::stage::{Operands, ParameterId};
 
 /// Parameters that are only ever used through their sum.
@@ -65,20 +66,12 @@ pub(super) struct WeightOnSums<'a, B> {
     pub sums: &'a B,
 }
 
-/// How the gradient of a result arrives: as a sum from the later stage, or else in its place.
-pub(super) struct Incoming<'a, D: Device> {
-    pub gradient: Option<Combine<'a, D>>,
-    pub activation: Option<Activation<'a, D>>,
-}
-
 pub(super) struct OutputPass<B> {
     pub node_type: usize,
     root: Summed<B>,
+    sides: Vec<Side>,
     bias: Summed<B>,
-    norm: Option<[ParameterId; 2]>,
-    before_norm: B,
-    /// Room for the result's gradient, where that cannot be computed in its place.
-    spare: B,
+    finish: Finish<B>,
 }
 
 impl<B: Default> OutputPass<B> {
@@ -86,10 +79,9 @@ impl<B: Default> OutputPass<B> {
         Self {
             node_type: output.node_type,
             root: Summed::new(&output.roots),
+            sides: output.sides.clone(),
             bias: Summed::new(&output.biases),
-            norm: output.norm,
-            before_norm: B::default(),
-            spare: B::default(),
+            finish: Finish::new(output.norm),
         }
     }
 
@@ -107,32 +99,25 @@ impl<B: Default> OutputPass<B> {
         self.bias.add_up(operands, 1, conv.width)
     }
 
-    /// Computes `result` from the sum of the `messages`.
+    /// Computes `result` from the sum of the `messages`, which comes with the activation.
     pub fn forward<'a, D: Device<Buffer = B>>(
         &'a mut self,
         operands: &Operands<'a, D>,
         mut messages: Combine<'a, D>,
-        activation: Option<Activation<'a, D>>,
+        is_training: bool,
         result: &mut B,
     ) -> Result {
-        let Operands { device, weights, .. } = *operands;
+        let weights = operands.weights;
         if let Some(root) = self.root.value(weights) {
             let own = Term::new(operands.input(self.node_type), Gather::Own).times(root, 1);
             messages.terms.insert(0, own);
         }
-        let sum = Combine { bias: self.bias.value(weights), ..messages };
-        match (self.norm, activation) {
-            (Some(affine), Some(activation)) => {
-                device.combine(sum, &mut self.before_norm)?;
-                device.layer_norm(
-                    &self.before_norm,
-                    affine.map(|id| &weights[id]),
-                    activation,
-                    result,
-                )
-            }
-            (_, activation) => device.combine(Combine { activation, ..sum }, result),
+        for side in &self.sides {
+            let rows = Term::new(operands.input(side.input), Gather::Own);
+            messages.terms.push(rows.times(&weights[side.weight], 1));
         }
+        let sum = Combine { bias: self.bias.value(weights), ..messages };
+        self.finish.forward(operands, sum, is_training, result)
     }
 
     /// Fills in the gradients of its own parameters, and of the weights `on_sums`. One pass over the
@@ -155,34 +140,16 @@ impl<B: Default> OutputPass<B> {
             let input = operands.input(self.node_type);
             weights.push(WeightGradient { input, heads: 1, out: gradient_of(root) });
         }
+        for side in &self.sides {
+            let input = operands.input(side.input);
+            weights.push(WeightGradient { input, heads: 1, out: gradient_of(side.weight) });
+        }
         for &WeightOnSums { id, heads, sums } in on_sums {
             weights.push(WeightGradient { input: Rows::of(sums), heads, out: gradient_of(id) });
         }
         let bias = self.bias.first().map(&mut gradient_of);
-
-        match (incoming.gradient, incoming.activation, self.norm) {
-            (None, ..) => device.combine_backward(result, None, weights, bias)?,
-            (Some(gradient), None, _) => {
-                device.combine(gradient, result)?;
-                device.combine_backward(result, None, weights, bias)?;
-            }
-            (Some(gradient), Some(activation), None) => {
-                let buffers = [result, &mut self.spare];
-                device.chain_backward(gradient, activation, buffers, weights, bias)?;
-            }
-            (Some(gradient), Some(activation), Some(affine)) => {
-                device.combine(gradient, &mut self.spare)?;
-                device.layer_norm_backward(
-                    &mut self.spare,
-                    (activation, result),
-                    &self.before_norm,
-                    &operands.weights[affine[0]],
-                    affine.map(gradient_of),
-                )?;
-                std::mem::swap(result, &mut self.spare);
-                device.combine_backward(result, None, weights, bias)?;
-            }
-        }
+        let affine = self.finish.norm.map(|ids| ids.map(&mut gradient_of));
+        self.finish.backward(operands, incoming, result, Wanted { weights, bias, affine })?;
 
         self.root.share_gradient(device, gradients)?;
         self.bias.share_gradient(device, gradients)

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use graphmill_kernels::{Activation, Block, Combine, Device, Dropout, Result, Rows};
+use graphmill_kernels::{Activation, Block, Combine, Device, Result, Rows};
 
+use super::finish::Incoming;
 use super::messages::MessagePass;
-use super::output::{Incoming, OutputPass, WeightOnSums};
+use super::output::{OutputPass, WeightOnSums};
 use super::shape::Conv;
-use crate::stage::{Differentiated, Noise, Operands, Order, Pass, Projection, Reads};
+use crate::stage::{Later, Noise, Operands, Order, Pass, Projection, Reads};
 
 pub(super) struct ConvPass<B> {
     conv: Arc<Conv>,
@@ -40,11 +41,7 @@ fn activation<'a, D: Device>(
     node_type: usize,
     noise: Option<Noise>,
 ) -> Option<Activation<'a, D>> {
-    let dropout = noise.filter(|noise| noise.dropout > 0.0).map(|noise| Dropout {
-        probability: noise.dropout,
-        key: noise.key.with(conv.number as u64).with(node_type as u64),
-        nodes: &block.nodes[node_type],
-    });
+    let dropout = noise.and_then(|noise| noise.at(conv.site, block, node_type));
     conv.function.map(|function| Activation { function, dropout })
 }
 
@@ -68,6 +65,9 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
         for output in self.outputs.iter().filter(|output| output.has_root()) {
             reads[output.node_type] = Some(Reads::Destinations);
         }
+        for messages in self.messages.iter().filter(|messages| messages.path.attends_across()) {
+            reads[messages.path.destination] = Some(Reads::Destinations);
+        }
         for messages in self.messages.iter().filter(|messages| messages.sums().is_some()) {
             reads[messages.path.source] = Some(Reads::Sources);
         }
@@ -89,9 +89,11 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
             for messages in self.messages.iter_mut().filter(|it| it.path.destination == node_type) {
                 terms.push(messages.forward(operands, block, projections, noise.is_some())?);
             }
-            let messages = Combine::sum(block.destinations[node_type], self.conv.width, terms);
-            let activation = activation(&self.conv, block, node_type, noise);
-            output.forward(operands, messages, activation, &mut self.results[node_type])?;
+            let messages = Combine {
+                activation: activation(&self.conv, block, node_type, noise),
+                ..Combine::sum(block.destinations[node_type], self.conv.width, terms)
+            };
+            output.forward(operands, messages, noise.is_some(), &mut self.results[node_type])?;
         }
         Ok(())
     }
@@ -109,7 +111,7 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
         operands: &Operands<'_, D>,
         block: &Block<D>,
         noise: Noise,
-        later: Option<&Differentiated<'_, D>>,
+        later: Option<&Later<'_, D>>,
         gradients: &mut [D::Buffer],
     ) -> Result {
         for output in &mut self.outputs {
@@ -157,9 +159,14 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
         for output in self.outputs.iter().filter(|output| output.node_type == node_type) {
             terms.extend(output.input_gradient(weights, &self.results[node_type]));
         }
-        for messages in self.messages.iter().filter(|messages| messages.path.source == node_type) {
-            terms.extend(messages.input_gradient(weights, block));
+        for messages in &self.messages {
+            if messages.path.source == node_type {
+                terms.extend(messages.input_gradient(weights, block));
+            } else if messages.path.destination == node_type {
+                terms.extend(messages.destination_gradient());
+            }
         }
-        Combine::sum(block.sources[node_type], self.conv.input_widths[node_type], terms)
+        let rows = if self.messages.is_empty() { &block.destinations } else { &block.sources };
+        Combine::sum(rows[node_type], self.conv.input_widths[node_type], terms)
     }
 }

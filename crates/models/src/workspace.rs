@@ -2,25 +2,34 @@
 
 use std::sync::Arc;
 
-use graphmill_kernels::{Block, Device, Loss, Result, Rows};
+use graphmill_kernels::{Activation, Block, Combine, Device, Function, Loss, Result, Rows};
 
 use crate::model::Model;
 use crate::order::Orders;
 use crate::parameter::{Parameter, Role};
-use crate::stage::{Differentiated, Noise, Operands, Pass};
+use crate::stage::{Later, Noise, Operands, Pass, Site, as_inputs};
 
 /// A sampled batch, ready on a device.
 pub struct Batch<D: Device> {
     /// A block per layer, the input layer's first.
     pub blocks: Vec<Block<D>>,
     /// Per node type that has features: a table, and the row in it of each of the first block's nodes.
+    /// The same follows for each of the model's side inputs.
     pub features: Vec<Option<(D::Features, D::Index)>>,
 }
 
 impl<D: Device> Batch<D> {
-    /// The input rows of each node type: its features, or else its embedding in `model`.
-    pub fn inputs<'a>(&'a self, model: &'a Model<D>) -> Vec<Option<Rows<'a, D>>> {
-        model.inputs(&self.features, &self.blocks[0].nodes)
+    /// The input rows of each node type, which are its features or else its embedding in `model`,
+    /// and then the side inputs. Those get no dropout.
+    fn inputs<'a>(&'a self, model: &'a Model<D>, noise: Option<Noise>) -> Vec<Option<Rows<'a, D>>> {
+        let first = &self.blocks[0];
+        let mut inputs = model.inputs(&self.features, &first.nodes);
+        for (node_type, rows) in inputs[..first.nodes.len()].iter_mut().enumerate() {
+            if let Some((rows, noise)) = rows.as_mut().zip(noise) {
+                rows.dropout = noise.at(Site::Inputs, first, node_type);
+            }
+        }
+        inputs
     }
 }
 
@@ -39,10 +48,11 @@ fn next_inputs<'a, D: Device>(
     model: &'a Model<D>,
     batch: &'a Batch<D>,
     earlier: &'a [Box<dyn Pass<D>>],
+    noise: Option<Noise>,
 ) -> Vec<Option<Rows<'a, D>>> {
     match earlier.last() {
-        Some(previous) => previous.results().iter().map(|it| Some(Rows::of(it))).collect(),
-        None => batch.inputs(model),
+        Some(previous) => as_inputs(previous.results()),
+        None => batch.inputs(model, noise),
     }
 }
 
@@ -59,7 +69,7 @@ impl<D: Device> Workspace<D> {
 
     /// One that only goes [`forward`](Self::forward), through the stages of the first `blocks` blocks.
     pub fn forward_only(model: &Model<D>, orders: &Orders, blocks: usize) -> Self {
-        let stages = model.stages.iter().zip(&orders.0).filter(|(stage, _)| stage.block() < blocks);
+        let stages = model.stages.iter().zip(&orders.0).take(blocks);
         Self {
             passes: stages.map(|(stage, orders)| Arc::clone(stage).pass(orders)).collect(),
             logits: D::Buffer::default(),
@@ -70,13 +80,17 @@ impl<D: Device> Workspace<D> {
 
     /// About what the buffers of one would hold in a training step on `blocks`.
     pub fn bytes_for(model: &Model<D>, orders: &Orders, blocks: &[graphmill_sample::Block]) -> u64 {
-        let stages = model.stages.iter().zip(&orders.0);
-        let values: usize = stages
-            .filter_map(|(stage, orders)| {
-                Some(stage.values_held(orders, blocks.get(stage.block())?))
-            })
-            .sum();
+        let stages = model.stages.iter().zip(&orders.0).zip(blocks);
+        let values: usize =
+            stages.map(|((stage, orders), block)| stage.values_held(orders, block)).sum();
         (values * size_of::<f32>()) as u64
+    }
+
+    /// About how long going [`forward`](Self::forward) over `blocks` takes, in the time of one
+    /// multiply-add in a dense product.
+    pub fn work_for(model: &Model<D>, orders: &Orders, blocks: &[graphmill_sample::Block]) -> f64 {
+        let stages = model.stages.iter().zip(&orders.0).zip(blocks);
+        stages.map(|((stage, orders), block)| stage.work(orders, block)).sum()
     }
 
     /// The logits of the seed nodes. With `noise`, this is the first part of a training step.
@@ -90,8 +104,8 @@ impl<D: Device> Workspace<D> {
         for number in 0..self.passes.len() {
             let (earlier, rest) = self.passes.split_at_mut(number);
             let pass = &mut rest[0];
-            let block = &batch.blocks[model.stages[number].block()];
-            let inputs = &next_inputs(model, batch, earlier);
+            let block = &batch.blocks[number];
+            let inputs = &next_inputs(model, batch, earlier, noise);
             let operands = Operands { device, weights: model.values(), inputs };
             pass.prepare(&operands, &block.sources)?;
             pass.forward(&operands, block, None, noise)?;
@@ -135,27 +149,26 @@ impl<D: Device> Workspace<D> {
         model: &Model<D>,
         batch: &Batch<D>,
         noise: Noise,
-    ) -> Result<&[D::Buffer]> {
+    ) -> Result<&mut [D::Buffer]> {
         let Self { passes, gradients, .. } = self;
         let weights = model.values();
         let mut earlier = &mut passes[..];
         let mut later = None;
-        for stage in model.stages.iter().rev() {
-            let pass = earlier.split_off_last_mut().expect("there is a pass per stage");
-            let block = &batch.blocks[stage.block()];
-            let operands =
-                Operands { device, weights, inputs: &next_inputs(model, batch, earlier) };
+        for block in batch.blocks.iter().rev() {
+            let pass = earlier.split_off_last_mut().expect("there is a pass per block");
+            let inputs = &next_inputs(model, batch, earlier, Some(noise));
+            let operands = Operands { device, weights, inputs };
             pass.backward(&operands, block, noise, later.as_ref(), gradients)?;
-            later = Some(Differentiated { pass: &**pass, weights, block });
+            later = Some(Later::Stage { pass: &**pass, weights, block });
         }
         for (parameter, out) in model.parameters.iter().zip(&mut *gradients) {
             if let (Role::Embedding(node_type), Some(first)) = (parameter.role, &later) {
-                device.combine(first.input_gradient(node_type), out)?;
+                let dropout = noise.at(Site::Inputs, &batch.blocks[0], node_type);
+                let activation =
+                    dropout.map(|_| Activation { function: Function::Identity, dropout });
+                device.combine(Combine { activation, ..first.input_gradient(node_type) }, out)?;
             }
         }
         Ok(gradients)
     }
 }
-
-#[cfg(test)]
-mod tests;

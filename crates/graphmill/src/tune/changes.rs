@@ -1,0 +1,136 @@
+//! The ways in which a search alters its best design, one thing at a time.
+
+use graphmill_base::{Key, Purpose};
+
+use super::designs::{Idea, batch_size, switch};
+use super::facts::Facts;
+use crate::config::{Aggregation, ClassWeights, Model, Options};
+
+const MAX_LAYERS: usize = 24;
+const WIDTHS: [usize; 2] = [16, 1024];
+const MAX_DROPOUT: f64 = 0.85;
+/// Above this, a larger fan-out is every neighbour.
+const MAX_FANOUT: i32 = 30;
+
+/// Rounds to two digits, so that flags stay short and a change can be undone exactly.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.1e}").parse().unwrap_or(value)
+}
+
+fn shift(share: &mut Option<f64>, by: f64) {
+    let shifted = (share.unwrap_or(0.0) + by).clamp(0.0, MAX_DROPOUT);
+    *share = Some((100.0 * shifted).round() / 100.0);
+}
+
+fn scale(value: &mut Option<f64>, by: f64) {
+    *value = value.map(|value| rounded(value * by));
+}
+
+fn toggle(setting: &mut Option<bool>) {
+    *setting = switch(*setting != Some(true));
+}
+
+/// The first name if toggling turns `setting` on, and else the second.
+fn by_switch(setting: Option<bool>, [on, off]: [&'static str; 2]) -> &'static str {
+    if setting == Some(true) { off } else { on }
+}
+
+fn set_model(design: &mut Options, model: Model) {
+    design.aggregation = design.aggregation.filter(|_| model.has_aggregation());
+    design.model = Some(model);
+}
+
+/// Each design that is one change away from `design`. Those that most often matter come first, and
+/// `seed` decides the order among equals. Some may be `design` itself, or no valid model.
+pub(super) fn changes(design: &Options, facts: Facts, seed: u64) -> Vec<Idea> {
+    let key = Key::new(Purpose::Tune, seed);
+    let mut tiers = [major_changes(design, facts), minor_changes(design, facts)];
+    for (number, tier) in (0..).zip(&mut tiers) {
+        key.with(number).shuffle(tier);
+    }
+    tiers.concat()
+}
+
+fn changed(design: &Options, name: &'static str, change: impl FnOnce(&mut Options)) -> Idea {
+    let mut design = design.clone();
+    change(&mut design);
+    design.input_dropout = design.input_dropout.filter(|&share| share > 0.0);
+    Idea { name, design }
+}
+
+/// For a model that is to train for longer, and so could learn its examples by heart.
+pub(super) fn with_more_dropout(design: &Options) -> Options {
+    let mut design = design.clone();
+    shift(&mut design.dropout, 0.15);
+    // Where there is none, some is seldom what was lacking.
+    if design.input_dropout.is_some() {
+        shift(&mut design.input_dropout, 0.25);
+    }
+    design
+}
+
+fn major_changes(design: &Options, facts: Facts) -> Vec<Idea> {
+    let attention = if facts.is_plain { Model::Gat } else { Model::Rgat };
+    vec![
+        changed(design, "more layers", |it| {
+            it.num_layers =
+                it.num_layers.map(|layers| (layers + (layers / 2).max(1)).min(MAX_LAYERS));
+        }),
+        changed(design, "wider", |it| {
+            it.hidden = it.hidden.map(|width| (2 * width).min(WIDTHS[1]))
+        }),
+        changed(design, "more dropout", |it| shift(&mut it.dropout, 0.15)),
+        changed(design, "less dropout", |it| shift(&mut it.dropout, -0.15)),
+        changed(design, "more input dropout", |it| shift(&mut it.input_dropout, 0.25)),
+        changed(design, "less input dropout", |it| shift(&mut it.input_dropout, -0.25)),
+        changed(design, "a higher learning rate", |it| scale(&mut it.lr, 2.0)),
+        changed(design, "a lower learning rate", |it| scale(&mut it.lr, 0.5)),
+        changed(
+            design,
+            by_switch(design.label_inputs, ["label inputs", "no label inputs"]),
+            |it| {
+                toggle(&mut it.label_inputs);
+                it.batch_size = Some(batch_size(facts, it.label_inputs.is_some()));
+            },
+        ),
+        changed(design, "attention", |it| set_model(it, attention)),
+    ]
+}
+
+fn minor_changes(design: &Options, facts: Facts) -> Vec<Idea> {
+    vec![
+        changed(design, "fewer layers", |it| {
+            it.num_layers = it.num_layers.map(|layers| (layers - layers.div_ceil(3)).max(1));
+        }),
+        changed(design, "narrower", |it| {
+            it.hidden = it.hidden.map(|width| (width / 2).max(WIDTHS[0]))
+        }),
+        changed(design, "more weight decay", |it| scale(&mut it.weight_decay, 10.0)),
+        changed(design, "less weight decay", |it| scale(&mut it.weight_decay, 0.1)),
+        changed(
+            design,
+            by_switch(design.feed_forward, ["feed-forward stages", "no feed-forward stages"]),
+            |it| toggle(&mut it.feed_forward),
+        ),
+        changed(
+            design,
+            by_switch(design.degree_inputs, ["degree inputs", "no degree inputs"]),
+            |it| toggle(&mut it.degree_inputs),
+        ),
+        changed(design, "sums of neighbours", |it| it.aggregation = Some(Aggregation::Sum)),
+        changed(design, "maxima of neighbours", |it| it.aggregation = Some(Aggregation::Max)),
+        changed(design, "SAGE", |it| set_model(it, Model::Sage)),
+        match facts.is_plain {
+            true => changed(design, "GCN", |it| set_model(it, Model::Gcn)),
+            false => changed(design, "R-GCN", |it| set_model(it, Model::Rgcn)),
+        },
+        changed(design, "more neighbours", |it| {
+            for fanout in it.num_neighbors.iter_mut().flatten() {
+                *fanout = if (0..MAX_FANOUT).contains(fanout) { 2 * *fanout } else { -1 };
+            }
+        }),
+        changed(design, "no class weights", |it| {
+            it.class_weights = facts.weighs_classes.then_some(ClassWeights::None);
+        }),
+    ]
+}

@@ -1,0 +1,101 @@
+//! The stages that read no edge: the encoder, the feed-forward stages and the head.
+
+use std::sync::Arc;
+
+use graphmill_kernels::Device;
+
+use super::layer::LayerBuilder;
+use crate::spec::{SideInput, SideKind};
+use crate::stage::chain::then;
+use crate::stage::conv::{Conv, Output, Side};
+use crate::stage::norm::Norm;
+use crate::stage::residual::Residual;
+use crate::stage::{Site, Stage};
+use crate::torch::{TorchClass, TorchUse};
+
+/// The inner rows of a feed-forward stage are this many times as wide as the hidden ones.
+const WIDENING: usize = 2;
+
+/// From each type's input rows and side inputs to hidden rows.
+pub(super) fn encoder(layer: &mut LayerBuilder<'_>) -> Conv {
+    let spec = layer.spec;
+    let mut conv = layer.first_stage(Some(spec.activation()));
+    for node_type in layer.node_types() {
+        let mut output = Output::new(node_type);
+        layer.add_root(&layer.of_type("encoder", node_type), &conv, &mut output);
+
+        let places = spec.schema.node_types.len()..;
+        for (input, side) in places.zip(&spec.extras.side_inputs) {
+            if side.node_type == node_type {
+                output.sides.push(side_term(layer, input, side));
+            }
+        }
+        conv.outputs.push(output);
+    }
+    conv
+}
+
+fn side_term(layer: &mut LayerBuilder<'_>, input: usize, side: &SideInput) -> Side {
+    let path = match side.kind {
+        SideKind::Degrees => layer.of_type("degree_encoder", side.node_type),
+        SideKind::Labels => "label_encoder".into(),
+    };
+    let outputs = layer.spec.hidden;
+    let class = TorchClass::Linear { inputs: side.width, outputs, has_bias: false };
+    layer.module(&path, class, TorchUse::Side(side.kind, side.node_type));
+    Side { input, weight: layer.linear_weight(&path, side.width, outputs) }
+}
+
+/// From the labelled type's hidden rows to the model's output.
+pub(super) fn head(layer: &mut LayerBuilder<'_>) -> Conv {
+    let mut conv = layer.first_stage(None);
+    let mut output = Output::new(layer.spec.schema.target);
+    layer.add_root("head", &conv, &mut output);
+    conv.outputs.push(output);
+    conv
+}
+
+/// Adds to each row what two dense layers make of it.
+pub(super) fn feed_forward<D: Device>(layer: &mut LayerBuilder<'_>) -> Arc<dyn Stage<D>> {
+    let spec = layer.spec;
+    let width = spec.hidden;
+    let inner_width = WIDENING * width;
+    let mut norm = Norm { width, affine: vec![None; layer.is_computed.len()] };
+    let mut up = Conv {
+        site: Site::FeedForward(layer.block()),
+        function: Some(spec.activation()),
+        ..layer.inner_stage(width, inner_width)
+    };
+    let mut down = layer.inner_stage(inner_width, width);
+
+    let number = layer.block() - usize::from(spec.extras.encoder);
+    for node_type in layer.node_types() {
+        let path = layer.of_type(&format!("feed_forward.{number}"), node_type);
+        let class = TorchClass::FeedForward { width, inner_width, has_norm: spec.layer_norm };
+        layer.module(&path, class, TorchUse::FeedForward(node_type));
+        norm.affine[node_type] = spec.layer_norm.then(|| layer.affine(&format!("{path}.norm")));
+        for (name, conv) in [("up", &mut up), ("down", &mut down)] {
+            let mut output = Output::new(node_type);
+            layer.add_own_term(&format!("{path}.{name}"), conv, &mut output);
+            conv.outputs.push(output);
+        }
+    }
+
+    let mut branch = then(Arc::new(up), Arc::new(down));
+    if spec.layer_norm {
+        branch = then(Arc::new(norm), branch);
+    }
+    Arc::new(Residual { branch, is_computed: layer.is_computed.to_vec() })
+}
+
+/// The normalisation of the rows that the output layer reads.
+pub(super) fn last_norm(layer: &mut LayerBuilder<'_>) -> Norm {
+    let width = layer.spec.hidden;
+    let mut affine = vec![None; layer.is_computed.len()];
+    for node_type in layer.node_types() {
+        let path = layer.of_type("last_norm", node_type);
+        layer.module(&path, TorchClass::LayerNorm { width }, TorchUse::LastNorm(node_type));
+        affine[node_type] = Some(layer.affine(&path));
+    }
+    Norm { width, affine }
+}
