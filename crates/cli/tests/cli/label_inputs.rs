@@ -23,10 +23,10 @@ fn import(sandbox: &Sandbox, name: &str, labels: &str, cells: impl Fn(usize) -> 
         .ok(&format!("import --nodes nodes.csv --edges edges.csv --label {labels} --out {name}"));
 }
 
-/// The columns of a class, of two labels and of an amount, and their cells in the ring `number`.
+/// A column of classes, one of two labels and one of amounts, and its cell in the ring `number`.
 const TASKS: [(&str, fn(usize) -> String); 3] = [
     ("class", |number| ["a", "b", "c"][number % 3].into()),
-    ("one,other", |number| format!("{},{}", number % 2, number / 2 % 2)),
+    ("flags", |number| format!("\"[{}, {}]\"", number % 2, number / 2 % 2)),
     ("amount", |number| format!("{}.5", 1000 + number % 4)),
 ];
 

@@ -48,7 +48,7 @@ fn a_flag_that_does_not_fit_the_data_is_an_error() {
     let sandbox = Sandbox::with(&Papers::new(60));
     sandbox.add("typed", &Papers { typed: true, ..Papers::new(60) });
     for (words, cause) in [
-        ("typed --model gcn", "--model sage and --model rgcn can take a typed graph"),
+        ("typed --model gcn", "--model sage, rgcn and rgat can take a typed graph"),
         ("typed --recipe gat", "--model sage and --model rgcn"),
         ("typed --relation-neighbors likes=1,1", "paper:cites:paper"),
         ("typed --relation-neighbors cites=1 --num-neighbors 2,2", "2 layers"),
