@@ -86,3 +86,21 @@ pub struct TorchLayer {
     /// Whether its input is added after that.
     pub is_residual: bool,
 }
+
+impl TorchLayer {
+    /// Whether the activation and dropout are applied anywhere in it.
+    pub fn is_activated(&self) -> bool {
+        let is_feed_forward = |it: &TorchModule| matches!(it.applied_to, TorchUse::FeedForward(_));
+        self.function.is_some() || self.modules.iter().any(is_feed_forward)
+    }
+
+    /// Whether rows are normalised anywhere in it.
+    pub fn has_norm(&self) -> bool {
+        self.modules.iter().any(|module| {
+            matches!(
+                module.class,
+                TorchClass::LayerNorm { .. } | TorchClass::FeedForward { has_norm: true, .. }
+            )
+        })
+    }
+}

@@ -64,7 +64,11 @@ fn a_cosine_schedule_resumes_exactly_and_keeps_its_length() {
     // No score can beat the one before it for ever, so this stops early.
     sandbox.ok(&format!("train data {flags} --patience 1 --out resumed"));
     assert!(sandbox.position("resumed")["step"] != sandbox.position("whole")["step"]);
-    sandbox.fails("train data --out resumed --resume --epochs 20", 2, &["--epochs was 12, not 20"]);
+    sandbox.fails(
+        "train data --out resumed --resume --epochs 20",
+        2,
+        &["--epochs was 12, not 20, and the cosine"],
+    );
     sandbox.fails(
         "train data --out resumed --resume --residual=false",
         2,
@@ -101,6 +105,7 @@ fn a_stage_that_has_no_place_in_the_model_is_refused() {
         ("--residual", "from hidden rows to hidden rows"),
         ("--feed-forward --num-neighbors 5", "needs a hidden convolution"),
         ("--activation gelu --num-neighbors 5", "needs a hidden layer"),
+        ("--activation gelu --num-neighbors 5 --model rgat", "needs a hidden layer"),
         ("--model gcn --aggregation max", "needs --model sage or rgcn"),
         ("--model rgat --linear-head=false", "another model than rgat"),
         ("--degree-inputs --encoder=false", "needs the encoder"),
@@ -109,6 +114,11 @@ fn a_stage_that_has_no_place_in_the_model_is_refused() {
     ] {
         sandbox.fails(&format!("train data {flags}"), 2, &[cause]);
     }
+    let one_layer = "train data --num-neighbors 5 --max-steps 1";
+    sandbox.ok(&format!("{one_layer} --model rgat --dropout 0.2")).says("--dropout has no effect");
+    sandbox.ok(&format!("{one_layer} --encoder --norm layer")).says("--norm has no effect");
+    let fitting = sandbox.ok(&format!("{one_layer} --recipe deep --warmup-steps 0 --label-inputs"));
+    assert!(fitting.warnings().is_empty(), "{}", fitting.notes);
 }
 
 #[test]

@@ -12,6 +12,15 @@ use crate::sandbox::{Printed, Sandbox};
 /// Short trials of a small model.
 const QUICK: &str = "--hidden 8 --epochs 6";
 
+/// Labelled users without features, and the items that they have bought.
+const SHOP: &str = r#"
+nodes = [
+    { type = "user", file = "users.csv", id = "id", label = "y" },
+    { type = "item", file = "items.csv", id = "id" },
+]
+edges = [{ type = "user:bought:item", file = "bought.csv", src = "src", dst = "dst" }]
+"#;
+
 fn events<'a>(printed: &'a Printed, event: &str) -> Vec<&'a Value> {
     printed.lines.iter().filter(|line| line["event"] == event).collect()
 }
@@ -116,6 +125,59 @@ fn a_search_that_is_killed_or_extended_ends_as_one_that_was_not() {
         assert_eq!(trials(&sandbox, run), trials(&sandbox, "whole"));
         sandbox.assert_same_run(run, "whole");
     }
+}
+
+#[test]
+fn resuming_loses_no_model_and_no_file() {
+    let sandbox = Sandbox::with(&Papers::new(120));
+    sandbox.ok(&format!("tune data {QUICK} --schedule constant --trials 2 --out run"));
+    std::fs::create_dir(sandbox.path("run/trials")).unwrap();
+    sandbox.write("run/trials/notes.txt", "mine");
+    sandbox.ok("tune data --out run --resume");
+    assert_eq!(sandbox.text("run/trials/notes.txt"), "mine");
+
+    sandbox.ok("train data --out run --resume --epochs 9");
+    assert!(!sandbox.text("run/report.html").contains("What the graph adds"));
+    sandbox.fails("tune data --out run --resume --trials 4", 1, &["has been trained further"]);
+    std::fs::remove_file(sandbox.path("run/run.json")).unwrap();
+    sandbox.fails("tune data --out run --resume", 1, &["the best so far, is no longer here"]);
+}
+
+#[test]
+fn a_search_that_had_too_little_memory_goes_on_with_more() {
+    let sandbox = Sandbox::with(&Papers::new(60));
+    let search = format!("tune data {QUICK} --trials 2 --out run --resume");
+    sandbox.fails(&format!("{search} --memory 1MiB"), 1, &["no trial came to its end"]);
+    assert_eq!(events(&sandbox.ok(&search), "trial").len(), 2);
+}
+
+#[test]
+fn the_search_fits_itself_to_the_flags_or_says_what_it_leaves_out() {
+    let sandbox = Sandbox::with(&Papers::new(120));
+    let tuned =
+        |flags: &str, out: &str| sandbox.ok(&format!("tune data --epochs 1 {flags} --out {out}"));
+    let of_heads = tuned("--heads 3 --trials 1 --calibrate", "heads");
+    let command = events(&of_heads, "tuned")[0]["command"].as_str().unwrap();
+    assert!(command.contains("--model gat --hidden 129 --heads 3"), "{command}");
+    sandbox.ok(command.strip_prefix("graphmill ").unwrap());
+
+    tuned("--hidden 6 --trials 6", "narrow").says("not tried: gat, 2 layers of 6");
+    tuned("--config heads/config.toml --trials 30", "fixed").says("no other model is left to try");
+}
+
+#[test]
+fn nodes_without_features_learn_nothing_without_edges() {
+    let sandbox = Sandbox::new();
+    let users: String = (0..120).map(|user| format!("u{user},{}\n", user % 2)).collect();
+    let items: String = (0..10).map(|item| format!("i{item},{}.5\n", item % 2)).collect();
+    let bought: String = (0..120).map(|user| format!("u{user},i{}\n", user % 10)).collect();
+    sandbox.write("users.csv", format!("id,y\n{users}"));
+    sandbox.write("items.csv", format!("id,x\n{items}"));
+    sandbox.write("bought.csv", format!("src,dst\n{bought}"));
+    sandbox.write("shop.toml", SHOP);
+    let printed = sandbox.ok("tune shop.toml --hidden 16 --epochs 60 --trials 2 --out run");
+    let alone = events(&printed, "tuned")[0]["without_edges"]["test"].as_f64().unwrap();
+    assert!(printed.test_score() > 0.95 && alone < 0.75, "{alone}");
 }
 
 #[test]

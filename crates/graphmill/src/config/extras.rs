@@ -88,8 +88,6 @@ impl ModelExtras {
              --linear-head, or more layers"
         } else if self.feed_forward && hidden == 0 {
             "--feed-forward needs a hidden convolution; add --linear-head, or another layer"
-        } else if self.activation.is_some() && self.layers(convolutions) == 1 {
-            "--activation needs a hidden layer, and one fan-out makes one layer"
         } else {
             return Ok(());
         };

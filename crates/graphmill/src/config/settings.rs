@@ -315,9 +315,12 @@ impl Settings {
         let of_earlier = earlier.as_object().into_iter().flatten();
         let keys = of_now.chain(of_earlier.filter(|(key, _)| now.get(key).is_none()));
         let changed = keys.map(|(key, _)| key).filter(|&key| earlier[key] != now[key]);
-        changed
-            .map(|key| format!("--{key} was {}, not {}", show(&earlier[key]), show(&now[key])))
-            .collect()
+        let describe = |key: &String| {
+            let is_length = ["epochs", "max-steps"].contains(&key.as_str());
+            let reason = if is_length { ", and the cosine schedule has followed that" } else { "" };
+            format!("--{key} was {}, not {}{reason}", show(&earlier[key]), show(&now[key]))
+        };
+        changed.map(describe).collect()
     }
 }
 

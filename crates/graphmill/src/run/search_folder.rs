@@ -13,7 +13,7 @@ use super::folder::{Lock, RunFolder, contents, not_ours};
 use super::record::RunRecord;
 use super::search_record::SearchRecord;
 use crate::config::Settings;
-use crate::runtime::Ranks;
+use crate::runtime::{Ranks, Trial};
 use crate::{Error, Result};
 
 /// The files of a trial's run. The record comes last, since it is what marks a folder as a run.
@@ -56,6 +56,31 @@ impl SearchFolder {
         Ok((folder, earlier_search(path, resume)?))
     }
 
+    /// Refuses to go on with `search` if that would lose a model, or if its best one is lost.
+    pub fn check_runs(&self, search: &SearchRecord) -> Result {
+        let settings_in = |folder: &Path| {
+            let is_run = folder.join(RECORD_FILE).exists();
+            is_run.then(|| Ok::<_, Error>(RunRecord::read(folder)?.settings)).transpose()
+        };
+        let own = settings_in(&self.path)?;
+        if own.as_ref().is_some_and(|own| !search.trials.iter().any(|trial| trial.is_run_of(own))) {
+            let problem = "this run has been trained further since the search, which could \
+                           replace it; choose another --out for a new search";
+            return Err(Error::in_file(&self.path, problem));
+        }
+        let Some(best) = search.best() else { return Ok(()) };
+        let kept = settings_in(&self.of_trial(best.report.trial))?.or(own);
+        if kept.is_some_and(|kept| best.is_run_of(&kept)) {
+            return Ok(());
+        }
+        let Trial { trial, flags, .. } = &best.report;
+        let problem = format!(
+            "the run of trial {trial}, the best so far, is no longer here; choose another --out for \
+             a new search, or train that trial with {flags}"
+        );
+        Err(Error::in_file(&self.path, problem))
+    }
+
     pub fn save(&self, record: &SearchRecord) -> Result {
         record.write(&self.path)
     }
@@ -78,9 +103,9 @@ impl SearchFolder {
         remove_if_present(&self.of_trial(trial))
     }
 
-    /// Makes the folder the run of `trial`, unless it is that already. If this is cut short, doing
+    /// Makes the folder the run of `trial`, one of that many `trials`, unless it is that already. If this is cut short, doing
     /// it again completes it.
-    pub fn become_run_of(&self, trial: u32) -> Result {
+    pub fn become_run_of(&self, trial: u32, trials: u32) -> Result {
         let from = self.of_trial(trial);
         if from.join(RECORD_FILE).exists() {
             // Until the last file has come, the folder must not pass for the run of an earlier winner.
@@ -91,6 +116,9 @@ impl SearchFolder {
                     .cannot("move", &from.join(name))?;
             }
         }
-        remove_if_present(&self.path.join(TRIALS_FOLDER))
+        (1..=trials + 1).try_for_each(|trial| self.remove_trial(trial))?;
+        // This fails, and rightly, if the user has put something there.
+        let _ = fs::remove_dir(self.path.join(TRIALS_FOLDER));
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use graphmill_base::durable::{self, Format};
 use serde::{Deserialize, Serialize};
 
 use super::files::{SEARCH_FILE, TRIALS_FILE};
-use crate::config::Options;
+use crate::config::{Options, Settings};
 use crate::runtime::{Trial, TrialEnd, WithoutEdges};
 use crate::{Error, Result};
 
@@ -35,7 +35,7 @@ pub(crate) enum Phase {
     Start,
     /// The best model so far, with one thing changed.
     Change,
-    /// One of the best, trained for longer.
+    /// The best, trained for longer.
     Longer,
 }
 
@@ -43,10 +43,14 @@ pub(crate) enum Phase {
 pub(crate) struct TrialRecord {
     pub report: Trial,
     pub phase: Phase,
-    /// The options that the search chose, but for the length of training.
+    /// The name of the change that it made to an earlier design.
+    pub change: Option<String>,
+    /// Its options, but for a length of training that the search chose.
     pub design: Options,
     /// All options that it ran with.
     pub options: Options,
+    /// What those came to, as its run records them.
+    pub settings: Settings,
     /// The best validation score of its first half.
     pub midway: Option<f64>,
     /// The validation loss of its best model.
@@ -67,6 +71,13 @@ pub(crate) struct Conclusion {
 impl TrialRecord {
     pub fn is_finished(&self) -> bool {
         self.report.end == TrialEnd::Finished && self.report.valid.is_some()
+    }
+
+    /// Whether a run with these `settings` is this trial, and has not been trained further since.
+    pub fn is_run_of(&self, settings: &Settings) -> bool {
+        let length = |it: &Settings| (it.epochs, it.max_steps, it.patience);
+        settings.changes_from(&self.settings).is_empty()
+            && length(settings) == length(&self.settings)
     }
 }
 

@@ -7,12 +7,12 @@ use graphmill_models::Model;
 use super::ledger::Ledger;
 use super::needs::nodes_of_breakdown;
 use super::plan::TrainingPlan;
-use crate::Result;
 use crate::infer::{FinalScores, compare_with_baseline};
 use crate::report::Report;
-use crate::run::{RunFolder, RunRecord};
+use crate::run::{RunFolder, RunRecord, SearchRecord};
 use crate::runtime::{Context, Outcome, timed};
 use crate::task::{Breakdown, CalibrationSample};
+use crate::{Error, Result};
 
 /// Ends a run whose last step has left `model`, and returns the scores of the model that it keeps.
 pub(crate) fn finish<D: Device>(
@@ -68,7 +68,7 @@ pub(crate) fn finish<D: Device>(
         };
         context.ranks().on_first(|| {
             folder.write_metrics(&position.history, Some(&outcome))?;
-            let search = folder.search()?;
+            let search = search_behind(plan, folder);
             folder.write_report(&context.compute(|| report.page(breakdown, search.as_ref())))
         })?;
     }
@@ -86,6 +86,16 @@ fn announce_end<D: Device>(context: &Context, ledger: &Ledger<'_, D>) {
     if timing.step_seconds.is_some() {
         context.note(format!("speed     {timing}"));
     }
+}
+
+/// The search that this run has won, unless it has been trained further since.
+fn search_behind<D: Device>(
+    plan: &TrainingPlan<'_, D>,
+    folder: &RunFolder,
+) -> Option<SearchRecord> {
+    let warn = |error: &Error| plan.context.warn(format!("the report lacks the trials: {error}"));
+    let search = folder.search().inspect_err(warn).ok()??;
+    search.best()?.is_run_of(plan.settings()).then_some(search)
 }
 
 /// Fits the probabilities of `model` to the validation labels, and stores that fit in the run.

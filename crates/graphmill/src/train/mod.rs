@@ -33,7 +33,7 @@ pub(crate) use self::announce::announce_model;
 pub(crate) use self::backend::Backend;
 pub use self::command::{Output, train};
 pub(crate) use self::durations::Durations;
-pub(crate) use self::plan::TrainingPlan;
+pub(crate) use self::plan::{TrainingPlan, counted};
 pub(crate) use self::step::{Step, Then};
 pub(crate) use self::trainer::Trainer;
 pub(crate) use self::training_run::TrainingRun;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use graphmill_batches::{Epochs, Scout};
 use graphmill_dataset::Split;
 use graphmill_kernels::Device;
-use graphmill_models::{Model, Orders};
+use graphmill_models::{Model, Orders, TorchLayer};
 use graphmill_sample::{Block, BlockBuilder, Draw, Sampler, Seeds};
 
 use crate::batch::sampler;
-use crate::config::{Eval, Options, Settings, TaskDefaults};
+use crate::config::{Eval, Norm, Options, Settings, TaskDefaults};
 use crate::data::{BoundData, Data, choose_encodings, place};
 use crate::infer::Evaluation;
 use crate::run::RunRecord;
@@ -81,7 +81,8 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         let record = RunRecord::new(data, survey.record, settings, encodings);
         let bound = record.bind_in(place, context, device, dataset)?;
         let plan = Self { context, device, bound, record, task, train };
-        plan.warn_of_oddities(options)?;
+        plan.check_hidden_layers(options)?;
+        plan.warn_of_oddities()?;
         survey.warnings.iter().for_each(|warning| context.warn(warning));
         Ok(plan)
     }
@@ -211,8 +212,8 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         })
     }
 
-    fn warn_of_oddities(&self, options: &Options) -> Result {
-        let BoundData { context, spec, .. } = &self.bound;
+    fn warn_of_oddities(&self) -> Result {
+        let context = self.context;
         let checked = self.train.iter().step_by(self.train.len().div_ceil(CHECKED_NODES));
         let degrees = self.bound.in_degrees(&checked.copied().collect::<Vec<_>>())?;
         let percent = 100 * degrees.iter().filter(|&&it| it == 0).count() / degrees.len();
@@ -238,10 +239,26 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
                 "--warmup-steps {warmup_steps} outlasts a run of {length}, which never reaches --lr"
             ));
         }
+        Ok(())
+    }
+
+    /// Says so if `options` shape hidden layers that the model does not have.
+    fn check_hidden_layers(&self, options: &Options) -> Result {
+        let context = self.context;
+        let model = self.bound.unallocated_model();
+        let layers = model.torch_layers();
+        let is_activated = layers.iter().any(TorchLayer::is_activated);
+        if options.activation.is_some() && !is_activated {
+            return Err(Error::usage("--activation needs a hidden layer, and this model has none"));
+        }
         let shapes_hidden_layers =
             options.hidden.is_some() || options.dropout.is_some() || options.norm.is_some();
-        if spec.fanouts.len() == 1 && shapes_hidden_layers {
+        if layers.len() == 1 && shapes_hidden_layers {
             context.warn("one fan-out makes one layer, so there is no hidden layer for --hidden, --dropout or --norm");
+        } else if options.dropout.is_some_and(|share| share > 0.0) && !is_activated {
+            context.warn("--dropout has no effect on a model with so few layers");
+        } else if options.norm == Some(Norm::Layer) && !layers.iter().any(TorchLayer::has_norm) {
+            context.warn("--norm has no effect on a model with so few layers");
         }
         Ok(())
     }

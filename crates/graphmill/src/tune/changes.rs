@@ -2,7 +2,7 @@
 
 use graphmill_base::{Key, Purpose};
 
-use super::designs::{Idea, batch_size, switch};
+use super::designs::{batch_size, switch};
 use super::facts::Facts;
 use crate::config::{Aggregation, ClassWeights, Model, Options};
 
@@ -11,6 +11,14 @@ const WIDTHS: [usize; 2] = [16, 1024];
 const MAX_DROPOUT: f64 = 0.85;
 /// Above this, a larger fan-out is every neighbour.
 const MAX_FANOUT: i32 = 30;
+
+/// A design that is one change away from another.
+#[derive(Clone, Debug)]
+pub(super) struct Change {
+    /// What has changed. A search's record has these words, and counts by them how often each was tried.
+    pub name: &'static str,
+    pub design: Options,
+}
 
 /// Rounds to two digits, so that flags stay short and a change can be undone exactly.
 fn rounded(value: f64) -> f64 {
@@ -42,7 +50,7 @@ fn set_model(design: &mut Options, model: Model) {
 
 /// Each design that is one change away from `design`. Those that most often matter come first, and
 /// `seed` decides the order among equals. Some may be `design` itself, or no valid model.
-pub(super) fn changes(design: &Options, facts: Facts, seed: u64) -> Vec<Idea> {
+pub(super) fn changes(design: &Options, facts: Facts, seed: u64) -> Vec<Change> {
     let key = Key::new(Purpose::Tune, seed);
     let mut tiers = [major_changes(design, facts), minor_changes(design, facts)];
     for (number, tier) in (0..).zip(&mut tiers) {
@@ -51,11 +59,11 @@ pub(super) fn changes(design: &Options, facts: Facts, seed: u64) -> Vec<Idea> {
     tiers.concat()
 }
 
-fn changed(design: &Options, name: &'static str, change: impl FnOnce(&mut Options)) -> Idea {
+fn changed(design: &Options, name: &'static str, change: impl FnOnce(&mut Options)) -> Change {
     let mut design = design.clone();
     change(&mut design);
     design.input_dropout = design.input_dropout.filter(|&share| share > 0.0);
-    Idea { name, design }
+    Change { name, design }
 }
 
 /// For a model that is to train for longer, and so could learn its examples by heart.
@@ -69,8 +77,7 @@ pub(super) fn with_more_dropout(design: &Options) -> Options {
     design
 }
 
-fn major_changes(design: &Options, facts: Facts) -> Vec<Idea> {
-    let attention = if facts.is_plain { Model::Gat } else { Model::Rgat };
+fn major_changes(design: &Options, facts: Facts) -> Vec<Change> {
     vec![
         changed(design, "more layers", |it| {
             it.num_layers =
@@ -93,11 +100,11 @@ fn major_changes(design: &Options, facts: Facts) -> Vec<Idea> {
                 it.batch_size = Some(batch_size(facts, it.label_inputs.is_some()));
             },
         ),
-        changed(design, "attention", |it| set_model(it, attention)),
+        changed(design, "attention", |it| set_model(it, facts.attention())),
     ]
 }
 
-fn minor_changes(design: &Options, facts: Facts) -> Vec<Idea> {
+fn minor_changes(design: &Options, facts: Facts) -> Vec<Change> {
     vec![
         changed(design, "fewer layers", |it| {
             it.num_layers = it.num_layers.map(|layers| (layers - layers.div_ceil(3)).max(1));

@@ -12,7 +12,7 @@ use crate::config::Options;
 use crate::train::TrainingPlan;
 
 /// The least budget of a search: a few minutes of two cores.
-const MIN_BUDGET: f64 = 5e13;
+const MIN_BUDGET: f64 = 3.6e13;
 /// On a large graph, it is this many epochs of the first trial's model, and at least this many steps.
 const EPOCHS_IN_A_BUDGET: u64 = 150;
 const STEPS_IN_A_BUDGET: u64 = 3000;

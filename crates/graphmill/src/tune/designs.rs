@@ -1,7 +1,8 @@
 //! The models that a search starts from. A design is a model's options, without a length of training.
 
 use super::facts::Facts;
-use crate::config::{Activation, Model, Norm, Optimizer, Options, Schedule};
+use crate::config::{Activation, Featureless, Model, Norm, Optimizer, Options, Schedule};
+use crate::train::counted;
 
 /// With more edges to a node than these, neighbours are sampled even on a small graph.
 const MAX_DEGREE_UNSAMPLED: f64 = 12.0;
@@ -10,13 +11,6 @@ const MIN_SHARE_FOR_LABEL_INPUTS: f64 = 0.05;
 const USUAL_BATCH_SIZE: usize = 1024;
 /// On a small graph, a batch costs about the same whatever its size, so an epoch has only this many.
 const BATCHES_ON_A_SMALL_GRAPH: usize = 4;
-
-/// A design, and a few words for it.
-#[derive(Clone, Debug)]
-pub(super) struct Idea {
-    pub name: &'static str,
-    pub design: Options,
-}
 
 pub(super) fn batch_size(facts: Facts, has_label_inputs: bool) -> usize {
     let share = facts.training_nodes.div_ceil(BATCHES_ON_A_SMALL_GRAPH);
@@ -35,7 +29,7 @@ pub(super) fn switch(is_on: bool) -> Option<bool> {
 }
 
 /// In the order in which they are tried.
-pub(super) fn starts(facts: Facts) -> Vec<Idea> {
+pub(super) fn starts(facts: Facts) -> Vec<Options> {
     let fanout = match (facts.is_small, facts.edges_per_node <= MAX_DEGREE_UNSAMPLED) {
         (true, true) => -1,
         (true, false) => 15,
@@ -73,10 +67,7 @@ pub(super) fn starts(facts: Facts) -> Vec<Idea> {
         input_dropout: Some(0.25),
         ..residual.clone()
     };
-    let attention = Options {
-        model: Some(if facts.is_plain { Model::Gat } else { Model::Rgat }),
-        ..informed.clone()
-    };
+    let attention = Options { model: Some(facts.attention()), ..informed.clone() };
     let deep = Options {
         hidden: Some(if facts.is_small { 32 } else { 128 }),
         num_layers: Some(if facts.is_small { 6 } else { 3 }),
@@ -87,33 +78,42 @@ pub(super) fn starts(facts: Facts) -> Vec<Idea> {
         ..informed.clone()
     };
     // With few labels, little is to be learned and much is gained by averaging widely.
-    let smooth = Options {
-        model: Some(if facts.is_plain { Model::Gcn } else { Model::Sage }),
+    let mut smooth = Options {
         num_layers: Some(3),
         dropout: Some(0.7),
         input_dropout: Some(0.5),
         ..plain.clone()
     };
-    let ideas = [
-        ("plain layers", plain),
-        ("residual layers", residual),
-        (
-            if has_labels {
-                "residual layers with label inputs"
-            } else {
-                "residual layers with input dropout"
-            },
-            informed,
-        ),
-        ("deep and narrow, with feed-forward stages", deep),
-        ("plain layers with much dropout", smooth),
-        ("residual attention", attention),
-    ];
-    ideas.into_iter().map(|(name, design)| Idea { name, design }).collect()
+    if facts.is_plain {
+        smooth.model = Some(Model::Gcn);
+        smooth.input_dropout = Some(0.75);
+        smooth.lr = Some(0.005);
+        smooth.weight_decay = smooth.weight_decay.map(|decay| 10.0 * decay);
+    }
+    vec![plain, residual, informed, deep, smooth, attention]
 }
 
-/// `design`, with all that the user has `fixed` in place of its own choices.
-pub(super) fn constrained(design: &Options, fixed: &Options) -> Options {
+/// A few words for `design`.
+pub(super) fn describe(design: &Options) -> String {
+    let layers = design.num_layers.or(design.num_neighbors.as_ref().map(Vec::len)).unwrap_or(1);
+    let layers = counted(layers as u64, "layer");
+    let mut words = vec![design.model.unwrap_or(Model::Sage).to_string()];
+    words.extend(design.hidden.map(|width| format!("{layers} of {width}")));
+    let switches = [
+        ("residuals", design.residual),
+        ("feed-forward", design.feed_forward),
+        ("label inputs", design.label_inputs),
+    ];
+    words.extend(
+        switches.iter().filter(|(_, it)| *it == Some(true)).map(|(name, _)| name.to_string()),
+    );
+    words.extend(design.dropout.map(|share| format!("dropout {share}")));
+    words.extend(design.input_dropout.map(|share| format!("input dropout {share}")));
+    words.join(", ")
+}
+
+/// `design`, with all that the user has `fixed` in place of its own choices, and with what that needs.
+pub(super) fn constrained(design: &Options, fixed: &Options, facts: Facts) -> Options {
     let mut design = design.clone();
     if let Some(fanouts) = fixed.relation_neighbors.iter().flat_map(|it| it.values()).next() {
         design.num_layers = Some(fanouts.len());
@@ -124,13 +124,21 @@ pub(super) fn constrained(design: &Options, fixed: &Options) -> Options {
         design.weight_decay = Some(if own_optimizer == Optimizer::Adam { 0.01 } else { 5e-4 });
     }
     if fixed.label_inputs == Some(true) {
-        design.batch_size = design.batch_size.filter(|_| design.label_inputs.is_some());
+        design.batch_size = Some(batch_size(facts, true));
+    }
+    // A batch of all training nodes would hide every label.
+    if fixed.batch_size.is_some_and(|size| size >= facts.training_nodes) {
+        design.label_inputs = None;
+    }
+    if let Some(heads) = fixed.heads {
+        design.model = Some(facts.attention());
+        design.hidden = design.hidden.map(|width| width.next_multiple_of(heads));
     }
     design.overridden_by(fixed)
 }
 
 /// The same model, for nodes that see no neighbour.
-pub(super) fn without_edges(options: &Options) -> Options {
+pub(super) fn without_edges(options: &Options, facts: Facts) -> Options {
     let fanouts = options.num_neighbors.as_ref().map_or(1, Vec::len);
     // With only its self-loop, GCN or attention is a dense layer, and so is SAGE with no neighbour.
     let model = options.model.filter(|&model| model == Model::Rgcn).unwrap_or(Model::Sage);
@@ -144,8 +152,8 @@ pub(super) fn without_edges(options: &Options) -> Options {
         label_inputs: None,
         num_neighbors: Some(vec![0; fanouts]),
         relation_neighbors: None,
-        calibrate: None,
-        checkpoint_every: None,
+        // The other kind of input for such nodes is made from their neighbours.
+        featureless: facts.lacks_features.then_some(Featureless::Embedding),
         log_every: None,
         ..options.clone()
     }

@@ -2,7 +2,7 @@
 
 use graphmill_dataset::Split;
 
-use crate::config::{ClassWeights, Metric, Options};
+use crate::config::{ClassWeights, Metric, Model, Options};
 use crate::data::Data;
 use crate::task::survey_task;
 use crate::{Error, Result};
@@ -15,6 +15,8 @@ pub(super) struct Facts {
     /// Whether it has one node type and one relation.
     pub is_plain: bool,
     pub is_small: bool,
+    /// Whether any node type has no features.
+    pub lacks_features: bool,
     pub edges_per_node: f64,
     pub training_nodes: usize,
     /// Their share of all nodes of their type.
@@ -25,6 +27,11 @@ pub(super) struct Facts {
 }
 
 impl Facts {
+    /// The family with attention that takes this graph.
+    pub fn attention(self) -> Model {
+        if self.is_plain { Model::Gat } else { Model::Rgat }
+    }
+
     /// `fixed` are the user's options.
     pub fn of(data: &Data, fixed: &Options) -> Result<Self> {
         let dataset = &data.dataset;
@@ -45,6 +52,7 @@ impl Facts {
         Ok(Self {
             is_plain: graph.node_counts.len() == 1 && graph.relations.len() == 1,
             is_small: nodes <= MAX_SMALL_NODES,
+            lacks_features: dataset.node_types().iter().any(|nodes| nodes.features.is_none()),
             edges_per_node: edges as f64 / nodes as f64,
             training_nodes,
             labelled_share: training_nodes as f64 / f64::from(graph.node_counts[stored.node_type]),

@@ -1,21 +1,21 @@
 //! Choosing the next trial from the earlier ones alone, so that a search can go on from its record.
 //!
 //! First come the starting designs. Then the best design so far is changed, one thing at a time.
-//! Last, the best are trained for longer.
+//! Last, the best is trained for longer.
 
 use std::cmp::Ordering;
 
 use super::changes::{changes, with_more_dropout};
-use super::designs::{Idea, constrained, starts};
+use super::designs::{constrained, describe, starts};
 use super::facts::Facts;
 use crate::config::Options;
 use crate::run::{Phase, SearchRecord, TrialRecord};
 
 /// The shares of the budget: for one short trial, for all of them, and for each longer one.
-const SHORT_SHARE: f64 = 0.035;
-const ALL_SHORT_SHARE: f64 = 0.56;
-const LONGER_SHARE: f64 = 0.14;
-const LONGER_TRIALS: usize = 3;
+const SHORT_SHARE: f64 = 0.048;
+const ALL_SHORT_SHARE: f64 = 0.6;
+const LONGER_SHARE: f64 = 0.2;
+const LONGER_TRIALS: usize = 2;
 /// The more trials are compared on the same validation nodes, the more the best owes to chance.
 const MAX_SHORT_TRIALS: usize = 30;
 /// `--trials` leaves room for one longer trial in this many.
@@ -27,7 +27,10 @@ const MIN_RIVALS: usize = 3;
 #[derive(Debug)]
 pub(super) struct Proposal {
     pub phase: Phase,
+    /// What is tried, in words.
     pub idea: String,
+    /// The name of the change that it makes, if it makes one.
+    pub change: Option<&'static str>,
     /// With the user's options in it.
     pub design: Options,
     /// Its share of the budget.
@@ -35,7 +38,7 @@ pub(super) struct Proposal {
     /// Of a longer trial, the steps that its design has had before.
     pub earlier_steps: Option<u64>,
     /// It is dropped if its first half does not reach this validation score.
-    pub bar: Option<f64>,
+    pub threshold: Option<f64>,
 }
 
 pub(super) struct Search<'a> {
@@ -96,22 +99,23 @@ impl Search<'_> {
             && !self.unfit.iter().any(|it| is_alike(it.phase) && it.design == *design)
     }
 
-    /// A short trial of `idea`, unless it has been tried.
-    fn propose(&self, idea: &Idea, phase: Phase) -> Option<Proposal> {
-        let design = constrained(&idea.design, &self.record.fixed);
+    /// A short trial of `design`, unless it has been tried.
+    fn propose(&self, design: &Options, phase: Phase) -> Option<Proposal> {
+        let design = constrained(design, &self.record.fixed, self.facts);
         self.is_new(&design, phase).then(|| Proposal {
             phase,
-            idea: idea.name.into(),
+            idea: describe(&design),
+            change: None,
             design,
             share: SHORT_SHARE,
             earlier_steps: None,
-            bar: self.bar(phase),
+            threshold: self.threshold(phase),
         })
     }
 
     /// A change must keep up with the better half of the earlier trials. A start may learn slowly
     /// and still win, so it need only keep up with the worst.
-    fn bar(&self, phase: Phase) -> Option<f64> {
+    fn threshold(&self, phase: Phase) -> Option<f64> {
         let mut scores: Vec<_> = self.short_trials().filter_map(|trial| trial.midway).collect();
         scores.sort_by(|&a, &b| self.compare_scores(a, b));
         match phase {
@@ -122,45 +126,41 @@ impl Search<'_> {
     }
 
     fn start(&self) -> Option<Proposal> {
-        starts(self.facts).iter().find_map(|idea| self.propose(idea, Phase::Start))
+        starts(self.facts).iter().find_map(|design| self.propose(design, Phase::Start))
     }
 
     /// The change that has just helped, once more; or else the first that has been tried the least.
     fn change(&self) -> Option<Proposal> {
         let best = *self.ranking().first()?;
-        let is_of = |trial: &TrialRecord, idea: &Idea| {
-            trial.phase == Phase::Change && trial.report.idea.ends_with(&format!(": {}", idea.name))
-        };
-        let mut ideas = changes(&best.design, self.facts, self.record.fixed.seed.unwrap_or(0));
-        ideas.sort_by_key(|idea| {
-            let tries = self.short_trials().filter(|trial| is_of(trial, idea)).count();
-            (!is_of(best, idea), tries)
+        let mut changes = changes(&best.design, self.facts, self.record.fixed.seed.unwrap_or(0));
+        changes.sort_by_key(|change| {
+            let has_made = |trial: &&TrialRecord| trial.change.as_deref() == Some(change.name);
+            (!has_made(&best), self.short_trials().filter(has_made).count())
         });
-        let mut proposal = ideas.iter().find_map(|idea| self.propose(idea, Phase::Change))?;
-        proposal.idea.insert_str(0, &format!("trial {}: ", best.report.trial));
-        Some(proposal)
+        changes.iter().find_map(|change| {
+            Some(Proposal {
+                idea: format!("trial {}: {}", best.report.trial, change.name),
+                change: Some(change.name),
+                ..self.propose(&change.design, Phase::Change)?
+            })
+        })
     }
 
-    /// The best design, the same with more dropout, and the best of another family of models.
+    /// The best design, and then the same with more dropout.
     fn longer(&self) -> Option<Proposal> {
-        let ranking = self.ranking();
-        let best = *ranking.first()?;
-        let rival = ranking.iter().find(|trial| trial.design.model != best.design.model);
-        let propose = |trial: &TrialRecord, design: Options, idea: &str| Proposal {
+        let best = *self.ranking().first()?;
+        let steadier =
+            constrained(&with_more_dropout(&best.design), &self.record.fixed, self.facts);
+        let designs = [(best.design.clone(), ""), (steadier, ", with more dropout")];
+        let (design, words) = designs.into_iter().find(|(it, _)| self.is_new(it, Phase::Longer))?;
+        Some(Proposal {
             phase: Phase::Longer,
-            idea: format!("trial {}: {idea}", trial.report.trial),
+            idea: format!("trial {}: trained for longer{words}", best.report.trial),
+            change: None,
             design,
             share: LONGER_SHARE,
-            earlier_steps: Some(trial.report.steps),
-            bar: None,
-        };
-        let steadier = constrained(&with_more_dropout(&best.design), &self.record.fixed);
-        let mut proposals = vec![
-            propose(best, best.design.clone(), "trained for longer"),
-            propose(best, steadier, "trained for longer, with more dropout"),
-        ];
-        proposals
-            .extend(rival.map(|trial| propose(trial, trial.design.clone(), "trained for longer")));
-        proposals.into_iter().find(|proposal| self.is_new(&proposal.design, Phase::Longer))
+            earlier_steps: Some(best.report.steps),
+            threshold: None,
+        })
     }
 }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use graphmill_base::settings::Declared;
 
 use super::cost::Cost;
+use super::facts::Facts;
 use super::search::Proposal;
 use crate::config::Options;
 use crate::data::Data;
@@ -65,12 +66,13 @@ impl TrialView {
 }
 
 /// What all trials of a search share.
-pub(super) struct Bench<'a, D: Backend> {
+pub(super) struct TrialRunner<'a, D: Backend> {
     /// One that `view` has made.
     pub context: &'a Context,
     pub view: &'a TrialView,
     pub device: &'a D,
     pub data: &'a Data,
+    pub facts: Facts,
 }
 
 /// A trial that is ready to train.
@@ -81,9 +83,9 @@ pub(super) struct Prepared<'a, D: Backend> {
     started: Instant,
 }
 
-/// How far a trial has come.
+/// How far a trial has come, and how well it has done.
 #[derive(Default)]
-struct Course {
+struct Standing {
     steps: u64,
     validations: usize,
     valid: Option<f64>,
@@ -91,7 +93,7 @@ struct Course {
     midway: Option<f64>,
 }
 
-impl Course {
+impl Standing {
     /// Catches up with the run of `plan`, which is at `position`.
     fn follow<D: Backend>(&mut self, plan: &TrainingPlan<'_, D>, position: &Position) {
         self.steps = position.step;
@@ -110,7 +112,7 @@ impl Course {
     }
 }
 
-impl<'a, D: Backend> Bench<'a, D> {
+impl<'a, D: Backend> TrialRunner<'a, D> {
     /// Gives `proposal` its length, and the search its `budget` if it has none yet. A usage error
     /// says that the design is not for this data, or not within the budget.
     pub fn prepare(
@@ -129,7 +131,11 @@ impl<'a, D: Backend> Bench<'a, D> {
         let options = match cost.length(work, proposal.earlier_steps) {
             _ if has_length && proposal.earlier_steps.is_none() => design.clone(),
             Some(length) if !has_length => design.clone().or(length),
-            _ => return Err(Error::usage("no model fits the budget of the search; give --epochs")),
+            _ => {
+                return Err(Error::usage(
+                    "it would take too long for the search, unless --epochs is given",
+                ));
+            }
         };
         plan.set_length(&options)?;
         Ok(Prepared { plan, options, cost, started })
@@ -145,8 +151,8 @@ impl<'a, D: Backend> Bench<'a, D> {
         folder: &SearchFolder,
     ) -> Result<TrialRecord> {
         let Prepared { plan, options, cost, started } = prepared;
-        let mut course = Course::default();
-        let (end, problem) = match self.train(plan, proposal, number, folder, &mut course) {
+        let mut standing = Standing::default();
+        let (end, problem) = match self.train(plan, proposal, number, folder, &mut standing) {
             Ok(true) => (TrialEnd::Finished, None),
             Ok(false) => (TrialEnd::Dropped, None),
             Err(error) => match error.kind() {
@@ -155,25 +161,28 @@ impl<'a, D: Backend> Bench<'a, D> {
                 _ => return Err(error),
             },
         };
+        let needs_folder = options.calibrate == Some(true) || options.checkpoint_every.is_some();
         let report = Trial {
             trial: number,
             idea: proposal.idea.clone(),
             end,
-            valid: course.valid,
+            valid: standing.valid,
             is_best: false,
-            steps: course.steps,
+            steps: standing.steps,
             seconds: started.elapsed().as_secs_f64(),
-            flags: options.to_flags(),
+            flags: options.to_flags() + if needs_folder { " --out RUN" } else { "" },
             problem,
         };
         Ok(TrialRecord {
             report,
             phase: proposal.phase,
+            change: proposal.change.map(Into::into),
             design: proposal.design.clone(),
             options: options.clone(),
-            midway: course.midway,
-            valid_loss: course.valid_loss,
-            work: cost.of_trial(course.steps, course.validations),
+            settings: plan.settings().clone(),
+            midway: standing.midway,
+            valid_loss: standing.valid_loss,
+            work: cost.of_trial(standing.steps, standing.validations),
         })
     }
 
@@ -184,17 +193,20 @@ impl<'a, D: Backend> Bench<'a, D> {
         proposal: &Proposal,
         number: u32,
         folder: &SearchFolder,
-        course: &mut Course,
+        standing: &mut Standing,
     ) -> Result<bool> {
         let folder = folder.claim_for(self.context.ranks(), number, plan.settings())?;
         let mut run = TrainingRun::start(plan, Some(&folder))?;
         self.view.begin(format!("trial {number}"), run.position().step, plan.last_step());
         let scorer = plan.scorer();
         let is_finished = run.try_out(|position| {
-            course.follow(plan, position);
-            !proposal.bar.zip(course.midway).is_some_and(|(bar, own)| scorer.is_better(bar, own))
+            standing.follow(plan, position);
+            !proposal
+                .threshold
+                .zip(standing.midway)
+                .is_some_and(|(needed, own)| scorer.is_better(needed, own))
         })?;
-        course.follow(plan, run.position());
+        standing.follow(plan, run.position());
         Ok(is_finished)
     }
 }
