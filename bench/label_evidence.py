@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Compare two ways to use the training labels as evidence: label inputs, and Correct and Smooth
-(Huang et al., 2021) after the same model without them. Print a row of validation scores per data set.
+(Huang et al., 2021) after the same model without them.
 
-Each needs one node type, and classes or one amount. It runs with graphmill's Python package and torch.
+It prints a row of validation scores per data set. Each needs one node type, and classes or one
+amount. It runs with graphmill's Python package and torch.
 """
 
 import argparse
@@ -86,7 +87,11 @@ def main() -> None:
             )
             for has_label_inputs in (False, True)
         )
-        scores = [plain.scores["valid"], correct_and_smooth(dataset, plain), informed.scores["valid"]]
+        scores = [
+            plain.scores["valid"],
+            correct_and_smooth(dataset, plain),
+            informed.scores["valid"],
+        ]
         print_row(path.name, *(f"{score:.3f}" for score in scores))
 
 

@@ -75,9 +75,10 @@ pub fn train(
 ) -> PyResult<String> {
     let (out, resume) = output;
     let output = if resume { Output::Resume(&out) } else { Output::New(&out) };
+    let context = settings.context(threads)?;
     let options = settings.options()?;
     let train = |context: &_| graphmill::train(context, &data, &options, output).map_err(exception);
-    let outcome = long_call_in(py, settings.context(threads)?, Some(observer), train)?;
+    let outcome = long_call_in(py, context, Some(observer), train)?;
     Ok(serde_json::json!(outcome).to_string())
 }
 
@@ -93,13 +94,14 @@ pub fn tune(
     trials: Option<u32>,
 ) -> PyResult<String> {
     let (out, resume) = output;
+    let context = settings.context(threads)?;
     let fixed = settings.options()?;
     let mut options = TuneOptions::default();
     options.trials = trials;
     options.resume = resume;
     let tune =
         |context: &_| graphmill::tune(context, &data, &out, &fixed, &options).map_err(exception);
-    let tuning = long_call_in(py, settings.context(threads)?, Some(observer), tune)?;
+    let tuning = long_call_in(py, context, Some(observer), tune)?;
     Ok(serde_json::json!(tuning.outcome).to_string())
 }
 

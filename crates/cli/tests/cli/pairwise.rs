@@ -26,7 +26,9 @@ const FACTORS: [&[Value]; 12] = [
     &[
         ("classes", "", "metric    accuracy"),
         ("squared-error", "--metric rmse", "metric    rmse"),
-        ("absolute-error", "--metric mae", "metric    mae"),
+        // One target and an odd batch, so that the signs of the errors cannot cancel. Of a gradient
+        // that is nothing but rounding, Adam's first step would make a difference that stays.
+        ("absolute-error", "--metric mae --batch-size 41", "metric    mae"),
     ],
     &[
         ("sage", "--model sage", "sage, 2 layers"),
@@ -141,11 +143,11 @@ impl Row<'_> {
     fn train(self, sandbox: &Sandbox, mpi: &Launcher, more: &str) -> Outcome {
         let graph = self.values().next().unwrap().0;
         let flags = self.values().map(|it| it.1).collect::<Vec<_>>().join(" ");
-        let task = if self.has("classes") { "" } else { "-amounts" };
+        let task = self.values().nth(1).unwrap().0;
         let parts = if self.has("parts") { "-parts" } else { "" };
         let device = if self.has("gpu") { gpu() } else { "" };
         let mut command = sandbox
-            .command(&format!("train {graph}{task}{parts} {COMMON} {flags} {device} {more}"));
+            .command(&format!("train {graph}-{task}{parts} {COMMON} {flags} {device} {more}"));
         if self.has("replicated") || self.has("parts") {
             return mpi.start(2, &command).finish();
         }
@@ -170,7 +172,8 @@ fn sandbox() -> Sandbox {
         ("typed", Features::Raw, true),
         ("embedded", Features::Prepared, true),
     ] {
-        for (name, targets) in [(name.into(), 0), (format!("{name}-amounts"), 2)] {
+        for (task, targets) in [("classes", 0), ("squared-error", 2), ("absolute-error", 1)] {
+            let name = format!("{name}-{task}");
             sandbox.add(&name, &Papers { features, typed, targets, ..Papers::new(200) });
             sandbox.ok(&format!("partition {name} --parts 2 --out {name}-parts"));
         }
