@@ -107,7 +107,9 @@ fn major_changes(design: &Options, facts: Facts) -> Vec<Change> {
 fn minor_changes(design: &Options, facts: Facts) -> Vec<Change> {
     vec![
         changed(design, "fewer layers", |it| {
-            it.num_layers = it.num_layers.map(|layers| (layers - layers.div_ceil(3)).max(1));
+            // One plain layer has nothing hidden for a width or dropout to apply to.
+            let fewest = if it.encoder == Some(true) { 1 } else { 2 };
+            it.num_layers = it.num_layers.map(|layers| (layers - layers.div_ceil(3)).max(fewest));
         }),
         changed(design, "narrower", |it| {
             it.hidden = it.hidden.map(|width| (width / 2).max(WIDTHS[0]))

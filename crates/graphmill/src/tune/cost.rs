@@ -15,7 +15,7 @@ use crate::train::TrainingPlan;
 const MIN_BUDGET: f64 = 3.6e13;
 /// On a large graph, it is this many epochs of the first trial's model, and at least this many steps.
 const EPOCHS_IN_A_BUDGET: u64 = 150;
-const STEPS_IN_A_BUDGET: u64 = 3000;
+const STEPS_IN_A_BUDGET: u64 = 2000;
 
 /// A step, with its backward pass, over its forward pass alone.
 const PASSES_PER_STEP: f64 = 3.0;

@@ -201,10 +201,10 @@ impl<'a, D: Backend> TrialRunner<'a, D> {
         let scorer = plan.scorer();
         let is_finished = run.try_out(|position| {
             standing.follow(plan, position);
-            !proposal
-                .threshold
-                .zip(standing.midway)
-                .is_some_and(|(needed, own)| scorer.is_better(needed, own))
+            match (proposal.threshold, standing.midway) {
+                (Some(needed), Some(own)) => !scorer.is_better(needed, own),
+                _ => true,
+            }
         })?;
         standing.follow(plan, run.position());
         Ok(is_finished)
