@@ -23,16 +23,21 @@ fn import(sandbox: &Sandbox, name: &str, labels: &str, cells: impl Fn(usize) -> 
         .ok(&format!("import --nodes nodes.csv --edges edges.csv --label {labels} --out {name}"));
 }
 
-/// A column of classes, one of two labels and one of amounts, and its cell in the ring `number`.
-const TASKS: [(&str, fn(usize) -> String); 3] = [
-    ("class", |number| ["a", "b", "c"][number % 3].into()),
-    ("flags", |number| format!("\"[{}, {}]\"", number % 2, number / 2 % 2)),
-    ("amount", |number| format!("{}.5", 1000 + number % 4)),
+/// A column of labels, and its cell in the ring with a given number.
+struct Task {
+    labels: &'static str,
+    cells: fn(usize) -> String,
+}
+
+const TASKS: [Task; 3] = [
+    Task { labels: "class", cells: |number| ["a", "b", "c"][number % 3].into() },
+    Task { labels: "flags", cells: |number| format!("\"[{}, {}]\"", number % 2, number / 2 % 2) },
+    Task { labels: "amount", cells: |number| format!("{}.5", 1000 + number % 4) },
 ];
 
 #[test]
 fn a_label_is_read_off_the_neighbours_where_the_features_say_nothing() {
-    for (labels, cells) in TASKS {
+    for Task { labels, cells } in TASKS {
         let sandbox = Sandbox::new();
         import(&sandbox, "data", labels, |node| cells(node / 20));
         let without = sandbox.ok("train data --encoder --hidden 16 --epochs 30").test_score();
@@ -44,7 +49,7 @@ fn a_label_is_read_off_the_neighbours_where_the_features_say_nothing() {
 
 #[test]
 fn no_held_out_label_reaches_a_weight_or_a_prediction() {
-    for (labels, cells) in TASKS {
+    for Task { labels, cells } in TASKS {
         let sandbox = Sandbox::new();
         import(&sandbox, "data", labels, |node| cells(node / 20));
         let shift = |node| usize::from(split_of(node) != "train");
@@ -62,7 +67,7 @@ fn no_held_out_label_reaches_a_weight_or_a_prediction() {
 #[test]
 fn a_training_node_cannot_read_its_own_label() {
     let sandbox = Sandbox::new();
-    import(&sandbox, "data", "class", |node| TASKS[0].1(node * node / 7 + node / 11));
+    import(&sandbox, "data", "class", |node| (TASKS[0].cells)(node * node / 7 + node / 11));
     let printed = sandbox.ok(&format!("train data {FLAGS} --num-neighbors 0,0"));
     let score = printed.epochs().last().unwrap()["train"].as_f64().unwrap();
     assert!(score < 0.55, "{score}");
