@@ -100,8 +100,10 @@ def recipes(args: argparse.Namespace, imported: dict[str, Figures]) -> list[Figu
 
 def deep_recipes(args: argparse.Namespace) -> None:
     print_head("Recipe", "graphmill", "DGL", "Times as fast", "Peak GiB", "DGL's")
-    batches = ("--batches", max(2, args.batches // 5))
     for recipe in GRAPH_OF_NEWER:
+        # DGL's R-GAT runs out of 23 GiB of memory with the recipe's 1024.
+        batch_size = 256 if recipe == "rgat" else 1024
+        batches = ("--batches", max(2, args.batches // 5), "--batch-size", batch_size)
         own, peer = [], []
         for _ in range(args.rounds):
             own.append(ours(args.folder, recipe, *batches))

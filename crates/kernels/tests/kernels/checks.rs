@@ -205,11 +205,9 @@ pub fn attention<D: Device>(
     let (Shape { destinations, sources, inputs: each, .. }, random) =
         (shape, &mut Random::new(seed));
     let [inputs, outputs] = [0, 1].map(|shared| if layout == shared { each } else { heads * each });
-    let (edges, scores, scale) = (
-        random.edges(destinations, sources),
-        random.matrix(sources.max(destinations), 2 * heads),
-        0.5,
-    );
+    let edges = random.edges(destinations, sources);
+    let scores = random.matrix(sources.max(destinations), 2 * heads);
+    let scale = 0.5;
     let (values, upstream) = (random.matrix(sources, inputs), random.matrix(destinations, outputs));
     let messages = reference::messages(&edges, weighting);
     let attend = |scores: &Matrix| reference::attend(&messages, scores, heads, scale);
