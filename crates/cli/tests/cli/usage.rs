@@ -49,7 +49,7 @@ fn a_flag_that_does_not_fit_the_data_is_an_error() {
     sandbox.add("typed", &Papers { typed: true, ..Papers::new(60) });
     for (words, cause) in [
         ("typed --model gcn", "--model sage, rgcn and rgat can take a typed graph"),
-        ("typed --recipe gat", "--model sage and --model rgcn"),
+        ("typed --recipe gat", "--model sage, rgcn and rgat can take a typed graph"),
         ("typed --relation-neighbors likes=1,1", "paper:cites:paper"),
         ("typed --relation-neighbors cites=1 --num-neighbors 2,2", "2 layers"),
         ("data --model gat --hidden 10", "multiple of --heads 4"),
