@@ -1,6 +1,6 @@
 //! Opening a data set.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use graphmill_base::{Error, Result, durable};
@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::array::Array;
 use crate::manifest::{FORMAT, Manifest, relation_file};
 use crate::npy::Dtype;
-use crate::{Column, NodeColumns, Part, part_files};
+use crate::{Column, LinkTask, NodeColumns, Part, TargetRelation, part_files};
 use crate::{Csc, Graph, Ids, MANIFEST_FILE, MAX_NODES, Relation, Table, Task};
 
 /// The nodes of one type.
@@ -45,6 +45,7 @@ pub struct Dataset {
     node_types: Vec<NodeType>,
     relations: Vec<StoredRelation>,
     task: Option<Task>,
+    links: Option<LinkTask>,
 }
 
 /// The manifest in `folder`. Where there is none, the error says what the folder is instead.
@@ -155,7 +156,25 @@ impl Dataset {
             Task::open(folder, entry, node_type, node_types[node_type].count)
         });
         let task = task.transpose()?;
-        Ok(Self { path: path.to_owned(), manifest, part, node_types, relations, task })
+        let links = None;
+        let mut dataset =
+            Self { path: path.to_owned(), manifest, part, node_types, relations, task, links };
+        dataset.links = dataset.open_links(folder)?;
+        Ok(dataset)
+    }
+
+    fn open_links(&self, folder: &Path) -> Result<Option<LinkTask>> {
+        let Some(entry) = &self.manifest.links else { return Ok(None) };
+        let relations = self.graph().relations;
+        let numbers: HashMap<_, _> =
+            (0..relations.len()).map(|id| (self.triplet(id), id)).collect();
+        let find = |triplet: &str| {
+            let relation = *numbers.get(triplet)?;
+            let Relation { source, destination, .. } = relations[relation];
+            Some(TargetRelation { relation, reverse: None, source, destination })
+        };
+        let node_counts = self.node_types.iter().map(|nodes| nodes.count).collect();
+        LinkTask::open(folder, entry, node_counts, find).map(Some)
     }
 
     /// The arrays that it is made of.
@@ -170,7 +189,8 @@ impl Dataset {
     /// The arrays that partitioning leaves whole.
     pub(crate) fn id_and_task_arrays(&self) -> Vec<&Array> {
         let ids = self.node_types.iter().flat_map(|it| it.ids.arrays());
-        ids.chain(self.task.iter().flat_map(Task::arrays)).collect()
+        let of_links = self.links.iter().flat_map(LinkTask::arrays);
+        ids.chain(self.task.iter().flat_map(Task::arrays)).chain(of_links).collect()
     }
 
     pub(crate) fn relation_arrays(&self, relation: usize) -> [&Array; 2] {
@@ -257,6 +277,11 @@ impl Dataset {
     /// The labels and splits, unless the graph is unlabelled.
     pub fn task(&self) -> Option<&Task> {
         self.task.as_ref()
+    }
+
+    /// The edges that are to be predicted, if that is the task.
+    pub fn links(&self) -> Option<&LinkTask> {
+        self.links.as_ref()
     }
 
     /// The name of a relation in the form `source:name:destination`.

@@ -6,6 +6,7 @@ use graphmill_base::{Result, durable};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::links::LinksEntry;
 use crate::npy::{DATA_OFFSET, Dtype};
 use crate::provenance::Provenance;
 use crate::{Column, NodeColumns};
@@ -13,7 +14,7 @@ use crate::{Column, NodeColumns};
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";
 pub(crate) const FORMAT: durable::Format =
-    durable::Format { name: "graphmill-dataset", version: 2 };
+    durable::Format { name: "graphmill-dataset", version: 3 };
 
 /// One array of a data set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +53,8 @@ pub(crate) struct Manifest {
     pub node_types: Vec<NodeTypeEntry>,
     pub relations: Vec<RelationEntry>,
     pub task: Option<TaskEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub links: Option<LinksEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provenance: Option<Provenance>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -160,6 +163,9 @@ impl Manifest {
 
     /// The oldest version of the format that can hold it.
     pub fn format_version(&self) -> u32 {
+        if self.links.is_some() {
+            return 3;
+        }
         let tables = self.node_types.iter().flat_map(|node_type| &node_type.columns);
         let of_columns = Column::format_version(tables.flat_map(|table| &table.features));
         self.task.as_ref().map_or(1, |task| task.kind.format_version()).max(of_columns)
@@ -180,7 +186,8 @@ impl Manifest {
     }
 
     fn task_arrays(&self) -> impl Iterator<Item = &ArrayEntry> {
-        self.task.iter().flat_map(|it| [&it.labels, &it.train, &it.valid, &it.test])
+        let of_nodes = self.task.iter().flat_map(|it| [&it.labels, &it.train, &it.valid, &it.test]);
+        of_nodes.chain(self.links.iter().flat_map(LinksEntry::arrays))
     }
 
     pub fn fingerprint(&self) -> String {

@@ -9,7 +9,7 @@ use graphmill_base::durable::{self, Format};
 use crate::MANIFEST_FILE;
 
 pub(crate) const COMMON_FOLDER: &str = "common";
-pub(crate) const COMMON_FORMAT: Format = Format { name: "graphmill-parts", version: 2 };
+pub(crate) const COMMON_FORMAT: Format = Format { name: "graphmill-parts", version: 3 };
 pub(crate) const PART_FORMAT: Format = Format { name: "graphmill-part", version: 1 };
 
 pub(crate) fn part_folder(parts: &Path, number: usize) -> PathBuf {

@@ -32,7 +32,7 @@ pub struct NewTask<'a> {
 /// Builds a data set. Dropping it before [`finish`](Self::finish) leaves nothing behind.
 pub struct DatasetWriter {
     folder: StagedFolder,
-    manifest: Manifest,
+    pub(crate) manifest: Manifest,
 }
 
 /// Streams one relation, destination after destination.
@@ -102,7 +102,7 @@ impl DatasetWriter {
         self.folder.staging_path()
     }
 
-    fn array<T: Element>(&self, file: String) -> Result<ArrayWriter<T>> {
+    pub(crate) fn array<T: Element>(&self, file: String) -> Result<ArrayWriter<T>> {
         ArrayWriter::create(self.folder.staging_path().join(file))
     }
 
