@@ -14,6 +14,7 @@ pub enum Purpose {
     Foresee = 9,
     Cluster = 10,
     Tune = 11,
+    Negatives = 12,
 }
 
 /// A path of integers (purpose, seed, step, node, ...) hashed into 64 random bits.

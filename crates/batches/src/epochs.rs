@@ -4,15 +4,34 @@ use graphmill_base::{Key, Purpose};
 use graphmill_cluster::Owners;
 use graphmill_sample::{Draw, Seeds};
 
-use crate::schedule::{Batching, Schedule};
+use crate::schedule::{Batching, Schedule, Share};
 
 /// What batches are made of. An example is named by a number, whose meaning only this knows.
 pub trait Examples: Sync {
-    /// The nodes that sampling starts from for a batch of `examples`.
-    fn seeds(&self, examples: &[u32]) -> Seeds;
+    /// The nodes that sampling starts from for this rank's `share` of a batch.
+    fn seeds(&self, share: Share<'_>) -> Seeds;
 
     /// On parts, the rank that holds most of what `example` needs.
     fn owner(&self, example: u32, owners: Owners<'_>) -> usize;
+}
+
+/// The numbers of some examples.
+#[derive(Clone, Copy)]
+pub enum ExampleList<'a> {
+    /// These.
+    Listed(&'a [u32]),
+    /// All below this one, which take no memory.
+    Below(u32),
+}
+
+impl ExampleList<'_> {
+    /// How many there are.
+    pub fn count(self) -> usize {
+        match self {
+            Self::Listed(examples) => examples.len(),
+            Self::Below(end) => end as usize,
+        }
+    }
 }
 
 /// The batches of epoch after epoch. Steps are counted from the start of `first_epoch`.
@@ -21,7 +40,7 @@ pub struct Epochs<'a> {
     /// Which seed nodes an example stands for.
     pub meaning: &'a dyn Examples,
     /// The examples that each epoch goes through.
-    pub examples: &'a [u32],
+    pub examples: ExampleList<'a>,
     /// How they are dealt out.
     pub batching: Batching,
     /// Whether each epoch has a random order.
@@ -37,12 +56,15 @@ pub struct Epochs<'a> {
 impl Epochs<'_> {
     /// The batches in one epoch.
     pub fn steps_per_epoch(&self) -> u64 {
-        self.batching.batches(self.examples.len())
+        self.batching.batches(self.examples.count())
     }
 
     /// The examples in the order of one epoch.
     pub fn order(&self, epoch: u64) -> Vec<u32> {
-        let mut order = self.examples.to_vec();
+        let mut order = match self.examples {
+            ExampleList::Listed(examples) => examples.to_vec(),
+            ExampleList::Below(end) => (0..end).collect(),
+        };
         if self.shuffle {
             Key::new(Purpose::Shuffle, self.seed).with(epoch).shuffle(&mut order);
         }

@@ -13,7 +13,7 @@ mod schedule;
 mod scout;
 mod stream;
 
-pub use epochs::{Epochs, Examples};
-pub use schedule::{Batching, Schedule};
+pub use epochs::{Epochs, ExampleList, Examples};
+pub use schedule::{Batching, Schedule, Share};
 pub use scout::Scout;
 pub use stream::{BatchMaker, Stream, StreamError, Threads, Waits, ahead};

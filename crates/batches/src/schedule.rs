@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use graphmill_cluster::share;
+use graphmill_sample::Draw;
 
 /// How examples are dealt out. All ranks cut one order into global batches and take a share of each,
 /// so all take the same number of steps, and no example is dropped or repeated.
@@ -25,6 +26,17 @@ impl Batching {
         let all = examples.div_ceil(self.global_size);
         (if self.drop_last { whole } else { all }) as u64
     }
+}
+
+/// One rank's part in one batch.
+#[derive(Clone, Copy)]
+pub struct Share<'a> {
+    /// Its own examples, which may be none.
+    pub own: &'a [u32],
+    /// Those of all ranks.
+    pub all: &'a [u32],
+    /// The batch's randomness.
+    pub draw: Draw,
 }
 
 /// One pass over some examples, cut into batches.
@@ -54,6 +66,11 @@ impl Schedule {
     pub fn own(&self, batch: u64) -> &[u32] {
         let global = self.global(batch);
         &global[share(global.len(), self.batching.rank, self.batching.ranks)]
+    }
+
+    /// This rank's part in a batch whose randomness is `draw`.
+    pub fn share(&self, batch: u64, draw: Draw) -> Share<'_> {
+        Share { own: self.own(batch), all: self.global(batch), draw }
     }
 
     /// Reorders each batch, so that a rank's share holds as many as fit of the examples that it is

@@ -36,8 +36,8 @@ impl<'a, E> Scout<'a, E> {
         let epoch = epochs.epoch_of(step);
         current.take_if(|(earlier, _)| *earlier != epoch);
         let (_, schedule) = current.get_or_insert_with(|| (epoch, epochs.schedule(epoch)));
-        let seeds = epochs.meaning.seeds(schedule.own(epochs.batch_of(step)));
-        sample(&seeds, epochs.draw(step))
+        let share = schedule.share(epochs.batch_of(step), epochs.draw(step));
+        sample(&epochs.meaning.seeds(share), share.draw)
     }
 
     /// How often trial batches read each node of the other ranks, which all call this together.
@@ -47,9 +47,9 @@ impl<'a, E> Scout<'a, E> {
         let schedule = Epochs { shuffle: true, ..self.epochs }.schedule(TRIAL_EPOCH);
         let mut demand = Demand::new(owners, node_counts);
         for trial in 0..Demand::BATCHES {
-            let seeds = self.epochs.meaning.seeds(schedule.own(trial % schedule.batches()));
             // Training never makes this draw.
             let draw = Draw { key: Key::new(Purpose::Foresee, trial), step: 0 };
+            let seeds = self.epochs.meaning.seeds(schedule.share(trial % schedule.batches(), draw));
             demand.add(&(self.sample)(&seeds, draw)?);
         }
         Ok(demand)

@@ -8,8 +8,9 @@ mod device;
 
 pub use cpu::{Cpu, ParallelTime};
 pub use device::operands::{
-    Activation, AdamState, AdamStep, Attended, AttentionGradients, Block, Combine, Dropout,
-    Function, Gather, Loss, Maxima, Product, Route, Rows, Source, Term, WeightGradient, Weighting,
+    Activation, AdamState, AdamStep, Attended, AttentionGradients, Block, Combine, Counted,
+    Dropout, Function, Gather, Loss, Maxima, Multiplication, PairLoss, Product, Ranked, Route,
+    Rows, Source, Term, WeightGradient, Weighting,
 };
 pub use device::{Device, Download};
 

@@ -7,7 +7,7 @@ use crate::{Model, Role, Schedule};
 const BETAS: [f64; 2] = [0.9, 0.999];
 const EPSILON: f64 = 1e-8;
 
-/// How the optimiser steps. Neither the decay nor the clipping touches learned embeddings.
+/// How the optimiser steps. The clipping does not touch learned embeddings.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AdamSettings {
     /// The full rate.
@@ -18,6 +18,8 @@ pub struct AdamSettings {
     pub weight_decay: f64,
     /// Whether the decay shrinks the weights directly instead, as in AdamW.
     pub is_decoupled: bool,
+    /// Whether it also acts on the rows of learned embeddings that a batch has read.
+    pub decays_embeddings: bool,
     /// The largest norm that all gradients together may have.
     pub clip_norm: Option<f32>,
 }
@@ -70,7 +72,10 @@ impl<D: Device> Adam<D> {
         };
         // SparseAdam adds epsilon before it corrects the second moment, not after.
         let epsilon = (EPSILON / second.sqrt()) as f32;
-        let sparse = AdamStep { epsilon, weight_decay: 0.0, shrink: 1.0, ..dense };
+        let mut sparse = AdamStep { epsilon, ..dense };
+        if !self.settings.decays_embeddings {
+            sparse = AdamStep { weight_decay: 0.0, shrink: 1.0, ..sparse };
+        }
         let state = model.values.iter_mut().zip(&mut self.moments);
         let mut whole = Vec::new();
         for ((parameter, gradient), (value, [mean, square])) in

@@ -11,6 +11,7 @@ pub struct BlockLoader {
     weightings: Vec<Vec<Weighting>>,
     /// Per relation.
     source_types: Vec<usize>,
+    destination_types: Vec<usize>,
     /// `[block][relation]`.
     reversible: Vec<Vec<bool>>,
 }
@@ -35,7 +36,8 @@ impl BlockLoader {
             }
         }
         let source_types = relations.iter().map(|relation| relation.source).collect();
-        Self { weightings, source_types, reversible }
+        let destination_types = relations.iter().map(|relation| relation.destination).collect();
+        Self { weightings, source_types, destination_types, reversible }
     }
 
     /// Per relation, how the model sums a node's neighbours in block number `block`.
@@ -58,12 +60,29 @@ impl BlockLoader {
         (first..).zip(blocks).map(|(number, block)| self.load_one(device, number, block)).collect()
     }
 
+    /// Gives each relation the degrees of its sources, over all the relations that point to them.
+    fn add_degrees_of_sources(&self, block: &mut graphmill_sample::Block) {
+        let mut totals: Vec<_> = block.nodes.iter().map(|nodes| vec![0; nodes.len()]).collect();
+        for (edges, &node_type) in block.edges.iter().zip(&self.destination_types) {
+            let degrees = edges.degrees.iter().flat_map(|it| &it.without_loops);
+            totals[node_type].iter_mut().zip(degrees).for_each(|(total, more)| *total += more);
+        }
+        for (edges, &node_type) in block.edges.iter_mut().zip(&self.source_types) {
+            if let Some(degrees) = &mut edges.degrees {
+                degrees.without_loops.clone_from(&totals[node_type]);
+            }
+        }
+    }
+
     fn load_one<D: Device>(
         &self,
         device: &D,
         number: usize,
-        block: graphmill_sample::Block,
+        mut block: graphmill_sample::Block,
     ) -> Result<Block<D>> {
+        if self.weightings[number].contains(&Weighting::Symmetric) {
+            self.add_degrees_of_sources(&mut block);
+        }
         let graphmill_sample::Block { nodes, destinations, edges } = block;
         let load_edges = |(relation, edges): (usize, _)| {
             let sources = &nodes[self.source_types[relation]];

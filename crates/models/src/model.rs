@@ -5,6 +5,7 @@ use std::sync::Arc;
 use graphmill_kernels::{Device, Result, Rows, Source};
 
 use crate::families::{self, Built};
+use crate::pairs::DecoderShape;
 use crate::parameter::{Parameter, Role};
 use crate::spec::Spec;
 use crate::stage::Stage;
@@ -15,6 +16,7 @@ pub struct Model<D: Device> {
     spec: Spec,
     /// One for each block of a batch, the input layer's first.
     pub(crate) stages: Vec<Arc<dyn Stage<D>>>,
+    pub(crate) decoder: Option<DecoderShape>,
     torch_layers: Vec<TorchLayer>,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) values: Vec<D::Buffer>,
@@ -34,13 +36,13 @@ impl<D: Device> Model<D> {
     /// A node type's embedding has only the rows of the nodes that `held` gives, if it gives any.
     /// Batches must then bring their rows as features.
     pub fn unallocated(spec: Spec, held: impl Fn(usize) -> Option<Vec<u32>>) -> Self {
-        let Built { stages, mut parameters, torch_layers } = families::build(&spec);
+        let Built { stages, mut parameters, torch_layers, decoder } = families::build(&spec);
         for parameter in &mut parameters {
             if let Role::Embedding(node_type) = parameter.role {
                 parameter.held = held(node_type).map(Into::into);
             }
         }
-        Self { spec, stages, torch_layers, parameters, values: Vec::new() }
+        Self { spec, stages, decoder, torch_layers, parameters, values: Vec::new() }
     }
 
     /// Gives every parameter its memory, filled with zeros.

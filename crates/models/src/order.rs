@@ -37,7 +37,10 @@ impl Orders {
 
         // The nodes of each type that a batch is expected to hold, from the seeds outwards.
         let mut destinations = vec![0.0; schema.node_types.len()];
-        destinations[schema.target] = count(schema.target).min(batch_size as f64);
+        for &node_type in spec.output_types() {
+            let share = batch_size as f64 / spec.output_types().len() as f64;
+            destinations[node_type] = count(node_type).min(share);
+        }
         let mut orders = Vec::new();
         for (stage, fanouts) in model.stages.iter().rev().zip(&spec.fanouts) {
             let edges_of = |relation: usize| {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use graphmill_kernels::{Function, Weighting};
 use graphmill_sample::Fanout;
 
+use crate::pairs::DecoderSpec;
+
 /// A family of layers. `docs/models.md` has the formulas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -14,6 +16,8 @@ pub enum Architecture {
     Gat,
     Rgcn,
     Rgat,
+    /// LightGCN's layers, which have no weights. Without edges, it is its embeddings alone.
+    Light,
 }
 
 impl Architecture {
@@ -22,7 +26,7 @@ impl Architecture {
         match self {
             Self::Gat => Function::Elu,
             Self::Rgat => Function::LeakyRelu,
-            Self::Sage | Self::Gcn | Self::Rgcn => Function::Relu,
+            Self::Sage | Self::Gcn | Self::Rgcn | Self::Light => Function::Relu,
         }
     }
 }
@@ -56,6 +60,8 @@ pub struct Extras {
     pub head: bool,
     /// Whether training applies dropout to the input rows.
     pub drops_inputs: bool,
+    /// What scores a pair of nodes from their two outputs, in a model of links.
+    pub decoder: Option<DecoderSpec>,
 }
 
 /// Some more columns for each node of one type, which are not stored with its features.
@@ -111,7 +117,7 @@ pub struct Schema {
     pub node_types: Vec<NodeSpec>,
     /// The relations.
     pub relations: Vec<RelationSpec>,
-    /// The labelled node type.
+    /// The labelled node type; in a model of links, the first that a pair can have at an end.
     pub target: usize,
     /// The values that the model puts out for each of its nodes.
     pub outputs: usize,
@@ -197,6 +203,7 @@ impl Spec {
         let RelationSpec { source, destination, .. } = self.schema.relations[relation];
         match self.architecture {
             Architecture::Gcn => Weighting::Degree,
+            Architecture::Light => Weighting::Symmetric,
             Architecture::Gat | Architecture::Rgat if source == destination => Weighting::Attention,
             Architecture::Gat | Architecture::Rgat => Weighting::CrossAttention,
             _ if self.extras.aggregation == Aggregation::Sum => Weighting::Sum,
@@ -208,14 +215,23 @@ impl Spec {
     /// to make up for the neighbours that were not picked.
     pub fn needs_degrees(&self, fanouts: &[Vec<Fanout>]) -> bool {
         let picks_some = fanouts.iter().flatten().any(|it| matches!(it, Fanout::AtMost(1..)));
+        let has_edges = fanouts.iter().flatten().any(|&it| it != Fanout::AtMost(0));
         self.architecture == Architecture::Gcn
+            || (self.architecture == Architecture::Light && has_edges)
             || (self.extras.aggregation == Aggregation::Sum && picks_some)
+    }
+
+    /// The node types that the last layer computes, in ascending order.
+    pub fn output_types(&self) -> &[usize] {
+        let labelled = std::slice::from_ref(&self.schema.target);
+        self.extras.decoder.as_ref().map_or(labelled, |decoder| &decoder.end_types)
     }
 
     /// For the seed nodes and then for each hop, the node types that a batch can hold.
     pub fn reached(&self) -> Vec<Vec<bool>> {
         let types = 0..self.schema.node_types.len();
-        let mut reached = vec![types.map(|it| it == self.schema.target).collect::<Vec<_>>()];
+        let mut reached =
+            vec![types.map(|it| self.output_types().contains(&it)).collect::<Vec<_>>()];
         for (hop, fanouts) in self.fanouts.iter().enumerate() {
             let mut next = reached[hop].clone();
             for (relation, &fanout) in self.schema.relations.iter().zip(fanouts) {

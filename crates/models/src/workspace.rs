@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use graphmill_kernels::{Activation, Block, Combine, Device, Function, Loss, Result, Rows};
+use graphmill_kernels::{
+    Activation, Block, Combine, Device, Function, Loss, PairLoss, Result, Rows,
+};
 
 use crate::model::Model;
 use crate::order::Orders;
+use crate::pairs::{PairBatch, PairPass, PairStep};
 use crate::parameter::{Parameter, Role};
 use crate::stage::{Later, Noise, Operands, Pass, Site, as_inputs};
 
@@ -37,6 +40,8 @@ impl<D: Device> Batch<D> {
 pub struct Workspace<D: Device> {
     /// One for each stage.
     passes: Vec<Box<dyn Pass<D>>>,
+    /// In training, that of a model of links.
+    decoder: Option<PairPass<D::Buffer>>,
     /// The logits of a training step. Their gradient takes their place in the last pass.
     logits: D::Buffer,
     gradients: Vec<D::Buffer>,
@@ -64,7 +69,9 @@ impl<D: Device> Workspace<D> {
             device.zeros(rows, parameter.width())
         };
         let gradients = model.parameters.iter().map(zeros).collect::<Result<_>>()?;
-        Ok(Self { gradients, ..Self::forward_only(model, orders, model.spec().fanouts.len()) })
+        let decoder = model.decoder.as_ref().map(|it| PairPass::new(device, it)).transpose()?;
+        let blocks = model.spec().fanouts.len();
+        Ok(Self { gradients, decoder, ..Self::forward_only(model, orders, blocks) })
     }
 
     /// One that only goes [`forward`](Self::forward), through the stages of the first `blocks` blocks.
@@ -72,6 +79,7 @@ impl<D: Device> Workspace<D> {
         let stages = model.stages.iter().zip(&orders.0).take(blocks);
         Self {
             passes: stages.map(|(stage, orders)| Arc::clone(stage).pass(orders)).collect(),
+            decoder: None,
             logits: D::Buffer::default(),
             gradients: Vec::new(),
             losses: D::Buffer::default(),
@@ -110,8 +118,35 @@ impl<D: Device> Workspace<D> {
             pass.prepare(&operands, &block.sources)?;
             pass.forward(&operands, block, None, noise)?;
         }
-        let last = self.passes.last().expect("a model has a stage");
-        Ok(&last.results()[model.spec().schema.target])
+        Ok(self.outputs(model.spec().schema.target))
+    }
+
+    /// After [`forward`](Self::forward), the rows of the seed nodes of any type that it computes.
+    pub fn outputs(&self, node_type: usize) -> &D::Buffer {
+        &self.passes.last().expect("a model has a stage").results()[node_type]
+    }
+
+    /// In a model of links, what [`loss`](Self::loss) is in others: the loss of each edge of
+    /// `pairs`. Their scores are the logits.
+    pub fn pair_loss(
+        &mut self,
+        device: &D,
+        model: &Model<D>,
+        pairs: &PairBatch<D>,
+        (loss, scale): (PairLoss, f32),
+        noise: Noise,
+    ) -> Result<&D::Buffer> {
+        let Some((decoder, shape)) = self.decoder.as_mut().zip(model.decoder.as_ref()) else {
+            unreachable!("only a model of links is given pairs");
+        };
+        let last = self.passes.last_mut().expect("a model has a stage");
+        let own_parameters = shape.first_parameter..;
+        let step =
+            PairStep { device, weights: &model.values[own_parameters.clone()], pairs, noise };
+        decoder.forward(&step, last.results())?;
+        decoder.loss(&step, loss, scale, [&mut self.logits, &mut self.losses])?;
+        decoder.backward(&step, &mut self.gradients[own_parameters], &mut **last)?;
+        Ok(&self.losses)
     }
 
     /// Each seed node's loss after [`forward`](Self::forward). The step's loss is `scale` times their sum.

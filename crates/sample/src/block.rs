@@ -3,7 +3,7 @@
 use graphmill_dataset::Graph;
 
 use crate::id_map::IdMap;
-use crate::{Degrees, Draw, Edges, Error, Fanout, Hop, Sampler, Seeds};
+use crate::{Degrees, Draw, Edges, Error, Fanout, Hop, LeftOut, Sampler, Seeds};
 
 /// The nodes and edges of one layer of one batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,20 +46,22 @@ impl<'a> BlockBuilder<'a> {
         let mut blocks: Vec<Block> = Vec::with_capacity(fanouts.len());
         for (depth, fanouts) in fanouts.iter().enumerate() {
             let frontier = blocks.last().map_or(&seed_frontier, |inner| &inner.nodes);
-            blocks.push(self.hop(frontier.clone(), depth, fanouts, draw)?);
+            blocks.push(self.hop(frontier.clone(), depth, fanouts, draw, seeds.left_out())?);
         }
         blocks.reverse();
         if self.with_degrees {
-            self.add_degrees(&mut blocks)?;
+            self.add_degrees(&mut blocks, seeds.left_out())?;
         }
         Ok(blocks)
     }
 
     /// The nodes of every block are a prefix of the first one's, so those are looked up once.
-    fn add_degrees(&self, blocks: &mut [Block]) -> Result<(), Error> {
+    fn add_degrees(&self, blocks: &mut [Block], left_out: &LeftOut) -> Result<(), Error> {
         for (id, relation) in self.graph.relations.iter().enumerate() {
             let Some(first) = blocks.first() else { break };
-            let all = self.sampler.degrees(id, relation, &first.nodes[relation.destination])?;
+            let nodes = &first.nodes[relation.destination];
+            let mut all = self.sampler.degrees(id, relation, nodes)?;
+            left_out.subtract_from(id, nodes, &mut all, relation.has_self_loops);
             for Block { nodes, destinations, edges } in &mut *blocks {
                 let column = |count, at: usize| all[..count].iter().map(|it| it[at]).collect();
                 edges[id].degrees = Some(Degrees {
@@ -77,6 +79,7 @@ impl<'a> BlockBuilder<'a> {
         depth: usize,
         fanouts: &[Fanout],
         draw: Draw,
+        left_out: &LeftOut,
     ) -> Result<Block, Error> {
         let Graph { node_counts, relations } = self.graph;
         let destinations: Vec<usize> = nodes.iter().map(Vec::len).collect();
@@ -86,6 +89,9 @@ impl<'a> BlockBuilder<'a> {
             Hop { draw, depth, relation_id, relation, source_count, fanout }
         });
         let mut edges = self.sampler.expand_all(&hops.collect::<Vec<_>>(), &nodes)?;
+        for (id, (picks, relation)) in edges.iter_mut().zip(relations).enumerate() {
+            left_out.drop_from(id, &nodes[relation.destination], picks);
+        }
 
         for (node_type, nodes) in nodes.iter_mut().enumerate() {
             let outgoing = edges.iter_mut().zip(relations).filter(|(_, it)| it.source == node_type);

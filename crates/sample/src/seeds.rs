@@ -1,6 +1,6 @@
 //! The nodes that a batch is sampled from.
 
-use crate::{Error, check_seed};
+use crate::{Error, LeftOut, check_seed};
 
 /// The seed nodes of one batch. They may be of several types, and each may have a time.
 ///
@@ -10,6 +10,7 @@ pub struct Seeds {
     /// Per node type. The types after the last one that has seeds are left out.
     nodes: Vec<Vec<u32>>,
     times: Vec<i64>,
+    left_out: LeftOut,
 }
 
 impl Seeds {
@@ -30,6 +31,17 @@ impl Seeds {
     /// The same seeds, each with a time. Only the sampling of subgraphs looks at times.
     pub fn with_times(self, times: Vec<i64>) -> Self {
         Self { times, ..self }
+    }
+
+    /// The same seeds, with edges that their blocks must not have. Only the host's
+    /// [`BlockBuilder`](crate::BlockBuilder) looks at those.
+    pub fn without(self, left_out: LeftOut) -> Self {
+        Self { left_out, ..self }
+    }
+
+    /// The edges that their blocks must not have.
+    pub fn left_out(&self) -> &LeftOut {
+        &self.left_out
     }
 
     /// The seeds of one type.

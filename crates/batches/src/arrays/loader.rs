@@ -18,7 +18,7 @@ use super::seed_list::{SeedList, SeedNodes};
 use super::sharing::Sharing;
 use super::subgraph::{SubgraphBuilder, SubgraphOptions};
 use super::topology::Topology;
-use crate::epochs::Epochs;
+use crate::epochs::{Epochs, ExampleList};
 use crate::schedule::Batching;
 use crate::scout::Scout;
 use crate::stream::Threads;
@@ -204,7 +204,7 @@ impl Loader {
     pub(super) fn epochs<'a>(&'a self, key: EpochKey, parts: Option<Owners<'a>>) -> Epochs<'a> {
         Epochs {
             meaning: &self.seeds,
-            examples: &self.seeds.places,
+            examples: ExampleList::Listed(&self.seeds.places),
             batching: self.batching,
             shuffle: self.shuffle,
             seed: key.seed,

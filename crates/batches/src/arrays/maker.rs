@@ -92,7 +92,7 @@ impl<'a> BatchMaker for ArrayMaker<'a> {
     }
 
     fn seeds(&self, step: u64) -> Seeds {
-        self.epochs.meaning.seeds(self.schedule.own(step))
+        self.epochs.meaning.seeds(self.schedule.share(step, self.epochs.draw(step)))
     }
 
     fn sample(&self, builder: &mut Builder<'a>, step: u64, seeds: &Seeds) -> Result<Sampled> {

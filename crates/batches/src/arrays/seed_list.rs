@@ -6,6 +6,7 @@ use graphmill_sample::{Seeds, check_seed};
 use super::error::{Error, Result};
 use super::topology::Topology;
 use crate::epochs::Examples;
+use crate::schedule::Share;
 
 /// The seed nodes as the user gave them.
 pub struct SeedNodes<'a> {
@@ -50,7 +51,8 @@ fn at_places<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
 }
 
 impl Examples for SeedList {
-    fn seeds(&self, places: &[u32]) -> Seeds {
+    fn seeds(&self, share: Share<'_>) -> Seeds {
+        let places = share.own;
         let seeds = Seeds::of_type(self.node_type, at_places(&self.nodes, places));
         match &self.times {
             Some(times) => seeds.with_times(at_places(times, places)),

@@ -137,6 +137,22 @@ fn weigh_for_sums(
     }
 }
 
+/// For each edge, `1 / sqrt(d_i d_j)`, scaled up by the share of the neighbours that was picked.
+#[cube]
+fn weigh_symmetrically(
+    picked: &Picked,
+    of_sources: &Array<u32>,
+    stored: &Array<u32>,
+    weights: &mut Array<f32>,
+) {
+    for edge in range_stepped(unit(), picked.count, unit_count()) {
+        let row = row_of(&picked.offsets, picked.destinations, edge);
+        let picks = f32::cast_from(picked.offsets[row + 1] - picked.offsets[row]);
+        let other = f32::max(f32::cast_from(of_sources[picked.sources[edge] as usize]), 1.0f32);
+        weights[edge] = f32::sqrt(f32::cast_from(stored[row]) / other) / picks;
+    }
+}
+
 operand! {
     /// The edges in the order of their sources.
     struct Reversed, ReversedIn {
@@ -209,7 +225,11 @@ impl Picks {
 
     /// For a `weighting` that takes the picks as they are.
     fn without_self_loops(self, gpu: &Gpu, sources: usize, weighting: Weighting) -> Result<Edges> {
-        let weights = (weighting == Weighting::Sum).then(|| self.sum_weights(gpu)).transpose()?;
+        let weights = match weighting {
+            Weighting::Sum => Some(self.sum_weights(gpu)?),
+            Weighting::Symmetric => Some(self.symmetric_weights(gpu, sources)?),
+            _ => None,
+        };
         let Self { offsets, sources: inputs, longest, .. } = self;
         let by_destination = Lists { offsets, inputs, weights, edge_ids: None, longest };
         Ok(Edges { by_destination, by_source: OnceLock::new(), sources })
@@ -223,6 +243,19 @@ impl Picks {
         let picks = picked(&self.offsets, &self.sources);
         let arguments = (picks, gpu.optional(stored), stored.is_some().into(), weights.write());
         gpu.launch(weigh_for_sums::expand, Grid::units(weights.len()), arguments);
+        Ok(weights)
+    }
+
+    fn symmetric_weights(&self, gpu: &Gpu, sources: usize) -> Result<Words> {
+        let known = self.degrees.as_ref().map_or([0, 0], |both| both.each_ref().map(Words::len));
+        expect("load_edges", "degrees", known[0], sources)?;
+        expect("load_edges", "degrees", known[1], self.offsets.len() - 1)?;
+        let weights = gpu.words(self.sources.len())?;
+        if let Some([of_sources, stored]) = &self.degrees {
+            let picks = picked(&self.offsets, &self.sources);
+            let arguments = (picks, of_sources.read(), stored.read(), weights.write());
+            gpu.launch(weigh_symmetrically::expand, Grid::units(weights.len()), arguments);
+        }
         Ok(weights)
     }
 
@@ -274,7 +307,9 @@ pub fn load(
         longest: lengths.max().unwrap_or(0),
         loops: 0,
     };
-    if let (Weighting::Degree | Weighting::Sum, Some(degrees)) = (weighting, degrees) {
+    let reads_degrees =
+        matches!(weighting, Weighting::Degree | Weighting::Sum | Weighting::Symmetric);
+    if let Some(degrees) = degrees.as_ref().filter(|_| reads_degrees) {
         let [without_loops, stored] = [&degrees.without_loops, &degrees.stored];
         picks.degrees = Some([gpu.send(without_loops)?, gpu.send(stored)?]);
     }

@@ -14,17 +14,19 @@ mod fold;
 mod loss;
 mod maxima;
 mod norm;
+mod pair_loss;
 mod product;
 mod rows;
 mod sum;
 mod tiles;
+mod value_product;
 
 use std::borrow::Cow;
 
 use graphmill_dataset::{Scaling, Table};
 use graphmill_kernels::{
-    Activation, AdamState, AdamStep, Attended, Combine, Device, Download, Loss, Maxima, Result,
-    Rows, WeightGradient, Weighting,
+    Activation, AdamState, AdamStep, Attended, Combine, Device, Download, Loss, Maxima,
+    Multiplication, PairLoss, Ranked, Result, Rows, WeightGradient, Weighting,
 };
 
 pub use self::edges::Edges;
@@ -216,6 +218,25 @@ impl Device for Gpu {
         gradient: &mut Matrix,
     ) -> Result {
         loss::compute(self, loss, logits_and_targets, scale, losses, gradient)
+    }
+
+    fn multiply_values(
+        &self,
+        multiplication: Multiplication,
+        factors: [&Matrix; 2],
+        out: &mut Matrix,
+    ) -> Result {
+        value_product::compute(self, multiplication, factors, out)
+    }
+
+    fn pair_loss(
+        &self,
+        loss: PairLoss,
+        scores: Ranked<'_, Self>,
+        scale: f32,
+        losses: &mut Matrix,
+    ) -> Result {
+        pair_loss::compute(self, loss, scores, scale, losses)
     }
 
     fn clip(&self, gradients: Vec<&mut Matrix>, limit: f32) -> Result {

@@ -114,6 +114,7 @@ impl ModelExtras {
             feed_forward: self.feed_forward,
             head: self.linear_head,
             drops_inputs: self.input_dropout > 0.0,
+            decoder: None,
         }
     }
 }

@@ -213,6 +213,7 @@ impl Settings {
             schedule: Schedule { warmup_steps, cosine_until },
             weight_decay: self.weight_decay,
             is_decoupled: optimizer == Some(Optimizer::AdamW),
+            decays_embeddings: false,
             clip_norm: clip_norm.map(|limit| limit as f32),
         }
     }

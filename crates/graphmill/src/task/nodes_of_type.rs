@@ -1,6 +1,6 @@
 //! Examples that are nodes.
 
-use graphmill_batches::Examples;
+use graphmill_batches::{Examples, Share};
 use graphmill_cluster::Owners;
 use graphmill_sample::Seeds;
 
@@ -8,8 +8,8 @@ use graphmill_sample::Seeds;
 pub(super) struct NodesOfType(pub usize);
 
 impl Examples for NodesOfType {
-    fn seeds(&self, nodes: &[u32]) -> Seeds {
-        Seeds::of_type(self.0, nodes)
+    fn seeds(&self, share: Share<'_>) -> Seeds {
+        Seeds::of_type(self.0, share.own)
     }
 
     fn owner(&self, node: u32, owners: Owners<'_>) -> usize {

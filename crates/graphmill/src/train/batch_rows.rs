@@ -73,7 +73,10 @@ impl<D: Device> BatchSource<D> for EpochBatches<'_, D> {
     type Rows = TrainingRows<D>;
 
     fn seeds(&self, step: u64) -> Seeds {
-        self.plan.task.meaning().seeds(self.own_examples(step))
+        self.plan
+            .task
+            .meaning()
+            .seeds(self.schedule.share(self.epochs.batch_of(step), self.draw(step)))
     }
 
     fn draw(&self, step: u64) -> Draw {

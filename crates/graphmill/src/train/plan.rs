@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use graphmill_batches::{Epochs, Scout};
+use graphmill_batches::{Epochs, ExampleList, Scout};
 use graphmill_dataset::Split;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Orders, TorchLayer};
@@ -110,7 +110,7 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     pub fn first_batch(&self, size: usize) -> Result<Vec<Block>> {
         let epochs =
             Epochs { batching: self.context.ranks().batching(size, false), ..self.epochs() };
-        let seeds = self.task.meaning().seeds(epochs.schedule(0).own(0));
+        let seeds = self.task.meaning().seeds(epochs.schedule(0).share(0, epochs.draw(0)));
         let sampler = self.sampler();
         let mut builder = BlockBuilder::new(&self.bound.graph, &*sampler, false);
         self.context.compute(|| self.sample(&mut builder, &seeds, epochs.draw(0)))
@@ -183,7 +183,7 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         let Settings { batch_size, drop_last, seed, .. } = *self.settings();
         Epochs {
             meaning: self.task.meaning(),
-            examples: self.train,
+            examples: ExampleList::Listed(self.train),
             batching: self.context.ranks().batching(batch_size, drop_last),
             shuffle: true,
             seed,

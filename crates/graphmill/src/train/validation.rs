@@ -1,7 +1,7 @@
 //! The validation score and loss of a model in training, exact or from sampled neighbours.
 
 use graphmill_base::{Key, Purpose};
-use graphmill_batches::{Epochs, Schedule};
+use graphmill_batches::{Epochs, ExampleList, Schedule};
 use graphmill_dataset::Split;
 use graphmill_kernels::{Block, Device};
 use graphmill_models::Batch;
@@ -61,7 +61,7 @@ impl<D: Device> BatchSource<D> for ValidationBatches<'_, D> {
     type Rows = BatchFeatures<D>;
 
     fn seeds(&self, number: u64) -> Seeds {
-        self.plan.task.meaning().seeds(self.schedule.own(number))
+        self.plan.task.meaning().seeds(self.schedule.share(number, self.draw(number)))
     }
 
     /// One step for all batches: a node's sample then does not depend on the batch size.
@@ -81,7 +81,7 @@ fn tally_sampled<D: Device>(
     let Trainer { plan, state: ModelState { model, .. }, workspace, resident, .. } = trainer;
     let TrainingPlan { context, device, ref bound, .. } = **plan;
     let pass = Epochs {
-        examples: plan.task.examples(Split::Valid)?,
+        examples: ExampleList::Listed(plan.task.examples(Split::Valid)?),
         batching: context.ranks().batching(plan.settings().batch_size, false),
         shuffle: false,
         ..plan.epochs()

@@ -69,8 +69,9 @@ impl Buffer {
         self.width
     }
 
+    /// All its values, row after row.
     #[inline]
-    pub(super) fn values(&self) -> &[f32] {
+    pub fn values(&self) -> &[f32] {
         let bytes = self.rows * self.width * size_of::<f32>();
         self.memory.as_ref().map_or(&[], |memory| bytemuck::cast_slice(&memory[..bytes]))
     }

@@ -52,6 +52,10 @@ impl Edges {
                 let weights = sum_weights(&edges)?;
                 as_picked(edges, Some(weights))
             }
+            Weighting::Symmetric => {
+                let weights = symmetric_weights(&edges, nodes.len())?;
+                as_picked(edges, Some(weights))
+            }
             Weighting::Attention => with_one_self_loop(&edges, nodes),
             Weighting::Degree => {
                 let known = edges.degrees.as_ref().map_or(0, |it| it.without_loops.len());
@@ -94,6 +98,22 @@ fn sum_weights(edges: &graphmill_sample::Edges) -> Result<Vec<f32>> {
     for (destination, &degree) in degrees.stored.iter().enumerate() {
         let picks = edges.of(destination).len();
         weights.extend(std::iter::repeat_n(degree as f32 / picks as f32, picks));
+    }
+    Ok(weights)
+}
+
+/// For each edge, `1 / sqrt(d_i d_j)`, scaled up by the share of the neighbours that was picked.
+fn symmetric_weights(edges: &graphmill_sample::Edges, sources: usize) -> Result<Vec<f32>> {
+    let of_sources = edges.degrees.as_ref().map_or(&[][..], |it| &it.without_loops);
+    let of_destinations = edges.degrees.as_ref().map_or(&[][..], |it| &it.stored);
+    expect("load_edges", "degrees", of_sources.len(), sources)?;
+    expect("load_edges", "degrees", of_destinations.len(), edges.offsets.len() - 1)?;
+    let roots: Vec<f32> = of_sources.iter().map(|&it| 1.0 / (it.max(1) as f32).sqrt()).collect();
+    let mut weights = Vec::with_capacity(edges.sources.len());
+    for (destination, &degree) in of_destinations.iter().enumerate() {
+        let picks = edges.of(destination);
+        let factor = (degree as f32).sqrt() / picks.len() as f32;
+        weights.extend(picks.iter().map(|&source| factor * roots[source as usize]));
     }
     Ok(weights)
 }

@@ -22,12 +22,14 @@ mod matrix;
 mod maxima;
 mod multiplier;
 mod norm;
+mod pair_loss;
 mod product;
 mod reduce;
 mod rows;
 mod sparse;
 mod sum;
 mod tasks;
+mod value_product;
 mod vectors;
 
 use std::borrow::Cow;
@@ -41,7 +43,7 @@ use self::buffer::{Buffer, Pool};
 pub use self::tasks::ParallelTime;
 use crate::{
     Activation, AdamStep, Attended, AttentionGradients, Combine, Device, Error, Loss, Maxima,
-    Result, Rows, WeightGradient, Weighting,
+    Multiplication, PairLoss, Ranked, Result, Rows, WeightGradient, Weighting,
 };
 
 /// The processor that this program runs on.
@@ -320,6 +322,25 @@ impl Device for Cpu {
         gradient: &mut Buffer,
     ) -> Result {
         loss::compute(self, loss, logits_and_targets, scale, losses, gradient)
+    }
+
+    fn multiply_values(
+        &self,
+        multiplication: Multiplication,
+        factors: [&Buffer; 2],
+        out: &mut Buffer,
+    ) -> Result {
+        value_product::compute(self, multiplication, factors, out)
+    }
+
+    fn pair_loss(
+        &self,
+        loss: PairLoss,
+        scores: Ranked<'_, Self>,
+        scale: f32,
+        losses: &mut Buffer,
+    ) -> Result {
+        pair_loss::compute(self, loss, scores, scale, losses)
     }
 
     fn clip(&self, gradients: Vec<&mut Buffer>, limit: f32) -> Result {

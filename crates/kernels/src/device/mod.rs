@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use graphmill_dataset::{Scaling, Table};
 
 use crate::{
-    Activation, AdamState, AdamStep, Attended, AttentionGradients, Combine, Loss, Maxima, Result,
-    Rows, WeightGradient, Weighting,
+    Activation, AdamState, AdamStep, Attended, AttentionGradients, Combine, Loss, Maxima,
+    Multiplication, PairLoss, Ranked, Result, Rows, WeightGradient, Weighting,
 };
 
 /// A matrix on its way to the host.
@@ -243,6 +243,23 @@ pub trait Device: Sync + Sized + 'static {
         scale: f32,
         losses: &mut Self::Buffer,
         gradient: &mut Self::Buffer,
+    ) -> Result;
+
+    /// Multiplies two matrices of one shape, value by value.
+    fn multiply_values(
+        &self,
+        multiplication: Multiplication,
+        factors: [&Self::Buffer; 2],
+        out: &mut Self::Buffer,
+    ) -> Result;
+
+    /// Each edge's loss, as one column. The scores become the gradient of `scale` times their sum.
+    fn pair_loss(
+        &self,
+        loss: PairLoss,
+        scores: Ranked<'_, Self>,
+        scale: f32,
+        losses: &mut Self::Buffer,
     ) -> Result;
 
     /// Scales `gradients` down together, if their norm as one vector is above `limit`.

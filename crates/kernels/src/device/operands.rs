@@ -30,6 +30,9 @@ pub enum Weighting {
     Sum,
     /// GCN's normalisation by the whole graph's degrees, over exactly one self-loop per node.
     Degree,
+    /// The sum over the roots of both ends' degrees, as in LightGCN. Its edges may join two types,
+    /// so their [`without_loops`](graphmill_sample::Degrees::without_loops) are the sources' degrees.
+    Symmetric,
     /// Coefficients from [`Device::edge_softmax`], over exactly one self-loop per node.
     Attention,
     /// The same between two node types, so without self-loops.
@@ -256,6 +259,63 @@ impl Loss {
     /// A target that adds nothing to a loss of differences. It is not NaN, which some compilers of
     /// GPU kernels assume never to occur.
     pub const UNKNOWN: f32 = f32::MAX;
+}
+
+/// How two rows are multiplied, value by value. A complex row has its real parts in its first half.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Multiplication {
+    /// As real numbers.
+    Real,
+    /// As complex numbers.
+    Complex,
+    /// The first by the complex conjugate of the second: the gradient of `Complex`.
+    Conjugate,
+}
+
+/// A loss that wants the score `p` of an edge above the scores `n` of its negatives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PairLoss {
+    /// Half of `softplus(-p)`, and half of the mean of `softplus(n)`.
+    Binary,
+    /// The mean of `softplus(n - p)`.
+    Bpr,
+    /// The cross-entropy of choosing `p` among them all.
+    Softmax,
+}
+
+/// The scores that a [`PairLoss`] compares. It replaces them by their gradients.
+pub struct Ranked<'a, D: Device> {
+    /// One column, with a row per edge.
+    pub positives: &'a mut D::Buffer,
+    /// `per_edge` values for each edge, one edge after another, in a matrix of any shape.
+    pub negatives: &'a mut D::Buffer,
+    /// How many negatives each edge has.
+    pub per_edge: usize,
+    /// For each edge, the [`Counted`] negatives.
+    pub counted: &'a D::Index,
+}
+
+/// Which of an edge's negatives count: those from `first` up to `end`, but for two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counted {
+    /// The place of the first.
+    pub first: u32,
+    /// The place after the last.
+    pub end: u32,
+    /// Each is [`NONE`](Self::NONE), or a place in that range that the other is not.
+    pub skipped: [u32; 2],
+}
+
+impl Counted {
+    /// No place.
+    pub const NONE: u32 = u32::MAX;
+    /// The entries that it takes in an index.
+    pub const WORDS: usize = 4;
+
+    /// Those entries.
+    pub fn to_words(self) -> [u32; Self::WORDS] {
+        [self.first, self.end, self.skipped[0], self.skipped[1]]
+    }
 }
 
 /// The constants of one step of Adam:

@@ -52,6 +52,7 @@ impl ConvBuilder<'_, '_> {
             Architecture::Gat => self.gat(&mut output),
             Architecture::Rgcn => self.rgcn(&incoming, &mut output),
             Architecture::Rgat => self.rgat(&incoming, &mut output),
+            Architecture::Light => unreachable!("its layers are no convolutions"),
         }
         if spec.layer_norm && self.conv.function.is_some() {
             let path = self.layer.of_type(&format!("norms.{}", self.number), node_type);

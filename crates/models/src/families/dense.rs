@@ -5,7 +5,7 @@ use std::sync::Arc;
 use graphmill_kernels::Device;
 
 use super::layer::LayerBuilder;
-use crate::spec::{SideInput, SideKind};
+use crate::spec::{Architecture, SideInput, SideKind};
 use crate::stage::chain::then;
 use crate::stage::conv::{Conv, Output, Side};
 use crate::stage::norm::Norm;
@@ -19,7 +19,9 @@ const WIDENING: usize = 2;
 /// From each type's input rows and side inputs to hidden rows.
 pub(super) fn encoder(layer: &mut LayerBuilder<'_>) -> Conv {
     let spec = layer.spec;
-    let mut conv = layer.first_stage(Some(spec.activation()));
+    // LightGCN is linear throughout.
+    let function = (spec.architecture != Architecture::Light).then(|| spec.activation());
+    let mut conv = layer.first_stage(function);
     for node_type in layer.node_types() {
         let mut output = Output::new(node_type);
         layer.add_root(&layer.of_type("encoder", node_type), &conv, &mut output);
@@ -46,12 +48,16 @@ fn side_term(layer: &mut LayerBuilder<'_>, input: usize, side: &SideInput) -> Si
     Side { input, weight: layer.linear_weight(&path, side.width, outputs) }
 }
 
-/// From the labelled type's hidden rows to the model's output.
+/// From hidden rows to the model's output.
 pub(super) fn head(layer: &mut LayerBuilder<'_>) -> Conv {
     let mut conv = layer.first_stage(None);
-    let mut output = Output::new(layer.spec.schema.target);
-    layer.add_root("head", &conv, &mut output);
-    conv.outputs.push(output);
+    let has_one_type = layer.spec.output_types().len() == 1;
+    for node_type in layer.node_types() {
+        let path = if has_one_type { "head".into() } else { layer.of_type("head", node_type) };
+        let mut output = Output::new(node_type);
+        layer.add_root(&path, &conv, &mut output);
+        conv.outputs.push(output);
+    }
     conv
 }
 

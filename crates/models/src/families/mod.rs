@@ -12,10 +12,12 @@ use std::sync::Arc;
 use graphmill_kernels::Device;
 
 use self::layer::LayerBuilder;
+use crate::pairs::DecoderShape;
 use crate::parameter::Parameter;
-use crate::spec::Spec;
+use crate::spec::{Architecture, Spec};
 use crate::stage::Stage;
 use crate::stage::chain::then;
+use crate::stage::propagation::Propagation;
 use crate::stage::residual::Residual;
 use crate::torch::TorchLayer;
 
@@ -24,13 +26,19 @@ pub(crate) struct Built<D: Device> {
     pub stages: Vec<Arc<dyn Stage<D>>>,
     pub parameters: Vec<Parameter>,
     pub torch_layers: Vec<TorchLayer>,
+    pub decoder: Option<DecoderShape>,
 }
 
 /// The model that `spec` describes.
 pub(crate) fn build<D: Device>(spec: &Spec) -> Built<D> {
     let reached = spec.reached();
     let convolution_hops = spec.convolution_hops();
-    let mut built = Built { stages: Vec::new(), parameters: Vec::new(), torch_layers: Vec::new() };
+    let mut built = Built {
+        stages: Vec::new(),
+        parameters: Vec::new(),
+        torch_layers: Vec::new(),
+        decoder: None,
+    };
     for hop in (0..spec.fanouts.len()).rev() {
         let mut layer = LayerBuilder::new(spec, hop, &reached, &mut built.parameters);
         if layer.is_first() {
@@ -40,11 +48,16 @@ pub(crate) fn build<D: Device>(spec: &Spec) -> Built<D> {
             Arc::new(dense::encoder(&mut layer))
         } else if hop < convolution_hops.start {
             Arc::new(dense::head(&mut layer))
+        } else if spec.architecture == Architecture::Light {
+            Arc::new(Propagation::new(spec, hop, &reached[hop]))
         } else {
             convolution_layer(&mut layer)
         });
         built.torch_layers.push(layer.torch);
     }
+    let declare =
+        |decoder| DecoderShape::declare(decoder, spec.schema.outputs, &mut built.parameters);
+    built.decoder = spec.extras.decoder.clone().map(declare);
     built
 }
 

@@ -9,6 +9,7 @@
 pub(crate) mod chain;
 pub(crate) mod conv;
 pub(crate) mod norm;
+pub(crate) mod propagation;
 pub(crate) mod residual;
 
 use std::sync::Arc;
@@ -53,6 +54,12 @@ pub(crate) enum Site {
 }
 
 impl Noise {
+    /// The dropout in the hidden rows of a decoder, whose `pairs` each have a number.
+    pub(crate) fn in_decoder<D: Device>(self, pairs: &D::Index) -> Option<Dropout<'_, D>> {
+        let dropout = Dropout { probability: self.dropout, key: self.key.with(!2), nodes: pairs };
+        (self.dropout > 0.0).then_some(dropout)
+    }
+
     /// The dropout at `site` of the rows of one node type in `block`, if there is any.
     pub(crate) fn at<D: Device>(
         self,

@@ -23,8 +23,8 @@ use graphmill_models::{LayerPass, Model, Spec};
 use graphmill_sample::{Fanout, communities, with_neighbors};
 
 use self::layer::Layer;
-pub(crate) use self::layer_rows::RowsWriter;
-use self::layer_rows::{LayerRows, prepare_folder};
+use self::layer_rows::prepare_folder;
+pub(crate) use self::layer_rows::{LayerRows, RowsWriter};
 use self::row_order::RowOrder;
 use crate::data::{BoundData, sharded_type};
 use crate::error::flag;
@@ -35,9 +35,11 @@ const WORKING_BYTES: u64 = 384 << 20;
 /// Rank 0 takes the answer in pieces of this many values.
 const VALUES_PER_PIECE: usize = 4 << 20;
 
-/// The nodes that each layer must compute for some nodes of the labelled type.
+/// The nodes that each layer must compute for some nodes of one type.
 pub(crate) struct Inference<'a, D: Device> {
     bound: &'a BoundData<'a, D>,
+    /// The node type of the answer.
+    target: usize,
     /// The nodes of the answer, of all ranks.
     answer: NodeSet,
     /// Per layer, this rank's nodes of each type that it reads; and then its nodes of the answer.
@@ -88,11 +90,20 @@ pub(super) fn exact_fanouts(spec: &Spec, layers: usize) -> Vec<Vec<Fanout>> {
 }
 
 impl<'a, D: Device> Inference<'a, D> {
-    /// Plans for the output of the first `layers` layers at `nodes`.
+    /// Plans for the output of the first `layers` layers at `nodes` of the labelled type.
     pub fn new(bound: &'a BoundData<'a, D>, nodes: &[u32], layers: usize) -> Result<Self> {
+        Self::of_type(bound, bound.spec.schema.target, nodes, layers)
+    }
+
+    /// The same for `nodes` of any type that the last of those layers computes.
+    pub fn of_type(
+        bound: &'a BoundData<'a, D>,
+        target: usize,
+        nodes: &[u32],
+        layers: usize,
+    ) -> Result<Self> {
         let BoundData { context, dataset, graph, spec, .. } = bound;
         let fanouts = exact_fanouts(spec, layers);
-        let target = spec.schema.target;
         let counts = &graph.node_counts;
         let answer = NodeSet::new(counts[target], nodes);
         let mut own = nodes.to_vec();
@@ -110,6 +121,7 @@ impl<'a, D: Device> Inference<'a, D> {
         }
         Ok(Self {
             bound,
+            target,
             answer,
             needed,
             fanouts,
@@ -222,7 +234,7 @@ impl<'a, D: Device> Inference<'a, D> {
         self.bound.inputs.store.release_buffers();
 
         if plan.keeps_answer {
-            let target = self.bound.spec.schema.target;
+            let target = self.target;
             self.hand_over(&previous[target], &sources[target], model.width(layers - 1), sink)?;
         }
         Ok(())
@@ -295,7 +307,7 @@ impl<'a, D: Device> Inference<'a, D> {
         mut sink: impl FnMut(&[u32], &[f32]) -> Result,
     ) -> Result {
         let context = self.bound.context;
-        let target = self.bound.spec.schema.target;
+        let target = self.target;
         let owners = self.bound.owners();
         let row_bytes = width * size_of::<f32>();
         let serve = |asked: &[u32]| own.fetch(order.rows(asked));

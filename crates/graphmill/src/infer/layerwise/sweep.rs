@@ -11,8 +11,9 @@ use crate::data::BoundData;
 /// Takes every neighbour of this rank's own nodes, and asks no other rank for anything.
 #[derive(Default)]
 pub(super) struct SweepSampler<'a> {
-    /// On parts, GCN's degrees for each of the sweep's sources.
-    degrees: Option<(&'a NodeSet, Vec<[u32; 2]>)>,
+    /// On parts, if the model needs them: per relation, the degrees of the sweep's sources that have
+    /// the type of its destinations.
+    degrees: Vec<(&'a NodeSet, Vec<[u32; 2]>)>,
 }
 
 impl Sampler for SweepSampler<'_> {
@@ -21,7 +22,7 @@ impl Sampler for SweepSampler<'_> {
     }
 
     fn degrees(&self, id: usize, it: &Relation<'_>, nodes: &[u32]) -> Result<Vec<[u32; 2]>, Error> {
-        match &self.degrees {
+        match self.degrees.get(id) {
             Some((set, all)) => {
                 Ok(nodes.iter().map(|&node| all[set.rank(node) as usize]).collect())
             }
@@ -50,8 +51,13 @@ pub(super) fn load<'a, D: Device>(
     let Some(owners) = bound.parts().filter(|_| bound.spec.needs_degrees(fanouts)) else {
         return Ok(SweepSampler::default());
     };
-    let describe = |asked: &[u32]| NeighborSampler.degrees(0, &bound.graph.relations[0], asked);
-    let degrees = owners.ask(0, sources[0].nodes(), describe);
-    let degrees = degrees.map_err(|error| crate::Error::from_sampling(error, bound.dataset))?;
-    Ok(SweepSampler { degrees: Some((&sources[0], degrees)) })
+    let mut degrees = Vec::new();
+    for (id, relation) in bound.graph.relations.iter().enumerate() {
+        let nodes = &sources[relation.destination];
+        let describe = |asked: &[u32]| NeighborSampler.degrees(id, relation, asked);
+        let found = owners.ask(relation.destination, nodes.nodes(), describe);
+        let found = found.map_err(|error| crate::Error::from_sampling(error, bound.dataset))?;
+        degrees.push((nodes, found));
+    }
+    Ok(SweepSampler { degrees })
 }
