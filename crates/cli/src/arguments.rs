@@ -125,7 +125,7 @@ Examples:
         #[command(flatten)]
         storage: StorageFlags,
     },
-    /// Score a trained model on the validation and test nodes, with every neighbour
+    /// Score a trained model on the validation and test splits, with every neighbour
     #[command(after_help = "Example:
   graphmill evaluate run")]
     Evaluate {
@@ -134,8 +134,8 @@ Examples:
         /// Another graph with the same types and features [default: the run's own]
         #[arg(long)]
         data: Option<PathBuf>,
-        /// The score that is reported [default: the run's own]
-        #[arg(long, value_parser = choice::<Metric>(Metric::NAMES))]
+        /// The score that is reported, as for `train` [default: the run's own]
+        #[arg(long, value_parser = str::parse::<Metric>)]
         metric: Option<Metric>,
         #[command(flatten)]
         device: DeviceFlags,
@@ -144,10 +144,11 @@ Examples:
         #[command(flatten)]
         job: JobFlags,
     },
-    /// Write a trained model's labels, probabilities or embeddings
+    /// Write a trained model's labels, probabilities, embeddings or recommendations
     #[command(after_help = "Examples:
   graphmill predict run --out labels.csv
-  graphmill predict run --data newer --probabilities --out scores.parquet")]
+  graphmill predict run --data newer --probabilities --out scores.parquet
+  graphmill predict run --top 20 --out recommendations.csv")]
     Predict {
         /// The --out of `train`
         run: PathBuf,
@@ -302,15 +303,31 @@ pub struct PredictFlags {
     /// Write the probability of every class
     #[arg(long, conflicts_with = "embeddings")]
     probabilities: bool,
-    /// Write the output of the last hidden layer
+    /// Write the output of the last hidden layer; for links, the rows that are scored
     #[arg(long)]
     embeddings: bool,
+    /// Score the pairs of this table, whose columns are src, dst and, if there are several, relation
+    #[arg(long, value_name = "FILE", help_heading = "Links")]
+    pairs: Option<PathBuf>,
+    /// Write each source's K best destinations, but for the training and validation pairs
+    #[arg(long, value_name = "K", help_heading = "Links")]
+    top: Option<usize>,
+    /// With --top, only this relation [default: each]
+    #[arg(long, value_name = "NAME", help_heading = "Links")]
+    relation: Option<String>,
+    /// With --embeddings, only the nodes of this type [default: all]
+    #[arg(long, value_name = "NAME", help_heading = "Links")]
+    node_type: Option<String>,
 }
 
 impl PredictFlags {
     pub fn options(self) -> PredictOptions {
         let mut options = PredictOptions::default();
         (options.data, options.ids) = (self.data, self.ids);
+        options.pairs = self.pairs;
+        options.top = self.top;
+        options.relation = self.relation;
+        options.node_type = self.node_type;
         options.prediction = match (self.probabilities, self.embeddings) {
             (true, _) => Prediction::Probabilities,
             (_, true) => Prediction::Embeddings,

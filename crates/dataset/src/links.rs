@@ -42,6 +42,11 @@ impl TargetRelation {
     pub fn is_symmetric(&self) -> bool {
         self.reverse == Some(self.relation)
     }
+
+    /// The node type at one `end`.
+    pub fn node_type(&self, end: End) -> usize {
+        if end == End::Source { self.source } else { self.destination }
+    }
 }
 
 /// One end of a pair.
@@ -203,7 +208,7 @@ impl LinkTask {
     /// The number of nodes that one `end` of a pair of `relation` can be.
     fn count_at(&self, relation: u32, end: End) -> Option<u32> {
         let target = self.relations.get(relation as usize)?;
-        Some(self.node_counts[if end == End::Source { target.source } else { target.destination }])
+        Some(self.node_counts[target.node_type(end)])
     }
 }
 

@@ -12,6 +12,7 @@ const MAX_LAYERS: usize = 64;
 const MAX_WIDTH: u64 = 16_384;
 /// TOML's integers are signed.
 const MAX_INTEGER: u64 = i64::MAX as u64;
+const MAX_NEGATIVES: u32 = 1 << 20;
 const MAX_RUNS: u64 = 1000;
 
 impl Options {
@@ -28,6 +29,7 @@ impl Options {
             return Err(Error::usage("give --batch-size or --batch-size-per-rank, not both"));
         }
         within("batch-dependency", self.batch_dependency, 1..=u32::MAX)?;
+        within("num-negatives", self.num_negatives, 1..=MAX_NEGATIVES)?;
         within("epochs", self.epochs, 1..=u32::MAX)?;
         within("patience", self.patience, 1..=u32::MAX)?;
         within("max-steps", self.max_steps, 1..=MAX_INTEGER)?;
@@ -51,6 +53,7 @@ impl Options {
         number("input-dropout", self.input_dropout, is_share, "from 0 to below 1")?;
         number("clip-norm", self.clip_norm, |it| it >= 0.0, "a finite number from 0 up")?;
         within("warmup-steps", self.warmup_steps, 0..=MAX_INTEGER)?;
+        number("temperature", self.temperature, |it| it >= 1e-6, "a finite number above 0")?;
         number("lr", self.lr, |it| it > 0.0, "a finite number above 0")?;
         number("weight-decay", self.weight_decay, |it| it >= 0.0, "a finite number from 0 up")?;
 

@@ -13,6 +13,10 @@ graphmill_base::choices! {
         Rgcn = "rgcn",
         /// R-GAT: attention within each relation, summed, and a linear head.
         Rgat = "rgat",
+        /// LightGCN, for links: learned embeddings, summed over neighbours with no weights.
+        LightGcn = "lightgcn",
+        /// For links: learned embeddings alone, with no messages.
+        Embedding = "embedding",
     }
 
     /// The non-linearity of hidden layers.
@@ -69,22 +73,38 @@ graphmill_base::choices! {
         Sampled = "sampled",
     }
 
-    /// A score. More is better, except for the two errors of a regression.
-    Metric {
-        /// The share of nodes with the right class, or with every label right.
-        Accuracy = "accuracy",
-        /// The mean of the classes' F1 scores.
-        MacroF1 = "macro-f1",
-        /// The area under the ROC curve.
-        RocAuc = "roc-auc",
-        /// The area under the precision-recall curve, as a sum of steps.
-        AveragePrecision = "average-precision",
-        /// The mean absolute error of a regression, in the label's own units.
-        Mae = "mae",
-        /// The root of its mean squared error, in those units.
-        Rmse = "rmse",
-        /// R²: the share of the labels' variance that a regression explains.
-        R2 = "r2",
+    /// How a model of links scores a pair from the outputs of its two nodes.
+    Decoder {
+        /// Their dot product.
+        Dot = "dot",
+        /// Their cosine, over a temperature.
+        Cosine = "cosine",
+        /// A network with one hidden layer, on their product value by value.
+        Mlp = "mlp",
+        /// Their dot product, weighted by a vector for each relation and direction.
+        DistMult = "distmult",
+        /// The same in complex numbers.
+        Complex = "complex",
+    }
+
+    /// What a model of links minimises.
+    Loss {
+        /// The binary cross-entropy of edges and negatives.
+        Binary = "binary",
+        /// Bayesian personalised ranking: each negative against its edge.
+        Bpr = "bpr",
+        /// The cross-entropy of choosing the edge from among its negatives.
+        Softmax = "softmax",
+    }
+
+    /// Where the negatives of training come from.
+    NegativeSampler {
+        /// Each edge draws its own.
+        Uniform = "uniform",
+        /// One draw serves all edges of a batch.
+        Shared = "shared",
+        /// The other edges of the batch lend their ends.
+        InBatch = "in-batch",
     }
 
     /// How much each class counts in the loss.
@@ -133,6 +153,11 @@ impl Model {
     /// Whether the way in which it combines neighbours can be chosen.
     pub(crate) fn has_aggregation(self) -> bool {
         matches!(self, Self::Sage | Self::Rgcn)
+    }
+
+    /// Whether its layers have no weights, so that it learns little but its embeddings.
+    pub(crate) fn is_light(self) -> bool {
+        matches!(self, Self::LightGcn | Self::Embedding)
     }
 
     /// Whether it needs one node type and one relation.

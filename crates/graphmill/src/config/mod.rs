@@ -8,16 +8,22 @@ mod choices;
 mod command_line;
 mod extras;
 mod keywords;
+mod link_defaults;
+mod links;
+mod metric;
 mod optimization;
 mod options;
 mod settings;
 
 pub use self::choices::{
-    Activation, Aggregation, ClassWeights, Eval, Featureless, Metric, Model, Norm, Optimizer,
+    Activation, Aggregation, ClassWeights, Decoder, Eval, Featureless, Loss, Model, NegativeSampler, Norm, Optimizer,
     Sampler, Schedule, Standardize,
 };
 pub(crate) use self::command_line::quoted;
 pub use self::keywords::{WrongOption, options_from_json};
+pub(crate) use self::link_defaults::SAMPLED_VALIDATION;
+pub(crate) use self::links::LinkSettings;
+pub use self::metric::Metric;
 pub(crate) use self::options::as_typed;
 pub use self::options::{LOGGING, Options, SAMPLING, parse_fanouts};
 pub(crate) use self::settings::{DEFAULT_EMBEDDING_DIM, Settings, TaskDefaults};

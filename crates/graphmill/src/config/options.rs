@@ -8,12 +8,13 @@ use graphmill_base::settings::{Declared, choice, count, parsed, repeated, switch
 use serde::{Deserialize, Serialize};
 
 use super::choices::{
-    Activation, Aggregation, ClassWeights, Eval, Featureless, Metric, Model, Norm, Optimizer,
+    Activation, Aggregation, ClassWeights, Decoder, Loss, NegativeSampler, Eval, Featureless, Model, Norm, Optimizer,
     Sampler, Schedule, Standardize,
 };
+use super::metric::Metric;
 use crate::{Error, Result};
 
-const RECIPES: [(&str, &str); 7] = [
+const RECIPES: [(&str, &str); 8] = [
     ("sage", include_str!("../../recipes/sage.toml")),
     ("sage-wide", include_str!("../../recipes/sage-wide.toml")),
     ("gcn", include_str!("../../recipes/gcn.toml")),
@@ -21,9 +22,11 @@ const RECIPES: [(&str, &str); 7] = [
     ("rgcn", include_str!("../../recipes/rgcn.toml")),
     ("rgat", include_str!("../../recipes/rgat.toml")),
     ("deep", include_str!("../../recipes/deep.toml")),
+    ("link", include_str!("../../recipes/link.toml")),
 ];
 
 const MODEL: &str = "Model";
+const LINKS: &str = "Links";
 const DEEP: &str = "Deep models";
 /// The heading of the help under which the options of sampling stand.
 pub const SAMPLING: &str = "Sampling";
@@ -39,7 +42,7 @@ graphmill_base::settings! {
     #[serde(rename_all = "kebab-case", deny_unknown_fields)]
     #[non_exhaustive]
     pub struct Options {
-        /// The family of layers; sage, rgcn and rgat take typed graphs.
+        /// The family of layers; gcn and gat need a plain graph, and lightgcn and embedding are for links.
         model: Model = choice("MODEL", Model::NAMES).under(MODEL).by_default("sage"),
         /// The whole width of a hidden layer.
         hidden: usize = count("N").under(MODEL).also(&["hidden-channels", "num-hidden"]),
@@ -80,6 +83,19 @@ graphmill_base::settings! {
         /// Give the encoder the labels of the training nodes, but for those of the batch itself.
         label_inputs: bool = toggle().under(DEEP),
 
+        /// How a pair is scored from the outputs of its two nodes.
+        decoder: Decoder = choice("NAME", Decoder::NAMES).under(LINKS),
+        /// What the cosine decoder divides by.
+        temperature: f64 = value("X").under(LINKS).by_default("0.1"),
+        /// Tell the decoder how many neighbours the two nodes share.
+        common_neighbors: bool = toggle().under(LINKS).also(&["common-neighbours"]),
+        /// What training minimises.
+        loss: Loss = choice("LOSS", Loss::NAMES).under(LINKS),
+        /// Where the negatives of training come from.
+        negative_sampler: NegativeSampler = choice("HOW", NegativeSampler::NAMES).under(LINKS),
+        /// How many each edge is compared with.
+        num_negatives: u32 = count("N").under(LINKS),
+
         /// A fan-out per layer, from the seed nodes outwards; -1 is every neighbour.
         num_neighbors: Vec<i32> = parsed("N,...", parse_fanouts).list().under(SAMPLING),
         /// Repeat a single fan-out for this many layers.
@@ -94,7 +110,7 @@ graphmill_base::settings! {
         /// LABOR: keep each node's random number for K batches.
         batch_dependency: u32 = count("K").under(SAMPLING).by_default("1"),
 
-        /// Seed nodes per batch, which several ranks share out.
+        /// Seed nodes, or edges to predict, per batch, which several ranks share out.
         batch_size: usize = count("N").under(TRAINING).by_default("1024"),
         /// Seed nodes per batch and rank, so that the batch grows with the job.
         batch_size_per_rank: usize = count("N").under(TRAINING),
@@ -128,8 +144,9 @@ graphmill_base::settings! {
         /// Train N models on consecutive seeds, and print the mean and deviation of their scores.
         runs: u32 = count("N").under(TRAINING),
 
-        /// The score that is reported, and that picks the best model; a regression's loss follows it.
-        metric: Metric = choice("METRIC", Metric::NAMES).under(EVALUATION),
+        /// The score that is reported, and that picks the best model: accuracy, macro-f1, roc-auc,
+        /// average-precision, mae, rmse, r2, mrr, hits@K, recall@K, ndcg@K or map@K.
+        metric: Metric = parsed("METRIC", str::parse).under(EVALUATION),
         /// Validate with every neighbour, or with the fan-outs of training.
         eval: Eval = choice("EVAL", Eval::NAMES).under(EVALUATION),
         /// Epochs between validations; 0 is never.
@@ -209,6 +226,15 @@ impl Options {
         }
         if flags.encoder == Some(false) {
             (base.degree_inputs, base.label_inputs) = (None, None);
+        }
+        if flags.decoder.is_some_and(|decoder| decoder != Decoder::Cosine) {
+            base.temperature = None;
+        }
+        if flags.negative_sampler == Some(NegativeSampler::InBatch) {
+            base.num_negatives = None;
+        }
+        if flags.model == Some(Model::Embedding) {
+            (base.num_neighbors, base.num_layers, base.relation_neighbors) = (None, None, None);
         }
         if flags.sampler == Some(Sampler::Neighbor) {
             (base.layer_dependency, base.batch_dependency) = (None, None);

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use graphmill_dataset::{Dataset, Split, Task};
+use graphmill_dataset::{Dataset, LinkTask, Split, Task};
 use graphmill_models::{AdamSettings, Architecture, Extras, Schedule, Schema, SideInput, Spec};
 use graphmill_sample::Fanout;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::choices::{
-    ClassWeights, Eval, Featureless, Metric, Model, Norm, Optimizer, Sampler, Standardize,
+    ClassWeights, Eval, Featureless, Model, Norm, Optimizer, Sampler, Standardize,
 };
 use super::extras::{ModelExtras, is_default};
+use super::links::LinkSettings;
 use super::optimization::Optimization;
 use super::options::{Options, as_typed};
+use super::metric::Metric;
 use crate::{Error, Result};
 
 /// From this many training nodes on, a model underfits sooner than it overfits.
@@ -33,6 +35,13 @@ pub(crate) struct TaskDefaults {
     pub class_weights: ClassWeights,
 }
 
+/// How many examples a task has, and what they are called.
+struct Examples {
+    train: usize,
+    valid: usize,
+    noun: &'static str,
+}
+
 /// The fields of [`Options`]. Here `None` means that an option is off or does not apply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -47,6 +56,8 @@ pub(crate) struct Settings {
     pub embedding_dim: Option<usize>,
     #[serde(flatten)]
     pub extras: ModelExtras,
+    #[serde(flatten)]
+    pub links: Option<LinkSettings>,
     pub num_neighbors: Vec<i32>,
     pub relation_neighbors: Option<BTreeMap<String, Vec<i32>>>,
     pub sampler: Sampler,
@@ -86,11 +97,37 @@ impl Settings {
         defaults: TaskDefaults,
         ranks: usize,
     ) -> Result<Self> {
-        let options = options.clone();
-        let is_large = task.split_len(Split::Train) >= LARGE_TRAINING_SET;
+        options.check_for_nodes()?;
+        let [train, valid, _] = Split::ALL.map(|split| task.split_len(split));
+        let examples = Examples { train, valid, noun: "nodes" };
+        Self::fill_in(options.clone(), dataset, examples, defaults, ranks)
+    }
+
+    /// The same for a task on links.
+    pub fn resolve_for_links(options: &Options, dataset: &Dataset, task: &LinkTask, ranks: usize) -> Result<Self> {
+        let options = options.completed_for_links(dataset, task);
+        options.check()?;
+        options.check_for_links(task)?;
+        let [train, valid, _] = Split::ALL.map(|split| task.pairs(split).len());
+        let examples = Examples { train, valid, noun: "pairs" };
+        let defaults = TaskDefaults { metric: Metric::RocAuc, class_weights: ClassWeights::None };
+        let settings = Self::fill_in(options, dataset, examples, defaults, ranks)?;
+        let edges = settings.batch_size.min(train);
+        settings.links.iter().try_for_each(|links| links.check_size(edges))?;
+        Ok(settings)
+    }
+
+    fn fill_in(
+        options: Options,
+        dataset: &Dataset,
+        examples: Examples,
+        defaults: TaskDefaults,
+        ranks: usize,
+    ) -> Result<Self> {
+        let is_large = examples.train >= LARGE_TRAINING_SET;
         let edges: u64 =
             (0..dataset.graph().relations.len()).map(|it| dataset.edge_count(it)).sum();
-        let has_validation = task.split_len(Split::Valid) > 0;
+        let has_validation = examples.valid > 0;
         let needs_validation = [
             ("--patience", options.patience.is_some()),
             ("--calibrate", options.calibrate == Some(true)),
@@ -98,7 +135,7 @@ impl Settings {
             ("--eval-every", options.eval_every.is_some_and(|it| it > 0)),
         ];
         if let Some((flag, _)) = needs_validation.iter().find(|it| it.1 && !has_validation) {
-            return Err(Error::usage(format!("{flag} needs validation nodes, and there are none")));
+            return Err(Error::usage(format!("{flag} needs validation {}, and there are none", examples.noun)));
         }
         let lacks_features = dataset.node_types().iter().any(|it| it.features.is_none());
         if !lacks_features && options.featureless.is_some_and(|it| it != Featureless::Auto) {
@@ -107,6 +144,7 @@ impl Settings {
 
         let model = options.model.unwrap_or(Model::Sage);
         let extras = ModelExtras::resolve(&options);
+        let links = LinkSettings::of(&options);
         let optimization = Optimization::resolve(&options);
         let is_labor = options.sampler == Some(Sampler::Labor);
         let heads = model.attends().then(|| options.heads.unwrap_or(4));
@@ -130,7 +168,7 @@ impl Settings {
             options.batch_size_per_rank.map(|it| it.saturating_mul(ranks).min(u32::MAX as usize));
         let mut batch_size = DEFAULT_BATCH_SIZE;
         if extras.label_inputs {
-            let share = task.split_len(Split::Train).div_ceil(BATCHES_WITH_LABEL_INPUTS);
+            let share = examples.train.div_ceil(BATCHES_WITH_LABEL_INPUTS);
             batch_size = batch_size.min(share);
         }
         let settings = Self {
@@ -143,6 +181,7 @@ impl Settings {
             featureless: lacks_features.then(|| options.featureless.unwrap_or(Featureless::Auto)),
             embedding_dim: options.embedding_dim,
             extras,
+            links,
             num_neighbors,
             relation_neighbors: options.relation_neighbors.filter(|it| !it.is_empty()),
             sampler: options.sampler.unwrap_or(Sampler::Neighbor),
@@ -192,6 +231,11 @@ impl Settings {
         self.fanouts(dataset).map(drop)
     }
 
+    /// Whether every node type has a learned embedding as its input, whatever features it has.
+    pub fn ignores_features(&self) -> bool {
+        self.model.is_light() && !self.extras.encoder
+    }
+
     /// The layers of the model, with its encoder and its head.
     pub fn layers(&self) -> usize {
         self.extras.layers(self.num_neighbors.len())
@@ -201,7 +245,11 @@ impl Settings {
     /// settings that it does not know, and so build or train another model.
     pub fn format_version(&self) -> u32 {
         let is_plain = is_default(&self.extras) && is_default(&self.optimization);
-        if is_plain && !self.calibrate { 1 } else { 2 }
+        match self.links {
+            Some(_) => 3,
+            None if is_plain && !self.calibrate => 1,
+            None => 2,
+        }
     }
 
     /// How the weights are updated in a run of that many `steps`.
@@ -213,7 +261,7 @@ impl Settings {
             schedule: Schedule { warmup_steps, cosine_until },
             weight_decay: self.weight_decay,
             is_decoupled: optimizer == Some(Optimizer::AdamW),
-            decays_embeddings: false,
+            decays_embeddings: self.model.is_light(),
             clip_norm: clip_norm.map(|limit| limit as f32),
         }
     }
@@ -254,6 +302,7 @@ impl Settings {
                 Model::Gat => Architecture::Gat,
                 Model::Rgcn => Architecture::Rgcn,
                 Model::Rgat => Architecture::Rgat,
+                Model::LightGcn | Model::Embedding => Architecture::Light,
             },
             schema,
             fanouts: self.fanouts(dataset)?,
@@ -262,12 +311,21 @@ impl Settings {
             layer_norm: self.norm == Norm::Layer,
             extras: Extras::default(),
         };
-        Ok(plain.with_extras(self.extras.of_model(sides)))
+        let decoder = self.links.zip(dataset.links()).map(|(links, task)| links.decoder_spec(task));
+        Ok(plain.with_extras(Extras { decoder, ..self.extras.of_model(sides) }))
     }
 
     /// The options that resolve to these settings.
     pub fn to_options(&self) -> Options {
-        serde_json::from_value(self.to_value()).expect("every setting is an option")
+        let mut options: Options =
+            serde_json::from_value(self.to_value()).expect("every setting is an option");
+        if self.links.is_some() {
+            // These are not stored when they are off, and for links the default may be on.
+            options.encoder = Some(self.extras.encoder);
+            options.input_dropout = Some(self.extras.input_dropout);
+            options.schedule.get_or_insert(super::choices::Schedule::Constant);
+        }
+        options
     }
 
     /// The options of a resumed run: its own, overridden by `flags`. A length among those replaces
@@ -284,7 +342,11 @@ impl Settings {
     }
 
     pub fn to_toml(&self) -> String {
-        toml::to_string(self).expect("checked settings fit TOML")
+        let text = match self.links {
+            Some(_) => toml::to_string(&self.to_options()),
+            None => toml::to_string(self),
+        };
+        text.expect("checked settings fit TOML")
     }
 
     fn to_value(&self) -> Value {

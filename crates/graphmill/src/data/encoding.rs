@@ -26,6 +26,16 @@ pub(crate) fn choose_encodings(
     place: Place<'_>,
 ) -> Result<Vec<Encoding>> {
     let types = dataset.node_types();
+    if settings.ignores_features() {
+        if types.iter().any(|nodes| nodes.features.is_some()) {
+            context.note(format!(
+                "--model {} learns each node's embedding and reads no features; with --encoder, \
+                 or under --model sage, they are read",
+                settings.model
+            ));
+        }
+        return Ok(vec![Encoding::Embedding { width: settings.hidden }; types.len()]);
+    }
     let has_features: Vec<_> = types.iter().map(|it| it.features.is_some()).collect();
     let plan = plan_derivations(dataset, &has_features);
     let mut encodings = Vec::new();

@@ -122,12 +122,27 @@ impl Comparison {
 
     /// What the trivial predictor does, and what it gets.
     pub fn sentence(&self) -> String {
-        let Baseline { answer, score } = self.baseline;
-        let nodes = if self.split == Split::Test { "test" } else { "validation" };
-        let score = shown_score(score);
-        format!(
-            "always answering {answer} of the training nodes scores {score} on the {nodes} nodes"
-        )
+        let Baseline { answer, score, ranks_pairs } = self.baseline;
+        let scores = format!("scores {} on the {}", shown_score(score), self.examples());
+        match ranks_pairs {
+            true => format!("ranking by {answer} {scores}"),
+            false => format!("always answering {answer} of the training nodes {scores}"),
+        }
+    }
+
+    /// Such as "test nodes".
+    pub fn examples(&self) -> String {
+        let split = if self.split == Split::Test { "test" } else { "validation" };
+        format!("{split} {}", if self.baseline.ranks_pairs { "pairs" } else { "nodes" })
+    }
+
+    /// Warns if the model does no better, and says what an [`Outcome`] has no place for.
+    pub fn announce(&self, context: &Context) {
+        if !self.is_model_better {
+            context.warn(format!("the model is no better than a trivial one: {}", self.sentence()));
+        } else if self.split != Split::Test {
+            context.note(self.sentence());
+        }
     }
 }
 
@@ -144,10 +159,7 @@ pub(crate) fn compare_with_baseline(
     let of_test = comparison.filter(|it| it.split == Split::Test).map(|it| it.baseline.score);
     outcome.baseline = ranks.asking_first(|| Ok(of_test))?;
     match comparison {
-        Some(it) if !it.is_model_better => {
-            context.warn(format!("the model is no better than a trivial one: {}", it.sentence()));
-        }
-        Some(it) if it.split != Split::Test => context.note(it.sentence()),
+        Some(comparison) => comparison.announce(context),
         None if outcome.test.is_some() && ranks.is_first() => {
             context.note("there is no baseline, since this graph has no training nodes");
         }

@@ -5,6 +5,7 @@ mod evaluate;
 mod evaluation;
 mod final_scores;
 mod layerwise;
+mod links;
 mod one_batch;
 mod predict;
 
@@ -13,4 +14,5 @@ pub(crate) use self::evaluation::Evaluation;
 pub(crate) use self::final_scores::{Comparison, FinalScores, OtherMetrics, compare_with_baseline};
 #[cfg(test)]
 pub(crate) use self::layerwise::Inference;
-pub use self::predict::{Answer, PredictOptions, Prediction, Predictor, predict, predict_as_npy};
+pub(crate) use self::links::{Judged, LinkFindings};
+pub use self::predict::{Answer, PredictOptions, Prediction, Predictor, Recommendation, predict, predict_as_npy};

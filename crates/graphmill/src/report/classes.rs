@@ -6,17 +6,16 @@ use maud::{Markup, html};
 use super::axis::Axis;
 use super::elements::{bar, count, legible, name, nodes_of, score, section};
 use super::plot::{Place, Plot};
-use crate::run::RunRecord;
-use crate::task::{ByClass, ClassTally, Thresholds, largest, ratio};
+use crate::task::{ByClass, ClassTally, TaskRecord, Thresholds, largest, ratio};
 
 /// The most classes that get a row of scores.
 const LISTED_CLASSES: usize = 100;
 /// Names up to this long stand upright above their column.
 const SHORT_NAME: usize = 4;
 
-pub(super) fn sections(by_class: &ByClass<'_>, split: Split, record: &RunRecord) -> Markup {
+pub(super) fn sections(by_class: &ByClass<'_>, split: Split, record: &TaskRecord) -> Markup {
     html! {
-        @if !record.task.is_multilabel() { (confusion(by_class, split, record)) }
+        @if !record.is_multilabel() { (confusion(by_class, split, record)) }
         (scores(by_class, split, record))
         @if let Some(thresholds) = &by_class.thresholds {
             (curve_and_thresholds(thresholds, split, record))
@@ -24,13 +23,13 @@ pub(super) fn sections(by_class: &ByClass<'_>, split: Split, record: &RunRecord)
     }
 }
 
-fn confusion(by_class: &ByClass<'_>, split: Split, record: &RunRecord) -> Markup {
+fn confusion(by_class: &ByClass<'_>, split: Split, record: &TaskRecord) -> Markup {
     let mut names: Vec<_> =
-        by_class.matrix_classes.iter().map(|&it| record.task.class_name(it)).collect();
+        by_class.matrix_classes.iter().map(|&it| record.class_name(it)).collect();
     let mut note =
         format!("{} by true class (rows) and predicted class (columns).", nodes_of(split));
     if names.len() < by_class.matrix.len() {
-        let all = count(record.task.classes as u64);
+        let all = count(record.classes as u64);
         note += &format!(
             " The {} largest of {all} classes are shown, and the others together.",
             names.len()
@@ -58,9 +57,9 @@ fn confusion(by_class: &ByClass<'_>, split: Split, record: &RunRecord) -> Markup
     section("confusion", "Confusion matrix", &note, table)
 }
 
-fn scores(by_class: &ByClass<'_>, split: Split, record: &RunRecord) -> Markup {
+fn scores(by_class: &ByClass<'_>, split: Split, record: &TaskRecord) -> Markup {
     let listed = largest(&by_class.classes, LISTED_CLASSES);
-    let (heading, [class, classes, size], rule) = match record.task.is_multilabel() {
+    let (heading, [class, classes, size], rule) = match record.is_multilabel() {
         false => {
             ("Scores per class", ["Class", "classes", "Nodes"], "each is given its likeliest class")
         }
@@ -85,7 +84,7 @@ fn scores(by_class: &ByClass<'_>, split: Split, record: &RunRecord) -> Markup {
                 @let ClassTally { actual, predicted, right } = by_class.classes[class];
                 @let f1 = ratio(2 * right, actual + predicted);
                 tr {
-                    th scope="row" { (name(&record.task.class_name(class))) }
+                    th scope="row" { (name(&record.class_name(class))) }
                     td { (count(actual)) }
                     td { (score(ratio(right, predicted))) }
                     td { (score(ratio(right, actual))) }
@@ -98,8 +97,8 @@ fn scores(by_class: &ByClass<'_>, split: Split, record: &RunRecord) -> Markup {
     section("classes", heading, &note, table)
 }
 
-fn curve_and_thresholds(thresholds: &Thresholds, split: Split, record: &RunRecord) -> Markup {
-    let class = legible(&record.task.class_name(thresholds.class));
+fn curve_and_thresholds(thresholds: &Thresholds, split: Split, record: &TaskRecord) -> Markup {
+    let class = legible(&record.class_name(thresholds.class));
     let note = format!(
         "{}; each is flagged as “{class}” if its probability is at least the threshold.",
         nodes_of(split)

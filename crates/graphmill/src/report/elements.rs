@@ -71,15 +71,18 @@ pub(super) fn section(id: &str, heading: &str, note: &str, body: Markup) -> Mark
     html! { section id=(id) { h2 { (heading) } p.note { (note) } (body) } }
 }
 
-pub(super) fn metric_name(metric: Metric) -> &'static str {
+pub(super) fn metric_name(metric: Metric) -> String {
     match metric {
-        Metric::Accuracy => "Accuracy",
-        Metric::MacroF1 => "Macro F1",
-        Metric::RocAuc => "ROC AUC",
-        Metric::AveragePrecision => "Average precision",
-        Metric::Mae => "MAE",
-        Metric::Rmse => "RMSE",
-        Metric::R2 => "R²",
+        Metric::Accuracy => "Accuracy".into(),
+        Metric::MacroF1 => "Macro F1".into(),
+        Metric::RocAuc => "ROC AUC".into(),
+        Metric::AveragePrecision => "Average precision".into(),
+        Metric::R2 => "R²".into(),
+        Metric::Hits(k) => format!("Hits@{k}"),
+        Metric::Recall(k) => format!("Recall@{k}"),
+        Metric::Mae | Metric::Rmse | Metric::Mrr | Metric::Ndcg(_) | Metric::Map(_) => {
+            metric.to_string().to_uppercase()
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod chart;
 mod classes;
 mod columns;
 mod elements;
+mod links;
 mod plot;
 mod scores;
 mod search;
@@ -16,10 +17,10 @@ use serde_json::Value;
 
 use crate::config::{Eval, as_typed};
 use crate::data::Info;
-use crate::infer::Comparison;
+use crate::infer::{Comparison, LinkFindings};
 use crate::run::{Position, RunRecord, SearchRecord};
 use crate::runtime::{Epoch, Outcome};
-use crate::task::{Breakdown, Detail, Task};
+use crate::task::{Breakdown, Detail, Task, TaskRecord};
 use chart::{Curve, chart};
 use elements::{bar, count, duration, legible, legible_within, metric_name, score, section};
 
@@ -33,12 +34,38 @@ pub(crate) struct Report<'a> {
     pub record: &'a RunRecord,
     pub position: &'a Position,
     pub outcome: &'a Outcome,
-    pub task: &'a dyn Task,
-    pub comparison: Option<Comparison>,
+}
+
+/// What the final scoring has found beside the [`Outcome`].
+pub(crate) enum Findings<'a> {
+    Nodes {
+        task: &'a dyn Task,
+        record: &'a TaskRecord,
+        breakdown: Option<Breakdown<'a>>,
+        comparison: Option<Comparison>,
+    },
+    Links(Option<LinkFindings>),
+}
+
+impl Findings<'_> {
+    fn comparison(&self) -> Option<Comparison> {
+        match self {
+            Self::Nodes { comparison, .. } => *comparison,
+            Self::Links(found) => found.as_ref()?.comparison,
+        }
+    }
+
+    /// The split that the detailed scores are of.
+    fn split(&self) -> Option<Split> {
+        match self {
+            Self::Nodes { breakdown, .. } => breakdown.as_ref().map(|it| it.split),
+            Self::Links(found) => found.as_ref().map(|it| it.split),
+        }
+    }
 }
 
 impl Report<'_> {
-    pub fn page(&self, breakdown: Option<Breakdown<'_>>, search: Option<&SearchRecord>) -> String {
+    pub fn page(&self, findings: Findings<'_>, search: Option<&SearchRecord>) -> String {
         let Self { record, .. } = self;
         let data = legible(&record.data_name);
         let page = html! {
@@ -60,20 +87,12 @@ impl Report<'_> {
                         }
                         p.note { (self.data_summary()) }
                     }
-                    (self.headline())
-                    (self.warnings())
-                    @if let Some(text) = self.caveat(breakdown.as_ref()) { p.caveat { (text) } }
+                    (self.headline(findings.comparison()))
+                    (self.warnings(findings.comparison()))
+                    @if let Some(text) = self.caveat(findings.split()) { p.caveat { (text) } }
                     main {
                         (self.curves())
-                        @if let Some(mut breakdown) = breakdown {
-                            @let split = breakdown.split;
-                            @match &breakdown.detail {
-                                Detail::Classes(it) => (classes::sections(it, split, record)),
-                                Detail::Targets(it) => (targets::sections(it, split, record)),
-                            }
-                            (scores::by_degree(&mut breakdown, record))
-                        }
-                        (scores::by_metric(self.outcome, self.task, record))
+                        (self.details(findings))
                         @if let Some(search) = search { (search::sections(search, self.outcome)) }
                         (columns::used_and_dropped(self.dataset))
                         (self.times())
@@ -85,6 +104,23 @@ impl Report<'_> {
         page.into_string() + "\n"
     }
 
+    fn details(&self, findings: Findings<'_>) -> Markup {
+        match findings {
+            Findings::Links(found) => found.as_ref().map(links::sections).unwrap_or_default(),
+            Findings::Nodes { task, record, breakdown, .. } => html! {
+                @if let Some(mut breakdown) = breakdown {
+                    @let split = breakdown.split;
+                    @match &breakdown.detail {
+                        Detail::Classes(it) => (classes::sections(it, split, record)),
+                        Detail::Targets(it) => (targets::sections(it, split, record)),
+                    }
+                    (scores::by_degree(&mut breakdown, self.record))
+                }
+                (scores::by_metric(self.outcome, task, record))
+            },
+        }
+    }
+
     /// The columns of the labels, if they came from a table.
     fn label(&self) -> Option<String> {
         let labelled = &self.dataset.node_types()[self.dataset.task()?.node_type];
@@ -94,10 +130,17 @@ impl Report<'_> {
 
     fn data_summary(&self) -> String {
         let info = Info::of(self.dataset);
-        let [classes, train, valid, test] =
-            [self.record.task.classes, info.train, info.valid, info.test]
-                .map(|it| count(it as u64));
         let (nodes, edges) = (count(info.nodes), count(info.edges));
+        if let Some(links) = self.dataset.links() {
+            let [train, valid, test] = Split::ALL.map(|split| count(links.pairs(split).len() as u64));
+            return format!(
+                "{nodes} nodes · {edges} edges · \
+                 {train} training, {valid} validation and {test} test pairs"
+            );
+        }
+        let classes = self.record.task().map_or(0, |task| task.classes);
+        let [classes, train, valid, test] =
+            [classes, info.train, info.valid, info.test].map(|it| count(it as u64));
         let kind = match info.targets {
             0 if info.multilabel => "labels",
             0 => "classes",
@@ -111,10 +154,10 @@ impl Report<'_> {
     }
 
     /// Whatever casts doubt on the scores stands next to them.
-    fn warnings(&self) -> Markup {
+    fn warnings(&self, comparison: Option<Comparison>) -> Markup {
         const MAX_CHARACTERS: usize = 2000;
         html! {
-            @if let Some(comparison) = self.comparison.filter(|it| !it.is_model_better) {
+            @if let Some(comparison) = comparison.filter(|it| !it.is_model_better) {
                 p.caveat {
                     strong { "The model is no better than a trivial one: " }
                     (comparison.sentence()) "."
@@ -129,10 +172,14 @@ impl Report<'_> {
         }
     }
 
-    /// Why scores of the test nodes are missing, if they are.
-    fn caveat(&self, breakdown: Option<&Breakdown<'_>>) -> Option<&'static str> {
-        Some(match breakdown.map(|it| it.split) {
+    /// Why the detailed scores are not those of the test split, if they are of another `split` or none.
+    fn caveat(&self, split: Option<Split>) -> Option<&'static str> {
+        let is_on_links = self.record.task().is_none();
+        Some(match split {
             Some(Split::Test) => return None,
+            Some(_) if is_on_links => {
+                "There are no test pairs, so the detailed scores are those of the validation pairs."
+            }
             Some(_) => {
                 "No test node has a label, so the detailed scores are \
                  those of the validation nodes."
@@ -141,6 +188,7 @@ impl Report<'_> {
                 "The test was skipped (--no-test), so there are no detailed scores. \
                  Running again with --resume adds them."
             }
+            None if is_on_links => "No pairs were held out and scored, so there are no scores.",
             None => {
                 "No test node has a label and there is no validation score, so there are no \
                  detailed scores."
@@ -153,7 +201,7 @@ impl Report<'_> {
         self.position.history.iter().map(|it| it.seconds).sum::<f64>() + self.position.seconds
     }
 
-    fn headline(&self) -> Markup {
+    fn headline(&self, comparison: Option<Comparison>) -> Markup {
         let (metric, Position { history, step, best, .. }) =
             (metric_name(self.outcome.metric), self.position);
         let epochs = count(history.len() as u64);
@@ -162,16 +210,15 @@ impl Report<'_> {
             None => (epochs, "the last".into()),
         };
         let steps = format!("{} step{}", count(*step), if *step == 1 { "" } else { "s" });
-        let baseline = match self.comparison {
-            Some(Comparison { split, baseline, .. }) => {
-                let nodes = if split == Split::Test { "test" } else { "validation" };
-                (score(Some(baseline.score)), format!("{}, on the {nodes} nodes", baseline.answer))
+        let baseline = match comparison {
+            Some(found @ Comparison { baseline, .. }) => {
+                (score(Some(baseline.score)), format!("{}, on the {}", baseline.answer, found.examples()))
             }
             None => (score(None), String::new()),
         };
         let tiles = [
-            ("Test", (score(self.outcome.test), metric.into())),
-            ("Validation", (score(self.outcome.valid), metric.into())),
+            ("Test", (score(self.outcome.test), metric.clone())),
+            ("Validation", (score(self.outcome.valid), metric.clone())),
             ("Baseline", baseline),
             ("Epoch kept", kept),
             ("Time", (duration(self.seconds()), steps)),
@@ -190,21 +237,23 @@ impl Report<'_> {
             Curve { name, points: points.collect() }
         };
         let draw =
-            |label, curves: &[Curve]| chart(label, curves, history.len(), best.map(|it| it.epoch));
+            |label: &str, curves: &[Curve]| chart(label, curves, history.len(), best.map(|it| it.epoch));
         let loss = [curve("training", |it| Some(it.loss)), curve("validation", |it| it.valid_loss)];
-        let of_loss = match self.record.task.is_regression() {
-            true => "By epoch, the mean over the nodes, with labels scaled to a deviation of 1.",
-            false => "By epoch, the mean over the nodes.",
+        let of_loss = match self.record.task().map(TaskRecord::is_regression) {
+            Some(true) => "By epoch, the mean over the nodes, with labels scaled to a deviation of 1.",
+            Some(false) => "By epoch, the mean over the nodes.",
+            None => "By epoch, the mean over the training pairs.",
         };
         let scores = [curve("training", |it| it.train), curve("validation", |it| it.valid)];
         let note = match scores[1].points.is_empty() {
             true => "By epoch. There is no validation score.",
+            false if self.record.task().is_none() => "By epoch, on the validation pairs.",
             false if self.record.settings.eval == Some(Eval::Sampled) => {
                 "By epoch, with sampled neighbours, and in training with dropout."
             }
             false => "By epoch. Training is scored with its sampling and dropout.",
         };
-        let metric = metric_name(self.outcome.metric);
+        let metric = &metric_name(self.outcome.metric);
         html! {
             (section("loss", "Loss", of_loss, draw("Loss", &loss)))
             (section("score", metric, note, draw(metric, &scores)))

@@ -7,10 +7,10 @@ use super::elements::{bar, count, metric_name, nodes_of, score, section};
 use crate::config::Metric;
 use crate::run::RunRecord;
 use crate::runtime::Outcome;
-use crate::task::{Baseline, Breakdown, Task};
+use crate::task::{Baseline, Breakdown, Task, TaskRecord};
 
 /// Each metric that has a test score, beside what a trivial predictor gets.
-pub(super) fn by_metric(outcome: &Outcome, task: &dyn Task, record: &RunRecord) -> Markup {
+pub(super) fn by_metric(outcome: &Outcome, task: &dyn Task, record: &TaskRecord) -> Markup {
     let row = |&metric: &Metric| {
         let model = *outcome.scores.get(&metric.to_string())?;
         // The splits have been read without an error to get that score.
@@ -25,7 +25,7 @@ pub(super) fn by_metric(outcome: &Outcome, task: &dyn Task, record: &RunRecord) 
     let table = html! {
         div.scroll { table {
             thead { tr { th { "Metric" } th { "Model" } th { "Baseline" } th.words { "Which answers" } } }
-            tbody { @for row in record.task.metrics().iter().filter_map(row) { (row) } }
+            tbody { @for row in record.metrics().iter().filter_map(row) { (row) } }
         } }
     };
     let note =

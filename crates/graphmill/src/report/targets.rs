@@ -6,18 +6,17 @@ use maud::{Markup, html};
 use super::axis::Axis;
 use super::elements::{count, legible, metric_name, name, nodes_of, score, section};
 use super::plot::{Place, Plot};
-use crate::run::RunRecord;
-use crate::task::ByTarget;
+use crate::task::{ByTarget, TaskRecord};
 
 /// The most targets that get a row of scores.
 const LISTED_TARGETS: usize = 100;
 
-pub(super) fn sections(by_target: &ByTarget<'_>, split: Split, record: &RunRecord) -> Markup {
+pub(super) fn sections(by_target: &ByTarget<'_>, split: Split, record: &TaskRecord) -> Markup {
     html! {
         @for target in 0..by_target.points.len() {
             (predicted_against_true(by_target, target, split, record))
         }
-        @if record.task.classes > 1 { (scores(by_target, split, record)) }
+        @if record.classes > 1 { (scores(by_target, split, record)) }
     }
 }
 
@@ -25,14 +24,14 @@ fn predicted_against_true(
     by_target: &ByTarget<'_>,
     target: usize,
     split: Split,
-    record: &RunRecord,
+    record: &TaskRecord,
 ) -> Markup {
     let points = by_target.points[target].iter();
     let places: Vec<_> = points.map(|it| Place { x: it.actual, y: it.predicted }).collect();
     let axis = Axis::around(places.iter().flat_map(|place| [place.x, place.y]));
-    let heading = match record.task.classes {
+    let heading = match record.classes {
         1 => "Predicted against true".into(),
-        _ => format!("Predicted against true: {}", legible(&record.task.class_name(target))),
+        _ => format!("Predicted against true: {}", legible(&record.class_name(target))),
     };
     let note = format!(
         "{}, {} of them. A perfect model would put all on the line.",
@@ -43,8 +42,7 @@ fn predicted_against_true(
     section(&format!("predicted-{target}"), &heading, &note, plot.dots(&places))
 }
 
-fn scores(by_target: &ByTarget<'_>, split: Split, record: &RunRecord) -> Markup {
-    let task = &record.task;
+fn scores(by_target: &ByTarget<'_>, split: Split, task: &TaskRecord) -> Markup {
     let mut note = format!("{}; errors are in each target's own units.", nodes_of(split));
     if task.classes > LISTED_TARGETS {
         note +=

@@ -16,7 +16,7 @@ pub(crate) use self::checkpoint::ModelState;
 pub use self::files::LOG_SUFFIX;
 pub(crate) use self::folder::{RunFolder, SeedFolders};
 pub(crate) use self::progress::{Best, Position, Progress};
-pub(crate) use self::record::RunRecord;
+pub(crate) use self::record::{Learned, RunRecord};
 pub(crate) use self::search_folder::SearchFolder;
 pub(crate) use self::search_record::{Conclusion, Phase, SearchRecord, TrialRecord};
 pub(crate) use self::stored::StoredRun;

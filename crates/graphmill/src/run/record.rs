@@ -14,9 +14,10 @@ use crate::config::Settings;
 use crate::data::{AsTrained, BoundData, Data, Encoding, LabelForm, ModelShape, Readout, place};
 use crate::runtime::Context;
 use crate::task::TaskRecord;
+use crate::task::links::LinkRecord;
 use crate::{Error, Result};
 
-const FORMAT: Format = Format { name: "graphmill-run", version: 2 };
+const FORMAT: Format = Format { name: "graphmill-run", version: 3 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RunRecord {
@@ -29,9 +30,19 @@ pub(crate) struct RunRecord {
     #[serde(default)]
     pub deduplicated: bool,
     pub settings: Settings,
-    pub task: TaskRecord,
+    #[serde(flatten)]
+    pub learned: Learned,
     pub relations: Vec<String>,
     pub node_types: Vec<NodeTypeRecord>,
+}
+
+/// What the model predicts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Learned {
+    #[serde(rename = "task")]
+    Nodes(TaskRecord),
+    #[serde(rename = "links")]
+    Links(LinkRecord),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +63,7 @@ fn triplets(dataset: &Dataset) -> Vec<String> {
 impl RunRecord {
     pub fn new(
         data: &Data,
-        task: TaskRecord,
+        learned: Learned,
         settings: Settings,
         encodings: Vec<Encoding>,
     ) -> Self {
@@ -64,7 +75,7 @@ impl RunRecord {
             undirected: data.dataset.was_made_undirected(),
             deduplicated: data.dataset.was_deduplicated(),
             settings,
-            task,
+            learned,
             relations: triplets(&data.dataset),
             node_types: (types.iter().zip(encodings))
                 .map(|(it, encoding)| NodeTypeRecord {
@@ -79,7 +90,16 @@ impl RunRecord {
 
     /// How the source of training was imported when it was given as `DATA`.
     pub fn as_trained(&self) -> AsTrained {
-        AsTrained { has_classes: self.task.kind == TaskKind::Multiclass, ..AsTrained::default() }
+        let has_classes = self.task().is_some_and(|task| task.kind == TaskKind::Multiclass);
+        AsTrained { has_classes, ..AsTrained::default() }
+    }
+
+    /// Its task on nodes, unless it predicts links.
+    pub fn task(&self) -> Option<&TaskRecord> {
+        match &self.learned {
+            Learned::Nodes(task) => Some(task),
+            Learned::Links(_) => None,
+        }
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
@@ -103,15 +123,23 @@ impl RunRecord {
             Encoding::NeighborMean => true,
             Encoding::Embedding { width } => (1..=MAX_WIDTH).contains(width),
         };
-        self.task.is_consistent()
-            && self.task.metrics().contains(&self.settings.metric)
-            && self.node_types.iter().all(fits)
-            && self.node_types.iter().any(|it| it.name == self.task.node_type)
+        let Settings { metric, links, model, .. } = self.settings;
+        let task_fits = match &self.learned {
+            Learned::Nodes(task) => {
+                task.is_consistent()
+                    && task.metrics().contains(&metric)
+                    && self.node_types.iter().any(|it| it.name == task.node_type)
+                    && links.is_none()
+                    && !model.is_light()
+            }
+            Learned::Links(_) => links.is_some() && metric.check_for_links().is_ok(),
+        };
+        task_fits && self.node_types.iter().all(fits)
     }
 
     pub fn write(&self, folder: &Path) -> Result {
         let columns = self.node_types.iter().flat_map(|it| it.columns.iter().flatten());
-        let of_data = Column::format_version(columns).max(self.task.kind.format_version());
+        let of_data = Column::format_version(columns).max(self.task().map_or(1, |it| it.kind.format_version()));
         let version = of_data.max(self.settings.format_version());
         let format = Format { version, ..FORMAT };
         Ok(durable::write(&folder.join(RECORD_FILE), format.to_json(self).as_bytes())?)
@@ -135,22 +163,36 @@ impl RunRecord {
         device: &'a D,
         dataset: &'a Dataset,
     ) -> Result<BoundData<'a, D>> {
-        let (encodings, node_type) = self.match_types(dataset)?;
-        let readout = Readout { node_type, width: self.task.output_width() };
-        let TaskRecord { kind, classes: count, ref scales, .. } = self.task;
-        let labels = LabelForm { kind, count, scales };
-        let stored = dataset.task().filter(|_| self.settings.extras.label_inputs);
-        if let Some(difference) = stored.and_then(|it| self.task.difference(dataset, it)) {
-            let problem = format!("the model reads the training labels, and {difference}");
-            return Err(Error::in_file(dataset.path(), problem));
-        }
+        let encodings = self.match_types(dataset)?;
+        let (readout, labels) = match &self.learned {
+            Learned::Nodes(task) => self.outputs_for_nodes(task, dataset)?,
+            Learned::Links(links) => {
+                let (stored, _) = links.fit(dataset)?;
+                self.settings.to_options().check_for_links(stored)?;
+                let node_type = stored.relations[0].source;
+                let no_labels = LabelForm { kind: TaskKind::Multiclass, count: 0, scales: &[] };
+                (Readout { node_type, width: self.settings.hidden }, no_labels)
+            }
+        };
         let model = ModelShape { settings: &self.settings, encodings: &encodings, readout, labels };
         BoundData::new(context, device, dataset, model, place)
     }
 
-    /// The encoding of each node type of `dataset`, and the number of the labelled one. Types and
-    /// relations are matched by name, and must be the same as in training.
-    fn match_types(&self, dataset: &Dataset) -> Result<(Vec<Encoding>, usize)> {
+    fn outputs_for_nodes<'a>(&self, task: &'a TaskRecord, dataset: &Dataset) -> Result<(Readout, LabelForm<'a>)> {
+        let stored = dataset.task().filter(|_| self.settings.extras.label_inputs);
+        if let Some(difference) = stored.and_then(|it| task.difference(dataset, it)) {
+            let problem = format!("the model reads the training labels, and {difference}");
+            return Err(Error::in_file(dataset.path(), problem));
+        }
+        let node_type = dataset.node_types().iter().position(|it| it.name == task.node_type);
+        let node_type = node_type.expect("the record names its own type");
+        let labels = LabelForm { kind: task.kind, count: task.classes, scales: &task.scales };
+        Ok((Readout { node_type, width: task.output_width() }, labels))
+    }
+
+    /// The encoding of each node type of `dataset`. Types and relations are matched by name, and
+    /// must be the same as in training.
+    fn match_types(&self, dataset: &Dataset) -> Result<Vec<Encoding>> {
         let names = || dataset.node_types().iter().map(|it| it.name.clone());
         let trained = self.node_types.iter().map(|it| it.name.clone()).collect();
         let kinds: [(_, BTreeSet<_>, BTreeSet<_>); 2] = [
@@ -171,8 +213,7 @@ impl RunRecord {
         self.check_columns(dataset)?;
         let encoding =
             |name| self.node_types.iter().find(|it| it.name == name).map(|it| it.encoding.clone());
-        let target = names().position(|name| name == self.task.node_type);
-        Ok((names().filter_map(encoding).collect(), target.expect("the record names its own type")))
+        Ok(names().filter_map(encoding).collect())
     }
 
     /// Refuses features that do not mean what those of training meant.

@@ -6,12 +6,13 @@ use super::interface::Task;
 use crate::Result;
 use crate::config::Metric;
 
-/// The score of always giving one answer.
+/// The score of always giving one answer, or of ranking pairs by one count.
 #[derive(Clone, Copy)]
 pub(crate) struct Baseline {
-    /// That answer, in words.
+    /// That answer or count, in words.
     pub answer: &'static str,
     pub score: f64,
+    pub ranks_pairs: bool,
 }
 
 impl Baseline {
@@ -25,6 +26,6 @@ impl Baseline {
         for &example in task.examples(split)? {
             scorer.add(&[example], &trivial.output);
         }
-        Ok(scorer.score().map(|score| Self { answer: trivial.answer, score }))
+        Ok(scorer.score().map(|score| Self { answer: trivial.answer, score, ranks_pairs: false }))
     }
 }

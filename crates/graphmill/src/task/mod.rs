@@ -2,6 +2,7 @@
 //!
 //! Training and evaluation see labels only through [`Task`], which gives them the examples, an
 //! [`Objective`] and a [`Scorer`]. Each kind of task has a folder here, and `kinds` chooses among them.
+//! A task on links has no labels and is scored by ranking, so `links` stands beside those.
 
 mod baseline;
 mod breakdown;
@@ -10,6 +11,7 @@ mod census;
 mod classification;
 mod interface;
 mod kinds;
+pub(crate) mod links;
 mod nodes_of_type;
 mod record;
 mod regression;

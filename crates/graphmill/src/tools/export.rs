@@ -71,6 +71,11 @@ pub struct Exported {
 pub fn export(context: &Context, run: &Path, data: Option<&Path>) -> Result<Exported> {
     let device = Cpu::default();
     let run = StoredRun::open(context, run)?;
+    if run.record.task().is_none() {
+        return Err(crate::Error::usage(
+            "a model of links cannot be built in PyG; predict gives its embeddings and scores",
+        ));
+    }
     let data = run.open_data(context, data)?;
     let bound = run.record.bind(context, &device, &data.dataset)?;
     let model = run.load_model(&bound)?;

@@ -5,19 +5,25 @@ use graphmill_models::{Model, Role};
 use graphmill_sample::Fanout;
 
 use super::plan::{TrainingPlan, counted};
-use crate::config::{ClassWeights, Norm, Settings};
+use crate::config::{ClassWeights, Model as Family, Norm, Settings};
 
 /// Describes the model, its sampler and, if there are several, the ranks.
 pub(crate) fn announce_model<D: Device>(plan: &TrainingPlan<'_, D>, model: &Model<D>) {
     let context = plan.context;
     let settings = plan.settings();
     context.note(format!("model     {}", describe_model(settings, model)));
-    context.note(format!("sampler   {}: {}", describe_sampler(settings), describe_hops(plan)));
+    if let Some(links) = settings.links {
+        context.note(format!("decoder   {}", links.in_words()));
+    }
+    if settings.model != Family::Embedding {
+        context.note(format!("sampler   {}: {}", describe_sampler(settings), describe_hops(plan)));
+    }
     if let ranks @ 2.. = context.ranks().size() {
         let data = if plan.bound.parts().is_some() { "one part" } else { "the whole graph" };
         let share = settings.batch_size.div_ceil(ranks);
+        let examples = if settings.links.is_some() { "edges" } else { "seed nodes" };
         context.note(format!(
-            "ranks     {ranks}, each with {data} and up to {share} seed nodes per batch"
+            "ranks     {ranks}, each with {data} and up to {share} {examples} per batch"
         ));
     }
 }
@@ -61,11 +67,13 @@ pub(crate) fn announce_training<D: Device>(plan: &TrainingPlan<'_, D>) {
 fn describe_model<D: Device>(settings: &Settings, model: &Model<D>) -> String {
     let has_hidden_layer = model.depth() > 1;
     let mut facts = vec![settings.model.to_string()];
-    facts.push(counted(settings.num_neighbors.len() as u64, "layer"));
-    facts.extend(has_hidden_layer.then(|| format!("hidden {}", settings.hidden)));
+    if settings.model != Family::Embedding {
+        facts.push(counted(settings.num_neighbors.len() as u64, "layer"));
+    }
+    facts.extend((has_hidden_layer || settings.links.is_some()).then(|| format!("hidden {}", settings.hidden)));
     facts.extend(settings.heads.map(|heads| format!("{heads} heads")));
     facts.extend(settings.extras.in_words());
-    if has_hidden_layer {
+    if has_hidden_layer && (settings.dropout > 0.0 || !settings.model.is_light()) {
         if settings.norm == Norm::Layer {
             facts.push("layer norm".into());
         }

@@ -4,14 +4,15 @@ use graphmill_dataset::Split;
 use graphmill_kernels::Device;
 use graphmill_models::Model;
 
+use super::goal::{Goal, judged};
 use super::ledger::Ledger;
 use super::needs::nodes_of_breakdown;
 use super::plan::TrainingPlan;
 use crate::infer::{FinalScores, compare_with_baseline};
-use crate::report::Report;
-use crate::run::{RunFolder, RunRecord, SearchRecord};
+use crate::report::{Findings, Report};
+use crate::run::{Learned, RunFolder, RunRecord, SearchRecord};
 use crate::runtime::{Context, Outcome, timed};
-use crate::task::{Breakdown, CalibrationSample};
+use crate::task::{Breakdown, CalibrationSample, Task, TaskRecord};
 use crate::{Error, Result};
 
 /// Ends a run whose last step has left `model`, and returns the scores of the model that it keeps.
@@ -36,43 +37,65 @@ pub(crate) fn finish<D: Device>(
         }
     }
 
-    let settings = plan.settings();
-    let mut record = plan.record.clone();
-    if let Some(folder) = saver.folder.filter(|_| settings.calibrate) {
-        timed(&mut progress.position.times.test, || calibrate(plan, &model, &mut record, folder))?;
-    }
-    let mut outcome = Outcome::of_validation(settings.metric, best.map(|best| best.score));
-    let mut breakdown = None;
-    if !settings.no_test {
-        let splits: &[Split] =
-            if settings.eval.is_some() { &[Split::Test, Split::Valid] } else { &[Split::Test] };
-        if saver.folder.is_some() {
-            breakdown = empty_breakdown(plan, &record, splits)?;
+    let mut calibrated = None;
+    let untested = Outcome::of_validation(plan.settings().metric, best.map(|best| best.score));
+    let (outcome, findings) = timed(&mut progress.position.times.test, || match &plan.goal {
+        Goal::Nodes(nodes) => {
+            let record = calibrated.insert(nodes.record.clone());
+            if let Some(folder) = saver.folder.filter(|_| plan.settings().calibrate) {
+                calibrate(plan, &*nodes.task, &model, record, folder)?;
+            }
+            judge_nodes(plan, (&*nodes.task, record), &model, saver.folder.is_some(), untested)
         }
-        outcome = timed(&mut progress.position.times.test, || {
-            exact_scores(plan, &model, splits, breakdown.as_mut())
-        })?;
-    }
-    let comparison = compare_with_baseline(context, &*plan.task, &mut outcome)?;
+        Goal::Links(_) if plan.settings().no_test => Ok((untested, Findings::Links(None))),
+        Goal::Links(examples) => {
+            let judged = judged(&plan.bound, &model, examples);
+            let (outcome, found) = judged.final_scores(untested.metric, plan.settings().eval.is_some())?;
+            Ok((outcome, Findings::Links(found)))
+        }
+    })?;
 
     if let Some(folder) = saver.folder {
         saver.count_time(&mut progress);
         let position = &progress.position;
-        let report = Report {
-            dataset: plan.bound.dataset,
-            record: &record,
-            position,
-            outcome: &outcome,
-            task: &*plan.task,
-            comparison,
-        };
+        let report = Report { dataset: plan.bound.dataset, record: &plan.record, position, outcome: &outcome };
         context.ranks().on_first(|| {
             folder.write_metrics(&position.history, Some(&outcome))?;
             let search = search_behind(plan, folder);
-            folder.write_report(&context.compute(|| report.page(breakdown, search.as_ref())))
+            folder.write_report(&context.compute(|| report.page(findings, search.as_ref())))
         })?;
     }
     Ok(outcome)
+}
+
+/// Tests a model of nodes. Without a test, its outcome is the one that is given.
+fn judge_nodes<'a, D: Device>(
+    plan: &'a TrainingPlan<'_, D>,
+    (task, record): (&'a dyn Task, &'a TaskRecord),
+    model: &Model<D>,
+    has_report: bool,
+    mut outcome: Outcome,
+) -> Result<(Outcome, Findings<'a>)> {
+    let settings = plan.settings();
+    let mut breakdown = None;
+    if !settings.no_test {
+        let splits: &[Split] =
+            if settings.eval.is_some() { &[Split::Test, Split::Valid] } else { &[Split::Test] };
+        if has_report {
+            breakdown = empty_breakdown(plan, task, record, splits)?;
+        }
+        let mut scores = FinalScores::new(&plan.bound, task, record, settings.metric, splits)?;
+        if breakdown.is_some() {
+            scores.reserve(plan.scorer().bytes_for(nodes_of_breakdown(task)));
+        }
+        outcome = scores.take(model, "testing", |split, example, output| {
+            if let Some(breakdown) = &mut breakdown {
+                breakdown.add(split, example, output);
+            }
+        })?;
+    }
+    let comparison = compare_with_baseline(plan.context, task, &mut outcome)?;
+    Ok((outcome, Findings::Nodes { task, record, breakdown, comparison }))
 }
 
 fn announce_end<D: Device>(context: &Context, ledger: &Ledger<'_, D>) {
@@ -101,25 +124,26 @@ fn search_behind<D: Device>(
 /// Fits the probabilities of `model` to the validation labels, and stores that fit in the run.
 fn calibrate<D: Device>(
     plan: &TrainingPlan<'_, D>,
+    task: &dyn Task,
     model: &Model<D>,
-    record: &mut RunRecord,
+    record: &mut TaskRecord,
     folder: &RunFolder,
 ) -> Result {
     let context = plan.context;
-    let objective = plan.task.objective(plan.settings())?;
-    let examples = plan.task.examples(Split::Valid)?.len();
-    let mut sample = CalibrationSample::new(examples, plan.task.output_width());
-    plan.evaluation(&[Split::Valid])?.for_each(model, "calibrating", |_, example, logits| {
+    let objective = task.objective(plan.settings())?;
+    let examples = task.examples(Split::Valid)?.len();
+    let mut sample = CalibrationSample::new(examples, task.output_width());
+    plan.evaluation(task, &[Split::Valid])?.for_each(model, "calibrating", |_, example, logits| {
         sample.add(logits, &objective.targets(&[example]));
         Ok(())
     })?;
     let store = || {
-        record.task.calibration = context.ranks().patiently(|| sample.fit(objective.loss()));
-        match record.task.calibration {
+        record.calibration = context.ranks().patiently(|| sample.fit(objective.loss()));
+        match record.calibration {
             Some(_) => context.note("the probabilities are calibrated on the validation nodes"),
             None => context.warn("no validation node has a label, so nothing is calibrated"),
         }
-        folder.write_record(record)
+        folder.write_record(&RunRecord { learned: Learned::Nodes(record.clone()), ..plan.record.clone() })
     };
     context.ranks().on_first(store).map(drop)
 }
@@ -127,39 +151,21 @@ fn calibrate<D: Device>(
 /// A breakdown for the first of `splits` whose labels are not all hidden.
 fn empty_breakdown<'a, D: Device>(
     plan: &'a TrainingPlan<'_, D>,
-    record: &'a RunRecord,
+    task: &'a dyn Task,
+    record: &'a TaskRecord,
     splits: &[Split],
 ) -> Result<Option<Breakdown<'a>>> {
     let Some(stored) = plan.bound.dataset.task() else { return Ok(None) };
     for &split in splits {
-        let examples = plan.task.examples(split)?;
-        if examples.iter().any(|&example| plan.task.is_labelled(example)) {
+        let examples = task.examples(split)?;
+        if examples.iter().any(|&example| task.is_labelled(example)) {
             // Only rank 0 fills it in, but on parts the others must answer for their nodes.
             let asked = if plan.context.ranks().is_first() { examples } else { &[] };
             let degrees = plan.bound.in_degrees(asked)?;
             let metric = plan.settings().metric;
-            return Breakdown::new(&*plan.task, &record.task, stored, metric, split, degrees)
+            return Breakdown::new(task, record, stored, metric, split, degrees)
                 .map(Some);
         }
     }
     Ok(None)
-}
-
-/// The scores of `model` on `splits`, in one pass that also fills in `breakdown`.
-fn exact_scores<D: Device>(
-    plan: &TrainingPlan<'_, D>,
-    model: &Model<D>,
-    splits: &[Split],
-    mut breakdown: Option<&mut Breakdown<'_>>,
-) -> Result<Outcome> {
-    let metric = plan.settings().metric;
-    let mut scores = FinalScores::new(&plan.bound, &*plan.task, &plan.record.task, metric, splits)?;
-    if breakdown.is_some() {
-        scores.reserve(plan.scorer().bytes_for(nodes_of_breakdown(plan)));
-    }
-    scores.take(model, "testing", |split, example, output| {
-        if let Some(breakdown) = &mut breakdown {
-            breakdown.add(split, example, output);
-        }
-    })
 }

@@ -75,6 +75,16 @@ fn choose(plan: &TrainingPlan<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]>
         _ if storage.num_gpu_cached_edges.is_some() => Some(Placement::Pinned),
         _ => (on_parts || !suits_sampling_on_gpu(plan)).then_some(Placement::Cpu),
     };
+    let graph = match plan.settings().links {
+        None => graph,
+        Some(_) if graph.is_none_or(|it| it == Placement::Cpu) => Some(Placement::Cpu),
+        Some(_) => {
+            return Err(Error::usage(
+                "the host samples for links, since it leaves a batch's own edges out; so the graph \
+                 cannot be pinned, cached or on the GPU",
+            ));
+        }
+    };
     let stays = on_parts || bound.inputs.store.is_on_disk() || storage.gpu_cache_size.is_some();
     let features = match storage.features_on.unwrap_or(FeaturesOn::Auto) {
         FeaturesOn::Pinned => Some(Placement::Pinned),

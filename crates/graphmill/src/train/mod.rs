@@ -11,6 +11,7 @@ mod budget;
 mod command;
 mod durations;
 mod ending;
+mod goal;
 #[cfg(feature = "gpu")]
 mod gpu_placement;
 mod gradient_sum;
@@ -20,6 +21,7 @@ mod meter;
 mod needs;
 mod periodic_test;
 mod plan;
+mod resolved;
 mod saver;
 mod step;
 mod step_log;

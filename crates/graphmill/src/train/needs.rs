@@ -8,6 +8,7 @@ use graphmill_sample::Block;
 
 use super::plan::TrainingPlan;
 use crate::infer::OtherMetrics;
+use crate::task::Task;
 
 /// Buffers of reads and writes, and what the allocator holds back.
 const OVERHEAD: u64 = 96 << 20;
@@ -17,6 +18,8 @@ const COPIES_OF_A_PARAMETER: u64 = 5;
 const ROWS_UNDER_WAY: u64 = 2;
 /// Beside the last layer's result: its gradient, and its copies on the way to the metric.
 const COPIES_OF_THE_LOGITS: u64 = 4;
+/// A decoder holds this many rows for a pair: its two nodes', their product, and hidden ones.
+const ROWS_PER_PAIR: usize = 6;
 const BYTES_PER_EDGE: u64 = 20;
 /// A refusal names the parts that take one in this many bytes, or more.
 const NOTABLE_SHARE: u64 = 5;
@@ -88,8 +91,21 @@ impl<D: Device> Forecast<'_, D> {
         let waiting = edges as u64 * BYTES_PER_EDGE + logits;
         waiting * bound.context.batches_under_way()
             + COPIES_OF_THE_LOGITS * logits
+            + self.bytes_of_pairs(seeds)
             + self.row_buffers(blocks)
             + Workspace::bytes_for(self.model, self.orders, blocks)
+    }
+
+    /// What the decoder of a model of links holds, if a batch has that many `seeds` of one type.
+    fn bytes_of_pairs(&self, seeds: usize) -> u64 {
+        let settings = self.plan.settings();
+        let Some(links) = settings.links else { return 0 };
+        let all_edges = settings.batch_size.min(self.plan.training_examples());
+        let edges = all_edges.div_ceil(self.plan.context.ranks().size());
+        let negatives = edges * links.negatives_per_edge(all_edges);
+        let listed = if links.lists_negatives() { edges + negatives } else { edges };
+        let rows = ROWS_PER_PAIR * (listed + edges) + COPIES_OF_THE_LOGITS as usize * seeds;
+        ((rows * settings.hidden + negatives) * size_of::<f32>()) as u64
     }
 
     /// The buffers that the input rows of batches like `blocks` are copied into.
@@ -137,11 +153,10 @@ impl<D: Device> Forecast<'_, D> {
 
 /// The most memory that the metric takes at any time in a run, which `has_report` if it is kept.
 pub(crate) fn bytes_of_scores<D: Device>(plan: &TrainingPlan<'_, D>, has_report: bool) -> u64 {
-    if !plan.context.ranks().is_first() {
-        return 0;
-    }
+    let Some(nodes) = plan.goal.nodes().filter(|_| plan.context.ranks().is_first()) else { return 0 };
+    let task = &*nodes.task;
     let settings = plan.settings();
-    let labelled = |split, is_scored: bool| if is_scored { labelled_nodes(plan, split) } else { 0 };
+    let labelled = |split, is_scored: bool| if is_scored { labelled_nodes(task, split) } else { 0 };
     let in_steps = |steps: u64| steps.saturating_mul(settings.batch_size as u64) as usize;
     let train = labelled(Split::Train, true).min(in_steps(plan.last_step()));
     let logged = settings.log_every.map_or(0, in_steps).min(train);
@@ -152,28 +167,28 @@ pub(crate) fn bytes_of_scores<D: Device>(plan: &TrainingPlan<'_, D>, has_report:
     let at_the_end = if settings.no_test {
         0
     } else {
-        let rescored = if has_report { nodes_of_breakdown(plan) } else { 0 };
+        let rescored = if has_report { nodes_of_breakdown(task) } else { 0 };
         valid + labelled(Split::Test, true) + rescored
     };
     let others = match settings.no_test {
         true => 0,
-        false => OtherMetrics::beside(settings.metric, &*plan.task, &plan.record.task).bytes,
+        false => OtherMetrics::beside(settings.metric, task, &nodes.record).bytes,
     };
     let scorer = plan.scorer();
     scorer.bytes_for(in_an_epoch).max(scorer.bytes_for(at_the_end) + others)
 }
 
 /// How many nodes the report scores once more, by their degree.
-pub(crate) fn nodes_of_breakdown<D: Device>(plan: &TrainingPlan<'_, D>) -> usize {
-    match labelled_nodes(plan, Split::Test) {
-        0 => labelled_nodes(plan, Split::Valid),
+pub(crate) fn nodes_of_breakdown(task: &dyn Task) -> usize {
+    match labelled_nodes(task, Split::Test) {
+        0 => labelled_nodes(task, Split::Valid),
         nodes => nodes,
     }
 }
 
-fn labelled_nodes<D: Device>(plan: &TrainingPlan<'_, D>, split: Split) -> usize {
+fn labelled_nodes(task: &dyn Task, split: Split) -> usize {
     // A damaged split is reported by whatever scores it.
-    let nodes = plan.task.examples(split).unwrap_or_default();
+    let nodes = task.examples(split).unwrap_or_default();
 
-    nodes.iter().filter(|&&node| plan.task.is_labelled(node)).count()
+    nodes.iter().filter(|&&node| task.is_labelled(node)).count()
 }

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use graphmill_batches::{Epochs, ExampleList, Scout};
+use graphmill_batches::{Epochs, Scout};
 use graphmill_dataset::Split;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Orders, TorchLayer};
 use graphmill_sample::{Block, BlockBuilder, Draw, Sampler, Seeds};
 
+use super::goal::{Goal, NodeGoal};
+use super::resolved::{Resolved, resolve};
 use crate::batch::sampler;
 use crate::config::{Eval, Norm, Options, Settings, TaskDefaults};
 use crate::data::{BoundData, Data, choose_encodings, place};
 use crate::infer::Evaluation;
 use crate::run::RunRecord;
 use crate::runtime::Context;
-use crate::task::{Scorer, Task, open_task, survey_task};
+use crate::task::{Scorer, Task};
 use crate::{Error, Result};
 
 /// At most this many training nodes are checked for incoming edges.
@@ -26,9 +28,7 @@ pub(crate) struct TrainingPlan<'a, D: Device> {
     pub device: &'a D,
     pub bound: BoundData<'a, D>,
     pub record: RunRecord,
-    pub task: Box<dyn Task + 'a>,
-    /// The training examples, in ascending order.
-    train: &'a [u32],
+    pub goal: Goal<'a>,
 }
 
 impl<'a, D: Device> TrainingPlan<'a, D> {
@@ -41,30 +41,7 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         approve: impl FnOnce(&Settings) -> Result,
     ) -> Result<Self> {
         let dataset = &data.dataset;
-        let nothing_to_learn =
-            |why| Error::in_file(&data.origin, format!("{why}, so there is nothing to train on"));
-        let stored = dataset.task().ok_or_else(|| nothing_to_learn("the graph has no labels"))?;
-        let train = stored.split(Split::Train)?;
-        if train.is_empty() {
-            return Err(nothing_to_learn("the training split is empty"));
-        }
-        let survey = survey_task(dataset, stored)?;
-        survey.record.check_options(options)?;
-        let ranks = context.ranks().size();
-        let settings = Settings::resolve(options, dataset, stored, survey.defaults, ranks)?;
-        if settings.drop_last && train.len() < settings.batch_size {
-            return Err(Error::usage(format!(
-                "--drop-last leaves no batch: there are {} training nodes; lower --batch-size",
-                train.len()
-            )));
-        }
-        if settings.extras.label_inputs && settings.batch_size >= train.len() {
-            return Err(Error::usage(format!(
-                "--label-inputs hides a batch's own labels, and one batch holds all {} training \
-                 nodes; lower --batch-size",
-                train.len()
-            )));
-        }
+        let Resolved { settings, learned, warnings } = resolve(data, options, context.ranks().size())?;
         if context.storage().temp_dir.is_some()
             && settings.no_test
             && !settings.calibrate
@@ -77,13 +54,13 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         approve(&settings)?;
         let place = place(context, dataset, &settings)?;
         let encodings = choose_encodings(context, dataset, &settings, place)?;
-        let task = open_task(&survey.record, stored);
-        let record = RunRecord::new(data, survey.record, settings, encodings);
+        let record = RunRecord::new(data, learned, settings, encodings);
         let bound = record.bind_in(place, context, device, dataset)?;
-        let plan = Self { context, device, bound, record, task, train };
+        let goal = Goal::open(&record, &bound)?;
+        let plan = Self { context, device, bound, record, goal };
         plan.check_hidden_layers(options)?;
         plan.warn_of_oddities()?;
-        survey.warnings.iter().for_each(|warning| context.warn(warning));
+        warnings.iter().for_each(|warning| context.warn(warning));
         Ok(plan)
     }
 
@@ -103,14 +80,16 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     pub fn orders(&self, model: &Model<D>) -> Orders {
         let relations = 0..self.bound.graph.relations.len();
         let edge_counts: Vec<_> = relations.map(|id| self.bound.dataset.edge_count(id)).collect();
-        Orders::for_batches(model, self.settings().batch_size, &edge_counts)
+        let edges = self.settings().batch_size;
+        let seeds = self.settings().links.map_or(edges, |links| links.seeds_for(edges));
+        Orders::for_batches(model, seeds, &edge_counts)
     }
 
     /// This rank's blocks of the first step, were its batch of `size`.
     pub fn first_batch(&self, size: usize) -> Result<Vec<Block>> {
         let epochs =
             Epochs { batching: self.context.ranks().batching(size, false), ..self.epochs() };
-        let seeds = self.task.meaning().seeds(epochs.schedule(0).share(0, epochs.draw(0)));
+        let seeds = self.goal.meaning().seeds(epochs.schedule(0).share(0, epochs.draw(0)));
         let sampler = self.sampler();
         let mut builder = BlockBuilder::new(&self.bound.graph, &*sampler, false);
         self.context.compute(|| self.sample(&mut builder, &seeds, epochs.draw(0)))
@@ -122,12 +101,12 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
 
     /// A scorer of the run's metric that has seen nothing yet.
     pub fn scorer(&self) -> Box<dyn Scorer + '_> {
-        self.task.scorer(self.settings().metric)
+        self.goal.scorer(self.settings())
     }
 
-    /// Exact scores of the run's metric on `splits`.
-    pub fn evaluation(&self, splits: &[Split]) -> Result<Evaluation<'_, D>> {
-        Evaluation::new(&self.bound, &*self.task, self.settings().metric, splits)
+    /// Exact scores of the run's metric on `splits` of its `task`.
+    pub fn evaluation<'s>(&'s self, task: &'s dyn Task, splits: &[Split]) -> Result<Evaluation<'s, D>> {
+        Evaluation::new(&self.bound, task, self.settings().metric, splits)
     }
 
     /// The host's sampler.
@@ -137,7 +116,7 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
 
     /// The number of training examples.
     pub fn training_examples(&self) -> usize {
-        self.train.len()
+        self.goal.training_examples().count()
     }
 
     /// How many epochs the run takes, unless patience runs out first. The last may be short.
@@ -182,8 +161,8 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     pub fn epochs(&self) -> Epochs<'_> {
         let Settings { batch_size, drop_last, seed, .. } = *self.settings();
         Epochs {
-            meaning: self.task.meaning(),
-            examples: ExampleList::Listed(self.train),
+            meaning: self.goal.meaning(),
+            examples: self.goal.training_examples(),
             batching: self.context.ranks().batching(batch_size, drop_last),
             shuffle: true,
             seed,
@@ -214,7 +193,20 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
 
     fn warn_of_oddities(&self) -> Result {
         let context = self.context;
-        let checked = self.train.iter().step_by(self.train.len().div_ceil(CHECKED_NODES));
+        self.goal.nodes().map_or(Ok(()), |nodes| self.warn_of_odd_nodes(nodes))?;
+        let warmup_steps = self.settings().optimization.warmup_steps;
+        if warmup_steps > self.last_step() {
+            let length = counted(self.last_step(), "step");
+            context.warn(format!(
+                "--warmup-steps {warmup_steps} outlasts a run of {length}, which never reaches --lr"
+            ));
+        }
+        Ok(())
+    }
+
+    fn warn_of_odd_nodes(&self, NodeGoal { task, train, .. }: &NodeGoal<'_>) -> Result {
+        let context = self.context;
+        let checked = train.iter().step_by(train.len().div_ceil(CHECKED_NODES));
         let degrees = self.bound.in_degrees(&checked.copied().collect::<Vec<_>>())?;
         let percent = 100 * degrees.iter().filter(|&&it| it == 0).count() / degrees.len();
         if percent > 50 {
@@ -224,20 +216,13 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
             ));
         }
         for split in [Split::Valid, Split::Test] {
-            let nodes = self.task.examples(split).unwrap_or_default();
-            let shared = self.train.iter().filter(|node| nodes.binary_search(node).is_ok()).count();
+            let nodes = task.examples(split).unwrap_or_default();
+            let shared = train.iter().filter(|node| nodes.binary_search(node).is_ok()).count();
             if shared > 0 {
                 context.warn(format!(
                     "{shared} {split} nodes are training nodes too, which flatters that score"
                 ));
             }
-        }
-        let warmup_steps = self.settings().optimization.warmup_steps;
-        if warmup_steps > self.last_step() {
-            let length = counted(self.last_step(), "step");
-            context.warn(format!(
-                "--warmup-steps {warmup_steps} outlasts a run of {length}, which never reaches --lr"
-            ));
         }
         Ok(())
     }
@@ -250,6 +235,10 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         let is_activated = layers.iter().any(TorchLayer::is_activated);
         if options.activation.is_some() && !is_activated {
             return Err(Error::usage("--activation needs a hidden layer, and this model has none"));
+        }
+        if self.settings().links.is_some() {
+            // There the last layer has a width too, and the decoder may have dropout.
+            return Ok(());
         }
         let shapes_hidden_layers =
             options.hidden.is_some() || options.dropout.is_some() || options.norm.is_some();

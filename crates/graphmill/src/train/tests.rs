@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use graphmill_dataset::Split;
 use graphmill_kernels::Cpu;
 use graphmill_testing::{Features, Papers};
 
@@ -37,7 +36,7 @@ fn compare(papers: &Papers, options: Options) {
     });
     steps.unwrap();
 
-    let nodes = plan.task.examples(Split::Train).unwrap();
+    let nodes = plan.goal.nodes().unwrap().train;
     let inference = Inference::new(&plan.bound, nodes, plan.settings().layers()).unwrap();
     let result = inference.run(&trainer.state.model, "test", |nodes, logits| {
         for (node, exact) in nodes.iter().zip(logits.chunks(3)) {
@@ -140,7 +139,7 @@ fn a_batch_sees_every_training_label_but_its_own() {
     let cpu = Cpu::default();
     let plan = TrainingPlan::new(&context, &cpu, &data, &options, |_| Ok(())).unwrap();
 
-    let train = plan.task.examples(Split::Train).unwrap();
+    let train = plan.goal.nodes().unwrap().train;
     let hidden = [train[3], train[0]];
     let nodes: Vec<_> = (0..60).collect();
     let (table, index) =

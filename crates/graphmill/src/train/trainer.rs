@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use graphmill_base::{Key, Purpose};
+use graphmill_batches::Schedule;
 use graphmill_features::Hits;
 use graphmill_kernels::Device;
 use graphmill_models::{Adam, Batch, Model, Noise, Orders, Workspace};
@@ -11,6 +12,7 @@ use graphmill_models::{Adam, Batch, Model, Noise, Orders, Workspace};
 use super::backend::Backend;
 use super::batch_rows::{EpochBatches, TrainingBatch};
 use super::budget::share_memory;
+use super::goal::{Targets, Teacher};
 use super::gradient_sum::GradientSum;
 use super::loans::Loans;
 use super::needs::Forecast;
@@ -20,7 +22,6 @@ use super::unread::{PendingResults, UnreadSteps};
 use crate::batch::{BatchLoader, Resident};
 use crate::run::ModelState;
 use crate::runtime::{StageTimes, timed};
-use crate::task::Objective;
 use crate::{ErrorKind, Result};
 
 /// A GPU's results are read this many steps late.
@@ -34,7 +35,9 @@ pub(crate) struct Trainer<'a, D: Device> {
     pub(super) workspace: Workspace<D>,
     /// What the run keeps on a GPU, if it is on one.
     pub(super) resident: Option<Arc<dyn Resident<D> + 'a>>,
-    pub(super) objective: Arc<dyn Objective + 'a>,
+    teacher: Arc<Teacher<'a>>,
+    /// That of an epoch which is under way. Shuffling many examples takes as long as several steps.
+    open_schedule: Option<(u64, Schedule)>,
     /// Whether each relation's sum or its product comes first.
     orders: Orders,
     gradient_sum: GradientSum,
@@ -55,10 +58,14 @@ impl<'a, D: Device> Trainer<'a, D> {
     ) -> Result<StageTimes> {
         let plan = self.plan;
         let sampler = plan.sampler();
-        let objective = self.objective.clone();
+        let teacher = self.teacher.clone();
         let resident = self.resident.clone();
-        let batches =
-            EpochBatches::around(steps.start, plan, &*objective, &*sampler, resident.as_deref());
+        let epoch = plan.epochs().epoch_of(steps.start);
+        let schedule = match self.open_schedule.take().filter(|(open, _)| *open == epoch) {
+            Some((_, schedule)) => schedule,
+            None => plan.epochs().schedule(epoch),
+        };
+        let batches = EpochBatches::new(&schedule, plan, &teacher, &*sampler, resident.as_deref());
         let loader =
             BatchLoader::new(&plan.bound, &*sampler, &self.state.model, Some(&self.orders))
                 .with_resident(resident.as_deref());
@@ -80,6 +87,10 @@ impl<'a, D: Device> Trainer<'a, D> {
             unread.report(0, |step| observer(&self.state, step))?;
         }
         times += loading_times?;
+        drop((unread, batches));
+        if plan.epochs().epoch_of(steps.end) == epoch {
+            self.open_schedule = Some((epoch, schedule));
+        }
         Ok(times)
     }
 
@@ -93,7 +104,6 @@ impl<'a, D: Device> Trainer<'a, D> {
         let TrainingPlan { context, device, ref bound, .. } = *self.plan;
         let TrainingBatch { number, blocks, rows, .. } = batch;
         let noise = self.dropout_noise(number);
-        let loss = self.objective.loss();
         let scale = weight.recip() as f32;
         let Self { state: ModelState { model, adam }, workspace, resident, gradient_sum, .. } =
             self;
@@ -106,8 +116,11 @@ impl<'a, D: Device> Trainer<'a, D> {
             timed(&mut times.forward, || {
                 workspace.forward(device, model, &batch, Some(noise)).map(drop)
             })?;
-            timed(&mut times.forward, || {
-                workspace.loss(device, model, loss, &rows.targets, scale).map(drop)
+            timed(&mut times.forward, || match &rows.targets {
+                Targets::Labels(loss, rows) => workspace.loss(device, model, *loss, rows, scale).map(drop),
+                Targets::Pairs(loss, pairs) => {
+                    workspace.pair_loss(device, model, pairs, (*loss, scale), noise).map(drop)
+                }
             })?;
             timed(&mut times.backward, || {
                 workspace.backward(device, model, &batch, noise).map(drop)
@@ -169,7 +182,8 @@ impl<'a, D: Device> Trainer<'a, D> {
             state: ModelState { model, adam },
             workspace,
             resident,
-            objective: plan.task.objective(settings)?.into(),
+            teacher: plan.goal.teacher(settings)?.into(),
+            open_schedule: None,
             orders,
             gradient_sum: GradientSum::default(),
         })

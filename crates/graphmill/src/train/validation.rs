@@ -7,6 +7,7 @@ use graphmill_kernels::{Block, Device};
 use graphmill_models::Batch;
 use graphmill_sample::{Draw, Seeds};
 
+use super::goal::{Goal, NodeGoal, judged};
 use super::loans::Loans;
 use super::plan::TrainingPlan;
 use super::trainer::Trainer;
@@ -16,38 +17,57 @@ use crate::batch::{BatchFeatures, BatchLoader, BatchSource, ReadyBatch, Resident
 use crate::config::Eval;
 use crate::infer::Evaluation;
 use crate::run::ModelState;
+use crate::task::links::LinkExamples;
+use crate::task::{Objective, Task};
 
 /// How a run is validated.
 pub(crate) enum Validation<'a, D: Device> {
-    /// With every neighbour, a layer at a time.
-    Exact(Evaluation<'a, D>),
-    /// In batches with the fan-outs of training, and with the same sample each time.
-    Sampled,
+    Nodes {
+        task: &'a dyn Task,
+        objective: Box<dyn Objective + 'a>,
+        /// With every neighbour, a layer at a time. Without it, validation goes in batches with the
+        /// fan-outs of training, and with the same sample each time.
+        exact: Option<Box<Evaluation<'a, D>>>,
+    },
+    /// Always with every neighbour. What is sampled there is the pairs.
+    Links { examples: &'a LinkExamples<'a>, is_sampled: bool },
 }
 
 impl<'a, D: Device> Validation<'a, D> {
     /// `None` if the run is never validated.
     pub fn of(plan: &'a TrainingPlan<'a, D>) -> Result<Option<Self>> {
-        Ok(match plan.settings().eval {
-            Some(Eval::Exact) => Some(Self::Exact(plan.evaluation(&[Split::Valid])?)),
-            Some(Eval::Sampled) => Some(Self::Sampled),
-            None => None,
-        })
+        let Some(eval) = plan.settings().eval else { return Ok(None) };
+        let is_sampled = eval == Eval::Sampled;
+        Ok(Some(match &plan.goal {
+            Goal::Nodes(NodeGoal { task, .. }) => {
+                let exact = (!is_sampled).then(|| plan.evaluation(&**task, &[Split::Valid]));
+                let exact = exact.transpose()?.map(Box::new);
+                Self::Nodes { task: &**task, objective: task.objective(plan.settings())?, exact }
+            }
+            Goal::Links(examples) => Self::Links { examples, is_sampled },
+        }))
     }
 
     /// What the trainer's model gets, on every rank.
     pub fn run(&self, trainer: &mut Trainer<'_, D>) -> Result<Validated> {
         let plan = trainer.plan;
-        let objective = trainer.objective.clone();
-        let mut tally = ValidationTally::new(plan.context, &*objective, plan.scorer());
         match self {
-            Self::Exact(evaluation) => {
-                let add = |_, example, output: &[f32]| tally.add(example, output);
-                evaluation.for_each(&trainer.state.model, "validating", add)?;
+            Self::Nodes { task, objective, exact } => {
+                let mut tally = ValidationTally::new(plan.context, &**objective, plan.scorer());
+                if let Some(evaluation) = exact {
+                    let add = |_, example, output: &[f32]| tally.add(example, output);
+                    evaluation.for_each(&trainer.state.model, "validating", add)?;
+                } else {
+                    tally_sampled(trainer, *task, &mut tally)?;
+                }
+                plan.context.ranks().asking_first(|| tally.finish())
             }
-            Self::Sampled => tally_sampled(trainer, &mut tally)?,
+            Self::Links { examples, is_sampled } => {
+                let judged = judged(&plan.bound, &trainer.state.model, examples);
+                let score = judged.score(plan.settings().metric, Split::Valid, *is_sampled)?;
+                Ok(Validated { score, loss: None })
+            }
         }
-        plan.context.ranks().asking_first(|| tally.finish())
     }
 }
 
@@ -61,7 +81,7 @@ impl<D: Device> BatchSource<D> for ValidationBatches<'_, D> {
     type Rows = BatchFeatures<D>;
 
     fn seeds(&self, number: u64) -> Seeds {
-        self.plan.task.meaning().seeds(self.schedule.share(number, self.draw(number)))
+        self.plan.goal.meaning().seeds(self.schedule.share(number, self.draw(number)))
     }
 
     /// One step for all batches: a node's sample then does not depend on the batch size.
@@ -76,12 +96,13 @@ impl<D: Device> BatchSource<D> for ValidationBatches<'_, D> {
 
 fn tally_sampled<D: Device>(
     trainer: &mut Trainer<'_, D>,
+    task: &dyn Task,
     tally: &mut ValidationTally<'_>,
 ) -> Result {
     let Trainer { plan, state: ModelState { model, .. }, workspace, resident, .. } = trainer;
     let TrainingPlan { context, device, ref bound, .. } = **plan;
     let pass = Epochs {
-        examples: ExampleList::Listed(plan.task.examples(Split::Valid)?),
+        examples: ExampleList::Listed(task.examples(Split::Valid)?),
         batching: context.ranks().batching(plan.settings().batch_size, false),
         shuffle: false,
         ..plan.epochs()
@@ -100,7 +121,7 @@ fn tally_sampled<D: Device>(
         })?;
         bound.check_output(&own_outputs)?;
         let outputs = context.ranks().all().gather(&own_outputs).concat();
-        let rows = outputs.chunks_exact(plan.task.output_width());
+        let rows = outputs.chunks_exact(task.output_width());
         for (&example, output) in batches.schedule.global(number).iter().zip(rows) {
             tally.add(example, output)?;
         }

@@ -69,7 +69,8 @@ impl Cost {
         let step = PASSES_PER_STEP * forward + around;
         // Validation has no backward pass, but it may read every neighbour. Batches that would reach
         // the same nodes share their work.
-        let batches = plan.task.examples(Split::Valid)?.len().div_ceil(batch_size) as f64;
+        let valid = plan.bound.dataset.task().map_or(0, |task| task.split_len(Split::Valid));
+        let batches = valid.div_ceil(batch_size) as f64;
         let nodes: f64 = plan.bound.graph.node_counts.iter().copied().map(f64::from).sum();
         let reached: usize = blocks[0].nodes.iter().map(Vec::len).sum();
         Ok(Self {

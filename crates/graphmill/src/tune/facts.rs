@@ -36,6 +36,10 @@ impl Facts {
     pub fn of(data: &Data, fixed: &Options) -> Result<Self> {
         let dataset = &data.dataset;
         let lacks = |what: &str| Error::in_file(&data.origin, format!("tune needs {what}"));
+        if dataset.links().is_some() {
+            return Err(lacks("labels on nodes, and this task is on links; use train"));
+        }
+        fixed.check_for_nodes()?;
         let stored = dataset.task().ok_or_else(|| lacks("labels, and the graph has none"))?;
         for (split, name) in [(Split::Train, "training"), (Split::Valid, "validation")] {
             if stored.split_len(split) == 0 {

@@ -6,34 +6,15 @@ use graphmill_base::durable::StagedFile;
 use graphmill_kernels::Device;
 use serde_json::json;
 
+use super::destination::FileKind;
+use super::links::{LinkRequest, predict_links};
 use super::options::PredictOptions;
-use super::outputs::write_layerwise;
+use super::outputs::{Wanted, write_layerwise};
 use super::rows::{Layout, RowWriter};
 use super::{csv_file, destination, id_list, npy_file, parquet_file};
-use crate::run::StoredRun;
+use crate::run::{Learned, StoredRun};
 use crate::runtime::{Context, check_for_inference, on_device};
-use crate::{Error, Result};
-
-#[derive(Clone, Copy, PartialEq)]
-enum FileKind {
-    Csv,
-    Parquet,
-    Npy,
-}
-
-impl FileKind {
-    fn of(path: &Path) -> Result<Self> {
-        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("csv") => Ok(Self::Csv),
-            Some("parquet") => Ok(Self::Parquet),
-            Some("npy") => Ok(Self::Npy),
-            _ => Err(Error::usage(format!(
-                "--out {}: the name must end in .csv, .parquet or .npy",
-                path.display()
-            ))),
-        }
-    }
-}
+use crate::Result;
 
 /// Writes the exact output of the model in `run` to `out`, a `.csv`, `.parquet` or `.npy` file, and
 /// returns the number of rows. The file appears whole or not at all.
@@ -46,7 +27,13 @@ pub fn predict(
     let ranks = context.ranks();
     ranks.compare(
         "the ",
-        &json!({"prediction": format!("{:?}", options.prediction).to_lowercase()}),
+        &json!({
+            "prediction": format!("{:?}", options.prediction).to_lowercase(),
+            "pairs": options.pairs.is_some().then_some("given"),
+            "top": options.top,
+            "relation": options.relation,
+            "node type": options.node_type,
+        }),
     )?;
     check_for_inference(context)?;
     let kind = FileKind::of(out)?;
@@ -68,6 +55,11 @@ fn predict_on<D: Device>(
     let inputs = inputs.unwrap_or_default();
     ranks.on_first(|| destination::check(out, &inputs))?;
 
+    if let Learned::Links(record) = &run.record.learned {
+        let request = LinkRequest { out, kind, options, inputs: &inputs };
+        return predict_links(context, device, run, record, &data.dataset, request);
+    }
+    options.check_for_nodes()?;
     let layers = options.prediction.layers(&run.record)?;
     let bound = run.record.bind(context, device, &data.dataset)?;
     let model = run.load_model(&bound)?;
@@ -88,8 +80,9 @@ fn predict_on<D: Device>(
         None => Ok((0..nodes.count).collect()),
     })?;
     let wanted = ranks.all().broadcast(&wanted.unwrap_or_default());
+    let outputs = Wanted { node_type: target, nodes: &wanted, layers };
     if !ranks.is_first() {
-        return write_layerwise(&bound, &model, layers, &wanted, None).map(|()| wanted.len());
+        return write_layerwise(&bound, &model, outputs, None).map(|()| wanted.len());
     }
 
     let staged = StagedFile::create_through_link(out)?;
@@ -98,7 +91,7 @@ fn predict_on<D: Device>(
         FileKind::Parquet => Box::new(parquet_file::Writer::new(staged.file(), out, layout)?),
         FileKind::Npy => Box::new(npy_file::Writer::new(staged.file(), out, layout, wanted.len())?),
     };
-    write_layerwise(&bound, &model, layers, &wanted, Some(writer))?;
+    write_layerwise(&bound, &model, outputs, Some(writer))?;
     ranks.patiently(|| staged.commit())?;
 
     if let Some(path) = ids_file {

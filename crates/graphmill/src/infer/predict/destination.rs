@@ -11,11 +11,33 @@ use crate::data::Data;
 use crate::run::StoredRun;
 use crate::{Error, Result};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FileKind {
+    Csv,
+    Parquet,
+    Npy,
+}
+
+impl FileKind {
+    pub fn of(path: &Path) -> Result<Self> {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("csv") => Ok(Self::Csv),
+            Some("parquet") => Ok(Self::Parquet),
+            Some("npy") => Ok(Self::Npy),
+            _ => Err(Error::usage(format!(
+                "--out {}: the name must end in .csv, .parquet or .npy",
+                path.display()
+            ))),
+        }
+    }
+}
+
 /// The files and folders that the predictions rest on.
 pub(super) fn inputs(run: &StoredRun, data: &Data, options: &PredictOptions) -> Vec<PathBuf> {
     let mut inputs = files_behind(&data.dataset);
     inputs.extend(data.source_parts.iter().cloned());
     inputs.extend(options.ids.clone());
+    inputs.extend(options.pairs.clone());
     if options.data.is_some() {
         inputs.extend(training_inputs(Path::new(&run.record.data)));
     }

@@ -7,14 +7,17 @@ mod csv_file;
 mod destination;
 mod id_index;
 mod id_list;
+mod links;
 mod npy_file;
 mod options;
 mod outputs;
 mod parquet_file;
+mod parquet_table;
 mod predictor;
 mod rows;
 
 pub use self::answer::Answer;
 pub use self::command::predict;
+pub use self::links::Recommendation;
 pub use self::options::{PredictOptions, Prediction};
 pub use self::predictor::{Predictor, predict_as_npy};

@@ -5,6 +5,10 @@ use std::path::PathBuf;
 use crate::run::RunRecord;
 use crate::{Error, Result};
 
+/// What a model of links says when it is asked for the label of a node.
+pub(super) const ON_LINKS: &str = "this model predicts links, and no labels; ask for the scores of \
+     pairs (--pairs), for each node's best candidates (--top), or for embeddings (--embeddings)";
+
 /// What is written for each node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -14,18 +18,19 @@ pub enum Prediction {
     Labels,
     /// Those, and the probability of every class.
     Probabilities,
-    /// The output of the last hidden layer.
+    /// The output of the last hidden layer; in a model of links, the row that its decoder scores.
     Embeddings,
 }
 
 impl Prediction {
     /// How many layers of the model in `record` it takes.
     pub(super) fn layers(self, record: &RunRecord) -> Result<usize> {
+        let task = record.task().ok_or_else(|| Error::usage(ON_LINKS))?;
         match (self, record.settings.layers()) {
             (Self::Embeddings, 1) => Err(Error::usage(
                 "--embeddings needs a hidden layer, and this model has one layer only",
             )),
-            (Self::Probabilities, _) if record.task.is_regression() => {
+            (Self::Probabilities, _) if task.is_regression() => {
                 Err(Error::usage("--probabilities needs classes, and this model predicts amounts"))
             }
             (Self::Embeddings, depth) => Ok(depth - 1),
@@ -45,4 +50,27 @@ pub struct PredictOptions {
     pub ids: Option<PathBuf>,
     /// What to write.
     pub prediction: Prediction,
+    /// For a model of links: a table of pairs to score, with the columns `src`, `dst` and, if the
+    /// task has several, `relation`.
+    pub pairs: Option<PathBuf>,
+    /// For a model of links: how many of its best new candidates to write for each source.
+    pub top: Option<usize>,
+    /// With `top`, the one relation to write them for; by default, each of the task's.
+    pub relation: Option<String>,
+    /// For the embeddings of a model of links, the one node type to write; by default, all.
+    pub node_type: Option<String>,
+}
+
+impl PredictOptions {
+    /// Refuses those that are for a model of links.
+    pub(super) fn check_for_nodes(&self) -> Result {
+        let flags = [
+            ("--pairs", self.pairs.is_some()),
+            ("--top", self.top.is_some()),
+            ("--relation", self.relation.is_some()),
+            ("--node-type", self.node_type.is_some()),
+        ];
+        let Some((flag, _)) = flags.iter().find(|(_, is_given)| *is_given) else { return Ok(()) };
+        Err(Error::usage(format!("{flag} needs a model of links, and this one predicts labels of nodes")))
+    }
 }

@@ -11,17 +11,22 @@ use crate::infer::layerwise::{Inference, RowsWriter};
 
 const ROWS_PER_WRITE: usize = 4096;
 
-/// Gives `writer` the output of the first `layers` layers for each of `wanted`, a layer at a time.
-/// Only rank 0 has a writer.
+/// The output of a model's first `layers` layers for some nodes of one type.
+pub(super) struct Wanted<'a> {
+    pub node_type: usize,
+    pub nodes: &'a [u32],
+    pub layers: usize,
+}
+
+/// Gives `writer` what is wanted, a layer at a time. Only rank 0 has a writer.
 pub(super) fn write_layerwise<D: Device>(
     bound: &BoundData<'_, D>,
     model: &Model<D>,
-    layers: usize,
-    wanted: &[u32],
+    Wanted { node_type, nodes: wanted, layers }: Wanted<'_>,
     writer: Option<Box<dyn RowWriter + '_>>,
 ) -> Result {
     let ranks = bound.context.ranks();
-    let mut inference = Inference::new(bound, wanted, layers)?;
+    let mut inference = Inference::of_type(bound, node_type, wanted, layers)?;
     let Some(mut writer) = writer else {
         return inference.run(model, "predicting", |_, _| Ok(()));
     };
@@ -32,7 +37,7 @@ pub(super) fn write_layerwise<D: Device>(
 
     // Inference gives each node once and in ascending order, so all rows are kept until its end.
     let width = model.width(layers - 1);
-    let set = NodeSet::new(bound.graph.node_counts[bound.spec.schema.target], wanted);
+    let set = NodeSet::new(bound.graph.node_counts[node_type], wanted);
     let bytes = (set.nodes().len() * width * size_of::<f32>()) as u64;
     let folder = inference.spill_folder(bytes)?;
     inference.reserved = if folder.is_none() { bytes } else { 0 };

@@ -10,13 +10,14 @@ use graphmill_models::{Model, Spec};
 
 use super::answer::{self, Answer};
 use super::id_index::IdIndex;
+use super::links::{LinkCall, LinkPredictor, Recommendation};
 use super::options::Prediction;
-use super::outputs::write_layerwise;
+use super::outputs::{Wanted, write_layerwise};
 use super::rows::{Layout, RowWriter};
 use super::{id_list, npy_file};
 use crate::data::{BoundData, Data, Inputs, SideInputs};
 use crate::infer::one_batch;
-use crate::run::{RunRecord, StoredRun};
+use crate::run::{Learned, RunRecord, StoredRun};
 use crate::runtime::{Context, check_for_inference, on_device};
 use crate::{Error, Result};
 
@@ -26,6 +27,9 @@ use crate::{Error, Result};
 /// Its answers are exact, and on the CPU they are those of [`predict`](crate::predict()) to the bit.
 /// A few ids cost as much as their neighbourhood, however large the graph is. It keeps the files that
 /// it opened, whatever replaces them.
+///
+/// A model of links answers through [`scores`](Self::scores), [`top`](Self::top) and
+/// [`embeddings`](Self::embeddings). Opening one computes the embedding of every node.
 ///
 /// ```no_run
 /// use graphmill::{Context, Prediction, Predictor};
@@ -45,6 +49,8 @@ pub struct Predictor {
     target: usize,
     /// Made when ids are first looked up, unless memory is short then.
     index: OnceLock<Option<IdIndex>>,
+    /// If the model predicts links.
+    links: Option<LinkPredictor>,
 }
 
 /// A model on a device of any kind.
@@ -116,7 +122,8 @@ impl<D: Device + Send> LoadedModel for OnDevice<D> {
 
         // Going a layer at a time may take all the memory that is spare.
         let _turn = turn.unwrap_or_else(|| self.wait_for_turn());
-        write_layerwise(&bound, &self.model, layout.layers, nodes, Some(writer))
+        let wanted = Wanted { node_type: self.spec.schema.target, nodes, layers: layout.layers };
+        write_layerwise(&bound, &self.model, wanted, Some(writer))
     }
 }
 
@@ -138,11 +145,15 @@ impl Predictor {
     ) -> Result<Self> {
         let bound = run.record.bind(context, &device, &data.dataset)?;
         let model = run.load_model(&bound)?;
+        let links = match &run.record.learned {
+            Learned::Nodes(_) => None,
+            Learned::Links(record) => Some(LinkPredictor::open(&bound, &model, record)?),
+        };
         let BoundData { inputs, sides, spec, .. } = bound;
         let target = spec.schema.target;
         let model =
             Box::new(OnDevice { model, inputs, sides, spec, device, turn: Mutex::default() });
-        Ok(Self { model, record: run.record, data, target, index: OnceLock::new() })
+        Ok(Self { model, record: run.record, data, target, index: OnceLock::new(), links })
     }
 
     /// An answer for each of `ids`, in their order. They are the user's own ids of nodes of the
@@ -155,8 +166,51 @@ impl Predictor {
         ids: impl IntoIterator<Item: Display>,
         prediction: Prediction,
     ) -> Result<Vec<Answer>> {
-        let ids: Vec<_> = ids.into_iter().map(|id| id.to_string()).collect();
+        let ids = as_texts(ids);
         outside_any_pool(|| self.answers(context, &ids, prediction))
+    }
+
+    /// The score of each of `pairs`, a source's id and a destination's, under a model of links. A
+    /// task on several relations needs the name of a `relation`.
+    pub fn scores(
+        &self,
+        context: &Context,
+        relation: Option<&str>,
+        pairs: impl IntoIterator<Item = (impl Display, impl Display)>,
+    ) -> Result<Vec<f32>> {
+        let as_text = |(source, destination)| (format!("{source}"), format!("{destination}"));
+        let (sources, destinations): (Vec<_>, Vec<_>) = pairs.into_iter().map(as_text).unzip();
+        outside_any_pool(|| self.on_links(context)?.scores(relation, &sources, &destinations))
+    }
+
+    /// For each of the sources `ids`, its best `length` destinations, the best first. The pairs of
+    /// the training and validation splits are left out, so a list may be shorter.
+    pub fn top(
+        &self,
+        context: &Context,
+        relation: Option<&str>,
+        ids: impl IntoIterator<Item: Display>,
+        length: usize,
+    ) -> Result<Vec<Vec<Recommendation>>> {
+        let ids = as_texts(ids);
+        outside_any_pool(|| self.on_links(context)?.top(relation, &ids, length))
+    }
+
+    /// The row that a model of links scores for each of `ids`. Where the links join several node
+    /// types, it needs the name of a `node_type`.
+    pub fn embeddings(
+        &self,
+        context: &Context,
+        node_type: Option<&str>,
+        ids: impl IntoIterator<Item: Display>,
+    ) -> Result<Vec<Vec<f32>>> {
+        let ids = as_texts(ids);
+        outside_any_pool(|| self.on_links(context)?.embeddings(node_type, &ids))
+    }
+
+    fn on_links<'a>(&'a self, context: &'a Context) -> Result<LinkCall<'a>> {
+        let on_nodes = || Error::usage("this needs a model of links, and this one predicts labels of nodes");
+        self.links.as_ref().ok_or_else(on_nodes)?.call(context, &self.data.dataset)
     }
 
     fn answers(
@@ -200,6 +254,10 @@ impl Predictor {
         });
         id_list::find(ids, nodes, index.as_ref(), |_, problem| Error::usage(problem))
     }
+}
+
+fn as_texts(ids: impl IntoIterator<Item: Display>) -> Vec<String> {
+    ids.into_iter().map(|id| id.to_string()).collect()
 }
 
 /// While a thread of the caller's own rayon pool waits for ours, it takes up other work of that pool.

@@ -2,10 +2,11 @@
 
 use graphmill_dataset::{Dataset, NodeType, Split};
 
-use super::options::Prediction;
-use crate::Result;
+use super::options::{ON_LINKS, Prediction};
 use crate::run::RunRecord;
-use crate::task::Verdict;
+use crate::task::{TaskRecord, Verdict};
+use crate::{Error, Result};
+
 
 /// Writes the model's outputs, a row of [`Layout::width`] values per node.
 pub(super) trait RowWriter {
@@ -14,7 +15,7 @@ pub(super) trait RowWriter {
 }
 
 pub(super) struct Layout<'a> {
-    pub record: &'a RunRecord,
+    pub task: &'a TaskRecord,
     pub dataset: &'a Dataset,
     /// The labelled type.
     pub nodes: &'a NodeType,
@@ -35,7 +36,7 @@ impl<'a> Layout<'a> {
         width: usize,
     ) -> Result<Self> {
         Ok(Self {
-            record,
+            task: record.task().ok_or_else(|| Error::usage(ON_LINKS))?,
             dataset,
             nodes: &dataset.node_types()[target],
             prediction,
@@ -57,7 +58,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn is_multilabel(&self) -> bool {
-        self.record.task.is_multilabel()
+        self.task.is_multilabel()
     }
 
     /// Whether a table has a class in `prediction`, and its `confidence`.
@@ -67,12 +68,12 @@ impl<'a> Layout<'a> {
 
     /// Whether it has a regression's predictions in their place.
     pub fn has_amounts(&self) -> bool {
-        self.prediction != Prediction::Embeddings && self.record.task.is_regression()
+        self.prediction != Prediction::Embeddings && self.task.is_regression()
     }
 
     /// The names of those columns.
     pub fn amount_columns(&self) -> Vec<String> {
-        let name = |target| format!("prediction_{}", self.record.task.class_name(target));
+        let name = |target| format!("prediction_{}", self.task.class_name(target));
         match self.width {
             _ if !self.has_amounts() => Vec::new(),
             1 => vec!["prediction".into()],
@@ -82,7 +83,7 @@ impl<'a> Layout<'a> {
 
     /// What they hold for one node, in the labels' own units.
     pub fn amounts(&self, output: &[f32]) -> impl Iterator<Item = f64> {
-        let scales = if self.has_amounts() { &self.record.task.scales[..] } else { &[] };
+        let scales = if self.has_amounts() { &self.task.scales[..] } else { &[] };
         scales.iter().zip(output).map(|(scale, &output)| scale.amount(output))
     }
 
@@ -97,7 +98,7 @@ impl<'a> Layout<'a> {
         match self.prediction {
             Prediction::Labels => Vec::new(),
             Prediction::Probabilities => {
-                columns.map(|it| format!("p_{}", self.record.task.class_name(it))).collect()
+                columns.map(|it| format!("p_{}", self.task.class_name(it))).collect()
             }
             Prediction::Embeddings => columns.map(|it| format!("e_{it}")).collect(),
         }
@@ -109,7 +110,7 @@ impl<'a> Layout<'a> {
 
     pub fn interpret(&self, output: &[f32], verdict: &mut Verdict) {
         if self.has_labels() {
-            verdict.read_logits(&self.record.task, output);
+            verdict.read_logits(self.task, output);
         } else if self.has_values() {
             verdict.values.clear();
             verdict.values.extend_from_slice(output);
@@ -121,7 +122,7 @@ impl<'a> Layout<'a> {
         verdict
             .classes
             .iter()
-            .map(|&class| self.record.task.class_name(class))
+            .map(|&class| self.task.class_name(class))
             .collect::<Vec<_>>()
             .join(";")
     }

@@ -1,0 +1,190 @@
+//! `predict` for a model of links: the scores of pairs, or each source's best candidates.
+
+use std::path::{Path, PathBuf};
+
+use graphmill_base::durable::StagedFile;
+use graphmill_dataset::{Dataset, End, Pair, Split};
+use graphmill_kernels::Device;
+
+use super::names::RelationNames;
+use super::table_file::{Outline, TableFile};
+use super::{embeddings, pair_list};
+use crate::infer::links::{ModelScorer, Ranker, TrainedLinks};
+use crate::infer::predict::destination::FileKind;
+use crate::infer::predict::id_list;
+use crate::infer::predict::options::{ON_LINKS, PredictOptions, Prediction};
+use crate::infer::predict::parquet_table::{Cell, Column};
+use crate::run::StoredRun;
+use crate::runtime::Context;
+use crate::task::links::{LinkRecord, Links, Neighbors, Partners, Query};
+use crate::{Error, Result};
+
+/// The splits whose pairs are known to exist, and so are never recommended.
+pub(super) const KNOWN: [Split; 2] = [Split::Train, Split::Valid];
+
+#[derive(Clone, Copy)]
+pub(in crate::infer::predict) struct LinkRequest<'a> {
+    pub out: &'a Path,
+    pub kind: FileKind,
+    pub options: &'a PredictOptions,
+    /// On rank 0, the files that must not be written over.
+    pub inputs: &'a [PathBuf],
+}
+
+/// What is to be scored.
+enum Work {
+    Pairs(Vec<Pair>),
+    Top { queries: Vec<Query>, length: usize },
+}
+
+impl LinkRequest<'_> {
+    /// Refuses all but one of `--pairs`, `--top` and `--embeddings`, with the flags that go with it.
+    fn check(&self) -> Result {
+        let PredictOptions { ids, prediction, pairs, top, relation, node_type, .. } = self.options;
+        let embeds = *prediction == Prediction::Embeddings;
+        let asked = [pairs.is_some(), top.is_some(), embeds].into_iter().filter(|&it| it).count();
+        let problems = [
+            (asked == 0 || *prediction == Prediction::Probabilities, ON_LINKS),
+            (asked > 1, "give only one of --pairs, --top and --embeddings"),
+            (*top == Some(0), "--top must be at least 1, not 0"),
+            (ids.is_some() && pairs.is_some(), "--ids has no effect with --pairs"),
+            (relation.is_some() && top.is_none(), "--relation needs --top"),
+            (node_type.is_some() && !embeds, "--node-type needs --embeddings"),
+            (top.is_some() && self.kind == FileKind::Npy, "--top writes a table: name a .csv or .parquet file"),
+        ];
+        problems.iter().find(|(applies, _)| *applies).map_or(Ok(()), |it| Err(Error::usage(it.1)))
+    }
+
+    fn work(&self, context: &Context, links: &Links<'_>) -> Result<Work> {
+        if let Some(path) = &self.options.pairs {
+            return pair_list::read(context, path, links).map(Work::Pairs);
+        }
+        let relations = match self.options.relation.as_deref() {
+            Some(name) => vec![RelationNames::new(links).find(Some(name)).map_err(Error::usage)?],
+            None => (0..links.stored.relations.len() as u32).collect(),
+        };
+        let source_type = |&relation: &u32| links.target(relation).source;
+        let first_type = source_type(&relations[0]);
+        let listed = match &self.options.ids {
+            Some(_) if relations.iter().any(|it| source_type(it) != first_type) => {
+                return Err(Error::usage("--ids needs --relation, since the sources are of several types"));
+            }
+            Some(path) => Some(id_list::read(path, &links.dataset.node_types()[first_type])?),
+            None => None,
+        };
+        let mut queries = Vec::new();
+        for relation in relations {
+            let all = || (0..links.places_of(source_type(&relation)).len() as u32).collect();
+            let sources = listed.clone().unwrap_or_else(all);
+            queries.extend(sources.into_iter().map(|source| links.query_from(relation, source)));
+        }
+        Ok(Work::Top { queries, length: self.options.top.unwrap_or(1) })
+    }
+}
+
+/// Writes what is asked of the model in `run`, and returns the number of rows.
+pub(in crate::infer::predict) fn predict_links<D: Device>(
+    context: &Context,
+    device: &D,
+    run: &StoredRun,
+    record: &LinkRecord,
+    dataset: &Dataset,
+    request: LinkRequest<'_>,
+) -> Result<usize> {
+    request.check()?;
+    let ranks = context.ranks();
+    let bound = &run.record.bind(context, device, dataset)?;
+    if request.options.prediction == Prediction::Embeddings {
+        return embeddings::write(bound, &run.load_model(bound)?, &request);
+    }
+    let links = &Links::new(record, dataset)?;
+    let work = ranks.on_first(|| ranks.patiently(|| request.work(context, links)))?;
+    let neighbors = Neighbors::if_read(bound, links)?;
+    let trained = TrainedLinks::compute(bound, &run.load_model(bound)?, links, "predicting")?;
+    let write = || {
+        let Some((trained, work)) = trained.as_ref().zip(work) else { return Ok(0) };
+        let scorer = &ModelScorer { trained, links, neighbors: neighbors.as_ref() };
+        let ranker = Ranker { context, links, scorer, stage: "ranking" };
+        let staged = StagedFile::create_through_link(request.out)?;
+        let mut file = PairFile::new(&staged, &request, links, &work)?;
+        match &work {
+            Work::Pairs(pairs) => file.write_pairs(ranker, pairs)?,
+            Work::Top { queries, length } => file.write_top(ranker, queries, *length)?,
+        }
+        let rows = file.rows;
+        file.table.finish()?;
+        staged.commit()?;
+        Ok(rows)
+    };
+    ranks.asking_first(|| ranks.patiently(write))
+}
+
+/// A file with a row for each pair.
+struct PairFile<'a> {
+    table: TableFile<'a>,
+    links: &'a Links<'a>,
+    names: RelationNames,
+    rows: usize,
+}
+
+impl<'a> PairFile<'a> {
+    fn new(staged: &'a StagedFile, request: &LinkRequest<'a>, links: &'a Links<'a>, work: &Work) -> Result<Self> {
+        let ids_at = |name: &str, end: End| {
+            let mut types = links.stored.relations.iter().map(|target| target.node_type(end));
+            let are_integers = types.all(|it| !links.dataset.node_types()[it].ids.are_text());
+            Some((name.to_owned(), Column::of_keys(are_integers)))
+        };
+        let source = ids_at("src", End::Source);
+        let destination = ids_at("dst", End::Destination);
+        let relation = links.has_relations().then(|| ("relation".into(), Column::of_keys(false)));
+        let (keys, shape) = match work {
+            Work::Pairs(pairs) => (vec![source, destination, relation], vec![pairs.len() as u64]),
+            Work::Top { .. } => {
+                let rank = Some(("rank".into(), Column::of_keys(true)));
+                (vec![source, relation, rank, destination], Vec::new())
+            }
+        };
+        let outline = Outline { keys: keys.into_iter().flatten().collect(), numbers: vec!["score".into()], shape };
+        let table = TableFile::new(staged.file(), request.out, request.kind, outline)?;
+        Ok(Self { table, links, names: RelationNames::new(links), rows: 0 })
+    }
+
+    /// A pair from a list of the best has a `rank`.
+    fn push(&mut self, query: Query, answer: u32, rank: Option<i64>, score: f32) -> Result {
+        let ids = [self.links.id_at(query.node)?, self.links.id_at(answer)?];
+        let [source, destination] = ids.each_ref().map(|id| Some(Cell::of_id(id)));
+        let name = Cell::Text(Some(self.names.of(query.relation())));
+        let relation = self.links.has_relations().then_some(name);
+        let keys = match rank {
+            Some(rank) => [source, relation, Some(Cell::Integer(rank)), destination],
+            None => [source, destination, relation, None],
+        };
+        self.rows += 1;
+        self.table.push(&keys.into_iter().flatten().collect::<Vec<_>>(), &[score])
+    }
+
+    fn write_pairs(&mut self, ranker: Ranker<'_>, pairs: &[Pair]) -> Result {
+        let pairs: Vec<_> = pairs.iter().map(|&pair| self.links.ask(pair, End::Destination)).collect();
+        let mut scored = pairs.iter().zip(ranker.listed(&pairs)?);
+        scored.try_for_each(|(pair, score)| self.push(pair.query, pair.answer, None, score))
+    }
+
+    fn write_top(&mut self, ranker: Ranker<'_>, queries: &[Query], length: usize) -> Result {
+        let Ranker { context, links, .. } = ranker;
+        let known = context.compute(|| Partners::new(links, &KNOWN, queries.iter().copied()))?;
+        let mut short_lists = 0;
+        ranker.best(queries, length, &known, |query, best| {
+            short_lists += usize::from(best.len() < length);
+            let mut ranked = best.into_iter().zip(1..);
+            ranked.try_for_each(|(it, rank)| self.push(query, it.place, Some(rank), it.score))
+        })?;
+        if short_lists > 0 {
+            context.note(format!(
+                "{short_lists} of the {} lists are shorter than --top {length}, since they have \
+                 every candidate that is not a known pair",
+                queries.len()
+            ));
+        }
+        Ok(())
+    }
+}
