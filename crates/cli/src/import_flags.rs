@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
 use clap::builder::BoolishValueParser;
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 use graphmill::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
 
 use crate::training_flags::choice;
@@ -11,14 +11,55 @@ use crate::training_flags::choice;
 const TABLES: &str = "Tables (a COLUMN is a name, or a number from 1; -1 is the last)";
 const COLUMNS: &str = "Columns that need another encoding";
 const TEXT: &str = "Text files, where they are ambiguous";
-const SPLIT: &str = "Split";
+const SPLIT: &str = "Split (of the nodes; with --task link, of the edges)";
+const LINKS: &str = "Link prediction (--task link)";
 
 #[derive(Args)]
-#[group(id = "tables", conflicts_with = "source")]
 pub struct TableFlags {
+    #[command(flatten)]
+    edges: EdgeFlags,
+    #[command(flatten)]
+    nodes: NodeFlags,
+}
+
+// These may also go with a source, whose edges the table then replaces.
+#[derive(Args, Default, PartialEq)]
+struct EdgeFlags {
     /// A row per edge: CSV, TSV, JSON Lines or Parquet, a folder of such files, or - for standard input
     #[arg(long, help_heading = TABLES, value_name = "FILE")]
     edges: Option<PathBuf>,
+    /// The edges' sources
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
+    src: Option<String>,
+    /// The edges' destinations
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
+    dst: Option<String>,
+    /// The node type of the sources, and of --nodes, where the two ends are two kinds of thing
+    #[arg(long, help_heading = TABLES, value_name = "NAME", requires = "dst_type")]
+    src_type: Option<String>,
+    /// The node type of the destinations
+    #[arg(long, help_heading = TABLES, value_name = "NAME", requires = "src_type")]
+    dst_type: Option<String>,
+    /// A column of the edges whose values each make a relation
+    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
+    relation: Option<String>,
+    /// Pairs that are not edges, to rank the held-out edges against: their columns, and a split
+    #[arg(long, help_heading = LINKS, value_name = "FILE")]
+    negatives: Option<PathBuf>,
+    /// Whether the table of edges has a header
+    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    edges_header: Option<bool>,
+    /// What separates the cells: a character, several such as ::, tab or space
+    #[arg(long, help_heading = TEXT, value_name = "CHARACTERS")]
+    delimiter: Option<String>,
+    /// The encoding of text that is not Unicode, such as windows-1252
+    #[arg(long, help_heading = TEXT, value_name = "NAME")]
+    encoding: Option<String>,
+}
+
+#[derive(Args)]
+#[group(id = "tables", conflicts_with = "source")]
+struct NodeFlags {
     /// A row per node [default: the nodes are those of the edges]
     #[arg(long, help_heading = TABLES, value_name = "FILE")]
     nodes: Option<PathBuf>,
@@ -38,18 +79,6 @@ pub struct TableFlags {
     /// The ids in a table of more features [default: the column named so, or the first]
     #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
     node_features_id: Option<String>,
-    /// The edges' sources
-    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
-    src: Option<String>,
-    /// The edges' destinations
-    #[arg(long, help_heading = TABLES, value_name = "COLUMN")]
-    dst: Option<String>,
-    /// The node type of the sources, and of --nodes, where the two ends are two kinds of thing
-    #[arg(long, help_heading = TABLES, value_name = "NAME", requires = "dst_type")]
-    src_type: Option<String>,
-    /// The node type of the destinations
-    #[arg(long, help_heading = TABLES, value_name = "NAME", requires = "src_type")]
-    dst_type: Option<String>,
 
     /// Numbers, though they look like keys
     #[arg(long, help_heading = COLUMNS, value_name = "COLUMN,...", value_delimiter = ',')]
@@ -85,36 +114,66 @@ pub struct TableFlags {
     /// Whether the table of nodes has a header
     #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     nodes_header: Option<bool>,
-    /// Whether the table of edges has one
-    #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    edges_header: Option<bool>,
     /// Whether the table of --node-features has one
     #[arg(long, help_heading = TEXT, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     node_features_header: Option<bool>,
-    /// What separates the cells: a character, several such as ::, tab or space
-    #[arg(long, help_heading = TEXT, value_name = "CHARACTERS")]
-    delimiter: Option<String>,
     /// What stands before the fraction of a number
     #[arg(long, help_heading = TEXT, value_name = "MARK", value_parser = choice::<Decimal>(Decimal::NAMES))]
     decimal: Option<Decimal>,
-    /// The encoding of text that is not Unicode, such as windows-1252
-    #[arg(long, help_heading = TEXT, value_name = "NAME")]
-    encoding: Option<String>,
 }
 
-impl TableFlags {
-    pub fn tables(self) -> Tables {
+impl EdgeFlags {
+    fn tables(self) -> Tables {
         let mut tables = Tables::default();
         macro_rules! copy {
             ($($field:ident),*) => { $(tables.$field = self.$field;)* };
         }
         copy! {
-            nodes, id, features, ignore, node_features, node_features_id, src, dst, src_type, dst_type, numbers,
-            categories, commonest, lists, text, text_width, times, skewed, center, mark_missing,
-            nodes_header, edges_header, node_features_header, delimiter, decimal, encoding
+            src, dst, src_type, dst_type, relation, negatives, edges_header, delimiter, encoding
         }
         tables.edges = self.edges.unwrap_or_default();
         tables
+    }
+}
+
+impl TableFlags {
+    pub fn tables(self) -> Tables {
+        let mut tables = self.edges.tables();
+        macro_rules! copy {
+            ($($field:ident),*) => { $(tables.$field = self.nodes.$field;)* };
+        }
+        copy! {
+            nodes, id, features, ignore, node_features, node_features_id, numbers, categories,
+            commonest, lists, text, text_width, times, skewed, center, mark_missing, nodes_header,
+            node_features_header, decimal
+        }
+        tables
+    }
+}
+
+/// A copy of the [`EdgeFlags`], if any is given. It declares no flag, and reads those of
+/// [`TableFlags`], which must come after it in the command.
+struct GivenEdges(Option<EdgeFlags>);
+
+impl FromArgMatches for GivenEdges {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let flags = EdgeFlags::from_arg_matches(matches)?;
+        Ok(Self((flags != EdgeFlags::default()).then_some(flags)))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+impl Args for GivenEdges {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
     }
 }
 
@@ -143,7 +202,7 @@ pub struct ImportFlags {
     /// Labels that mean "no label", such as unknown or -1
     #[arg(long, help_heading = TABLES, value_name = "VALUE,...", value_delimiter = ',', allow_hyphen_values = true, value_parser = label_value)]
     unlabelled: Vec<String>,
-    /// Whether a label is one class, lists several, or is an amount [default: as the labels look]
+    /// One class, several, or an amount for each node; or link, to predict edges [default: as the labels look]
     #[arg(long, help_heading = TABLES, value_name = "KIND", value_parser = choice::<TaskType>(TaskType::NAMES))]
     task: Option<TaskType>,
     /// Of several rows with one node's id, take the first
@@ -156,16 +215,26 @@ pub struct ImportFlags {
     #[arg(long, help_heading = TABLES, value_name = "DATA")]
     like: Option<PathBuf>,
 
+    /// Which task to take, where a GraphBolt folder has several [default: the first]
+    #[arg(long, value_name = "NAME")]
+    task_name: Option<String>,
+    /// The relations whose edges are to be predicted, where the graph has several
+    #[arg(long, help_heading = LINKS, value_name = "RELATION,...", value_delimiter = ',')]
+    target: Vec<String>,
+    #[command(flatten)]
+    given_edges: GivenEdges,
+
     /// Which split to take, where the source has several
     #[arg(long, help_heading = SPLIT, value_name = "NAME")]
     split_name: Option<String>,
-    /// Draw a split with these shares of each class [default, if none is stored: 0.6,0.2,0.2]
+    /// Draw a split with these shares of each class [default, if none is stored: 0.6,0.2,0.2; of
+    /// edges, 0.85,0.05,0.1]
     #[arg(long, help_heading = SPLIT, value_name = "TRAIN,VALID,TEST", value_parser = shares)]
     split_ratio: Option<[f64; 3]>,
-    /// Split in the order of a time or a number, the earliest nodes for training
+    /// Split in the order of a time or a number, the earliest for training
     #[arg(long, help_heading = SPLIT, value_name = "COLUMN")]
     split_by: Option<String>,
-    /// Take the split from a column of train, valid and test
+    /// Take the split from a column of train, valid and test [default for edges: the one named split]
     #[arg(long, help_heading = SPLIT, value_name = "COLUMN")]
     split_column: Option<String>,
     /// Fixes a split that is drawn [default: 0]
@@ -192,8 +261,9 @@ impl ImportFlags {
         }
         copy! {
             deduplicate, feature_dtype, link, label, unlabelled, task, keep_first, unknown_nodes,
-            like, split_name, split_ratio, split_by, split_column, seed
+            like, split_name, split_ratio, split_by, split_column, seed, task_name, target
         }
+        options.edges = self.given_edges.0.map(EdgeFlags::tables);
         options.undirected = (self.undirected || self.directed).then_some(self.undirected);
         options
     }

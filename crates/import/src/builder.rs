@@ -1,14 +1,16 @@
 //! The checks and conventions that every source shares: node types, relations, disk and memory.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use graphmill_base::{Monitor, require_disk};
-use graphmill_dataset::{DatasetWriter, MAX_NODES};
+use graphmill_dataset::{CscWriter, DatasetWriter, MAX_NODES};
 
 use crate::budget::Budget;
-use crate::edges::{EdgeSorter, Rules, Tally};
+use crate::edges::{EdgeSorter, Rules, Tally, write_held};
 use crate::files::Numbers;
 use crate::inspect::{Extremes, Inspection};
+use crate::links::{StagedGraph, abridged, leak_warning};
 use crate::options::Wording;
 use crate::{ImportJob, ImportOptions, Imported, Result, invalid, shown};
 
@@ -17,8 +19,11 @@ pub(crate) const DEFAULT_NODE_TYPE: &str = "node";
 pub(crate) const DEFAULT_RELATION: &str = "to";
 pub(crate) const HOMOGENEOUS: [&str; 3] = [DEFAULT_NODE_TYPE, DEFAULT_RELATION, DEFAULT_NODE_TYPE];
 
+/// A relation with more edges goes through a sorter, which keeps to the budget of memory.
+const MOST_SORTED_IN_MEMORY: usize = 1 << 19;
+
 /// The ends and the name of a relation.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Triplet {
     pub source: usize,
     pub name: String,
@@ -41,9 +46,17 @@ pub(crate) struct Builder<'a> {
     /// Of each node type whose features are written.
     pub extremes: Vec<Extremes>,
     node_types: Vec<(String, u32)>,
-    declared: Vec<Triplet>,
+    declared: HashSet<Triplet>,
     /// Those that are written, with their numbers of edges.
     pub relations: Vec<(Triplet, u64)>,
+    /// Those of them that have their reverse already, or must not get one.
+    pub settled: HashSet<usize>,
+    /// The names of the reverse relations that have been added.
+    added_reverses: Vec<String>,
+    /// What was done about the direction of the edges, where the usual words would not do.
+    pub direction: Option<String>,
+    /// While it is set, relations are written there, and labels nowhere.
+    pub staged: Option<StagedGraph>,
     tally: Tally,
     /// The long work, which waits until the disk is known to have room for all of it.
     deferred: Vec<Deferred<'a>>,
@@ -65,8 +78,12 @@ impl<'a> Builder<'a> {
             wording: Wording::Flags,
             extremes: Vec::new(),
             node_types: Vec::new(),
-            declared: Vec::new(),
+            declared: HashSet::new(),
             relations: Vec::new(),
+            settled: HashSet::new(),
+            added_reverses: Vec::new(),
+            direction: None,
+            staged: None,
             tally: Tally::default(),
             deferred: Vec::new(),
             disk: (0, 0),
@@ -81,7 +98,7 @@ impl<'a> Builder<'a> {
         self.job.monitor
     }
 
-    fn is_undirected(&self) -> bool {
+    pub fn is_undirected(&self) -> bool {
         self.options.undirected == Some(true)
     }
 
@@ -101,6 +118,9 @@ impl<'a> Builder<'a> {
             return Err(invalid(origin, problem));
         }
         self.node_types.push((name.into(), count as u32));
+        if let Some(staged) = &mut self.staged {
+            staged.writer.add_node_type(name, count as u32);
+        }
         Ok(self.writer.add_node_type(name, count as u32))
     }
 
@@ -152,12 +172,30 @@ impl<'a> Builder<'a> {
             name: name.into(),
             destination: self.node_type(destination, origin)?,
         };
-        if self.declared.contains(&triplet) {
-            let problem = format!("relation {source}:{name}:{destination} is listed twice");
-            return Err(invalid(origin, problem));
+        self.declare(triplet, origin)
+    }
+
+    /// Reserves the name of a relation that the file at `origin` declares.
+    pub fn declare(&mut self, triplet: Triplet, origin: &Path) -> Result<Triplet> {
+        if self.declared.insert(triplet.clone()) {
+            return Ok(triplet);
         }
-        self.declared.push(triplet.clone());
-        Ok(triplet)
+        let [source, destination] =
+            [triplet.source, triplet.destination].map(|node_type| &self.node_types[node_type].0);
+        let name = &triplet.name;
+        Err(invalid(origin, format!("relation {source}:{name}:{destination} is listed twice")))
+    }
+
+    /// Reserves a name for the reverse of `triplet`: its own after `rev_`, as often as that takes.
+    pub fn declare_reverse(&mut self, triplet: &Triplet) -> Triplet {
+        let name = format!("rev_{}", triplet.name);
+        let mut reverse =
+            Triplet { source: triplet.destination, name, destination: triplet.source };
+        while !self.declared.insert(reverse.clone()) {
+            reverse.name.insert_str(0, "rev_");
+        }
+        self.added_reverses.push(reverse.name.clone());
+        reverse
     }
 
     /// Stores a table of `source, destination` rows.
@@ -198,9 +236,41 @@ impl<'a> Builder<'a> {
 
     /// A sorter that holds at most `memory` bytes.
     pub fn sorter_within(&self, within_type: bool, memory: u64) -> Result<EdgeSorter> {
+        Ok(EdgeSorter::new(self.rules(within_type), memory as usize, self.writer.scratch_folder())?)
+    }
+
+    /// What the options ask for the edges of a relation.
+    pub fn rules(&self, within_type: bool) -> Rules {
         let symmetric = self.is_undirected() && within_type;
-        let rules = Rules { symmetric, deduplicate: self.options.deduplicate };
-        Ok(EdgeSorter::new(rules, memory as usize, self.writer.scratch_folder())?)
+        Rules { symmetric, deduplicate: self.options.deduplicate }
+    }
+
+    /// The data set that takes the relations.
+    pub fn graph_writer(&self) -> &DatasetWriter {
+        self.staged.as_ref().map_or(&self.writer, |staged| &staged.writer)
+    }
+
+    /// Ends the staging, and forgets the relations that were staged.
+    pub fn take_staged(&mut self) -> Option<StagedGraph> {
+        self.relations.clear();
+        self.declared.clear();
+        self.settled.clear();
+        self.added_reverses.clear();
+        self.tally.added = 0;
+        self.staged.take()
+    }
+
+    fn start_relation(&self, triplet: &Triplet, columns: Option<[String; 2]>) -> Result<CscWriter> {
+        let Triplet { source, name, destination } = triplet;
+        let mut relation = self.graph_writer().relation(*source, name, *destination)?;
+        relation.columns = columns;
+        Ok(relation)
+    }
+
+    fn end_relation(&mut self, triplet: Triplet, relation: CscWriter) -> Result<usize> {
+        self.relations.push((triplet, relation.edges()));
+        let writer = self.staged.as_mut().map_or(&mut self.writer, |staged| &mut staged.writer);
+        Ok(writer.add_relation(relation)?)
     }
 
     /// Writes a relation now. `columns` are those of the table that it came from.
@@ -210,16 +280,65 @@ impl<'a> Builder<'a> {
         sorter: EdgeSorter,
         columns: Option<[String; 2]>,
     ) -> Result<()> {
-        let mut relation =
-            self.writer.relation(triplet.source, &triplet.name, triplet.destination)?;
-        relation.columns = columns;
-        self.tally.add(sorter.finish(
-            self.count(triplet.destination),
-            &mut relation,
-            self.monitor(),
-        )?);
-        self.relations.push((triplet, relation.edges()));
-        Ok(self.writer.add_relation(relation).map(drop)?)
+        let mut relation = self.start_relation(&triplet, columns)?;
+        let destinations = self.count(triplet.destination);
+        self.tally.add(sorter.finish(destinations, &mut relation, self.monitor())?);
+        self.end_relation(triplet, relation).map(drop)
+    }
+
+    /// Completes a relation whose reverse, if it needs one, is the caller's concern.
+    pub fn add_settled(&mut self, triplet: Triplet, relation: CscWriter) -> Result<usize> {
+        let number = self.end_relation(triplet, relation)?;
+        self.settled.insert(number);
+        Ok(number)
+    }
+
+    /// Writes such a relation from `edges`, which are among the `held` bytes of the caller.
+    pub fn add_held(
+        &mut self,
+        triplet: Triplet,
+        edges: impl ExactSizeIterator<Item = [u32; 2]>,
+        rules: Rules,
+        columns: Option<[String; 2]>,
+        held: u64,
+    ) -> Result<usize> {
+        self.monitor().check()?;
+        let mut relation = self.start_relation(&triplet, columns)?;
+        let destinations = self.count(triplet.destination);
+        let tally = if edges.len() <= MOST_SORTED_IN_MEMORY {
+            write_held(edges, rules, destinations, &mut relation)?
+        } else {
+            let memory = self.budget().spare(held, "sorting the edges")?;
+            let mut sorter = EdgeSorter::new(rules, memory as usize, self.writer.scratch_folder())?;
+            for [source, destination] in edges {
+                sorter.push(source, destination)?;
+            }
+            sorter.finish(destinations, &mut relation, self.monitor())?
+        };
+        self.tally.add(tally);
+        self.add_settled(triplet, relation)
+    }
+
+    /// Adds the reverse relations that are still missing, and says what was done about direction.
+    pub fn settle_direction(&mut self) -> Result<String> {
+        if !self.is_undirected() {
+            return Ok(
+                "edges are taken as stored (import --undirected adds the missing reverses)".into()
+            );
+        }
+        let edges = self.tally.added;
+        self.add_reverse_relations()?;
+        let relations: Vec<_> =
+            self.added_reverses.iter().map(|name| format!("the relation {name}")).collect();
+        let mut added = Vec::from_iter((!relations.is_empty()).then(|| abridged(&relations)));
+        added.extend((edges > 0).then(|| format!("{edges} reverse edges")));
+        Ok(match &added[..] {
+            [] => "undirected: every edge already had its reverse".into(),
+            added => format!(
+                "made undirected by adding {} (import --directed does not)",
+                added.join(", ")
+            ),
+        })
     }
 
     pub fn finish(mut self) -> Result<Imported> {
@@ -238,27 +357,19 @@ impl<'a> Builder<'a> {
             self.options.refuse(&["--feature-dtype", "--link"], "a graph without features")?;
         }
         self.run_deferred()?;
-        let Tally { added: edges, dropped } = self.tally;
         if self.options.deduplicate {
-            self.notes.push(format!("{dropped} repeated edges are dropped"));
+            self.notes.push(format!("{} repeated edges are dropped", self.tally.dropped));
         }
-        let direction = if self.is_undirected() {
-            let mut added = self.add_reverse_relations()?;
-            added.iter_mut().for_each(|name| name.insert_str(0, "the relation "));
-            added.extend((edges > 0).then(|| format!("{edges} reverse edges")));
-            match &added[..] {
-                [] => "undirected: every edge already had its reverse".into(),
-                added => format!(
-                    "made undirected by adding {} (import --directed does not)",
-                    added.join(", ")
-                ),
-            }
-        } else {
-            "edges are taken as stored (import --undirected adds the missing reverses)".into()
-        };
+        let usual_direction = self.settle_direction()?;
+        let direction = self.direction.take().unwrap_or(usual_direction);
         self.writer.set_conventions(self.is_undirected(), self.options.deduplicate);
+        let preview = self.writer.preview()?;
+        if preview.links().is_none() {
+            self.options.refuse(&["--target"], "a task that is not on links; add --task link")?;
+        }
+        self.warnings.extend(leak_warning(&preview)?);
         let inspection = Inspection {
-            dataset: &self.writer.preview()?,
+            dataset: &preview,
             wording: self.wording,
             flattened: &self.flattened,
             follows_earlier: self.job.like.is_some(),

@@ -86,6 +86,9 @@ pub(crate) fn note_drawn_split(builder: &mut Builder<'_>, labels: &LabelRows) {
 
 /// Stores the task of a layout, with its own split unless it has none or another is asked for.
 pub(crate) fn add_task(builder: &mut Builder<'_>, mut task: TaskParts<'_>) -> Result<()> {
+    if builder.staged.is_some() {
+        return Ok(());
+    }
     if task.splits.is_some() && !builder.options.makes_split() {
         builder.options.refuse(&["--seed"], "a stored split; --split-ratio draws one")?;
         return store_task(builder, task);
@@ -140,6 +143,9 @@ fn doubt_of_amounts(rows: &LabelRows) -> Option<String> {
 
 /// Checks labels and splits against each other, and stores them.
 pub(crate) fn store_task(builder: &mut Builder<'_>, task: TaskParts<'_>) -> Result<()> {
+    if builder.staged.is_some() {
+        return Ok(());
+    }
     let TaskParts {
         node_type, labels: rows, splits, declared, class_names, is_from_a_table, ..
     } = task;

@@ -16,6 +16,7 @@ mod inspect;
 mod label_rows;
 mod labels;
 mod layouts;
+mod links;
 mod options;
 mod reverse;
 mod source;
@@ -29,7 +30,7 @@ use graphmill_dataset::Dataset;
 
 pub use crate::options::{FeatureDtype, ImportOptions, TaskType, UnknownNodes};
 pub use crate::source::Source;
-pub use crate::tables::{Decimal, Tables};
+pub use crate::tables::{Decimal, Tables, relation_name};
 
 /// Why an import failed.
 #[derive(Debug, thiserror::Error)]

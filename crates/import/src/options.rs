@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use graphmill_dataset::TaskKind;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Tables};
 
 const DEFAULT_RATIO: [f64; 3] = [0.6, 0.2, 0.2];
+const DEFAULT_LINK_RATIO: [f64; 3] = [0.85, 0.05, 0.1];
 
 graphmill_base::choices! {
     /// What becomes of an edge whose end is not in the table of nodes.
@@ -19,7 +20,7 @@ graphmill_base::choices! {
         Add = "add",
     }
 
-    /// What is to be learned from the labels.
+    /// What is to be learned.
     TaskType {
         /// One class per node: each different cell is a class.
         Classification = "classification",
@@ -27,6 +28,8 @@ graphmill_base::choices! {
         Multilabel = "multilabel",
         /// A number per node, or several.
         Regression = "regression",
+        /// Which pairs of nodes have an edge. It needs no labels.
+        Link = "link",
     }
 
     /// The type that features are stored in.
@@ -70,15 +73,23 @@ pub struct ImportOptions {
     pub label: Option<String>,
     /// The values of a table's label that mean "no label".
     pub unlabelled: Vec<String>,
-    /// What the labels are for. By default their values decide.
+    /// What is to be learned. By default the values of the labels decide.
     pub task: Option<TaskType>,
+    /// Which of a folder's tasks to take, where it has several.
+    pub task_name: Option<String>,
+    /// The relations whose links are to be predicted, each by its name or as
+    /// `source:name:destination`. A graph of one relation needs none.
+    pub target: Vec<String>,
+    /// For a task on links, a table of edges that takes the place of the source's own. An import of
+    /// tables has its edges there, and does not read this.
+    pub edges: Option<Tables>,
     /// Whether to take the first of several rows with one node's id, in place of failing.
     pub keep_first: bool,
     /// Which of a source's splits to take, where it has several.
     pub split_name: Option<String>,
-    /// Draws a split with these shares of training, validation and test nodes.
+    /// Draws a split with these shares of training, validation and test nodes, or pairs.
     pub split_ratio: Option<[f64; 3]>,
-    /// Splits in the order of this column, the earliest nodes first.
+    /// Splits in the order of this column, the earliest nodes or pairs first.
     pub split_by: Option<String>,
     /// Takes the split from this column of a table.
     pub split_column: Option<String>,
@@ -142,6 +153,8 @@ impl ImportOptions {
             "--label" => self.label.is_some(),
             "--unlabelled" => !self.unlabelled.is_empty(),
             "--task" => self.task.is_some(),
+            "--task-name" => self.task_name.is_some(),
+            "--target" => !self.target.is_empty(),
             "--keep-first" => self.keep_first,
             "--split-name" => self.split_name.is_some(),
             "--split-ratio" => self.split_ratio.is_some(),
@@ -160,6 +173,11 @@ impl ImportOptions {
         }
     }
 
+    /// Fails if an option is given that only concerns the labels of nodes.
+    pub(crate) fn refuse_for_links(&self) -> Result<()> {
+        self.refuse(&["--label", "--unlabelled", "--split-name"], "a task on links")
+    }
+
     /// Puts the options of the labels and the split back to those `given`.
     pub(crate) fn restore_task_options(&mut self, given: Self) {
         self.task = given.task;
@@ -176,5 +194,9 @@ impl ImportOptions {
 
     pub(crate) fn ratio(&self) -> [f64; 3] {
         self.split_ratio.unwrap_or(DEFAULT_RATIO)
+    }
+
+    pub(crate) fn link_ratio(&self) -> [f64; 3] {
+        self.split_ratio.unwrap_or(DEFAULT_LINK_RATIO)
     }
 }

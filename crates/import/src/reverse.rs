@@ -3,7 +3,7 @@
 use graphmill_base::{Key, Purpose};
 
 use crate::Result;
-use crate::builder::{Builder, Triplet};
+use crate::builder::Builder;
 
 const EDGES_PER_PROGRESS: u64 = 1 << 22;
 
@@ -14,7 +14,7 @@ impl Builder<'_> {
         mut visit: impl FnMut(u32, u32) -> Result<()>,
     ) -> Result<()> {
         let mut done = 0_u64;
-        self.writer.for_each_edge(relation, |source, destination| {
+        self.graph_writer().for_each_edge(relation, |source, destination| {
             if done.is_multiple_of(EDGES_PER_PROGRESS) {
                 self.monitor().advance("reversing edges", done, self.relations[relation].1)?;
             }
@@ -35,10 +35,13 @@ impl Builder<'_> {
     }
 
     /// Adds `rev_<name>` for each relation between two types whose reverse is not stored already,
-    /// under whatever name. Returns the new names.
-    pub fn add_reverse_relations(&mut self) -> Result<Vec<String>> {
-        let (stored, mut added) = (self.relations.clone(), Vec::new());
+    /// under whatever name.
+    pub fn add_reverse_relations(&mut self) -> Result<()> {
+        let stored = self.relations.clone();
         for (id, (triplet, edges)) in stored.iter().enumerate() {
+            if self.settled.contains(&id) {
+                continue;
+            }
             let (source, destination) = (triplet.destination, triplet.source);
             let mut is_stored = source == destination;
             for (other, (candidate, count)) in stored.iter().enumerate() {
@@ -52,15 +55,11 @@ impl Builder<'_> {
             if is_stored {
                 continue;
             }
-            let mut reverse = Triplet { source, name: triplet.name.clone(), destination };
-            while reverse.name == triplet.name || self.relations.iter().any(|it| it.0 == reverse) {
-                reverse.name.insert_str(0, "rev_");
-            }
+            let reverse = self.declare_reverse(triplet);
             let mut sorter = self.sorter(false)?;
             self.for_each_edge(id, |a, b| Ok(sorter.push(b, a)?))?;
-            added.push(reverse.name.clone());
             self.add_sorted(reverse, sorter, None)?;
         }
-        Ok(added)
+        Ok(())
     }
 }

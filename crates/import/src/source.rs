@@ -4,13 +4,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use graphmill_base::IoContext;
+use graphmill_dataset::Dataset;
 
 use crate::builder::Builder;
 use crate::fetch::{self, Archive, Download};
 use crate::files::{KeptSources, open_source, refuse_leftovers};
-use crate::layouts::{self, Layout};
+use crate::layouts::{self, Layout, demo_links};
 use crate::tables::{self, Schema};
-use crate::{ImportJob, ImportOptions, Imported, Result, Tables, invalid};
+use crate::{Error, ImportJob, ImportOptions, Imported, Result, Tables, TaskType, invalid, links};
 
 const DEMO: &str = "demo";
 
@@ -25,6 +26,8 @@ pub struct Source {
 #[derive(Debug)]
 enum Kind {
     Demo,
+    DemoLinks,
+    Dataset(PathBuf),
     Download(&'static Download),
     Archive(Archive, PathBuf),
     Layout(Layout, PathBuf),
@@ -39,8 +42,11 @@ impl Source {
     /// Recognises the file or folder at `path`, or else the name that it is.
     pub fn detect(path: &Path) -> Result<Self> {
         let name = path.to_str().unwrap_or_default();
-        let named =
-            if name == DEMO { Some(Kind::Demo) } else { Download::named(name).map(Kind::Download) };
+        let named = match name {
+            DEMO => Some(Kind::Demo),
+            demo_links::NAME => Some(Kind::DemoLinks),
+            _ => Download::named(name).map(Kind::Download),
+        };
         match (Self::detect_on_disk(path), named) {
             (Ok(kind), _) => Ok(Self { kind, origin: absolute(path) }),
             // As its makers spell it, so that the cache holds it once.
@@ -53,11 +59,13 @@ impl Source {
     }
 
     fn detect_on_disk(path: &Path) -> Result<Kind> {
-        if path.is_dir() {
+        if Dataset::is_at(path) {
+            Ok(Kind::Dataset(path.into()))
+        } else if path.is_dir() {
             let (layout, place) = Layout::find(path)?;
             Ok(Kind::Layout(layout, place))
         } else if !path.exists() {
-            let names = Download::names().collect::<Vec<_>>().join(", ");
+            let names = Download::names().chain([demo_links::NAME]).collect::<Vec<_>>().join(", ");
             let cause = format!("no such file or folder, and none of the names {DEMO}, {names}");
             Ok(Err(io::Error::new(io::ErrorKind::NotFound, cause)).cannot("open", path)?)
         } else if let Some(archive) = Archive::by_name(path) {
@@ -93,8 +101,8 @@ impl Source {
     /// The same, under the paths that readers open them by.
     fn parts_as_given(&self) -> Vec<PathBuf> {
         match &self.kind {
-            Kind::Demo | Kind::Download(_) => Vec::new(),
-            Kind::Archive(_, path) => vec![path.clone()],
+            Kind::Demo | Kind::DemoLinks | Kind::Download(_) => Vec::new(),
+            Kind::Archive(_, path) | Kind::Dataset(path) => vec![path.clone()],
             Kind::Layout(layout, place) => layout.parts(place),
             Kind::Tables(schema) => schema.files().chain([self.origin.clone()]).collect(),
         }
@@ -103,19 +111,25 @@ impl Source {
     /// Whether its convention is to add the reverse edges. An archive's is not known yet.
     pub fn is_undirected_by_default(&self) -> Option<bool> {
         match &self.kind {
-            Kind::Demo | Kind::Download(_) => Some(true),
-            Kind::Archive(..) => None,
+            Kind::Demo | Kind::DemoLinks | Kind::Download(_) => Some(true),
+            Kind::Archive(..) | Kind::Dataset(_) => None,
             Kind::Layout(layout, _) => Some(layout.is_undirected_by_default()),
             Kind::Tables(schema) => Some(schema.directed != Some(true)),
         }
+    }
+
+    /// Whether its pairs keep their direction unless an undirected graph is asked for, although
+    /// it gets reverse edges by default.
+    pub fn has_triples(&self) -> bool {
+        matches!(&self.kind, Kind::Tables(schema) if schema.has_triples())
     }
 
     /// Changes whenever the same source would give another data set, so that caches are refilled.
     /// It goes by the kind of source, since importing a large download again takes hours.
     pub fn import_version(&self) -> u32 {
         match &self.kind {
-            Kind::Demo | Kind::Download(_) => 2,
-            Kind::Archive(..) | Kind::Layout(..) | Kind::Tables(_) => 3,
+            Kind::Demo | Kind::DemoLinks | Kind::Download(_) => 2,
+            Kind::Archive(..) | Kind::Dataset(_) | Kind::Layout(..) | Kind::Tables(_) => 3,
         }
     }
 
@@ -134,11 +148,15 @@ impl Source {
     /// Writes the data set. A failure leaves its place as it was.
     pub fn import(&self, options: &ImportOptions, job: ImportJob<'_>) -> Result<Imported> {
         options.check()?;
-        let parts = self.parts_as_given();
+        let mut parts = self.parts_as_given();
+        if let Some(edges) = &options.edges {
+            self.check_replacing(edges, options)?;
+            parts.extend(Schema::of(edges).files());
+        }
         refuse_leftovers(&parts, job.out)?;
         let mut builder = Builder::new(&self.name(), options.clone(), job)?;
         let sources = KeptSources::open(&parts, job.out)?;
-        builder.writer.set_sources(self.parts());
+        builder.writer.set_sources(parts.iter().map(|part| absolute(part)).collect());
         let mut unpacked = None;
         let read = self.read(options, &mut builder, &mut unpacked);
         // A file that changes under a reader makes it fail in many ways, of which this is the cause.
@@ -150,6 +168,20 @@ impl Source {
         builder.finish()
     }
 
+    /// Refuses a table of `edges` that cannot take the place of the source's own.
+    fn check_replacing(&self, edges: &Tables, options: &ImportOptions) -> Result<()> {
+        let problem = if matches!(self.kind, Kind::Tables(_)) {
+            "a schema describes its tables of edges itself, so their flags have no effect on it"
+        } else if edges.edges.as_os_str().is_empty() {
+            "a flag that describes a table of edges has no effect without --edges"
+        } else if options.task != Some(TaskType::Link) {
+            "--edges replaces the edges of a source only with --task link"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(problem.into()))
+    }
+
     /// Gives `builder` all that the source holds. An archive's files are left in `unpacked`.
     fn read(
         &self,
@@ -158,9 +190,13 @@ impl Source {
         unpacked: &mut Option<tempfile::TempDir>,
     ) -> Result<()> {
         let job = builder.job;
+        let is_for_links = options.task == Some(TaskType::Link);
         let scratch = builder.writer.scratch_folder().to_owned();
         match &self.kind {
+            Kind::Demo if is_for_links => links::of_graph(builder, layouts::demo::generate)?,
             Kind::Demo => layouts::demo::generate(builder)?,
+            Kind::DemoLinks => demo_links::generate(builder)?,
+            Kind::Dataset(path) => links::of_dataset(path, builder)?,
             Kind::Layout(layout, place) => {
                 if place.is_file() && self.origin.is_dir() {
                     builder.notes.push(format!("the graph is that of {}", place.display()));
@@ -169,8 +205,12 @@ impl Source {
             }
             Kind::Tables(schema) => tables::read(schema, builder)?,
             Kind::Download(download) => {
-                options.refuse(&layouts::TABLE_FLAGS, download.name)?;
-                options.refuse(&["--task"], download.name)?;
+                if options.edges.is_none() {
+                    options.refuse(&layouts::TABLE_FLAGS, download.name)?;
+                }
+                if !is_for_links {
+                    options.refuse(&["--task"], download.name)?;
+                }
                 let (layout, folder) = Layout::find(&fetch::downloaded(download, options, job)?)?;
                 layout.read(&folder, builder)?;
             }

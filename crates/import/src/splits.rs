@@ -53,7 +53,7 @@ pub(crate) fn read_listed(
 }
 
 /// Where each split ends among `count` nodes. Training gets at least one.
-fn ends(ratio: [f64; 3], count: usize) -> [usize; 3] {
+pub(crate) fn ends(ratio: [f64; 3], count: usize) -> [usize; 3] {
     let end = |splits: usize| (ratio[..splits].iter().sum::<f64>() * count as f64).round() as usize;
     [1, 2, 3].map(|splits| end(splits).max(1).min(count))
 }

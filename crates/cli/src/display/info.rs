@@ -14,6 +14,9 @@ const BAR_WIDTH: u64 = 24;
 const LARGEST_CLASSES: usize = 15;
 const SMALLEST_CLASSES: usize = 5;
 const LISTED_TARGETS: usize = 20;
+/// Of more relations than this, only the first are listed, and without their statistics.
+const LISTED_RELATIONS: usize = 20;
+const NAMED_TARGET_RELATIONS: usize = 4;
 const NAME_WIDTH: usize = 28;
 
 impl Display {
@@ -68,10 +71,18 @@ fn describe(info: &Info, statistics: Option<&Statistics>) -> String {
         lines.push(line);
     }
     lines.push(format!("edges    {}", HumanCount(info.edges)));
-    for (id, it) in info.relations.iter().enumerate() {
+    let unlisted = info.relations.len().saturating_sub(LISTED_RELATIONS);
+    for (id, it) in info.relations.iter().enumerate().take(LISTED_RELATIONS) {
         lines.push(format!("  {}: {}", it.name, HumanCount(it.edges)));
-        let more = statistics.and_then(|it| it.relations.get(id));
+        let more = statistics.and_then(|it| it.relations.get(id)).filter(|_| unlisted == 0);
         lines.extend(more.into_iter().flat_map(relation_lines));
+    }
+    if unlisted > 0 {
+        lines.push(format!("  ... {} more relations; --json lists all", count(unlisted)));
+    }
+    if !info.target_relations.is_empty() {
+        lines.extend(link_lines(info));
+        return lines.join("\n");
     }
     let Some(node_type) = &info.labelled_type else {
         return lines.join("\n") + "\nlabels   none";
@@ -94,6 +105,28 @@ fn describe(info: &Info, statistics: Option<&Statistics>) -> String {
     let [train, valid, test] = [info.train, info.valid, info.test].map(count);
     lines.push(format!("split    {train} train, {valid} valid, {test} test"));
     lines.join("\n")
+}
+
+fn link_lines(info: &Info) -> Vec<String> {
+    let count = |number: usize| HumanCount(number as u64);
+    let targets = &info.target_relations;
+    let named = targets.len().min(NAMED_TARGET_RELATIONS);
+    let mut task = format!("task     link: the edges of {}", targets[..named].join(", "));
+    if named < targets.len() {
+        task += &format!(" and {} more", count(targets.len() - named));
+    }
+    task.extend(info.metric.as_ref().map(|metric| format!(", scored by {metric}")));
+    let [train, valid, test] = [info.train, info.valid, info.test].map(count);
+    let mut lines = vec![task, format!("split    {train} train, {valid} valid, {test} test pairs")];
+    if info.valid_negatives.or(info.test_negatives).is_some() {
+        let [valid, test] =
+            [info.valid_negatives, info.test_negatives].map(|it| count(it.unwrap_or(0)));
+        lines.push(format!("  negatives: {valid} valid, {test} test"));
+    }
+    if let Some(negatives) = info.negatives_per_pair {
+        lines.push(format!("  negatives: {} for each held-out pair", count(negatives)));
+    }
+    lines
 }
 
 fn relation_lines(relation: &RelationStatistics) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{Dataset, NodeTypeOutline, Parts, Split, Task, TaskKind};
+use graphmill_dataset::{Dataset, End, LinkTask, NodeTypeOutline, Parts, Split, Task, TaskKind};
 use graphmill_import::TaskType;
 use serde::Serialize;
 
@@ -23,7 +23,7 @@ pub struct Info {
     pub classes: usize,
     /// The numbers that a regression predicts for each node; 0 in other tasks.
     pub targets: usize,
-    /// What the labels are for, if there are any.
+    /// What is to be learned, if anything.
     pub task: Option<TaskType>,
     /// The name of the source.
     pub name: String,
@@ -36,12 +36,27 @@ pub struct Info {
     pub labelled_type: Option<String>,
     /// Whether a node can have several labels.
     pub multilabel: bool,
-    /// Training nodes.
+    /// Training nodes, or pairs of a task on links.
     pub train: usize,
-    /// Validation nodes.
+    /// Validation nodes or pairs.
     pub valid: usize,
-    /// Test nodes.
+    /// Test nodes or pairs.
     pub test: usize,
+    /// The relations whose links are predicted, each as `source:name:destination`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub target_relations: Vec<String>,
+    /// The given negatives that all validation pairs share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub valid_negatives: Option<usize>,
+    /// Those that all test pairs share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_negatives: Option<usize>,
+    /// The given negatives that each held-out pair has to itself, at both of its ends together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub negatives_per_pair: Option<usize>,
+    /// The metric that the makers of a task on links judge it by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metric: Option<String>,
     /// Each node type.
     pub node_types: Vec<NodeTypeInfo>,
     /// Each relation.
@@ -90,6 +105,30 @@ impl Info {
         let relations = relations.map(|id| (dataset.triplet(id), dataset.edge_count(id)));
         let (name, path, task) = (dataset.name(), dataset.path(), dataset.task());
         Self::new(name, path, dataset.bytes(), node_types, relations, task)
+            .with_links(dataset.links())
+    }
+
+    fn with_links(self, links: Option<&LinkTask>) -> Self {
+        let Some(links) = links else { return self };
+        let [train, valid, test] = Split::ALL.map(|split| links.pairs(split).len());
+        let shared = |split| links.negatives(split).map(|pairs| pairs.len());
+        let own = |split| {
+            let ends = [End::Source, End::Destination].map(|end| links.wrong_ends(split, end));
+            ends.into_iter().flatten().map(|wrong| wrong.width()).reduce(|a, b| a + b)
+        };
+        let names = links.relations.iter().map(|it| self.relations[it.relation].name.clone());
+        Self {
+            task: Some(TaskType::Link),
+            train,
+            valid,
+            test,
+            target_relations: names.collect(),
+            valid_negatives: shared(Split::Valid),
+            test_negatives: shared(Split::Test),
+            negatives_per_pair: own(Split::Test).or(own(Split::Valid)),
+            metric: links.metric.clone(),
+            ..self
+        }
     }
 
     pub(crate) fn of_parts(parts: &Parts) -> Result<Self> {
@@ -138,6 +177,11 @@ impl Info {
             train,
             valid,
             test,
+            target_relations: Vec::new(),
+            valid_negatives: None,
+            test_negatives: None,
+            negatives_per_pair: None,
+            metric: None,
             node_types,
             relations,
             partitioning: None,

@@ -19,7 +19,8 @@ use crate::{ImportOptions, Tables};
 const MAX_DEPTH: usize = 9;
 
 /// Converts `source` into a data set at `out`. It is a folder or an archive in a known layout, a
-/// schema of tables, the name of a data set to download, or `demo` (`docs/data.md`).
+/// schema of tables, the name of a data set to download, `demo` or `demo-links` (`docs/data.md`).
+/// For a task on links, it may also be a data set (`docs/link-data.md`).
 ///
 /// A data set that is already there is replaced; any other contents are refused. A failure leaves
 /// `out` as it was.
@@ -29,9 +30,6 @@ pub fn import(
     out: &Path,
     options: &ImportOptions,
 ) -> Result<Info> {
-    if Dataset::is_at(source) {
-        return Err(Error::in_file(source, "this is a data set already; train on it as it is"));
-    }
     Ok(Info::of(&convert(context, &Source::detect(source)?, out, options, false)?))
 }
 
@@ -42,7 +40,9 @@ pub fn import_tables(
     out: &Path,
     options: &ImportOptions,
 ) -> Result<Info> {
-    Ok(Info::of(&convert(context, &Source::tables(tables), out, options, false)?))
+    let mut options = options.clone();
+    options.edges = None;
+    Ok(Info::of(&convert(context, &Source::tables(tables), out, &options, false)?))
 }
 
 fn convert(
@@ -113,6 +113,10 @@ impl Data {
         let source = Source::detect(path)?;
         let mut options = ImportOptions::default();
         options.undirected = trained.undirected.or(source.is_undirected_by_default());
+        if source.has_triples() {
+            // Asking for the reverses, which they get anyway, would cost them their direction.
+            options.undirected = options.undirected.filter(|&is_undirected| !is_undirected);
+        }
         options.deduplicate = trained.deduplicate;
         let data = Self::cached(context, path, &source, &options)?;
         let has_amounts = data.dataset.task().is_some_and(|it| it.kind == TaskKind::Regression);

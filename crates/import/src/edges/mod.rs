@@ -4,10 +4,12 @@
 //! is then read back, sorted in memory and appended to the relation; one that is too large for
 //! that is merged from sorted pieces.
 
+mod held;
 mod merge;
 mod sorter;
 mod spilled;
 
+pub(crate) use held::write_held;
 pub(crate) use sorter::EdgeSorter;
 
 /// The low 31 bits of the destination, the source, and whether the edge is only the mirror of a

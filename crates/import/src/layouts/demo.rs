@@ -21,7 +21,9 @@ const SIGNAL: f32 = 0.25;
 
 pub(crate) fn generate(builder: &mut Builder<'_>) -> Result<()> {
     builder.options.refuse(&super::TABLE_FLAGS, "demo")?;
-    builder.options.refuse(&["--label", "--task", "--split-name", "--link"], "demo")?;
+    builder
+        .options
+        .refuse(&["--label", "--task", "--task-name", "--split-name", "--link"], "demo")?;
     builder.options.undirected.get_or_insert(true);
     let key = |part| Key::new(Purpose::Generate, 0).with_name(part);
     let origin = std::path::Path::new("demo");

@@ -66,7 +66,7 @@ fn schema(folder: &Path) -> Result<Schema> {
         dst: Some(column(it.dst_id_field, "dst_id")),
         header: Some(true),
         delimiter: delimiter.clone(),
-        encoding: None,
+        ..EdgeTable::default()
     });
     let (nodes, edges) = (nodes.collect(), edges.collect());
     Ok(Schema { origin: Some(origin), directed: Some(true), nodes, edges, ..Schema::default() })

@@ -1,6 +1,7 @@
 //! The folders and files that other libraries keep their graphs in.
 
 pub(crate) mod demo;
+pub(crate) mod demo_links;
 mod dgl_csv;
 mod fused_csc;
 mod graph_file;
@@ -22,7 +23,7 @@ use graphmill_base::durable;
 use serde::de::DeserializeOwned;
 
 use crate::builder::Builder;
-use crate::{Result, invalid};
+use crate::{Result, TaskType, invalid, links};
 
 pub(crate) const TABLE_FLAGS: [&str; 5] =
     ["--split-column", "--unknown-nodes", "--like", "--unlabelled", "--keep-first"];
@@ -79,6 +80,18 @@ impl Layout {
     }
 
     pub fn read(self, place: &Path, builder: &mut Builder<'_>) -> Result<()> {
+        let options = &builder.options;
+        let splits_own_edges = options.edges.is_none() && self == Self::DglCsv;
+        if options.task == Some(TaskType::Link) && !splits_own_edges {
+            return links::of_graph(builder, |builder| self.read_as_it_is(place, builder));
+        }
+        self.read_as_it_is(place, builder)
+    }
+
+    fn read_as_it_is(self, place: &Path, builder: &mut Builder<'_>) -> Result<()> {
+        if self != Self::GraphBolt {
+            builder.options.refuse(&["--task-name"], "a source that has one task at most")?;
+        }
         if self != Self::DglCsv {
             builder.options.refuse(&TABLE_FLAGS, "a source that is not tables")?;
             builder.options.undirected.get_or_insert(self.is_undirected_by_default());

@@ -1,9 +1,9 @@
-//! A table of edges: its two columns of ids, into a sorter.
+//! A table of edges: finding the two nodes of each row.
 
 use rayon::prelude::*;
 
 use super::batch::Batch;
-use super::ends::end_columns;
+use super::ends::{end_columns, other_names};
 use super::exact_ids::ExactIds;
 use super::ids::{Digest, IdTable};
 use super::line::Line;
@@ -16,17 +16,30 @@ use super::text::{Clues, Format};
 use super::two_kinds::SeenEnds;
 use super::values::{is_missing, is_null};
 use crate::builder::Builder;
-use crate::edges::EdgeSorter;
 use crate::{Error, Result, UnknownNodes, invalid, shown};
 
 const NOT_FOUND: u32 = u32::MAX;
 
-/// A table that has been read, and waits for the nodes to be counted.
-pub(super) struct Edges {
-    pub sorter: EdgeSorter,
-    pub columns: [String; 2],
-    pub summary: String,
-    pub warning: Option<String>,
+/// The fate of a column that nothing reads.
+const UNUSED: &str = "unused";
+
+/// An open table of edges.
+pub(super) struct EdgeRows<'a> {
+    pub schema: &'a Schema,
+    pub spec: &'a EdgeTable,
+    pub table: Table,
+    /// The places of the source and the destination type among the nodes.
+    pub types: [usize; 2],
+    /// Whether an id that is not known can become a node.
+    pub adds_nodes: bool,
+    /// Those of the two ends.
+    columns: [usize; 2],
+    /// What each column is for.
+    fates: Vec<&'static str>,
+    /// These three are known once it has been read.
+    rows: u64,
+    skipped: u64,
+    warning: Option<String>,
 }
 
 /// Resolves the ids that a plain lookup did not.
@@ -34,6 +47,7 @@ struct Strangers<'a> {
     table: &'a Table,
     schema: &'a Schema,
     policy: UnknownNodes,
+    adds_nodes: bool,
     columns: [usize; 2],
     exact: &'a [ExactIds<'a>; 2],
     /// Whether the lines without ends are nodes.
@@ -71,9 +85,10 @@ impl Strangers<'_> {
         let is_among_numbers =
             || nodes.ids.iter().next().is_some_and(|it| it.parse::<f64>().is_ok());
         let is_empty = is_null(&id) || (is_missing(&id) && is_among_numbers());
+        let is_closed = nodes.is_listed() || !self.adds_nodes;
         let problem = match nodes.ids.node_however_written(&id) {
             Some(node) => return Ok(Some(node)),
-            None if self.policy == UnknownNodes::Skip && (is_empty || nodes.is_listed()) => {
+            None if self.policy == UnknownNodes::Skip && (is_empty || is_closed) => {
                 return Ok(None);
             }
             None if is_empty => format!(
@@ -82,7 +97,13 @@ impl Strangers<'_> {
                 self.table.title(self.columns[end]),
                 flag()
             ),
-            None if self.policy == UnknownNodes::Add || !nodes.is_listed() => {
+            None if nodes.is_of_source || !self.adds_nodes => format!(
+                "the id {} is no node of type '{}'; {} skip leaves such rows out",
+                shown(&id),
+                nodes.name(),
+                flag()
+            ),
+            None if self.policy == UnknownNodes::Add || !is_closed => {
                 return nodes.ids.add_node(&id).map(Some).map_err(|problem| line.error(problem));
             }
             None => {
@@ -103,19 +124,22 @@ impl Strangers<'_> {
     }
 }
 
-impl Edges {
-    /// `types` are the places of the source and the destination type in `nodes`.
-    pub fn read(
-        (schema, spec): (&Schema, &EdgeTable),
-        types: [usize; 2],
+impl<'a> EdgeRows<'a> {
+    /// `earlier` are the names that the two ends had in a table like it.
+    pub fn open(
+        schema: &'a Schema,
+        spec: &'a EdgeTable,
         earlier: Option<&[String; 2]>,
-        nodes: &mut [Nodes<'_>],
+        nodes: &[Nodes<'_>],
         builder: &Builder<'_>,
     ) -> Result<Self> {
+        let [source, _, destination] = schema.triplet(spec)?;
+        let types = [source, destination]
+            .map(|name| nodes.iter().position(|it| it.name() == name).expect("it was added"));
         let given =
             spec.src.iter().chain(&spec.dst).map(|it| &it.0).chain(earlier.into_iter().flatten());
         let clues = Clues {
-            columns: given.map(String::as_str).collect(),
+            columns: given.map(String::as_str).chain(other_names(schema, spec)).collect(),
             is_id: &|text| {
                 let is_known = types.iter().any(|&it| nodes[it].ids.node(text).is_some());
                 (is_known || types.iter().any(|&it| nodes[it].is_listed())).then_some(is_known)
@@ -125,22 +149,70 @@ impl Edges {
         };
         let format = Format::new(spec.header, spec.delimiter.as_deref(), spec.encoding.as_deref())?;
         let table = Table::open(&spec.file, format, &clues, builder.writer.scratch_folder())?;
-        let (columns, budget) = (end_columns(&table, schema, spec, earlier)?, builder.budget());
-        let held = |nodes: &[Nodes<'_>]| nodes.iter().map(Nodes::bytes).sum();
-        // Half of what is spare is kept for the ids that the edges bring.
-        let sorting = budget.spare(held(nodes), "holding the ids")? / 2;
-        let mut sorter = builder.sorter_within(types[0] == types[1], sorting)?;
+        let columns = end_columns(&table, schema, spec, earlier)?;
+        check_listed_end(columns.map(|column| table.names[column].as_str()), types, nodes, schema)?;
+        let mut fates = vec![UNUSED; table.names.len()];
+        fates[columns[0]] = "the source";
+        fates[columns[1]] = "the destination";
+        Ok(Self {
+            schema,
+            spec,
+            table,
+            types,
+            adds_nodes: true,
+            columns,
+            fates,
+            rows: 0,
+            skipped: 0,
+            warning: None,
+        })
+    }
+
+    pub fn end_names(&self) -> [String; 2] {
+        self.columns.map(|column| self.table.names[column].clone())
+    }
+
+    pub fn is_unused(&self, column: usize) -> bool {
+        self.fates[column] == UNUSED
+    }
+
+    /// The column that the option `key` names, which must have no use yet.
+    pub fn other_column(&self, name: &str, key: &str) -> Result<usize> {
+        let flag = self.schema.flag(key);
+        let column = self.table.column(name, &flag)?;
+        if self.is_unused(column) {
+            return Ok(column);
+        }
+        let title = self.table.title(column);
+        Err(Error::Usage(format!("{flag}: {title} is {} already", self.fates[column])))
+    }
+
+    /// Has [`read`](Self::read) fill in the cells of `column` too.
+    pub fn set_fate(&mut self, column: usize, fate: &'static str) {
+        self.fates[column] = fate;
+    }
+
+    /// Gives `take` each row with its source and destination, in order. `bytes_after` says how much
+    /// memory it holds after a number of rows.
+    pub fn read(
+        &mut self,
+        nodes: &mut [Nodes<'_>],
+        builder: &Builder<'_>,
+        bytes_after: impl Fn(u64) -> u64 + Sync,
+        mut take: impl FnMut(Line<'_>, [u32; 2]) -> Result<()> + Send,
+    ) -> Result<()> {
+        let Self { schema, spec, ref table, types, adds_nodes, columns, .. } = *self;
+        let budget = builder.budget();
         let policy = builder.options.unknown_nodes.unwrap_or(UnknownNodes::Error);
-        let ends = columns.map(|column| table.names[column].as_str());
-        check_listed_end(ends, types, nodes, schema)?;
         let listed = nodes[types[0]].listed.as_ref().map(|listed| &listed.rows);
         let has_nodes =
             listed.is_some_and(|rows| rows.edge_ends.is_some() && spec.is_at(&rows.table.path));
-        let exact = columns.map(|column| ExactIds::of(&table, column));
+        let exact = columns.map(|column| ExactIds::of(table, column));
         let mut strangers = Strangers {
-            table: &table,
+            table,
             schema,
             policy,
+            adds_nodes,
             columns,
             exact: &exact,
             has_nodes,
@@ -155,7 +227,10 @@ impl Edges {
         }
         let mut rows = 0;
 
-        table.read(&columns, builder.monitor(), "reading edges", |batches| {
+        let others =
+            (0..self.fates.len()).filter(|it| !self.is_unused(*it) && !columns.contains(it));
+        let wanted: Vec<_> = columns.into_iter().chain(others).collect();
+        table.read(&wanted, builder.monitor(), "reading edges", |batches| {
             let look_up = |batch: &Batch| {
                 let [sources, destinations] = [0, 1].map(|end| {
                     find_nodes(batch, columns[end], &nodes[types[end]].ids, &exact[end])
@@ -180,32 +255,48 @@ impl Edges {
                         }
                         _ => Some(pair.into()),
                     };
-                    let Some([source, destination]) = edge else { continue };
-                    sorter.push(source, destination)?;
+                    if let Some(edge) = edge {
+                        take(Line { batch, row }, edge)?;
+                    }
                 }
             }
             if let Some(seen) = &mut seen {
                 seen.cover(most_nodes(nodes));
                 seen.add(of_strangers.into_iter());
             }
-            budget.spare(held(nodes) + sorting / 2, "holding the ids").map(drop)
+            let ids: u64 = nodes.iter().map(Nodes::bytes).sum();
+            let held = ids + bytes_after(rows);
+            let holds_edges = bytes_after(rows) > bytes_after(0);
+            budget
+                .spare(held, if holds_edges { "holding the edges" } else { "holding the ids" })
+                .map(drop)
         })?;
-        sorter.rest()?;
         rows -= strangers.node_rows;
         if strangers.skipped == rows && rows > 0 {
             return Err(invalid(&table.path, "no edge has both its ends in the table of nodes"));
         }
-        let mut fates = vec![String::from("unused"); table.names.len()];
-        (fates[columns[0]], fates[columns[1]]) = ("the source".into(), "the destination".into());
-        let mut summary = summary(&table, rows, &fates);
-        summary.extend(
-            (strangers.skipped > 0).then(|| {
-                format!("\n  {} edges with an unknown end are left out", strangers.skipped)
-            }),
-        );
+        let ends = columns.map(|column| table.names[column].as_str());
         let doubtful_id = seen.and_then(|seen| seen.doubtful_id(ends, &nodes[types[0]].ids));
-        let warning = doubtful_id.map(|id| two_kinds_warning(&table, columns, id, schema));
-        Ok(Self { sorter, columns: ends.map(Into::into), summary, warning })
+        self.warning = doubtful_id.map(|id| two_kinds_warning(table, columns, id, schema));
+        self.skipped = strangers.skipped;
+        self.rows = rows;
+        Ok(())
+    }
+
+    /// What was made of the table, once it has been read.
+    pub fn summary(&self) -> String {
+        let fates: Vec<_> = self.fates.iter().map(|&fate| fate.into()).collect();
+        let mut summary = summary(&self.table, self.rows, &fates);
+        if self.skipped > 0 {
+            summary += &format!("\n  {} edges with an unknown end are left out", self.skipped);
+        }
+        summary
+    }
+
+    /// Tells the user that, and what is doubtful about it.
+    pub fn report(&self, builder: &mut Builder<'_>) {
+        builder.notes.push(self.summary());
+        builder.warnings.extend(self.warning.clone());
     }
 }
 

@@ -134,7 +134,7 @@ fn edge_ends(
         if [names[0], names[2]] != [spec.type_name(); 2] {
             continue;
         }
-        let ends = end_columns(table, schema, edges, earlier_ends(builder.job.like, names))?;
+        let ends = end_columns(table, schema, edges, earlier_ends(builder.job.like, edges, names))?;
         if ends.contains(&id) {
             continue;
         }

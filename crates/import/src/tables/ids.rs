@@ -81,6 +81,11 @@ fn whole_float(id: &str) -> Option<i64> {
     (value.fract() == 0.0 && value.abs() < 2_f64.powi(53)).then_some(value as i64)
 }
 
+/// Sorts whole numbers by their value, and before any other text.
+pub(super) fn in_id_order(id: &str) -> impl Ord + Send {
+    (id.parse::<i64>().map_err(drop), id)
+}
+
 #[derive(Default)]
 pub(super) struct IdTable {
     nodes: Slots,
@@ -158,6 +163,30 @@ impl IdTable {
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         (0..self.len()).map(|node| self.id(node))
+    }
+
+    /// Numbers the nodes from `first` on anew, in the order of their ids. Returns the new number of
+    /// every node.
+    pub fn sort_from(&mut self, first: u32) -> Vec<u32> {
+        let mut order: Vec<u32> = (0..self.len()).collect();
+        order[first as usize..].sort_by_cached_key(|&node| in_id_order(self.id(node)));
+        let mut new_numbers = vec![0; order.len()];
+        let mut text = String::with_capacity(self.text.len());
+        let mut ends = Vec::with_capacity(order.len());
+        for (new, old) in (0..).zip(order) {
+            new_numbers[old as usize] = new;
+            text.push_str(self.id(old));
+            ends.push(text.len());
+        }
+        self.text = text;
+        self.ends = ends;
+        if let Some(memory) = self.nodes.memory.as_deref_mut() {
+            let slots: &mut [Slot] = bytemuck::cast_slice_mut(memory);
+            for slot in slots.iter_mut().filter(|slot| slot[3] != 0) {
+                slot[3] = 1 + new_numbers[slot[3] as usize - 1];
+            }
+        }
+        new_numbers
     }
 
     /// Stores the ids as numbers if they all come back from numbers unchanged, and else as text.

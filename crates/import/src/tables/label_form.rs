@@ -94,7 +94,9 @@ impl LabelSigns {
         // `1,5` alone may be a number. As classes, `1,5` and `5,1` would be the worse mistake.
         let are_lists = self.plain_lists > 0 || (self.has_reversed_pair && !has_decimal_commas);
         match task {
-            Some(TaskType::Classification | TaskType::Regression) => LabelForm::Classes,
+            Some(TaskType::Classification | TaskType::Regression | TaskType::Link) => {
+                LabelForm::Classes
+            }
             Some(TaskType::Multilabel) if are_flags => LabelForm::Flags,
             Some(TaskType::Multilabel) => sets,
             None if are_flags && self.plain_lists == 0 => LabelForm::Classes,

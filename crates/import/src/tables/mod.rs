@@ -2,7 +2,8 @@
 //!
 //! Nothing but the ids and the labels is held in memory. A table of nodes is read three times: for
 //! its ids and a profile of each column, for its labels, and for its features. Lists and the
-//! commonest categories are counted in a fourth pass.
+//! commonest categories are counted in a fourth pass. The exceptions are the edges of a task on links
+//! and those with a column of relations, which are held.
 
 mod amount_cells;
 mod batch;
@@ -26,12 +27,17 @@ mod label_plan;
 mod label_reader;
 mod lake;
 mod line;
+mod link_task;
 mod lists;
+mod messages;
 mod names;
+mod negatives;
 mod nodes;
 mod parquet;
 mod profile;
 mod readings;
+mod relation_column;
+mod replace;
 mod request;
 mod roles;
 mod rows;
@@ -42,6 +48,8 @@ mod split_cells;
 mod summary;
 mod survey;
 mod table;
+mod target;
+mod target_rows;
 mod task;
 mod text;
 mod two_kinds;
@@ -54,19 +62,28 @@ mod wishes;
 use graphmill_base::require_disk;
 use graphmill_dataset::Dataset;
 
-use self::edges::Edges;
+use self::edges::EdgeRows;
+use self::messages::Messages;
 use self::nodes::Nodes;
+pub use self::relation_column::relation_name;
+pub(crate) use self::replace::replace_edges;
 use self::request::Request;
 pub(crate) use self::schema::{ColumnName, EdgeTable, NodeTable, Schema};
 pub use self::schema::{Decimal, Tables};
 use self::side_file::SideFile;
 use self::task::Task;
 use crate::builder::{Builder, DEFAULT_RELATION};
-use crate::{Error, Result, UnknownNodes, invalid, shown};
+use crate::{Error, Result, TaskType, UnknownNodes, invalid, shown};
 
 pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
-    builder.options.refuse(&["--split-name"], "tables")?;
+    builder.options.refuse(&["--split-name", "--task-name"], "tables")?;
     let like = builder.job.like;
+    let earlier_links = like.and_then(Dataset::links);
+    let asks_symmetry = builder.options.undirected.or(schema.directed.map(|it| !it)) == Some(true)
+        || earlier_links.is_some_and(|links| links.relations[0].is_symmetric());
+    if earlier_links.is_some() && schema.task.is_none() && builder.options.label.is_none() {
+        builder.options.task.get_or_insert(TaskType::Link);
+    }
     if let Some(earlier) = like {
         builder.options.undirected.get_or_insert(earlier.was_made_undirected());
         builder.options.deduplicate |= earlier.was_deduplicated();
@@ -75,7 +92,7 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     builder.wording = schema.wording();
     let mut schema = schema.merged_with(&mut builder.options)?;
     if let Some(earlier) = like {
-        adopt_types(&mut schema, earlier);
+        adopt_types(&mut schema, earlier)?;
     }
     let schema = &with_every_type(schema)?;
     builder.options.undirected.get_or_insert(true);
@@ -91,7 +108,11 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
         task = Task::read(&mut own, builder)?.map(|it| (nodes.len(), it)).or(task);
         nodes.push(own);
     }
-    if options.unknown_nodes == Some(UnknownNodes::Error) && !nodes.iter().any(Nodes::is_listed) {
+    let has_negatives = schema.edges.iter().any(|spec| spec.negatives.is_some());
+    if options.unknown_nodes == Some(UnknownNodes::Error)
+        && !has_negatives
+        && !nodes.iter().any(Nodes::is_listed)
+    {
         options.refuse(&["--unknown-nodes"], "edges without a table of nodes")?;
     }
     if nodes.iter().all(|own| own.listed.is_none()) {
@@ -110,13 +131,15 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     }
     require_disk(builder.writer.scratch_folder(), bytes, "storing the features")?;
 
-    let mut relations = Vec::new();
-    for spec in &schema.edges {
-        let names = schema.triplet(spec)?;
-        let types = [names[0], names[2]]
-            .map(|name| nodes.iter().position(|it| it.name() == name).expect("it was added"));
-        let earlier = ends::earlier_ends(like, names);
-        relations.push((names, Edges::read((schema, spec), types, earlier, &mut nodes, builder)?));
+    let mut messages = Vec::new();
+    for spec in schema.edges.iter().filter(|spec| !spec.target) {
+        let rows = open_edges(schema, spec, &nodes, builder)?;
+        messages.push(Messages::read(rows, &mut nodes, builder)?);
+    }
+    let mut links = None;
+    if let Some(spec) = schema.edges.iter().find(|spec| spec.target) {
+        let rows = open_edges(schema, spec, &nodes, builder)?;
+        links = Some(link_task::read(rows, asks_symmetry, &mut nodes, builder)?);
     }
 
     let origin = schema.origin.as_ref().unwrap_or(&schema.edges[0].file);
@@ -135,36 +158,52 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
                 .push(format!("the {added} nodes of type '{name}' are those of the edges")),
         }
     }
-    match task {
-        Some((node_type, task)) => task.store(node_type, origin, builder)?,
+    match (task, links) {
+        (_, Some(links)) => link_task::store(links, origin, builder)?,
+        (Some((node_type, task)), None) => task.store(node_type, origin, builder)?,
         // One schema serves labelled data and newer data without labels, so only flags must act.
-        None if like.is_some() => builder.options.restore_task_options(given),
-        None => builder.notes.push(format!(
+        (None, None) if like.is_some() => builder.options.restore_task_options(given),
+        (None, None) if builder.staged.is_some() => {}
+        (None, None) => builder.notes.push(format!(
             "there are no labels to train on; {} names their column",
             schema.flag("label")
         )),
     }
-    for (names, Edges { sorter, columns, summary, warning }) in relations {
-        let triplet = builder.triplet(names, origin)?;
-        builder.add_sorted(triplet, sorter, Some(columns))?;
-        builder.notes.push(summary);
-        builder.warnings.extend(warning);
-    }
-    Ok(())
+    messages.into_iter().try_for_each(|table| table.store(origin, builder))
+}
+
+fn open_edges<'a>(
+    schema: &'a Schema,
+    spec: &'a EdgeTable,
+    nodes: &[Nodes<'_>],
+    builder: &Builder<'_>,
+) -> Result<EdgeRows<'a>> {
+    let earlier = ends::earlier_ends(builder.job.like, spec, schema.triplet(spec)?);
+    EdgeRows::open(schema, spec, earlier, nodes, builder)
 }
 
 /// Gives the two ends the types that `--src-type` and `--dst-type` gave them in `earlier`.
-fn adopt_types(schema: &mut Schema, earlier: &Dataset) {
+fn adopt_types(schema: &mut Schema, earlier: &Dataset) -> Result<()> {
     let graph = earlier.graph();
-    let Some(relation) = graph.relations.first().filter(|it| it.name == DEFAULT_RELATION) else {
-        return;
+    let Some(relation) = graph.relations.first().filter(|_| schema.origin.is_none()) else {
+        return Ok(());
     };
+    if relation.name != DEFAULT_RELATION && schema.edges[0].relation.is_none() {
+        if earlier.links().is_none() {
+            return Ok(());
+        }
+        return Err(Error::Usage(format!(
+            "--like: the earlier data set has the relation {}; give its --relation or its schema again",
+            earlier.triplet(0)
+        )));
+    }
     let [source, destination] =
         [relation.source, relation.destination].map(|at| &earlier.node_types()[at].name);
-    if schema.origin.is_none() && !schema.edges[0].has_types() {
+    if !schema.edges[0].has_types() {
         schema.nodes[0].r#type = Some(source.clone());
         schema.edges[0].r#type = Some(format!("{source}:{DEFAULT_RELATION}:{destination}"));
     }
+    Ok(())
 }
 
 /// Adds the node types that only the edges name.

@@ -79,6 +79,11 @@ pub(super) fn is_id(name: &str, node_type: &str) -> bool {
     (is_plain || joined == words(node_type).concat() + "id") && !has_digit(name)
 }
 
+/// Whether it is the name of a node type, perhaps with `id` after it.
+pub(super) fn is_of_type(name: &str, node_type: &str) -> bool {
+    same(name, node_type) || (!stem(name).is_empty() && stem(name) == words(node_type).concat())
+}
+
 /// Whether it names an edge's source (0) or its destination (1).
 pub(super) fn edge_end(name: &str) -> Option<usize> {
     [&SOURCES[..], &DESTINATIONS].iter().position(|names| names.contains(&&*stem(name)))

@@ -17,13 +17,21 @@ pub(super) struct Nodes<'a> {
     pub rows: u32,
     pub listed: Option<Listed<'a>>,
     pub side: Option<(SideFile, ColumnEncoding)>,
+    /// Whether they are those of another source, whose edges a table replaces.
+    pub is_of_source: bool,
 }
 
 impl<'a> Nodes<'a> {
     pub fn read(request: Request<'a>, builder: &mut Builder<'_>) -> Result<Self> {
         let spec = request.spec;
-        let mut nodes =
-            Self { request, ids: IdTable::default(), rows: 0, listed: None, side: None };
+        let mut nodes = Self {
+            request,
+            ids: IdTable::default(),
+            rows: 0,
+            listed: None,
+            side: None,
+            is_of_source: false,
+        };
         if let Some(path) = &spec.file {
             nodes.listed = Some(first_pass::read(path, &nodes.request, &mut nodes.ids, builder)?);
         } else if nodes
@@ -49,13 +57,19 @@ impl<'a> Nodes<'a> {
         Ok(nodes)
     }
 
+    pub fn of_source(request: Request<'a>, ids: IdTable) -> Self {
+        Self { request, rows: ids.len(), ids, listed: None, side: None, is_of_source: true }
+    }
+
     pub fn name(&self) -> &'a str {
         self.request.spec.type_name()
     }
 
     /// Whether something other than the edges says which nodes there are.
     pub fn is_listed(&self) -> bool {
-        self.listed.is_some() || matches!(self.side, Some((SideFile::Array(_), _)))
+        self.is_of_source
+            || self.listed.is_some()
+            || matches!(self.side, Some((SideFile::Array(_), _)))
     }
 
     pub fn encodings(&self) -> impl Iterator<Item = &ColumnEncoding> {

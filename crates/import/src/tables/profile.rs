@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::batch::Cell;
 use super::clock::Clock;
+use super::line::Line;
 use super::lists::ListSigns;
 use super::rows::Row;
 use super::values::{Reading, has_digit, is_missing, is_null, read_list, without_zero_fraction};
@@ -183,8 +184,17 @@ impl Profile {
     #[inline]
     pub fn add(&mut self, row: Row<'_>) {
         let column = self.column;
-        let cell = row.cell(column);
-        let evidence = || format!("{}: {}", row.place(column), shown(&cell.text()));
+        self.add_cell(row.cell(column), || row.place(column));
+    }
+
+    pub fn add_line(&mut self, line: Line<'_>) {
+        self.add_cell(line.cell(self.column), || line.batch.place(line.row));
+    }
+
+    /// `place` says where the cell is in its file.
+    #[inline]
+    fn add_cell(&mut self, cell: Cell<'_>, place: impl Fn() -> String) {
+        let evidence = || format!("{}: {}", place(), shown(&cell.text()));
         self.rows += 1;
         let values = match cell {
             Cell::Text(text) if is_null(text) => return self.nulls += 1,

@@ -66,6 +66,12 @@ impl<'a> Readings<'a> {
         Self { table, schema: request.schema, is_given: given.is_some(), own, joined }
     }
 
+    /// For a table of which only one column holds numbers or times.
+    pub fn of_column(table: &'a Table, schema: &'a Schema, profile: &Profile) -> Self {
+        let own = Marks::of(table, None, std::iter::once(profile));
+        Self { table, schema, is_given: false, own, joined: own }
+    }
+
     fn marks(&self, column: usize) -> Marks {
         if self.table.is_joined(column) { self.joined } else { self.own }
     }

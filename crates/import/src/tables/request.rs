@@ -6,7 +6,7 @@ use super::heading::Declared;
 use super::names;
 use super::schema::{NodeTable, Schema};
 use super::table::Table;
-use crate::{ImportOptions, Result, invalid, shown};
+use crate::{ImportOptions, Result, TaskType, invalid, shown};
 
 pub(super) struct Request<'a> {
     pub schema: &'a Schema,
@@ -23,6 +23,7 @@ impl<'a> Request<'a> {
         let listed = self.spec.column_lists().into_iter().flat_map(|list| list.names);
         let own = self.spec.id.iter().chain(&self.spec.label).chain(listed);
         let splits = self.options.split_by.iter().chain(&self.options.split_column);
+        let splits = splits.filter(|_| self.options.task != Some(TaskType::Link));
         let earlier =
             self.like.iter().flat_map(|it| it.id.iter().chain(&it.label).chain(&it.more_labels));
         let labels = self.spec.label.iter().map(|it| &it.0);
@@ -36,6 +37,9 @@ impl<'a> Request<'a> {
 
     /// One column, or none. A regression may have several, whose names are joined by commas.
     pub fn label_columns(&self, table: &Table) -> Result<Vec<usize>> {
+        if self.options.task == Some(TaskType::Link) {
+            return Ok(Vec::new());
+        }
         let earlier = self.like.map(NodeColumns::label_names).unwrap_or_default();
         match self.spec.label.as_ref().map(|it| &it.0) {
             // Newer data may have no labels yet, though its schema still names them.

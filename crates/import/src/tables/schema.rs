@@ -70,6 +70,10 @@ pub struct Tables {
     pub src_type: Option<String>,
     /// The node type of the destinations.
     pub dst_type: Option<String>,
+    /// A column of the edges whose values each make a relation.
+    pub relation: Option<String>,
+    /// For a task on links, pairs that are not edges, with the columns of `edges` and a split.
+    pub negatives: Option<PathBuf>,
     /// Whether the table of nodes has a header.
     pub nodes_header: Option<bool>,
     /// Whether the table of edges has one.
@@ -178,7 +182,7 @@ pub(crate) struct NodeTable {
     pub dgl_graph_column: Option<ColumnName>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct EdgeTable {
     /// `source:name:destination`.
@@ -186,6 +190,12 @@ pub(crate) struct EdgeTable {
     pub file: PathBuf,
     pub src: Option<ColumnName>,
     pub dst: Option<ColumnName>,
+    /// Its values take the place of the name in `type`.
+    pub relation: Option<ColumnName>,
+    /// Whether its edges are those that a task on links predicts.
+    #[serde(default)]
+    pub target: bool,
+    pub negatives: Option<PathBuf>,
     pub header: Option<bool>,
     pub delimiter: Option<String>,
     pub encoding: Option<String>,
@@ -277,7 +287,9 @@ impl Schema {
         let folder = path.parent().unwrap_or(path);
         let of_nodes =
             schema.nodes.iter_mut().flat_map(|it| it.file.iter_mut().chain(&mut it.node_features));
-        for file in of_nodes.chain(schema.edges.iter_mut().map(|it| &mut it.file)) {
+        let of_edges =
+            schema.edges.iter_mut().flat_map(|it| it.negatives.iter_mut().chain([&mut it.file]));
+        for file in of_nodes.chain(of_edges) {
             // An import of a schema is cached until its files change, which a pipe does not show.
             if is_pipe(file) {
                 return Err(invalid(path, "a schema cannot name a pipe; save the table to a file"));
@@ -327,6 +339,9 @@ impl Schema {
             file: tables.edges.clone(),
             src: one(&tables.src),
             dst: one(&tables.dst),
+            relation: one(&tables.relation),
+            target: false,
+            negatives: tables.negatives.clone(),
             header: tables.edges_header,
             delimiter,
             encoding,
@@ -336,7 +351,15 @@ impl Schema {
 
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         let of_nodes = self.nodes.iter().flat_map(|it| it.file.iter().chain(&it.node_features));
-        of_nodes.chain(self.edges.iter().map(|it| &it.file)).cloned()
+        let of_edges = self.edges.iter().flat_map(|it| [&it.file].into_iter().chain(&it.negatives));
+        of_nodes.chain(of_edges).cloned()
+    }
+
+    /// Whether it predicts the links of several relations, and says nothing on their direction.
+    pub fn has_triples(&self) -> bool {
+        let is_target = |edges: &EdgeTable| edges.target || self.edges.len() == 1;
+        let has_column = self.edges.iter().any(|it| is_target(it) && it.relation.is_some());
+        has_column && self.task == Some(TaskType::Link) && self.directed.is_none()
     }
 
     pub fn wording(&self) -> Wording {
@@ -380,6 +403,10 @@ impl Schema {
             options.split_column =
                 self.split_column.clone().map(|it| it.0).filter(|_| !options.makes_split());
         }
+        // Beside a column of splits, a seed can still choose the pairs that are for validation.
+        if options.task == Some(TaskType::Link) {
+            options.seed = options.seed.or(self.seed);
+        }
         if options.split_column.is_none()
             || self.split_column.is_some() && self.split_ratio.is_some()
         {
@@ -387,6 +414,9 @@ impl Schema {
             options.seed = options.seed.or(self.seed);
         }
         options.check()?;
+        schema.split_by = options.split_by.clone().map(ColumnName);
+        schema.split_column = options.split_column.clone().map(ColumnName);
+        schema.settle_target(options)?;
 
         let labelled: Vec<_> =
             (0..self.nodes.len()).filter(|&it| self.nodes[it].label.is_some()).collect();

@@ -1,4 +1,4 @@
-//! The cells of a table that say which split a node is in.
+//! The cells of a table that say which split a node or an edge is in.
 
 use graphmill_dataset::Split;
 
@@ -20,16 +20,17 @@ pub(super) fn splits_of(row: Row<'_>, listed: &Listed<'_>) -> Result<Vec<Split>>
 }
 
 fn named_split(row: Row<'_>, column: usize) -> Result<Option<Split>> {
-    let text = row.cell(column).text();
-    match names::split(&text) {
+    split_named(&row.cell(column).text()).map_err(|problem| row.error(column, problem))
+}
+
+/// The split that a cell names, if it names any.
+pub(super) fn split_named(text: &str) -> Result<Option<Split>, String> {
+    match names::split(text) {
         Some(split) => Ok(Some(split)),
-        None if is_missing(&text) || OUTSIDE.iter().any(|it| it.eq_ignore_ascii_case(&text)) => {
+        None if is_missing(text) || OUTSIDE.iter().any(|it| it.eq_ignore_ascii_case(text)) => {
             Ok(None)
         }
-        None => Err(row.error(
-            column,
-            format!("the split {} is not train, valid, test or empty", shown(&text)),
-        )),
+        None => Err(format!("the split {} is not train, valid, test or empty", shown(text))),
     }
 }
 

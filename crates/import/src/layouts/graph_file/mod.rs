@@ -246,7 +246,7 @@ fn store_relations<'a>(
         let triplet = builder.triplet(names, path)?;
         edges.store(triplet, builder)?;
     }
-    if !builder.has_task {
+    if !builder.has_task && builder.staged.is_none() {
         builder.options.refuse(&["--split-name"], "a graph without labels")?;
         builder.notes.push(format!(
             "{} has no array named y or labels, so the graph has no labels",
