@@ -31,8 +31,8 @@ mod train;
 mod tune;
 
 pub use config::{
-    Activation, Aggregation, ClassWeights, Decoder, Eval, Featureless, Loss, Metric, Model, NegativeSampler, Norm, Optimizer,
-    Options, Sampler, Schedule, Standardize,
+    Activation, Aggregation, ClassWeights, Decoder, Eval, Featureless, Loss, Metric, Model,
+    NegativeSampler, Norm, Optimizer, Options, Sampler, Schedule, Standardize,
 };
 pub use data::{
     Info, NodeTypeInfo, PartInfo, PartitionMethod, PartitionOptions, Partitioning, RelationInfo,
@@ -41,7 +41,9 @@ pub use data::{
 pub use error::{Error, ErrorKind, Result};
 pub use graphmill_features::{CachePolicy, FeaturesOn, GraphOn, Storage};
 pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
-pub use infer::{Answer, PredictOptions, Prediction, Predictor, Recommendation, evaluate, evaluate_by, predict};
+pub use infer::{
+    Answer, PredictOptions, Prediction, Predictor, Recommendation, evaluate, evaluate_by, predict,
+};
 pub use runtime::{
     Context, DeviceName, Epoch, Event, Exchange, LoggedSteps, Outcome, Precision, Profile,
     RankWork, Spread, Timing, Trial, TrialEnd, WithoutEdges,

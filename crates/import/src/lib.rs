@@ -30,6 +30,7 @@ use graphmill_dataset::Dataset;
 
 pub use crate::options::{FeatureDtype, ImportOptions, TaskType, UnknownNodes};
 pub use crate::source::Source;
+pub use crate::tables::{ColumnCells, NamedColumn, read_columns};
 pub use crate::tables::{Decimal, Tables, relation_name};
 
 /// Why an import failed.

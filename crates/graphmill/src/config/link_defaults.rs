@@ -45,7 +45,9 @@ impl Facts {
     fn model(&self) -> Model {
         match self {
             Self { has_relations: true, .. } => Model::Embedding,
-            Self { has_two_types: true, .. } | Self { any_has_features: false, .. } => Model::LightGcn,
+            Self { has_two_types: true, .. } | Self { any_has_features: false, .. } => {
+                Model::LightGcn
+            }
             Self { is_plain: true, .. } => Model::Gcn,
             _ => Model::Sage,
         }

@@ -127,7 +127,8 @@ impl LinkSettings {
 
 /// The node types that a pair of `task` can have at an end, ascending.
 pub(super) fn end_types(task: &LinkTask) -> Vec<usize> {
-    let mut types: Vec<_> = task.relations.iter().flat_map(|it| [it.source, it.destination]).collect();
+    let mut types: Vec<_> =
+        task.relations.iter().flat_map(|it| [it.source, it.destination]).collect();
     types.sort_unstable();
     types.dedup();
     types
@@ -154,7 +155,10 @@ impl Options {
             ("negative-sampler", self.negative_sampler.is_some()),
             ("num-negatives", self.num_negatives.is_some()),
         ];
-        refuse(&flags, "is for links, and this task is on nodes; `import --task link` makes one on links")
+        refuse(
+            &flags,
+            "is for links, and this task is on nodes; `import --task link` makes one on links",
+        )
     }
 
     /// Refuses those that cannot take effect on `task`. They have been completed for it.
@@ -169,12 +173,18 @@ impl Options {
         self.metric.map_or(Ok(()), Metric::check_for_links)?;
 
         let is_cosine = self.decoder == Some(Decoder::Cosine);
-        refuse(&[("temperature", self.temperature.is_some() && !is_cosine)], "needs --decoder cosine")?;
+        refuse(
+            &[("temperature", self.temperature.is_some() && !is_cosine)],
+            "needs --decoder cosine",
+        )?;
         let is_in_batch = self.negative_sampler == Some(NegativeSampler::InBatch);
         let problem = "has no effect on in-batch negatives, which follow --batch-size";
         refuse(&[("num-negatives", self.num_negatives.is_some() && is_in_batch)], problem)?;
         let problem = "needs pairs within one node type; nodes of two types share no neighbours";
-        refuse(&[("common-neighbors", is_on(self.common_neighbors) && end_types(task).len() > 1)], problem)?;
+        refuse(
+            &[("common-neighbors", is_on(self.common_neighbors) && end_types(task).len() > 1)],
+            problem,
+        )?;
         let is_odd = self.hidden.is_some_and(|width| width % 2 == 1);
         let problem = "needs an even --hidden, for the real and the imaginary parts";
         refuse(&[("decoder complex", self.decoder == Some(Decoder::Complex) && is_odd)], problem)?;
@@ -195,7 +205,10 @@ impl Options {
             ("linear-head", is_on(self.linear_head)),
             ("dropout", is_positive(self.dropout) && self.decoder != Some(Decoder::Mlp)),
         ];
-        refuse(&of_layers, &format!("has no effect on --model {model}, which has no hidden layer"))?;
+        refuse(
+            &of_layers,
+            &format!("has no effect on --model {model}, which has no hidden layer"),
+        )?;
         let has_messages = self.num_neighbors.iter().flatten().any(|&fanout| fanout != 0);
         let of_messages = [
             ("num-neighbors", has_messages),
@@ -213,6 +226,11 @@ impl Options {
         if is_on(self.encoder) {
             return Ok(());
         }
-        refuse(&of_encoder, &format!("needs --encoder under --model {model}, whose embeddings are as wide as --hidden"))
+        refuse(
+            &of_encoder,
+            &format!(
+                "needs --encoder under --model {model}, whose embeddings are as wide as --hidden"
+            ),
+        )
     }
 }

@@ -67,7 +67,8 @@ impl Metric {
 
     /// Refuses it unless it can score links.
     pub(crate) fn check_for_links(self) -> crate::Result {
-        if matches!(self, Self::RocAuc | Self::Mrr | Self::Hits(_)) || self.list_length().is_some() {
+        if matches!(self, Self::RocAuc | Self::Mrr | Self::Hits(_)) || self.list_length().is_some()
+        {
             return Ok(());
         }
         Err(crate::Error::usage(format!(

@@ -16,8 +16,8 @@ mod options;
 mod settings;
 
 pub use self::choices::{
-    Activation, Aggregation, ClassWeights, Decoder, Eval, Featureless, Loss, Model, NegativeSampler, Norm, Optimizer,
-    Sampler, Schedule, Standardize,
+    Activation, Aggregation, ClassWeights, Decoder, Eval, Featureless, Loss, Model,
+    NegativeSampler, Norm, Optimizer, Sampler, Schedule, Standardize,
 };
 pub(crate) use self::command_line::quoted;
 pub use self::keywords::{WrongOption, options_from_json};

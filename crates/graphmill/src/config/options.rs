@@ -8,8 +8,8 @@ use graphmill_base::settings::{Declared, choice, count, parsed, repeated, switch
 use serde::{Deserialize, Serialize};
 
 use super::choices::{
-    Activation, Aggregation, ClassWeights, Decoder, Loss, NegativeSampler, Eval, Featureless, Model, Norm, Optimizer,
-    Sampler, Schedule, Standardize,
+    Activation, Aggregation, ClassWeights, Decoder, Eval, Featureless, Loss, Model,
+    NegativeSampler, Norm, Optimizer, Sampler, Schedule, Standardize,
 };
 use super::metric::Metric;
 use crate::{Error, Result};

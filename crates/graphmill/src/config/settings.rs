@@ -13,9 +13,9 @@ use super::choices::{
 };
 use super::extras::{ModelExtras, is_default};
 use super::links::LinkSettings;
+use super::metric::Metric;
 use super::optimization::Optimization;
 use super::options::{Options, as_typed};
-use super::metric::Metric;
 use crate::{Error, Result};
 
 /// From this many training nodes on, a model underfits sooner than it overfits.
@@ -104,7 +104,12 @@ impl Settings {
     }
 
     /// The same for a task on links.
-    pub fn resolve_for_links(options: &Options, dataset: &Dataset, task: &LinkTask, ranks: usize) -> Result<Self> {
+    pub fn resolve_for_links(
+        options: &Options,
+        dataset: &Dataset,
+        task: &LinkTask,
+        ranks: usize,
+    ) -> Result<Self> {
         let options = options.completed_for_links(dataset, task);
         options.check()?;
         options.check_for_links(task)?;
@@ -135,7 +140,10 @@ impl Settings {
             ("--eval-every", options.eval_every.is_some_and(|it| it > 0)),
         ];
         if let Some((flag, _)) = needs_validation.iter().find(|it| it.1 && !has_validation) {
-            return Err(Error::usage(format!("{flag} needs validation {}, and there are none", examples.noun)));
+            return Err(Error::usage(format!(
+                "{flag} needs validation {}, and there are none",
+                examples.noun
+            )));
         }
         let lacks_features = dataset.node_types().iter().any(|it| it.features.is_none());
         if !lacks_features && options.featureless.is_some_and(|it| it != Featureless::Auto) {

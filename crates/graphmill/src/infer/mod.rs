@@ -15,4 +15,6 @@ pub(crate) use self::final_scores::{Comparison, FinalScores, OtherMetrics, compa
 #[cfg(test)]
 pub(crate) use self::layerwise::Inference;
 pub(crate) use self::links::{Judged, LinkFindings};
-pub use self::predict::{Answer, PredictOptions, Prediction, Predictor, Recommendation, predict, predict_as_npy};
+pub use self::predict::{
+    Answer, PredictOptions, Prediction, Predictor, Recommendation, predict, predict_as_npy,
+};

@@ -132,7 +132,8 @@ impl Report<'_> {
         let info = Info::of(self.dataset);
         let (nodes, edges) = (count(info.nodes), count(info.edges));
         if let Some(links) = self.dataset.links() {
-            let [train, valid, test] = Split::ALL.map(|split| count(links.pairs(split).len() as u64));
+            let [train, valid, test] =
+                Split::ALL.map(|split| count(links.pairs(split).len() as u64));
             return format!(
                 "{nodes} nodes · {edges} edges · \
                  {train} training, {valid} validation and {test} test pairs"
@@ -211,9 +212,10 @@ impl Report<'_> {
         };
         let steps = format!("{} step{}", count(*step), if *step == 1 { "" } else { "s" });
         let baseline = match comparison {
-            Some(found @ Comparison { baseline, .. }) => {
-                (score(Some(baseline.score)), format!("{}, on the {}", baseline.answer, found.examples()))
-            }
+            Some(found @ Comparison { baseline, .. }) => (
+                score(Some(baseline.score)),
+                format!("{}, on the {}", baseline.answer, found.examples()),
+            ),
             None => (score(None), String::new()),
         };
         let tiles = [
@@ -236,11 +238,14 @@ impl Report<'_> {
             let points = history.iter().filter_map(|it| Some((it.epoch.into(), value(it)?)));
             Curve { name, points: points.collect() }
         };
-        let draw =
-            |label: &str, curves: &[Curve]| chart(label, curves, history.len(), best.map(|it| it.epoch));
+        let draw = |label: &str, curves: &[Curve]| {
+            chart(label, curves, history.len(), best.map(|it| it.epoch))
+        };
         let loss = [curve("training", |it| Some(it.loss)), curve("validation", |it| it.valid_loss)];
         let of_loss = match self.record.task().map(TaskRecord::is_regression) {
-            Some(true) => "By epoch, the mean over the nodes, with labels scaled to a deviation of 1.",
+            Some(true) => {
+                "By epoch, the mean over the nodes, with labels scaled to a deviation of 1."
+            }
             Some(false) => "By epoch, the mean over the nodes.",
             None => "By epoch, the mean over the training pairs.",
         };

@@ -139,7 +139,8 @@ impl RunRecord {
 
     pub fn write(&self, folder: &Path) -> Result {
         let columns = self.node_types.iter().flat_map(|it| it.columns.iter().flatten());
-        let of_data = Column::format_version(columns).max(self.task().map_or(1, |it| it.kind.format_version()));
+        let of_data = Column::format_version(columns)
+            .max(self.task().map_or(1, |it| it.kind.format_version()));
         let version = of_data.max(self.settings.format_version());
         let format = Format { version, ..FORMAT };
         Ok(durable::write(&folder.join(RECORD_FILE), format.to_json(self).as_bytes())?)
@@ -178,7 +179,11 @@ impl RunRecord {
         BoundData::new(context, device, dataset, model, place)
     }
 
-    fn outputs_for_nodes<'a>(&self, task: &'a TaskRecord, dataset: &Dataset) -> Result<(Readout, LabelForm<'a>)> {
+    fn outputs_for_nodes<'a>(
+        &self,
+        task: &'a TaskRecord,
+        dataset: &Dataset,
+    ) -> Result<(Readout, LabelForm<'a>)> {
         let stored = dataset.task().filter(|_| self.settings.extras.label_inputs);
         if let Some(difference) = stored.and_then(|it| task.difference(dataset, it)) {
             let problem = format!("the model reads the training labels, and {difference}");

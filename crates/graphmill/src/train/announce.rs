@@ -70,7 +70,10 @@ fn describe_model<D: Device>(settings: &Settings, model: &Model<D>) -> String {
     if settings.model != Family::Embedding {
         facts.push(counted(settings.num_neighbors.len() as u64, "layer"));
     }
-    facts.extend((has_hidden_layer || settings.links.is_some()).then(|| format!("hidden {}", settings.hidden)));
+    facts.extend(
+        (has_hidden_layer || settings.links.is_some())
+            .then(|| format!("hidden {}", settings.hidden)),
+    );
     facts.extend(settings.heads.map(|heads| format!("{heads} heads")));
     facts.extend(settings.extras.in_words());
     if has_hidden_layer && (settings.dropout > 0.0 || !settings.model.is_light()) {

@@ -50,7 +50,8 @@ pub(crate) fn finish<D: Device>(
         Goal::Links(_) if plan.settings().no_test => Ok((untested, Findings::Links(None))),
         Goal::Links(examples) => {
             let judged = judged(&plan.bound, &model, examples);
-            let (outcome, found) = judged.final_scores(untested.metric, plan.settings().eval.is_some())?;
+            let (outcome, found) =
+                judged.final_scores(untested.metric, plan.settings().eval.is_some())?;
             Ok((outcome, Findings::Links(found)))
         }
     })?;
@@ -58,7 +59,12 @@ pub(crate) fn finish<D: Device>(
     if let Some(folder) = saver.folder {
         saver.count_time(&mut progress);
         let position = &progress.position;
-        let report = Report { dataset: plan.bound.dataset, record: &plan.record, position, outcome: &outcome };
+        let report = Report {
+            dataset: plan.bound.dataset,
+            record: &plan.record,
+            position,
+            outcome: &outcome,
+        };
         context.ranks().on_first(|| {
             folder.write_metrics(&position.history, Some(&outcome))?;
             let search = search_behind(plan, folder);
@@ -133,17 +139,24 @@ fn calibrate<D: Device>(
     let objective = task.objective(plan.settings())?;
     let examples = task.examples(Split::Valid)?.len();
     let mut sample = CalibrationSample::new(examples, task.output_width());
-    plan.evaluation(task, &[Split::Valid])?.for_each(model, "calibrating", |_, example, logits| {
-        sample.add(logits, &objective.targets(&[example]));
-        Ok(())
-    })?;
+    plan.evaluation(task, &[Split::Valid])?.for_each(
+        model,
+        "calibrating",
+        |_, example, logits| {
+            sample.add(logits, &objective.targets(&[example]));
+            Ok(())
+        },
+    )?;
     let store = || {
         record.calibration = context.ranks().patiently(|| sample.fit(objective.loss()));
         match record.calibration {
             Some(_) => context.note("the probabilities are calibrated on the validation nodes"),
             None => context.warn("no validation node has a label, so nothing is calibrated"),
         }
-        folder.write_record(&RunRecord { learned: Learned::Nodes(record.clone()), ..plan.record.clone() })
+        folder.write_record(&RunRecord {
+            learned: Learned::Nodes(record.clone()),
+            ..plan.record.clone()
+        })
     };
     context.ranks().on_first(store).map(drop)
 }
@@ -163,8 +176,7 @@ fn empty_breakdown<'a, D: Device>(
             let asked = if plan.context.ranks().is_first() { examples } else { &[] };
             let degrees = plan.bound.in_degrees(asked)?;
             let metric = plan.settings().metric;
-            return Breakdown::new(task, record, stored, metric, split, degrees)
-                .map(Some);
+            return Breakdown::new(task, record, stored, metric, split, degrees).map(Some);
         }
     }
     Ok(None)

@@ -33,7 +33,11 @@ impl<'a> Goal<'a> {
             Learned::Nodes(task) => {
                 let stored = dataset.task().expect("the record is that of its labels");
                 let train = stored.split(Split::Train)?;
-                Ok(Self::Nodes(NodeGoal { task: open_task(task, stored), record: task.clone(), train }))
+                Ok(Self::Nodes(NodeGoal {
+                    task: open_task(task, stored),
+                    record: task.clone(),
+                    train,
+                }))
             }
             Learned::Links(task) => {
                 let Settings { links: settings, seed, .. } = record.settings;
@@ -114,7 +118,11 @@ impl Teacher<'_> {
         }
     }
 
-    pub fn targets<D: Device>(&self, bound: &BoundData<'_, D>, share: Share<'_>) -> Result<Targets<D>> {
+    pub fn targets<D: Device>(
+        &self,
+        bound: &BoundData<'_, D>,
+        share: Share<'_>,
+    ) -> Result<Targets<D>> {
         let BoundData { device, spec, .. } = bound;
         match self {
             Self::Labels(objective) => {

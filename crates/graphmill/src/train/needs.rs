@@ -153,7 +153,9 @@ impl<D: Device> Forecast<'_, D> {
 
 /// The most memory that the metric takes at any time in a run, which `has_report` if it is kept.
 pub(crate) fn bytes_of_scores<D: Device>(plan: &TrainingPlan<'_, D>, has_report: bool) -> u64 {
-    let Some(nodes) = plan.goal.nodes().filter(|_| plan.context.ranks().is_first()) else { return 0 };
+    let Some(nodes) = plan.goal.nodes().filter(|_| plan.context.ranks().is_first()) else {
+        return 0;
+    };
     let task = &*nodes.task;
     let settings = plan.settings();
     let labelled = |split, is_scored: bool| if is_scored { labelled_nodes(task, split) } else { 0 };

@@ -41,7 +41,8 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         approve: impl FnOnce(&Settings) -> Result,
     ) -> Result<Self> {
         let dataset = &data.dataset;
-        let Resolved { settings, learned, warnings } = resolve(data, options, context.ranks().size())?;
+        let Resolved { settings, learned, warnings } =
+            resolve(data, options, context.ranks().size())?;
         if context.storage().temp_dir.is_some()
             && settings.no_test
             && !settings.calibrate
@@ -105,7 +106,11 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     }
 
     /// Exact scores of the run's metric on `splits` of its `task`.
-    pub fn evaluation<'s>(&'s self, task: &'s dyn Task, splits: &[Split]) -> Result<Evaluation<'s, D>> {
+    pub fn evaluation<'s>(
+        &'s self,
+        task: &'s dyn Task,
+        splits: &[Split],
+    ) -> Result<Evaluation<'s, D>> {
         Evaluation::new(&self.bound, task, self.settings().metric, splits)
     }
 

@@ -43,7 +43,12 @@ fn check_last_batch(settings: &Settings, examples: usize, noun: &str) -> Result 
     Ok(())
 }
 
-fn for_nodes(data: &Data, stored: &StoredTask, options: &Options, ranks: usize) -> Result<Resolved> {
+fn for_nodes(
+    data: &Data,
+    stored: &StoredTask,
+    options: &Options,
+    ranks: usize,
+) -> Result<Resolved> {
     let nodes = stored.split(Split::Train)?.len();
     check_not_empty(data, nodes)?;
     let survey = survey_task(&data.dataset, stored)?;

@@ -87,7 +87,8 @@ impl<'a, D: Device> Trainer<'a, D> {
             unread.report(0, |step| observer(&self.state, step))?;
         }
         times += loading_times?;
-        drop((unread, batches));
+        drop(unread);
+        drop(batches);
         if plan.epochs().epoch_of(steps.end) == epoch {
             self.open_schedule = Some((epoch, schedule));
         }
@@ -117,7 +118,9 @@ impl<'a, D: Device> Trainer<'a, D> {
                 workspace.forward(device, model, &batch, Some(noise)).map(drop)
             })?;
             timed(&mut times.forward, || match &rows.targets {
-                Targets::Labels(loss, rows) => workspace.loss(device, model, *loss, rows, scale).map(drop),
+                Targets::Labels(loss, rows) => {
+                    workspace.loss(device, model, *loss, rows, scale).map(drop)
+                }
                 Targets::Pairs(loss, pairs) => {
                     workspace.pair_loss(device, model, pairs, (*loss, scale), noise).map(drop)
                 }

@@ -30,6 +30,7 @@ mod line;
 mod link_task;
 mod lists;
 mod messages;
+mod named_columns;
 mod names;
 mod negatives;
 mod nodes;
@@ -64,6 +65,7 @@ use graphmill_dataset::Dataset;
 
 use self::edges::EdgeRows;
 use self::messages::Messages;
+pub use self::named_columns::{ColumnCells, NamedColumn, read_columns};
 use self::nodes::Nodes;
 pub use self::relation_column::relation_name;
 pub(crate) use self::replace::replace_edges;

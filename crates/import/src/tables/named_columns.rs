@@ -27,7 +27,11 @@ pub struct ColumnCells {
 }
 
 /// Reads `columns` of the table at `path`, which has a header.
-pub fn read_columns(path: &Path, columns: &[NamedColumn<'_>], monitor: Monitor<'_>) -> Result<ColumnCells> {
+pub fn read_columns(
+    path: &Path,
+    columns: &[NamedColumn<'_>],
+    monitor: Monitor<'_>,
+) -> Result<ColumnCells> {
     let clues = Clues {
         columns: Vec::new(),
         is_id: &|_| Some(false),

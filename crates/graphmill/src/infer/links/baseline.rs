@@ -35,7 +35,9 @@ impl LinkBaseline<'_> {
     fn score(&self, query: Query, answer: u32) -> f32 {
         match self {
             Self::CommonNeighbors(neighbors) => neighbors.in_common([query.node, answer]) as f32,
-            Self::Popularity(counts) => counts.get(&[query.kind, answer]).map_or(0.0, |&it| it as f32),
+            Self::Popularity(counts) => {
+                counts.get(&[query.kind, answer]).map_or(0.0, |&it| it as f32)
+            }
         }
     }
 }

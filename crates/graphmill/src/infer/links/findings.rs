@@ -82,7 +82,11 @@ pub(crate) struct LinkFindings {
 
 impl<D: Device> Judged<'_, D> {
     /// Computes every node's row on all ranks, and then runs `work` on rank 0.
-    fn on_first<T>(&self, purpose: &str, work: impl FnOnce(Ranker<'_>) -> Result<T>) -> Result<Option<T>> {
+    fn on_first<T>(
+        &self,
+        purpose: &str,
+        work: impl FnOnce(Ranker<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
         let Self { bound, model, links, neighbors } = *self;
         let context = bound.context;
         let trained = TrainedLinks::compute(bound, model, links, purpose)?;
@@ -97,13 +101,19 @@ impl<D: Device> Judged<'_, D> {
     /// One score, on every rank. A large split `is_sampled` if that is asked for.
     pub fn score(&self, metric: Metric, split: Split, is_sampled: bool) -> Result<Option<f64>> {
         let purpose = if split == Split::Test { "testing" } else { "validating" };
-        let scores = self.on_first(purpose, |ranker| SplitScores { ranker, split, is_sampled }.take(&[metric]))?;
+        let scores = self.on_first(purpose, |ranker| {
+            SplitScores { ranker, split, is_sampled }.take(&[metric])
+        })?;
         let score = scores.and_then(|scores| scores.into_values().next());
         self.bound.context.ranks().asking_first(|| Ok(score))
     }
 
     /// The exact scores of the test split, and of the validation split if that `is_validated`.
-    pub fn final_scores(&self, metric: Metric, is_validated: bool) -> Result<(Outcome, Option<LinkFindings>)> {
+    pub fn final_scores(
+        &self,
+        metric: Metric,
+        is_validated: bool,
+    ) -> Result<(Outcome, Option<LinkFindings>)> {
         let context = self.bound.context;
         let has_test = !self.links.stored.pairs(Split::Test).is_empty();
         let has_valid = is_validated && !self.links.stored.pairs(Split::Valid).is_empty();
@@ -115,7 +125,8 @@ impl<D: Device> Judged<'_, D> {
             return Ok((outcome, None));
         }
         let found = self.on_first("testing", |ranker| {
-            let findings = self.findings(ranker, metric, if has_test { Split::Test } else { Split::Valid })?;
+            let findings =
+                self.findings(ranker, metric, if has_test { Split::Test } else { Split::Valid })?;
             let of_valid = SplitScores { ranker, split: Split::Valid, is_sampled: false };
             let valid = if has_valid { of_valid.take(&[metric])? } else { Scores::new() };
             Ok((findings, valid.into_values().next()))
@@ -141,7 +152,11 @@ impl<D: Device> Judged<'_, D> {
             _ if !links.is_plain() => LinkBaseline::popularity(links)?,
             Some(neighbors) => LinkBaseline::CommonNeighbors(neighbors),
             None => {
-                self.bound.inputs.require_memory(context, Neighbors::bytes_for(links), "the baseline")?;
+                self.bound.inputs.require_memory(
+                    context,
+                    Neighbors::bytes_for(links),
+                    "the baseline",
+                )?;
                 counted = context.compute(|| Neighbors::new(links))?;
                 LinkBaseline::CommonNeighbors(&counted)
             }
@@ -151,9 +166,11 @@ impl<D: Device> Judged<'_, D> {
         let protocol_of = |metric| Protocol::of(links, split, metric);
         let work_per_pair = ranker.scorer.work_per_pair().max(of_baseline.scorer.work_per_pair());
         let is_cheap = |protocol: Protocol| {
-            protocol == protocol_of(asked) || protocol.extra_pairs(links, split) * work_per_pair <= MAX_WORK_UNASKED
+            protocol == protocol_of(asked)
+                || protocol.extra_pairs(links, split) * work_per_pair <= MAX_WORK_UNASKED
         };
-        let others = USUAL_METRICS.into_iter().filter(|&it| it != asked && is_cheap(protocol_of(it)));
+        let others =
+            USUAL_METRICS.into_iter().filter(|&it| it != asked && is_cheap(protocol_of(it)));
         let metrics: Vec<_> = std::iter::once(asked).chain(others).collect();
         let of_model = SplitScores { ranker, split, is_sampled: false };
         let scores = of_model.take(&metrics)?;
@@ -162,10 +179,16 @@ impl<D: Device> Judged<'_, D> {
         let finding = |metric: Metric| {
             let name = metric.to_string();
             let against = protocol_of(metric).in_words();
-            Some(MetricFinding { metric, score: *scores.get(&name)?, baseline: baselines.get(&name).copied(), against })
+            Some(MetricFinding {
+                metric,
+                score: *scores.get(&name)?,
+                baseline: baselines.get(&name).copied(),
+                against,
+            })
         };
         let compare = |found: MetricFinding| {
-            let baseline = Baseline { answer: baseline.name(), score: found.baseline?, ranks_pairs: true };
+            let baseline =
+                Baseline { answer: baseline.name(), score: found.baseline?, ranks_pairs: true };
             Some(Comparison { split, baseline, is_model_better: found.score > baseline.score })
         };
         Ok(LinkFindings {
@@ -187,7 +210,8 @@ fn examples(scores: &SplitScores<'_>) -> Result<Vec<Example>> {
     queries.retain(|query| query.asks_for_destination());
     let step = queries.len().div_ceil(EXAMPLES).max(1);
     let queries: Vec<_> = queries.into_iter().step_by(step).collect();
-    let answers_in = |splits| ranker.context.compute(|| Partners::new(links, splits, queries.iter().copied()));
+    let answers_in =
+        |splits| ranker.context.compute(|| Partners::new(links, splits, queries.iter().copied()));
     let seen = answers_in(earlier_than(split))?;
     let wanted = answers_in(&Split::ALL[split as usize..=split as usize])?;
 
@@ -195,7 +219,10 @@ fn examples(scores: &SplitScores<'_>) -> Result<Vec<Example>> {
     ranker.best(&queries, ANSWERS_PER_EXAMPLE, &seen, |query, best| {
         let mut answers = Vec::new();
         for place in best.into_iter().map(|it| it.place) {
-            answers.push(ExampleAnswer { id: links.id_at(place)?.to_string(), is_right: wanted.has(query, place) });
+            answers.push(ExampleAnswer {
+                id: links.id_at(place)?.to_string(),
+                is_right: wanted.has(query, place),
+            });
         }
         let relation = links.has_relations().then(|| links.relation_name(query.relation()));
         examples.push(Example { source: links.id_at(query.node)?.to_string(), relation, answers });

@@ -121,7 +121,12 @@ impl Ranker<'_> {
     }
 
     /// Cuts `items` into tasks of up to `most`, within each of which the queries have the same candidates.
-    fn tasks<'t, T>(&self, items: &'t [T], most: usize, query: impl Fn(&T) -> Query) -> Vec<&'t [T]> {
+    fn tasks<'t, T>(
+        &self,
+        items: &'t [T],
+        most: usize,
+        query: impl Fn(&T) -> Query,
+    ) -> Vec<&'t [T]> {
         let answer_type = |item: &T| self.links.answer_type(query(item));
         let runs = items.chunk_by(|a, b| answer_type(a) == answer_type(b));
         runs.flat_map(|run| run.chunks(most.min(self.scorer.queries_at_once()))).collect()
@@ -129,11 +134,17 @@ impl Ranker<'_> {
 
     /// Shows `visit` the number of each of the `asked` queries, of which `first` is one, with a
     /// block of its scores and the place of that block's first candidate.
-    fn sweep(&self, asked: &mut dyn Asked, first: Query, mut visit: impl FnMut(usize, u32, &[f32])) -> Result {
+    fn sweep(
+        &self,
+        asked: &mut dyn Asked,
+        first: Query,
+        mut visit: impl FnMut(usize, u32, &[f32]),
+    ) -> Result {
         let all = self.links.candidates(first);
         for start in all.clone().step_by(CANDIDATES_AT_ONCE) {
             let candidates: Vec<_> = (start..all.end).take(CANDIDATES_AT_ONCE).collect();
-            for (number, scores) in asked.against(&candidates)?.chunks(candidates.len()).enumerate() {
+            for (number, scores) in asked.against(&candidates)?.chunks(candidates.len()).enumerate()
+            {
                 check_scores(scores)?;
                 visit(number, start, scores);
             }
@@ -144,7 +155,8 @@ impl Ranker<'_> {
     /// The score of each of `pairs`.
     pub fn listed(&self, pairs: &[Answered]) -> Result<Vec<f32>> {
         let score = |pairs: &&[Answered]| {
-            let (queries, answers): (Vec<_>, Vec<_>) = pairs.iter().map(|it| (it.query, it.answer)).unzip();
+            let (queries, answers): (Vec<_>, Vec<_>) =
+                pairs.iter().map(|it| (it.query, it.answer)).unzip();
             let mut asked = self.scorer.ask(&queries)?;
             let scores = asked.listed((0..pairs.len() as u32).collect(), &answers)?;
             check_scores(scores).map(|()| scores.to_vec())
@@ -198,7 +210,8 @@ impl Ranker<'_> {
     /// the edges themselves.
     pub fn among_all(&self, edges: &[Answered], known: &Partners) -> Result<Vec<Rank>> {
         let rank = |edges: &&[Answered]| {
-            let (queries, answers): (Vec<_>, Vec<_>) = edges.iter().map(|it| (it.query, it.answer)).unzip();
+            let (queries, answers): (Vec<_>, Vec<_>) =
+                edges.iter().map(|it| (it.query, it.answer)).unzip();
             let mut asked = self.scorer.ask(&queries)?;
             let own = asked.own(&answers)?;
             check_scores(&own)?;
@@ -240,7 +253,8 @@ impl Ranker<'_> {
             let mut lists: Vec<_> = queries.iter().map(|_| Shortlist::new(length)).collect();
             self.sweep(&mut *self.scorer.ask(queries)?, queries[0], |number, first, scores| {
                 let query = queries[number];
-                let is_left_out = |place| self.links.excluded(query) == Some(place) || known.has(query, place);
+                let is_left_out =
+                    |place| self.links.excluded(query) == Some(place) || known.has(query, place);
                 lists[number].add(first, scores, is_left_out);
             })?;
             Ok(lists.into_iter().map(Shortlist::best_first).collect::<Vec<_>>())

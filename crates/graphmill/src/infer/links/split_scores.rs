@@ -86,17 +86,23 @@ impl SplitScores<'_> {
                 for end in [End::Destination, End::Source] {
                     let Some(wrong) = links.stored.wrong_ends(self.split, end) else { continue };
                     let edges = self.asked(pairs, step, end)?;
-                    ranks.extend(self.ranker.among_own(&edges, wrong.width(), |number, places| {
-                        let first = links.candidates(edges[number].query).start;
-                        places.extend(wrong.of(number * step)?.iter().map(|node| first + node));
-                        Ok(())
-                    })?);
+                    ranks.extend(self.ranker.among_own(
+                        &edges,
+                        wrong.width(),
+                        |number, places| {
+                            let first = links.candidates(edges[number].query).start;
+                            places.extend(wrong.of(number * step)?.iter().map(|node| first + node));
+                            Ok(())
+                        },
+                    )?);
                 }
             }
             Protocol::Shared | Protocol::Drawn => {
                 let edges = self.asked(pairs, step, End::Destination)?;
                 let negatives = match links.stored.negatives(self.split) {
-                    Some(given) if protocol == Protocol::Shared => self.asked(given, 1, End::Destination)?,
+                    Some(given) if protocol == Protocol::Shared => {
+                        self.asked(given, 1, End::Destination)?
+                    }
                     _ => self.draw_negatives(&edges)?,
                 };
                 ranks = ranks_among(&self.ranker.listed(&edges)?, self.ranker.listed(&negatives)?);
@@ -119,7 +125,8 @@ impl SplitScores<'_> {
         let mut relations: Vec<_> = edges.iter().map(|edge| edge.query.relation()).collect();
         let mut negatives = Vec::with_capacity(edges.len());
         for round in 0..ROUNDS_OF_DRAWS {
-            let key = Key::new(Purpose::Negatives, self.split as u64).with_name("held out").with(round);
+            let key =
+                Key::new(Purpose::Negatives, self.split as u64).with_name("held out").with(round);
             let draw = |(&relation, number): (&u32, u64)| {
                 let target = links.target(relation);
                 let node_of = |end: End, node_type: usize| {
@@ -167,7 +174,8 @@ impl SplitScores<'_> {
         self.ranker.best(&queries, length, &seen, |query, best| {
             // An answer that is never offered cannot be asked of a list.
             let own_node = self.ranker.links.excluded(query);
-            let can_be_offered = |&answer: &u32| !seen.has(query, answer) && Some(answer) != own_node;
+            let can_be_offered =
+                |&answer: &u32| !seen.has(query, answer) && Some(answer) != own_node;
             if let count @ 1.. = wanted.of(query).filter(can_be_offered).count() {
                 lists.add(best.iter().map(|it| wanted.has(query, it.place)), count);
             }

@@ -12,9 +12,9 @@ use super::options::PredictOptions;
 use super::outputs::{Wanted, write_layerwise};
 use super::rows::{Layout, RowWriter};
 use super::{csv_file, destination, id_list, npy_file, parquet_file};
+use crate::Result;
 use crate::run::{Learned, StoredRun};
 use crate::runtime::{Context, check_for_inference, on_device};
-use crate::Result;
 
 /// Writes the exact output of the model in `run` to `out`, a `.csv`, `.parquet` or `.npy` file, and
 /// returns the number of rows. The file appears whole or not at all.

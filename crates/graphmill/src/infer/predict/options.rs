@@ -71,6 +71,8 @@ impl PredictOptions {
             ("--node-type", self.node_type.is_some()),
         ];
         let Some((flag, _)) = flags.iter().find(|(_, is_given)| *is_given) else { return Ok(()) };
-        Err(Error::usage(format!("{flag} needs a model of links, and this one predicts labels of nodes")))
+        Err(Error::usage(format!(
+            "{flag} needs a model of links, and this one predicts labels of nodes"
+        )))
     }
 }

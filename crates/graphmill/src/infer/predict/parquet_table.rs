@@ -75,7 +75,9 @@ impl Column {
             (Self::Doubles(cells), Cell::Double(cell)) => cells.push(cell),
             (Self::Texts(cells), Cell::Text(Some(cell))) => cells.push(cell.into()),
             // Ids of several node types share a column, and only some may be numbers.
-            (Self::Texts(cells), Cell::Integer(cell)) => cells.push(cell.to_string().as_str().into()),
+            (Self::Texts(cells), Cell::Integer(cell)) => {
+                cells.push(cell.to_string().as_str().into())
+            }
             (Self::OptionalTexts(cells, levels), Cell::Text(cell)) => {
                 cells.extend(cell.map(ByteArray::from));
                 levels.push(cell.is_some().into());

@@ -209,7 +209,8 @@ impl Predictor {
     }
 
     fn on_links<'a>(&'a self, context: &'a Context) -> Result<LinkCall<'a>> {
-        let on_nodes = || Error::usage("this needs a model of links, and this one predicts labels of nodes");
+        let on_nodes =
+            || Error::usage("this needs a model of links, and this one predicts labels of nodes");
         self.links.as_ref().ok_or_else(on_nodes)?.call(context, &self.data.dataset)
     }
 

@@ -7,7 +7,6 @@ use crate::run::RunRecord;
 use crate::task::{TaskRecord, Verdict};
 use crate::{Error, Result};
 
-
 /// Writes the model's outputs, a row of [`Layout::width`] values per node.
 pub(super) trait RowWriter {
     fn write(&mut self, nodes: &[u32], outputs: &[f32]) -> Result;

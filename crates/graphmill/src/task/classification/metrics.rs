@@ -76,7 +76,7 @@ impl<'a> ClassScorer<'a> {
             Metric::MacroF1 => Tally::MacroF1 { classes: vec![F1Counts::default(); classes] },
             Metric::RocAuc => ranked(roc_auc),
             Metric::AveragePrecision => ranked(average_precision),
-            Metric::Mae | Metric::Rmse | Metric::R2 => {
+            _ => {
                 unreachable!("`TaskRecord::check_metric` has refused {metric}")
             }
         };

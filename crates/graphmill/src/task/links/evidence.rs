@@ -52,7 +52,11 @@ impl Neighbors {
     pub fn if_read<D: Device>(bound: &BoundData<'_, D>, links: &Links<'_>) -> Result<Option<Self>> {
         let is_read = bound.spec.extras.decoder.as_ref().is_some_and(|it| it.evidence > 0);
         let count = || {
-            bound.inputs.require_memory(bound.context, Self::bytes_for(links), "--common-neighbors")?;
+            bound.inputs.require_memory(
+                bound.context,
+                Self::bytes_for(links),
+                "--common-neighbors",
+            )?;
             bound.context.ranks().patiently(|| bound.context.compute(|| Self::new(links)))
         };
         bound.context.ranks().agree(is_read.then(count).transpose())
@@ -76,7 +80,8 @@ impl Neighbors {
         let degree = |node: u32| (self.0.of(node).len() - hidden.at(node).len()) as f32;
         let hidden_at_ends = ends.map(|node| hidden.at(node));
         let is_hidden = |shared: u32| {
-            let has_it = |edges: &&[Edge]| edges.binary_search_by_key(&shared, |it| it.source).is_ok();
+            let has_it =
+                |edges: &&[Edge]| edges.binary_search_by_key(&shared, |it| it.source).is_ok();
             hidden_at_ends.iter().any(has_it)
         };
         let mut count = 0.0;

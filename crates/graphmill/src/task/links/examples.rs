@@ -48,7 +48,12 @@ struct Batch {
 }
 
 impl<'a> LinkExamples<'a> {
-    pub fn new(links: Links<'a>, settings: LinkSettings, neighbors: Option<Neighbors>, seed: u64) -> Self {
+    pub fn new(
+        links: Links<'a>,
+        settings: LinkSettings,
+        neighbors: Option<Neighbors>,
+        seed: u64,
+    ) -> Self {
         let end_types = settings.decoder_spec(links.stored).end_types;
         Self { links, settings, neighbors, end_types, seed }
     }
@@ -95,7 +100,8 @@ impl<'a> LinkExamples<'a> {
             }
             let places = self.links.places_of(node_type);
             let key = self.key(share.draw.step, Drawn::Shared).with(node_type as u64);
-            let mut nodes = vec![0; self.settings.negatives_per_edge(edges.len()).min(places.len())];
+            let mut nodes =
+                vec![0; self.settings.negatives_per_edge(edges.len()).min(places.len())];
             choose_uniformly(key, places.len() as u32, &mut Vec::new(), &mut nodes);
             negatives.extend(nodes.into_iter().map(|node| places.start + node));
         }
@@ -125,7 +131,11 @@ impl<'a> LinkExamples<'a> {
             let target = self.links.target(relation);
             edges.push(Edge { relation: target.relation as u32, source, destination });
             if let Some(reverse) = target.reverse {
-                edges.push(Edge { relation: reverse as u32, source: destination, destination: source });
+                edges.push(Edge {
+                    relation: reverse as u32,
+                    source: destination,
+                    destination: source,
+                });
             }
         }
         Ok(LeftOut::new(edges))
@@ -201,7 +211,8 @@ impl<'a> LinkExamples<'a> {
     fn evidence(&self, share: Share<'_>, pairs: &[Answered]) -> Result<Vec<f32>> {
         let Some(neighbors) = &self.neighbors else { return Ok(Vec::new()) };
         let hidden = Hidden::new(&self.edges(share.all, share.draw.step)?);
-        let describe = |pair: &Answered| neighbors.evidence([pair.query.node, pair.answer], &hidden);
+        let describe =
+            |pair: &Answered| neighbors.evidence([pair.query.node, pair.answer], &hidden);
         Ok(pairs.iter().flat_map(describe).collect())
     }
 }
@@ -224,7 +235,8 @@ impl Examples for LinkExamples<'_> {
     }
 
     fn owner(&self, example: u32, owners: Owners<'_>) -> usize {
-        let of_source = |pair: Pair| owners.of(self.links.target(pair.relation).source)(pair.source);
+        let of_source =
+            |pair: Pair| owners.of(self.links.target(pair.relation).source)(pair.source);
         self.train().get(example as usize).map_or(0, of_source)
     }
 }

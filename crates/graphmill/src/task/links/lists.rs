@@ -28,7 +28,8 @@ impl<T: Copy + Default + Ord + Send> Lists<T> {
         drop(next);
 
         let mut rest = values.as_mut_slice();
-        let lists = starts.windows(2).filter_map(|bounds| rest.split_off_mut(..bounds[1] - bounds[0]));
+        let lists =
+            starts.windows(2).filter_map(|bounds| rest.split_off_mut(..bounds[1] - bounds[0]));
         lists.collect::<Vec<_>>().into_par_iter().for_each(<[T]>::sort_unstable);
         Ok(Self { starts, values }.without_repeats())
     }

@@ -93,7 +93,8 @@ impl TopList {
             Metric::Recall(_) => hits.count() as f64 / self.wanted as f64,
             Metric::Ndcg(_) => hits.map(gain).sum::<f64>() / (0..possible).map(gain).sum::<f64>(),
             _ => {
-                let precision = |(place, found): (u32, u32)| f64::from(found) / f64::from(place + 1);
+                let precision =
+                    |(place, found): (u32, u32)| f64::from(found) / f64::from(place + 1);
                 hits.zip(1..).map(precision).sum::<f64>() / f64::from(possible)
             }
         })

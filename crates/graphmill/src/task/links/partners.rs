@@ -20,7 +20,11 @@ pub(crate) struct Partners {
 
 impl Partners {
     /// The answers in `splits` to `queries`.
-    pub fn new(links: &Links<'_>, splits: &[Split], queries: impl Iterator<Item = Query>) -> Result<Self> {
+    pub fn new(
+        links: &Links<'_>,
+        splits: &[Split],
+        queries: impl Iterator<Item = Query>,
+    ) -> Result<Self> {
         let nodes: Vec<_> = queries.map(|query| query.node).collect();
         let nodes = NodeSet::new(links.place_count(), &nodes);
         let lists = Lists::new(nodes.nodes().len() as u32, |add| {

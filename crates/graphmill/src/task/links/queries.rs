@@ -53,7 +53,10 @@ impl<'a> Links<'a> {
             let is_end = |it: &TargetRelation| [it.source, it.destination].contains(&node_type);
             let count = if stored.relations.iter().any(is_end) { nodes.count } else { 0 };
             let end = first.checked_add(count).filter(|&end| end < u32::MAX).ok_or_else(|| {
-                Error::in_file(dataset.path(), "the ends of the links are over 2^32 - 2 nodes in all")
+                Error::in_file(
+                    dataset.path(),
+                    "the ends of the links are over 2^32 - 2 nodes in all",
+                )
             })?;
             places.push(first..end);
             first = end;
@@ -146,7 +149,12 @@ impl<'a> Links<'a> {
     }
 
     /// Shows `visit` every pair of `splits`, asked for each of `ends`.
-    pub fn for_each(&self, splits: &[Split], ends: &[End], mut visit: impl FnMut(Answered)) -> Result {
+    pub fn for_each(
+        &self,
+        splits: &[Split],
+        ends: &[End],
+        mut visit: impl FnMut(Answered),
+    ) -> Result {
         for pair in splits.iter().flat_map(|&split| self.stored.pairs(split).iter()) {
             let pair = pair?;
             ends.iter().for_each(|&end| visit(self.ask(pair, end)));

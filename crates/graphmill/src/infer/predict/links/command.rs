@@ -50,7 +50,10 @@ impl LinkRequest<'_> {
             (ids.is_some() && pairs.is_some(), "--ids has no effect with --pairs"),
             (relation.is_some() && top.is_none(), "--relation needs --top"),
             (node_type.is_some() && !embeds, "--node-type needs --embeddings"),
-            (top.is_some() && self.kind == FileKind::Npy, "--top writes a table: name a .csv or .parquet file"),
+            (
+                top.is_some() && self.kind == FileKind::Npy,
+                "--top writes a table: name a .csv or .parquet file",
+            ),
         ];
         problems.iter().find(|(applies, _)| *applies).map_or(Ok(()), |it| Err(Error::usage(it.1)))
     }
@@ -67,7 +70,9 @@ impl LinkRequest<'_> {
         let first_type = source_type(&relations[0]);
         let listed = match &self.options.ids {
             Some(_) if relations.iter().any(|it| source_type(it) != first_type) => {
-                return Err(Error::usage("--ids needs --relation, since the sources are of several types"));
+                return Err(Error::usage(
+                    "--ids needs --relation, since the sources are of several types",
+                ));
             }
             Some(path) => Some(id_list::read(path, &links.dataset.node_types()[first_type])?),
             None => None,
@@ -111,8 +116,7 @@ pub(in crate::infer::predict) fn predict_links<D: Device>(
             Work::Pairs(pairs) => file.write_pairs(ranker, pairs)?,
             Work::Top { queries, length } => file.write_top(ranker, queries, *length)?,
         }
-        let rows = file.rows;
-        file.table.finish()?;
+        let rows = file.finish()?;
         staged.commit()?;
         Ok(rows)
     };
@@ -128,7 +132,12 @@ struct PairFile<'a> {
 }
 
 impl<'a> PairFile<'a> {
-    fn new(staged: &'a StagedFile, request: &LinkRequest<'a>, links: &'a Links<'a>, work: &Work) -> Result<Self> {
+    fn new(
+        staged: &'a StagedFile,
+        request: &LinkRequest<'a>,
+        links: &'a Links<'a>,
+        work: &Work,
+    ) -> Result<Self> {
         let ids_at = |name: &str, end: End| {
             let mut types = links.stored.relations.iter().map(|target| target.node_type(end));
             let are_integers = types.all(|it| !links.dataset.node_types()[it].ids.are_text());
@@ -144,9 +153,18 @@ impl<'a> PairFile<'a> {
                 (vec![source, relation, rank, destination], Vec::new())
             }
         };
-        let outline = Outline { keys: keys.into_iter().flatten().collect(), numbers: vec!["score".into()], shape };
+        let outline = Outline {
+            keys: keys.into_iter().flatten().collect(),
+            numbers: vec!["score".into()],
+            shape,
+        };
         let table = TableFile::new(staged.file(), request.out, request.kind, outline)?;
         Ok(Self { table, links, names: RelationNames::new(links), rows: 0 })
+    }
+
+    /// Returns the number of rows.
+    fn finish(self) -> Result<usize> {
+        self.table.finish().map(|()| self.rows)
     }
 
     /// A pair from a list of the best has a `rank`.
@@ -164,7 +182,8 @@ impl<'a> PairFile<'a> {
     }
 
     fn write_pairs(&mut self, ranker: Ranker<'_>, pairs: &[Pair]) -> Result {
-        let pairs: Vec<_> = pairs.iter().map(|&pair| self.links.ask(pair, End::Destination)).collect();
+        let pairs: Vec<_> =
+            pairs.iter().map(|&pair| self.links.ask(pair, End::Destination)).collect();
         let mut scored = pairs.iter().zip(ranker.listed(&pairs)?);
         scored.try_for_each(|(pair, score)| self.push(pair.query, pair.answer, None, score))
     }

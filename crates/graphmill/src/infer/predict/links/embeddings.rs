@@ -25,17 +25,28 @@ fn layers_of<D: Device>(bound: &BoundData<'_, D>, node_type: usize) -> Option<us
 }
 
 /// The node types whose embeddings are to be written.
-fn chosen_types<D: Device>(bound: &BoundData<'_, D>, request: &LinkRequest<'_>) -> Result<Vec<usize>> {
+fn chosen_types<D: Device>(
+    bound: &BoundData<'_, D>,
+    request: &LinkRequest<'_>,
+) -> Result<Vec<usize>> {
     let all = bound.dataset.node_types();
     let lacks_rows = |node_type: usize| {
-        format!("no layer of this model computes '{}', so it has no embeddings", all[node_type].name)
+        format!(
+            "no layer of this model computes '{}', so it has no embeddings",
+            all[node_type].name
+        )
     };
     if let Some(name) = &request.options.node_type {
         let node_type = names::node_type(bound.dataset, name)?;
         let is_computed = layers_of(bound, node_type).is_some();
-        return if is_computed { Ok(vec![node_type]) } else { Err(Error::usage(lacks_rows(node_type))) };
+        return if is_computed {
+            Ok(vec![node_type])
+        } else {
+            Err(Error::usage(lacks_rows(node_type)))
+        };
     }
-    let (types, others): (Vec<_>, Vec<_>) = (0..all.len()).partition(|&it| layers_of(bound, it).is_some());
+    let (types, others): (Vec<_>, Vec<_>) =
+        (0..all.len()).partition(|&it| layers_of(bound, it).is_some());
     others.into_iter().for_each(|node_type| bound.context.note(lacks_rows(node_type)));
     if types.len() > 1 && (request.kind == FileKind::Npy || request.options.ids.is_some()) {
         return Err(Error::usage(
@@ -46,7 +57,11 @@ fn chosen_types<D: Device>(bound: &BoundData<'_, D>, request: &LinkRequest<'_>) 
 }
 
 /// Writes them, and returns the number of rows.
-pub(super) fn write<D: Device>(bound: &BoundData<'_, D>, model: &Model<D>, request: &LinkRequest<'_>) -> Result<usize> {
+pub(super) fn write<D: Device>(
+    bound: &BoundData<'_, D>,
+    model: &Model<D>,
+    request: &LinkRequest<'_>,
+) -> Result<usize> {
     let BoundData { context, dataset, .. } = *bound;
     let ranks = context.ranks();
     let LinkRequest { out, kind, options, inputs } = *request;
@@ -71,13 +86,15 @@ pub(super) fn write<D: Device>(bound: &BoundData<'_, D>, model: &Model<D>, reque
         numbers: (0..decoder.width()).map(|column| format!("e_{column}")).collect(),
         shape: vec![rows as u64, decoder.width() as u64],
     };
-    let mut file = staged.as_ref().map(|it| TableFile::new(it.file(), out, kind, outline)).transpose()?;
+    let mut file =
+        staged.as_ref().map(|it| TableFile::new(it.file(), out, kind, outline)).transpose()?;
 
     for node_type in types {
         let nodes = &dataset.node_types()[node_type];
         let layers = layers_of(bound, node_type).expect("only such types are chosen");
         let writer = file.as_mut().map(|file| {
-            Box::new(EmbeddingWriter { bound, decoder: &decoder, file, nodes, names_types }) as Box<dyn RowWriter>
+            Box::new(EmbeddingWriter { bound, decoder: &decoder, file, nodes, names_types })
+                as Box<dyn RowWriter>
         });
         let listed = listed.clone().unwrap_or_else(|| (0..nodes.count).collect());
         write_layerwise(bound, model, Wanted { node_type, nodes: &listed, layers }, writer)?;

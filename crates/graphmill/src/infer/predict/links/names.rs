@@ -49,13 +49,17 @@ impl RelationNames {
         let known = || some_of(self.shown.iter().cloned());
         let Some(name) = name else {
             let is_only = self.shown.len() == 1;
-            return is_only.then_some(0).ok_or_else(|| format!("name one of the relations {}", known()));
+            return is_only
+                .then_some(0)
+                .ok_or_else(|| format!("name one of the relations {}", known()));
         };
         let shown: String = name.chars().take(60).collect();
         let spellings = [name.into(), graphmill_import::relation_name(name)];
         match spellings.iter().find_map(|name| self.numbers.get(name)) {
             Some(&Some(relation)) => Ok(relation),
-            Some(None) => Err(format!("several relations are named {shown:?}; give source:name:destination")),
+            Some(None) => {
+                Err(format!("several relations are named {shown:?}; give source:name:destination"))
+            }
             None => Err(format!("the model predicts no relation {shown:?}, but {}", known())),
         }
     }

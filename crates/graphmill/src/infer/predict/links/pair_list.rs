@@ -20,7 +20,8 @@ pub(super) fn read(context: &Context, path: &Path, links: &Links<'_>) -> Result<
         other_name: imported.map(|names| names[end as usize].as_str()),
         is_required: true,
     };
-    let relation = NamedColumn { name: "relation", other_name: None, is_required: links.has_relations() };
+    let relation =
+        NamedColumn { name: "relation", other_name: None, is_required: links.has_relations() };
     let columns = [end("src", End::Source), end("dst", End::Destination), relation];
     let table = context.monitored(|monitor| read_columns(path, &columns, monitor))?;
     let [sources, destinations, relations] = &table.cells[..] else {
@@ -29,7 +30,9 @@ pub(super) fn read(context: &Context, path: &Path, links: &Links<'_>) -> Result<
     if sources.is_empty() {
         return Err(Error::in_file(path, "there is no pair in the file"));
     }
-    let fail = |row: usize, problem: String| Error::in_file(path, format!("{}: {problem}", table.places[row]));
+    let fail = |row: usize, problem: String| {
+        Error::in_file(path, format!("{}: {problem}", table.places[row]))
+    };
 
     let names = RelationNames::new(links);
     let mut pairs = Vec::with_capacity(sources.len());
@@ -40,7 +43,8 @@ pub(super) fn read(context: &Context, path: &Path, links: &Links<'_>) -> Result<
     }
     for (node_type, nodes) in links.dataset.node_types().iter().enumerate() {
         for (end, cells) in [(End::Source, sources), (End::Destination, destinations)] {
-            let has_type = |&row: &usize| links.target(pairs[row].relation).node_type(end) == node_type;
+            let has_type =
+                |&row: &usize| links.target(pairs[row].relation).node_type(end) == node_type;
             let rows: Vec<_> = (0..pairs.len()).filter(has_type).collect();
             if rows.is_empty() {
                 continue;

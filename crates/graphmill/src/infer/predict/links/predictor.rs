@@ -36,7 +36,11 @@ pub(in crate::infer::predict) struct LinkPredictor {
 }
 
 impl LinkPredictor {
-    pub fn open<D: Device>(bound: &BoundData<'_, D>, model: &Model<D>, record: &LinkRecord) -> Result<Self> {
+    pub fn open<D: Device>(
+        bound: &BoundData<'_, D>,
+        model: &Model<D>,
+        record: &LinkRecord,
+    ) -> Result<Self> {
         let links = &Links::new(record, bound.dataset)?;
         let trained = TrainedLinks::compute(bound, model, links, "predicting")?;
         let from_everywhere = (0..links.place_count()).map(|node| Query { kind: 0, node });
@@ -81,21 +85,37 @@ impl LinkCall<'_> {
         work(Ranker { context: self.context, links, scorer, stage: "ranking" })
     }
 
-    pub fn scores(&self, relation: Option<&str>, sources: &[String], destinations: &[String]) -> Result<Vec<f32>> {
+    pub fn scores(
+        &self,
+        relation: Option<&str>,
+        sources: &[String],
+        destinations: &[String],
+    ) -> Result<Vec<f32>> {
         let relation = self.predictor.names.find(relation).map_err(Error::usage)?;
         let target = self.links.target(relation);
-        let ends = self.find(target.source, sources)?.into_iter().zip(self.find(target.destination, destinations)?);
-        let ask = |(source, destination)| self.links.ask(Pair { relation, source, destination }, End::Destination);
+        let ends = self
+            .find(target.source, sources)?
+            .into_iter()
+            .zip(self.find(target.destination, destinations)?);
+        let ask = |(source, destination)| {
+            self.links.ask(Pair { relation, source, destination }, End::Destination)
+        };
         self.with_ranker(|ranker| ranker.listed(&ends.map(ask).collect::<Vec<_>>()))
     }
 
-    pub fn top(&self, relation: Option<&str>, ids: &[String], length: usize) -> Result<Vec<Vec<Recommendation>>> {
+    pub fn top(
+        &self,
+        relation: Option<&str>,
+        ids: &[String],
+        length: usize,
+    ) -> Result<Vec<Vec<Recommendation>>> {
         if length == 0 {
             return Err(Error::usage("the length of a list must be at least 1, not 0"));
         }
         let relation = self.predictor.names.find(relation).map_err(Error::usage)?;
         let sources = self.find(self.links.target(relation).source, ids)?;
-        let queries: Vec<_> = sources.into_iter().map(|it| self.links.query_from(relation, it)).collect();
+        let queries: Vec<_> =
+            sources.into_iter().map(|it| self.links.query_from(relation, it)).collect();
         let mut lists = Vec::with_capacity(queries.len());
         self.with_ranker(|ranker| {
             ranker.best(&queries, length, &self.predictor.known, |_, best| {
@@ -115,7 +135,9 @@ impl LinkCall<'_> {
         let Self { links, predictor, context } = self;
         let node_type = match node_type {
             Some(name) => names::node_type(links.dataset, name)?,
-            None if links.places_of(links.target(0).source).len() == links.place_count() as usize => {
+            None if links.places_of(links.target(0).source).len()
+                == links.place_count() as usize =>
+            {
                 links.target(0).source
             }
             None => return Err(Error::usage("the links join several node types; name one")),
@@ -127,7 +149,8 @@ impl LinkCall<'_> {
                  --embeddings` writes those of the others too",
             ));
         }
-        let places = self.find(node_type, ids)?.into_iter().map(|node| places.start + node).collect();
+        let places =
+            self.find(node_type, ids)?.into_iter().map(|node| places.start + node).collect();
         let values = context.compute(|| predictor.trained.embeddings(places))?;
         Ok(values.chunks(predictor.trained.width()).map(<[f32]>::to_vec).collect())
     }

@@ -62,7 +62,9 @@ impl<'a> TableFile<'a> {
                 Ok(written.map_err(io::Error::from).cannot("write", self.path)?)
             }
             Format::Parquet(table) => table.push(cells),
-            Format::Npy(array) => Ok(array.write_all(bytemuck::cast_slice(numbers)).cannot("write", self.path)?),
+            Format::Npy(array) => {
+                Ok(array.write_all(bytemuck::cast_slice(numbers)).cannot("write", self.path)?)
+            }
         }
     }
 
