@@ -32,6 +32,18 @@ def refuse_parts(data: Any, command: str) -> None:
         )
 
 
+def _as_texts(ids: Iterable[Any], name: str = "ids") -> list[str]:
+    if isinstance(ids, str):
+        raise TypeError(f"{name} must be a list of ids, not the text {ids!r}")
+    return [str(it) for it in (as_array(ids) if is_tensor(ids) else ids)]
+
+
+class _Triplet(NamedTuple):
+    source: str
+    name: str
+    destination: str
+
+
 class _OpenedModel(NamedTuple):
     predictor: _native.Predictor
     # What tells the weights that it read from those that further training puts in their place.
@@ -46,7 +58,7 @@ class Run:
     Where a method takes `data`, that is another graph with the same types and features, in any form
     that `train` takes; the default is the graph of training.
 
-    The first call of `predict` or `embeddings` opens the model and the graph of training, and they
+    The first call that predicts anything opens the model and the graph of training, and they
     stay open. After that a few ids cost only their neighbourhood, and threads may share the run.
     """
 
@@ -124,6 +136,12 @@ class Run:
             opened = self._opened = _OpenedModel(predictor, version, os.getpid())
         return opened.predictor
 
+    def _predictor(self, data: Any) -> tuple[_native.Predictor, Dataset | None]:
+        """The model on `data`, and that data set if it is not the run's own."""
+        if data is None:
+            return self._own_predictor(), None
+        return self._call(_native.Predictor, data)
+
     def _record(self) -> dict[str, Any]:
         return json.loads((self.path / "run.json").read_text(encoding="utf-8"))
 
@@ -145,21 +163,16 @@ class Run:
         if not set(texts) <= {"0", "1"}:
             return False
         record = self._record()
+        if "task" not in record:
+            return False
         counts = {entry["name"]: entry["count"] for entry in record["node_types"]}
         return is_mask_of_numbers(as_array(ids), counts[record["task"]["node_type"]])
 
     def _output(self, what: str, ids: Iterable[Any] | None, data: Any) -> Array:
-        if isinstance(ids, str):
-            raise TypeError(f"ids must be a list of ids, not the text {ids!r}")
-        texts = (
-            None if ids is None else [str(it) for it in (as_array(ids) if is_tensor(ids) else ids)]
-        )
+        texts = None if ids is None else _as_texts(ids)
         if texts and self._is_mask(ids, texts):
             raise TypeError("ids must be a list of ids, not a mask; index the result with the mask")
-        if data is None:
-            predictor = self._own_predictor()
-        else:
-            predictor, _held = self._call(_native.Predictor, data)
+        predictor, _held = self._predictor(data)
         with Progress(shows_notes=False) as shown:
             raw = predictor.predict(texts, what, shown)
         header = io.BytesIO(raw[:NPY_HEADER_BYTES].tobytes())
@@ -181,9 +194,67 @@ class Run:
         names = self._record()["task"]["class_names"] if are_classes else None
         return np.array(names, dtype=object)[output] if names else output
 
-    def embeddings(self, ids: Iterable[Any] | None = None, *, data: Any = None) -> Array:
-        """The output of the last hidden layer, for the same nodes as `predict`."""
-        return self._output("embeddings", ids, data)
+    def embeddings(
+        self, ids: Iterable[Any] | None = None, *, data: Any = None, node_type: str | None = None
+    ) -> Array:
+        """The output of the last hidden layer, for the same nodes as `predict`.
+
+        For a model of links, these are the rows that its decoder scores, of the nodes of
+        `node_type`. That may be left out if the links join only one.
+        """
+        record = self._record()
+        if "links" not in record:
+            if node_type not in (None, record["task"]["node_type"]):
+                raise ValueError(f"this model embeds {record['task']['node_type']!r} nodes only")
+            return self._output("embeddings", ids, data)
+
+        predictor, held = self._predictor(data)
+        if ids is None:
+            ends = {end for it in self._link_relations() for end in (it.source, it.destination)}
+            if node_type is None and len(ends) > 1:
+                raise ValueError(f"give a node_type; the links join {sorted(ends)}")
+            ids = (held or as_dataset(self._trained_on())).ids(node_type or ends.pop())
+        with Progress(shows_notes=False) as shown:
+            rows = predictor.embeddings(_as_texts(ids), node_type, shown)
+        return rows.reshape(-1, record["settings"]["hidden"])
+
+    def _link_relations(self) -> list[_Triplet]:
+        relations = self._record()["links"]["relations"]
+        return [_Triplet(*relation["triplet"].split(":")) for relation in relations]
+
+    def score_pairs(
+        self,
+        src: Iterable[Any],
+        dst: Iterable[Any],
+        *,
+        relation: str | None = None,
+        data: Any = None,
+    ) -> Array:
+        """Under a model of links, the score of each pair of `src` and `dst`, which are your own ids.
+
+        A higher score is a likelier link; it is no probability. A task on several relations needs
+        the name of a `relation`.
+        """
+        sources = _as_texts(src, "src")
+        destinations = _as_texts(dst, "dst")
+        if len(sources) != len(destinations):
+            raise ValueError(f"src has {len(sources)} ids, and dst has {len(destinations)}")
+        predictor, _held = self._predictor(data)
+        with Progress(shows_notes=False) as shown:
+            return predictor.scores(list(zip(sources, destinations, strict=True)), relation, shown)
+
+    def recommend(
+        self, ids: Iterable[Any], k: int, *, relation: str | None = None, data: Any = None
+    ) -> list[list[tuple[Any, float]]]:
+        """Under a model of links, for each of the sources `ids`, its `k` best destinations.
+
+        Each is its id and its score, the best first. The pairs of the training and validation
+        splits are left out, so a list may be shorter. `relation` is as for `score_pairs`.
+        """
+        length = whole_number(k, "k", 1)
+        predictor, _held = self._predictor(data)
+        with Progress(shows_notes=False) as shown:
+            return predictor.top(_as_texts(ids), length, relation, shown)
 
     def to_pyg(self, data: Any = None) -> Any:
         """The model as a torch module of PyG layers, in evaluation mode.

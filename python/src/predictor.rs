@@ -1,7 +1,7 @@
 //! A run that stays open between predictions.
 
-use graphmill::{Prediction, internal};
-use numpy::IntoPyArray;
+use graphmill::{Prediction, Recommendation, internal};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use crate::calls::{exception, long_call};
@@ -12,6 +12,18 @@ use crate::runs::RunArgument;
 pub struct Predictor {
     inner: graphmill::Predictor,
     threads: Option<usize>,
+}
+
+#[derive(IntoPyObject)]
+enum UserId {
+    Integer(i64),
+    Text(String),
+}
+
+impl UserId {
+    fn of(candidate: &Recommendation) -> Self {
+        internal::integer_id(candidate).map_or_else(|| Self::Text(candidate.id.clone()), Self::Integer)
+    }
 }
 
 #[pymethods]
@@ -44,5 +56,48 @@ impl Predictor {
                 .map_err(exception)
         })?;
         Ok(bytes.into_pyarray(py))
+    }
+
+    fn scores<'py>(
+        &self,
+        py: Python<'py>,
+        pairs: Vec<(String, String)>,
+        relation: Option<&str>,
+        observer: &Bound<'_, PyAny>,
+    ) -> PyResult<Bound<'py, PyArray1<f32>>> {
+        let scores = long_call(py, self.threads, Some(observer), |context| {
+            self.inner.scores(context, relation, pairs).map_err(exception)
+        })?;
+        Ok(scores.into_pyarray(py))
+    }
+
+    /// Returns, for each id, its candidates' ids and scores.
+    fn top(
+        &self,
+        py: Python<'_>,
+        ids: Vec<String>,
+        length: usize,
+        relation: Option<&str>,
+        observer: &Bound<'_, PyAny>,
+    ) -> PyResult<Vec<Vec<(UserId, f32)>>> {
+        let lists = long_call(py, self.threads, Some(observer), |context| {
+            self.inner.top(context, relation, ids, length).map_err(exception)
+        })?;
+        let as_tuples = |list: Vec<Recommendation>| list.into_iter().map(|it| (UserId::of(&it), it.score)).collect();
+        Ok(lists.into_iter().map(as_tuples).collect())
+    }
+
+    /// Returns the rows one after another.
+    fn embeddings<'py>(
+        &self,
+        py: Python<'py>,
+        ids: Vec<String>,
+        node_type: Option<&str>,
+        observer: &Bound<'_, PyAny>,
+    ) -> PyResult<Bound<'py, PyArray1<f32>>> {
+        let rows = long_call(py, self.threads, Some(observer), |context| {
+            self.inner.embeddings(context, node_type, ids).map_err(exception)
+        })?;
+        Ok(rows.concat().into_pyarray(py))
     }
 }

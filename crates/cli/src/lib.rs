@@ -135,7 +135,7 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
                 Some(folder) => format!("the run is in {}", folder.display()),
                 None => "the model was not kept; --out RUN keeps it".into(),
             });
-            if flags.leave_the_model_open() && outcome.valid.is_some() && !resume {
+            if flags.leave_the_model_open() && internal::can_be_tuned(&outcome) && !resume {
                 display.note("`graphmill tune` searches for a better model and better settings");
             }
             display.outcome(&outcome);

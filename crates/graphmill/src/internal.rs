@@ -55,3 +55,13 @@ pub fn import_arrays(context: &Context, arrays: Arrays, out: &Path) -> Result {
     warnings.for_each(|warning| context.warn(warning));
     Ok(())
 }
+
+/// Whether `tune` takes the task that training has ended with this `outcome`.
+pub fn can_be_tuned(outcome: &crate::Outcome) -> bool {
+    outcome.valid.is_some() && !outcome.is_of_links
+}
+
+/// The id of a candidate as a number, if the data set has it as one.
+pub fn integer_id(candidate: &crate::Recommendation) -> Option<i64> {
+    candidate.id.parse().ok().filter(|_| candidate.has_integer_id)
+}

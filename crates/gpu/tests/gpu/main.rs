@@ -11,6 +11,10 @@ mod checks;
 mod corners;
 #[path = "../../../models/tests/models/harness.rs"]
 mod harness;
+#[path = "../../../models/tests/models/link_trial.rs"]
+mod link_trial;
+#[path = "../../../kernels/tests/kernels/pairs.rs"]
+mod pairs;
 #[path = "../../../models/tests/models/pyg.rs"]
 mod pyg;
 #[path = "../../../kernels/tests/kernels/reference.rs"]
@@ -22,6 +26,7 @@ mod toys;
 
 mod failures;
 mod features;
+mod links;
 #[cfg(target_os = "linux")]
 mod nvrtc;
 mod precision;

@@ -12,6 +12,7 @@ use graphmill_models::{Adam, AdamSettings, Aggregation, Extras, Spec};
 use graphmill_sample::{Fanout, LaborSampler, Seeds};
 
 use crate::harness::{Toy, Trial};
+use crate::link_trial::{LinkTrial, cases};
 use crate::sampling::{batch_on_gpu, draw, new_sampler};
 use crate::toys::{CLASSES, ORDERS, one_hot};
 use crate::training::{BATCH, papers, seeds, spec, typed_papers};
@@ -30,7 +31,8 @@ const KERNELS: &str = "absolute_loss adam adam_rows add_span_starts claim_slots 
     share_among_ties sigmoid_loss softmax softmax_loss squared_loss sum_chunks sum_columns \
     sum_lists sum_segments sum_slopes sum_squares sum_within_spans take_maxima through_norm \
     through_softmax turn_around unfold_side weigh_by_degree weigh_for_sums write_sequence \
-    zero_copy";
+    zero_copy multiply_complex multiply_real softmax_pair_loss softplus_pair_loss \
+    weigh_symmetrically";
 
 fn tools() -> PathBuf {
     std::env::var_os("GRAPHMILL_TEST_GPU").expect("./test.sh installs NVRTC for this test").into()
@@ -121,6 +123,9 @@ fn sample_and_fetch() {
 fn all_sources() -> BTreeSet<CudaSource> {
     [Precision::F32, Precision::Tf32, Precision::Bf16].into_iter().for_each(train);
     sample_and_fetch();
+    for case in cases() {
+        LinkTrial::new(&device(), case).loss();
+    }
     let mut sources = BTreeSet::from_iter(device().cuda_sources());
     sources.insert(CudaSource::zero_copy());
     sources

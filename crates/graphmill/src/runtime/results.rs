@@ -122,13 +122,16 @@ pub struct Outcome {
     /// Likewise on the test nodes.
     pub test: Option<f64>,
     /// The test score of always giving the one answer that the training labels suggest: their
-    /// commonest class, their mean, or under [`Metric::Mae`] their median.
+    /// commonest class, their mean, or under [`Metric::Mae`] their median. For links, that of
+    /// ranking by common neighbours or by popularity.
     pub baseline: Option<f64>,
     /// The test score under each metric that suits the task, by the metric's name.
     pub scores: BTreeMap<String, f64>,
     /// After several runs, how their scores varied; the scores above are then means.
     #[serde(flatten)]
     pub spread: Option<Spread>,
+    #[serde(skip)]
+    pub(crate) is_of_links: bool,
 }
 
 /// Sample standard deviations over several runs.
@@ -146,7 +149,7 @@ pub struct Spread {
 impl Outcome {
     /// With no test.
     pub(crate) fn of_validation(metric: Metric, valid: Option<f64>) -> Self {
-        Self { metric, valid, test: None, baseline: None, scores: BTreeMap::new(), spread: None }
+        Self { metric, valid, test: None, baseline: None, scores: BTreeMap::new(), spread: None, is_of_links: false }
     }
 
     /// The mean and deviation of two or more runs.
@@ -165,7 +168,7 @@ impl Outcome {
             Some((name.clone(), mean))
         };
         let scores = runs[0].scores.keys().filter_map(mean_of).collect();
-        Self { metric: runs[0].metric, valid, test, baseline: runs[0].baseline, scores, spread }
+        Self { valid, test, scores, spread, ..runs[0].clone() }
     }
 }
 

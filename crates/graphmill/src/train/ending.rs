@@ -71,7 +71,7 @@ pub(crate) fn finish<D: Device>(
             folder.write_report(&context.compute(|| report.page(findings, search.as_ref())))
         })?;
     }
-    Ok(outcome)
+    Ok(Outcome { is_of_links: plan.goal.nodes().is_none(), ..outcome })
 }
 
 /// Tests a model of nodes. Without a test, its outcome is the one that is given.

@@ -90,7 +90,7 @@ fn bpr(positive: &mut f32, negatives: &mut [f32], share: f32, scale: f32) -> f32
 
 #[inline(always)]
 fn softmax(positive: &mut f32, negatives: &mut [f32], scale: f32) -> f32 {
-    let largest = negatives.iter().copied().fold(*positive, f32::max);
+    let largest = largest_of(negatives, *positive);
     for score in &mut *negatives {
         *score = exp_negative(*score - largest);
     }
@@ -103,4 +103,17 @@ fn softmax(positive: &mut f32, negatives: &mut [f32], scale: f32) -> f32 {
     }
     *positive = -factor * of_negatives;
     total.ln() + gap
+}
+
+/// In sixteen interleaved lanes, since one running maximum cannot be vectorised.
+#[inline(always)]
+fn largest_of(values: &[f32], least: f32) -> f32 {
+    let (blocks, rest) = values.as_chunks::<16>();
+    let mut lanes = [least; 16];
+    for block in blocks {
+        for (lane, &value) in lanes.iter_mut().zip(block) {
+            *lane = if value > *lane { value } else { *lane };
+        }
+    }
+    lanes.iter().chain(rest).copied().fold(least, f32::max)
 }

@@ -2,6 +2,7 @@
 
 mod cases;
 mod checks;
+mod pairs;
 mod reference;
 mod shortcuts;
 mod suite;

@@ -2,6 +2,8 @@
 
 mod corners;
 mod harness;
+mod link_trial;
+mod links;
 mod pyg;
 mod toys;
 

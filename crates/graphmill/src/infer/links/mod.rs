@@ -7,6 +7,8 @@ mod protocol;
 mod ranking;
 mod scorer;
 mod split_scores;
+#[cfg(test)]
+mod tests;
 mod trained;
 
 pub(crate) use self::findings::{Judged, LinkFindings};

@@ -117,3 +117,84 @@ impl TopLists {
         mean(self.0.iter().filter_map(|list| list.score(metric))).map(|score| score + 0.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    fn metric(name: &str) -> Metric {
+        name.parse().unwrap()
+    }
+
+    fn against_shared(edges: &[f32], negatives: &[f32]) -> Rankings {
+        Rankings { ranks: ranks_among(edges, negatives.into()), are_shared: true }
+    }
+
+    #[track_caller]
+    fn assert_near(found: Option<f64>, expected: f64, tolerance: f64) {
+        assert!(found.is_some_and(|it| (it - expected).abs() <= tolerance), "{found:?}, not {expected}");
+    }
+
+    #[test]
+    fn ties_do_not_win() {
+        let rankings = against_shared(&[0.5], &[0.5; 10]);
+        assert_eq!(rankings.score(Metric::Mrr), Some(1.0 / 6.0));
+        assert_eq!(rankings.score(metric("hits@3")), Some(0.0));
+        assert_eq!(rankings.score(Metric::RocAuc), Some(0.5));
+    }
+
+    #[test]
+    fn logits_that_a_sigmoid_would_round_alike_do_not_tie() {
+        assert_eq!(against_shared(&[30.0], &[20.0]).score(Metric::Mrr), Some(1.0));
+    }
+
+    #[test]
+    fn zeros_of_both_signs_tie() {
+        assert_eq!(ranks_among(&[0.0], vec![-0.0, 1.0, 0.0])[0], Rank { above: 1, tied: 2, negatives: 3 });
+    }
+
+    #[test]
+    fn with_under_k_shared_negatives_every_edge_is_a_hit() {
+        assert_eq!(against_shared(&[0.0], &[1.0, 2.0]).score(metric("hits@3")), Some(1.0));
+    }
+
+    #[test]
+    fn a_list_is_divided_by_the_answers_that_it_could_have_held() {
+        let mut lists = TopLists::default();
+        lists.add([true, false, true].into_iter(), 4);
+        assert_eq!(lists.score(metric("recall@3")), Some(0.5));
+        assert_near(lists.score(metric("ndcg@3")), 0.704, 5e-4);
+        assert_near(lists.score(metric("map@3")), 0.556, 5e-4);
+        assert_eq!(lists.score(metric("recall@1")), Some(0.25));
+    }
+
+    #[derive(serde::Deserialize)]
+    struct OgbAnswers {
+        edges: Vec<f32>,
+        shared: Vec<f32>,
+        own: Vec<Vec<f32>>,
+        of_shared: BTreeMap<String, f64>,
+        of_own: BTreeMap<String, f64>,
+    }
+
+    #[test]
+    fn the_metrics_are_those_of_ogbs_evaluator() {
+        let answers: OgbAnswers = serde_json::from_str(include_str!("ogb_answers.json")).unwrap();
+        let rank = |(&edge, negatives): (&f32, &Vec<f32>)| {
+            let mut rank = Rank::default();
+            rank.add(edge, negatives);
+            rank
+        };
+        let ranks = answers.edges.iter().zip(&answers.own).map(rank).collect();
+        let of_own = Rankings { ranks, are_shared: false };
+        let of_shared = against_shared(&answers.edges, &answers.shared);
+        for (rankings, expected) in [(of_own, answers.of_own), (of_shared, answers.of_shared)] {
+            assert_eq!(expected.len(), 4);
+            for (name, score) in expected {
+                assert_near(rankings.score(metric(&name)), score, 1e-6);
+            }
+        }
+    }
+}

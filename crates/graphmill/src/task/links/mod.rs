@@ -6,11 +6,15 @@
 
 mod evidence;
 mod examples;
+#[cfg(test)]
+pub(crate) mod fixture;
 mod lists;
 mod metrics;
 mod partners;
 mod queries;
 mod record;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::evidence::{Hidden, Neighbors};
 pub(crate) use self::examples::{LinkExamples, Unscored};

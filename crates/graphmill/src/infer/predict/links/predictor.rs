@@ -1,6 +1,6 @@
 //! What a [`Predictor`](crate::Predictor) answers for a model of links.
 
-use graphmill_dataset::{Dataset, End, Pair};
+use graphmill_dataset::{Dataset, End, Id, Pair};
 use graphmill_kernels::Device;
 use graphmill_models::Model;
 
@@ -22,6 +22,8 @@ pub struct Recommendation {
     pub id: String,
     /// A higher score is a likelier link. It is no probability.
     pub score: f32,
+    /// Whether that id is a number in the data set.
+    pub(crate) has_integer_id: bool,
 }
 
 /// All that is computed when the run is opened, so that a call costs only what it asks for.
@@ -121,8 +123,9 @@ impl LinkCall<'_> {
             ranker.best(&queries, length, &self.predictor.known, |_, best| {
                 let mut list = Vec::with_capacity(best.len());
                 for candidate in best {
-                    let id = self.links.id_at(candidate.place)?.to_string();
-                    list.push(Recommendation { id, score: candidate.score });
+                    let id = self.links.id_at(candidate.place)?;
+                    let has_integer_id = matches!(id, Id::Integer(_));
+                    list.push(Recommendation { id: id.to_string(), score: candidate.score, has_integer_id });
                 }
                 lists.push(list);
                 Ok(())
