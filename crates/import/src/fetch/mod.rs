@@ -25,6 +25,7 @@ use crate::{Error, ImportJob, ImportOptions, Result, invalid};
 /// Names a server that has the archives under their own names, in place of the public hosts.
 const MIRROR_VARIABLE: &str = "GRAPHMILL_MIRROR";
 const OGB: &str = "https://snap.stanford.edu/ogb/data/nodeproppred";
+const OGB_LINKS: &str = "https://snap.stanford.edu/ogb/data/linkproppred";
 const OGB_LSC: &str = "https://dgl-data.s3-accelerate.amazonaws.com/dataset/OGB-LSC";
 const IGB: &str = "https://igb-public-awsopen.s3.amazonaws.com/igb-heterogeneous";
 
@@ -48,12 +49,18 @@ const MAG240M: Kept = {
 
 // MAG240M's MD5 is from https://github.com/snap-stanford/ogb/issues/127, and IGB's are from
 // `igb/download.py` in https://github.com/IllinoisGraphBenchmark/IGB-Datasets.
-static DOWNLOADS: [Download; 9] = [
+static DOWNLOADS: [Download; 15] = [
     Download::new("ogbn-arxiv", OGB, "arxiv.zip"),
     Download::new("ogbn-products", OGB, "products.zip"),
     Download::new("ogbn-proteins", OGB, "proteins.zip"),
     Download::new("ogbn-mag", OGB, "mag.zip"),
     Download::new("ogbn-papers100M", OGB, "papers100M-bin.zip"),
+    Download::new("ogbl-collab", OGB_LINKS, "collab.zip"),
+    Download::new("ogbl-ppa", OGB_LINKS, "ppassoc.zip"),
+    Download::new("ogbl-ddi", OGB_LINKS, "ddi.zip"),
+    Download::new("ogbl-citation2", OGB_LINKS, "citation-v2.zip"),
+    Download::new("ogbl-biokg", OGB_LINKS, "biokg.zip"),
+    Download::new("ogbl-wikikg2", OGB_LINKS, "wikikg-v2.zip"),
     Download::new("ogb-lsc-mag240m", OGB_LSC, "mag240m_kddcup2021.zip")
         .with_md5("bd61c9446f557fbe4430d9a7ce108b34")
         .keeping(MAG240M),

@@ -58,7 +58,7 @@ fn malformed() -> String {
 }
 
 pub(super) fn too_large(most_bytes: u64) -> String {
-    let whose = if most_bytes < MAX_BYTES { ", which a larger --memory raises" } else { "" };
+    let whose = if most_bytes != MAX_BYTES { ", which a larger --memory raises" } else { "" };
     format!("the pickle in it is over the limit of {} MiB{whose}", most_bytes >> 20)
 }
 

@@ -108,7 +108,15 @@ impl TorchFile {
 
     /// Refuses a file whose pickle could take more than `memory` bytes.
     pub fn open_within(path: &Path, memory: u64) -> Result<Self> {
-        let most_bytes = most_pickled_bytes(memory);
+        Self::open_up_to(path, most_pickled_bytes(memory))
+    }
+
+    /// The same without a fixed limit, for files that are known to pickle gigabytes of NumPy's arrays.
+    pub fn open_large(path: &Path, memory: u64) -> Result<Self> {
+        Self::open_up_to(path, memory / MEMORY_PER_PICKLED_BYTE)
+    }
+
+    fn open_up_to(path: &Path, most_bytes: u64) -> Result<Self> {
         let file = Arc::new(open_source(path)?);
         let mut start = BufReader::new(&*file);
         let (pickle, storages) = match start.fill_buf().cannot("read", path)? {

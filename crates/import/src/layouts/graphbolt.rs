@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use graphmill_dataset::Split;
 use serde::Deserialize;
 
 use super::fused_csc::FusedCsc;
@@ -11,14 +12,16 @@ use crate::files::{ArrayFile, Numbers, TorchFile};
 use crate::label_rows::LabelRows;
 use crate::labels::{TaskParts, add_task};
 use crate::splits::{SplitNodes, read_listed};
-use crate::{Error, Result, invalid};
+use crate::{Error, ImportOptions, Result, TaskType, invalid};
 
 const METADATA: &str = "metadata.yaml";
 const PREPROCESSED: &str = "preprocessed";
+/// What a set may call its pairs. Older releases of DGL have the second name.
+pub(super) const PAIR_NAMES: [&str; 2] = ["seeds", "node_pairs"];
 
 // Lists are optional because writers leave keys out or set them to null.
 #[derive(Deserialize)]
-struct Metadata {
+pub(super) struct Metadata {
     graph: Option<Graph>,
     graph_topology: Option<Topology>,
     feature_data: Option<Vec<Entry>>,
@@ -44,7 +47,7 @@ struct Nodes {
 
 /// An array on disk: edges, a feature, or part of a set.
 #[derive(Deserialize)]
-struct Entry {
+pub(super) struct Entry {
     domain: Option<String>,
     r#type: Option<String>,
     name: Option<String>,
@@ -53,7 +56,8 @@ struct Entry {
 }
 
 #[derive(Deserialize)]
-struct Task {
+pub(super) struct Task {
+    name: Option<String>,
     num_classes: Option<u64>,
     train_set: Option<Vec<Set>>,
     validation_set: Option<Vec<Set>>,
@@ -61,8 +65,8 @@ struct Task {
 }
 
 #[derive(Deserialize)]
-struct Set {
-    r#type: Option<String>,
+pub(super) struct Set {
+    pub r#type: Option<String>,
     data: Vec<Entry>,
 }
 
@@ -74,7 +78,63 @@ struct Reader<'a, 'b> {
     only_type: Option<String>,
 }
 
+impl Entry {
+    pub fn open(&self, root: &Path) -> Result<Numbers> {
+        let path = root.join(&self.path);
+        match self.format.as_str() {
+            "numpy" => Numbers::npy(&path),
+            "csv" => Numbers::text(&path),
+            "torch" => TorchFile::open(&path)?.root_array().map(Numbers::Array),
+            other => Err(invalid(path, format!("the format '{other}' is not numpy, torch or csv"))),
+        }
+    }
+}
+
+impl Set {
+    /// Its array that has one of `names`.
+    pub fn named(&self, names: &[&str]) -> Option<&Entry> {
+        self.data.iter().find(|entry| names.contains(&entry.name.as_deref().unwrap_or("")))
+    }
+}
+
+impl Task {
+    pub fn sets(&self, split: Split) -> &[Set] {
+        let sets = [&self.train_set, &self.validation_set, &self.test_set][split as usize];
+        sets.as_deref().unwrap_or_default()
+    }
+
+    /// Whether its seeds are pairs. A file that cannot be read is left for a reader to report.
+    fn is_on_links(&self, root: &Path) -> bool {
+        let first = Split::ALL.into_iter().find_map(|split| self.sets(split).first());
+        let seeds = first.and_then(|set| set.named(&PAIR_NAMES));
+        seeds.is_some_and(|seeds| matches!(seeds.open(root).and_then(|mut it| it.width()), Ok(2)))
+    }
+}
+
 impl Metadata {
+    /// The task that `options` name, or else the first, or the first on links if those are asked for.
+    pub fn task(&self, root: &Path, options: &ImportOptions) -> Result<Option<&Task>> {
+        let mut tasks = self.tasks.iter().flatten();
+        let Some(name) = &options.task_name else {
+            let wants_links = options.task == Some(TaskType::Link);
+            return Ok(tasks.find(|task| !wants_links || task.is_on_links(root)));
+        };
+        let names: Vec<_> = tasks.clone().filter_map(|task| task.name.as_deref()).collect();
+        let unknown =
+            || Error::Usage(format!("--task-name {name}: the tasks are [{}]", names.join(", ")));
+        tasks.find(|task| task.name.as_ref() == Some(name)).map(Some).ok_or_else(unknown)
+    }
+
+    /// Says which `task` is taken, if there was a choice that `options` left open.
+    pub fn note_on_choice(&self, task: &Task, options: &ImportOptions) -> Option<String> {
+        let tasks = self.tasks.as_deref().unwrap_or_default();
+        if tasks.len() < 2 || options.task_name.is_some() {
+            return None;
+        }
+        let which = if std::ptr::eq(task, &tasks[0]) { "the first" } else { "the first on links" };
+        Some(format!("{which} of {} tasks is taken; --task-name picks another", tasks.len()))
+    }
+
     /// Every file that it names.
     fn files(&self) -> impl Iterator<Item = &Path> {
         let tasks = self.tasks.iter().flatten();
@@ -93,7 +153,7 @@ pub(super) fn is_at(folder: &Path) -> bool {
 
 /// The folder that paths start from, the metadata to read, and where that lies. The raw files come
 /// first if they are all there, since they may have changed after DGL last saw them.
-fn choose(folder: &Path) -> Result<(PathBuf, Metadata, PathBuf)> {
+pub(super) fn choose(folder: &Path) -> Result<(PathBuf, Metadata, PathBuf)> {
     let (own, preprocessed) = (folder.join(METADATA), folder.join(PREPROCESSED).join(METADATA));
     let is_whole = |it: &Metadata| it.files().all(|path| folder.join(path).exists());
     let (metadata, path) = match read_yaml::<Metadata>(&own) {
@@ -110,6 +170,12 @@ fn choose(folder: &Path) -> Result<(PathBuf, Metadata, PathBuf)> {
 pub(super) fn parts(folder: &Path) -> Vec<PathBuf> {
     let Ok((root, metadata, path)) = choose(folder) else { return Vec::new() };
     metadata.files().map(|file| root.join(file)).chain([path]).collect()
+}
+
+/// Whether the task that `options` pick is one on links.
+pub(super) fn is_task_on_links(folder: &Path, options: &ImportOptions) -> Result<bool> {
+    let (root, metadata, _) = choose(folder)?;
+    Ok(metadata.task(&root, options)?.is_some_and(|task| task.is_on_links(&root)))
 }
 
 pub(super) fn read(folder: &Path, builder: &mut Builder<'_>) -> Result<()> {
@@ -136,13 +202,13 @@ pub(super) fn read(folder: &Path, builder: &mut Builder<'_>) -> Result<()> {
 
     let only_type = (names.len() == 1).then(|| names[0].to_owned());
     let mut reader = Reader { root: &root, metadata: path, builder, only_type };
-    let features = metadata.feature_data.unwrap_or_default();
-    reader.features(&features, &names)?;
-    let tasks = metadata.tasks.unwrap_or_default();
-    if tasks.len() > 1 {
-        reader.builder.notes.push(format!("the first of {} tasks is taken", tasks.len()));
+    let features = metadata.feature_data.as_deref().unwrap_or_default();
+    reader.features(features, &names)?;
+    let task = metadata.task(&root, &reader.builder.options)?;
+    if let Some(task) = task.filter(|_| reader.builder.staged.is_none()) {
+        reader.builder.notes.extend(metadata.note_on_choice(task, &reader.builder.options));
+        reader.task(task, features)?;
     }
-    tasks.first().map_or(Ok(()), |task| reader.task(task, &features))?;
     let mut edges = metadata.graph.iter().flat_map(|graph| graph.edges.iter().flatten());
     edges.try_for_each(|entry| reader.edges(entry))?;
     topology.map_or(Ok(()), |graph| graph.add_relations(builder))
@@ -158,16 +224,6 @@ impl Reader<'_, '_> {
         let name =
             name.ok_or_else(|| self.error("in a typed graph, every entry needs a 'type'"))?;
         self.builder.node_type(name, &self.metadata)
-    }
-
-    fn open(&self, entry: &Entry) -> Result<Numbers> {
-        let path = self.root.join(&entry.path);
-        match entry.format.as_str() {
-            "numpy" => Numbers::npy(&path),
-            "csv" => Numbers::text(&path),
-            "torch" => TorchFile::open(&path)?.root_array().map(Numbers::Array),
-            other => Err(invalid(path, format!("the format '{other}' is not numpy, torch or csv"))),
-        }
     }
 
     fn features(&mut self, entries: &[Entry], type_names: &[&str]) -> Result<()> {
@@ -193,7 +249,7 @@ impl Reader<'_, '_> {
                     continue;
                 }
             };
-            self.builder.add_features(node_type, self.open(chosen)?)?;
+            self.builder.add_features(node_type, chosen.open(self.root)?)?;
             left_out.extend(entries);
         }
         if !left_out.is_empty() {
@@ -212,7 +268,7 @@ impl Reader<'_, '_> {
             .try_into()
             .map_err(|_| self.error("each edge 'type' must be source:relation:destination"))?;
         let triplet = self.builder.triplet(names, &self.metadata)?;
-        let table = match self.open(entry)? {
+        let table = match entry.open(self.root)? {
             Numbers::Array(array) => ArrayFile::edges_in_columns(array)?.into(),
             text => text,
         };
@@ -229,7 +285,7 @@ impl Reader<'_, '_> {
         };
         let own: Vec<_> = features.iter().filter(is_own).collect();
         match own.iter().find(|it| it.name.as_ref() == Some(name)) {
-            Some(entry) => self.open(entry).map(Some),
+            Some(entry) => entry.open(self.root).map(Some),
             None => Err(Error::Usage(format!(
                 "--split-by {name}: the features are [{}]",
                 names_of(&own)
@@ -252,17 +308,16 @@ impl Reader<'_, '_> {
                     self.error("the task is on several node types; graphmill trains on one")
                 );
             }
-            let named = |names: &[&str]| {
-                set.data.iter().find(|it| names.contains(&it.name.as_deref().unwrap_or("")))
-            };
-            let seeds = named(&["seeds", "seed_nodes"]).ok_or_else(|| {
-                self.error("a set has no 'seeds'; only node classification tasks can be read")
+            let seeds = set.named(&["seeds", "seed_nodes"]).ok_or_else(|| {
+                self.error("a set has no 'seeds'; only tasks on nodes or on links can be read")
             })?;
-            *split = read_listed(self.open(seeds)?, node_type, self.builder)?;
+            *split = read_listed(seeds.open(self.root)?, node_type, self.builder)?;
 
-            let Some(entry) = named(&["labels"]) else { continue };
-            let (path, rows) =
-                (self.root.join(&entry.path), LabelRows::read(self.open(entry)?, self.builder)?);
+            let Some(entry) = set.named(&["labels"]) else { continue };
+            let (path, rows) = (
+                self.root.join(&entry.path),
+                LabelRows::read(entry.open(self.root)?, self.builder)?,
+            );
             if rows.rows() != split.nodes.len() {
                 return Err(invalid(
                     path,

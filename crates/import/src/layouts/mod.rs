@@ -6,11 +6,14 @@ mod dgl_csv;
 mod fused_csc;
 mod graph_file;
 mod graphbolt;
+mod graphbolt_links;
 mod igb;
 mod mag240m;
 mod ogb;
 mod ogb_facts;
 mod ogb_files;
+mod ogb_held_out;
+mod ogb_links;
 mod ogb_task;
 mod planetoid;
 mod pyg_parts;
@@ -27,6 +30,7 @@ use crate::{Result, TaskType, invalid, links};
 
 pub(crate) const TABLE_FLAGS: [&str; 5] =
     ["--split-column", "--unknown-nodes", "--like", "--unlabelled", "--keep-first"];
+const NOT_TABLES: &str = "a source that is not tables";
 pub(crate) const NO_LAYOUT: &str = "it holds no layout that graphmill knows: those of OGB, \
     MAG240M, IGB, GraphBolt, Planetoid, PyG's partitions and DGL's CSV data sets, or a graph in \
     one .npz or .pt file. Tables are read with \
@@ -81,6 +85,16 @@ impl Layout {
 
     pub fn read(self, place: &Path, builder: &mut Builder<'_>) -> Result<()> {
         let options = &builder.options;
+        if options.edges.is_none() {
+            if self == Self::Ogb && ogb_links::is_at(place) {
+                options.refuse(&TABLE_FLAGS, NOT_TABLES)?;
+                return ogb_links::read(place, builder);
+            }
+            if self == Self::GraphBolt && graphbolt::is_task_on_links(place, options)? {
+                options.refuse(&TABLE_FLAGS, NOT_TABLES)?;
+                return graphbolt_links::read(place, builder);
+            }
+        }
         let splits_own_edges = options.edges.is_none() && self == Self::DglCsv;
         if options.task == Some(TaskType::Link) && !splits_own_edges {
             return links::of_graph(builder, |builder| self.read_as_it_is(place, builder));
@@ -93,7 +107,7 @@ impl Layout {
             builder.options.refuse(&["--task-name"], "a source that has one task at most")?;
         }
         if self != Self::DglCsv {
-            builder.options.refuse(&TABLE_FLAGS, "a source that is not tables")?;
+            builder.options.refuse(&TABLE_FLAGS, NOT_TABLES)?;
             builder.options.undirected.get_or_insert(self.is_undirected_by_default());
         }
         match self {

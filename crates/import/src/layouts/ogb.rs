@@ -148,7 +148,7 @@ fn read_typed(
 }
 
 /// PyG's own copy of ogbn-mag has no list of them.
-fn relations(raw: &Path) -> Result<Vec<(PathBuf, [String; 3])>> {
+pub(super) fn relations(raw: &Path) -> Result<Vec<(PathBuf, [String; 3])>> {
     let folder = raw.join("relations");
     if find(raw, "triplet-type-list").is_none() && folder.is_dir() {
         return Ok(relation_folders(&folder, "___"));

@@ -31,13 +31,48 @@ static SETS: [Facts; 5] = [
 ];
 
 impl Facts {
-    /// Recognises a folder by the name that OGB's loader gives it, or by the name that it has in
-    /// the archive together with OGB's release marker.
     pub fn of(folder: &Path) -> Option<&'static Self> {
-        let folder = folder.canonicalize().ok()?;
-        let name = folder.file_name()?.to_str()?.replace('_', "-");
-        let name = name.trim_end_matches("-pyg").trim_end_matches("-dgl");
-        let is_release = (1..=9).any(|it| folder.join(format!("RELEASE_v{it}.txt")).exists());
-        SETS.iter().find(|it| name.eq_ignore_ascii_case(it.name) || (is_release && name == it.top))
+        SETS.iter().find(|it| is_folder_of(folder, it.name, it.top))
     }
+}
+
+/// The same for a set whose task is on links.
+pub(super) struct LinkFacts {
+    pub name: &'static str,
+    top: &'static str,
+    pub split: &'static str,
+    pub metric: &'static str,
+    pub adds_inverse_edges: bool,
+}
+
+const fn link_facts(
+    [name, top, split, metric]: [&'static str; 4],
+    adds_inverse_edges: bool,
+) -> LinkFacts {
+    LinkFacts { name, top, split, metric, adds_inverse_edges }
+}
+
+static LINK_SETS: [LinkFacts; 6] = [
+    link_facts(["ogbl-collab", "collab", "time", "hits@50"], true),
+    link_facts(["ogbl-ppa", "ppassoc", "throughput", "hits@100"], true),
+    link_facts(["ogbl-ddi", "ddi", "target", "hits@20"], true),
+    link_facts(["ogbl-citation2", "citation-v2", "time", "mrr"], false),
+    link_facts(["ogbl-biokg", "biokg", "random", "mrr"], false),
+    link_facts(["ogbl-wikikg2", "wikikg-v2", "time", "mrr"], false),
+];
+
+impl LinkFacts {
+    pub fn of(folder: &Path) -> Option<&'static Self> {
+        LINK_SETS.iter().find(|it| is_folder_of(folder, it.name, it.top))
+    }
+}
+
+/// Recognises a folder by the `name` that OGB's loader gives it, or by the name that it has at the
+/// `top` of the archive together with OGB's release marker.
+fn is_folder_of(folder: &Path, name: &str, top: &str) -> bool {
+    let Ok(folder) = folder.canonicalize() else { return false };
+    let own = folder.file_name().unwrap_or_default().to_string_lossy().replace('_', "-");
+    let own = own.trim_end_matches("-pyg").trim_end_matches("-dgl");
+    let is_release = || (1..=9).any(|it| folder.join(format!("RELEASE_v{it}.txt")).exists());
+    own.eq_ignore_ascii_case(name) || (own == top && is_release())
 }

@@ -27,26 +27,7 @@ impl<'a> TaskReader<'a> {
         facts: Option<&'static Facts>,
         builder: &Builder<'_>,
     ) -> Result<Self> {
-        // PyG's own copy of ogbn-mag has the splits among the raw files.
-        let folder = root.join(if root.join("raw/split").is_dir() { "raw/split" } else { "split" });
-        let names = if builder.options.makes_split() { Vec::new() } else { subfolders(&folder) };
-        let usual = facts.map(|it| it.split).filter(|usual| names.iter().any(|it| it == usual));
-        let (place, known) = (folder.display(), names.join(", "));
-        let split = match (builder.options.split_name.as_deref().or(usual), &names[..]) {
-            (None, []) => None,
-            (None, [only]) => Some(folder.join(only)),
-            (None, _) => {
-                return Err(Error::Usage(format!(
-                    "{place} holds several splits ({known}); choose one with `graphmill import --split-name`"
-                )));
-            }
-            (Some(name), _) if names.iter().any(|known| known == name) => Some(folder.join(name)),
-            (Some(name), _) => {
-                return Err(Error::Usage(format!(
-                    "--split-name {name}: the splits in {place} are [{known}]"
-                )));
-            }
-        };
+        let split = choose_split(root, facts.map(|it| it.split), builder)?;
         Ok(Self { root, facts, split })
     }
 
@@ -86,6 +67,35 @@ impl<'a> TaskReader<'a> {
             (times.transpose()?, TaskParts::new(node_type, labels, splits.transpose()?));
         add_task(builder, TaskParts { times, declared, ..task })
     }
+}
+
+/// The folder of the split that is asked for, or else of the `usual` or the only one.
+pub(super) fn choose_split(
+    root: &Path,
+    usual: Option<&str>,
+    builder: &Builder<'_>,
+) -> Result<Option<PathBuf>> {
+    // PyG's own copy of ogbn-mag has the splits among the raw files.
+    let folder = root.join(if root.join("raw/split").is_dir() { "raw/split" } else { "split" });
+    let names = if builder.options.makes_split() { Vec::new() } else { subfolders(&folder) };
+    let usual = usual.filter(|usual| names.iter().any(|it| it == usual));
+    let (place, known) = (folder.display(), names.join(", "));
+    let split = match (builder.options.split_name.as_deref().or(usual), &names[..]) {
+        (None, []) => None,
+        (None, [only]) => Some(folder.join(only)),
+        (None, _) => {
+            return Err(Error::Usage(format!(
+                "{place} holds several splits ({known}); choose one with `graphmill import --split-name`"
+            )));
+        }
+        (Some(name), _) if names.iter().any(|known| known == name) => Some(folder.join(name)),
+        (Some(name), _) => {
+            return Err(Error::Usage(format!(
+                "--split-name {name}: the splits in {place} are [{known}]"
+            )));
+        }
+    };
+    Ok(split)
 }
 
 fn open_split(folder: &Path, split: Split, node_type: Option<&str>) -> Result<Numbers> {

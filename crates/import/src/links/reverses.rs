@@ -8,7 +8,7 @@ use crate::Result;
 const NODES_PER_PROGRESS: u32 = 1 << 16;
 
 /// A graph whose edges are to be split.
-pub(super) struct StoredGraph<'a> {
+pub(crate) struct StoredGraph<'a> {
     pub dataset: &'a Dataset,
     pub graph: Graph<'a>,
     monitor: Monitor<'a>,
@@ -72,7 +72,7 @@ impl<'a> StoredGraph<'a> {
     }
 
     /// Goes by the edges and not by names, since a source may call a reverse anything.
-    pub fn reverses_of(&self, relation: usize) -> Result<Reverses> {
+    pub(super) fn reverses_of(&self, relation: usize) -> Result<Reverses> {
         let own = &self.graph.relations[relation];
         let digests = self.digests(relation)?;
         let has_edges = self.dataset.edge_count(relation) > 0;

@@ -32,7 +32,7 @@ impl StagedGraph {
     }
 
     /// Has `read` give the builder its nodes, and keeps its relations aside. Labels are dropped.
-    pub(super) fn read(
+    pub fn read(
         builder: &mut Builder<'_>,
         read: impl FnOnce(&mut Builder<'_>) -> Result<()>,
     ) -> Result<Self> {
@@ -49,14 +49,19 @@ impl StagedGraph {
         builder.staged = Some(Self::create(builder.writer.scratch_folder())?);
         read(builder)?;
         builder.run_deferred()?;
-        let mut undirected = asked.undirected;
-        if asked.edges.is_none() {
-            builder.direction = Some(builder.settle_direction()?);
-            undirected = builder.options.undirected;
-        }
+        // A table that replaces the edges has its own conventions.
+        let undirected =
+            if asked.edges.is_none() { builder.options.undirected } else { asked.undirected };
         builder.options = ImportOptions { undirected, ..asked };
         Ok(builder.take_staged().expect("the graph is being staged"))
     }
+}
+
+/// Gives the staged graph the reverses that are asked for, so that they are split with the rest.
+pub(crate) fn settle_staged_direction(builder: &mut Builder<'_>) -> Result<()> {
+    builder.run_deferred()?;
+    builder.direction = Some(builder.settle_direction()?);
+    Ok(())
 }
 
 fn refuse_unused_options(options: &ImportOptions) -> Result<()> {
@@ -75,7 +80,11 @@ pub(crate) fn of_graph(
     read: impl FnOnce(&mut Builder<'_>) -> Result<()>,
 ) -> Result<()> {
     refuse_unused_options(&builder.options)?;
-    let staged = StagedGraph::read(builder, read)?;
+    let keeps_edges = builder.options.edges.is_none();
+    let staged = StagedGraph::read(builder, |builder| {
+        read(builder)?;
+        if keeps_edges { settle_staged_direction(builder) } else { Ok(()) }
+    })?;
     add_links(&staged.writer.preview()?, builder)
 }
 

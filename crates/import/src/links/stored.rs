@@ -192,7 +192,7 @@ pub(super) fn copy(
     })
 }
 
-pub(super) fn triplet_of(stored: &StoredGraph<'_>, relation: usize) -> Triplet {
+pub(crate) fn triplet_of(stored: &StoredGraph<'_>, relation: usize) -> Triplet {
     let own = &stored.graph.relations[relation];
     Triplet { source: own.source, name: own.name.into(), destination: own.destination }
 }

@@ -13,7 +13,6 @@ use super::nodes::Nodes;
 use super::schema::Schema;
 use super::values::{is_null, without_zero_fraction};
 use crate::builder::{Builder, Triplet};
-use crate::edges::Rules;
 use crate::{Result, shown};
 
 /// A column with more values holds something else, such as ids or times.
