@@ -357,15 +357,16 @@ impl<'a> Builder<'a> {
             self.options.refuse(&["--feature-dtype", "--link"], "a graph without features")?;
         }
         self.run_deferred()?;
-        if self.options.deduplicate {
-            self.notes.push(format!("{} repeated edges are dropped", self.tally.dropped));
-        }
         let usual_direction = self.settle_direction()?;
         let direction = self.direction.take().unwrap_or(usual_direction);
         self.writer.set_conventions(self.is_undirected(), self.options.deduplicate);
         let preview = self.writer.preview()?;
         if preview.links().is_none() {
             self.options.refuse(&["--target"], "a task that is not on links; add --task link")?;
+        }
+        // The pairs of a task on links never repeat, and have a note of their own.
+        if self.options.deduplicate && (preview.links().is_none() || self.tally.dropped > 0) {
+            self.notes.push(format!("{} repeated edges are dropped", self.tally.dropped));
         }
         self.warnings.extend(leak_warning(&preview)?);
         let inspection = Inspection {

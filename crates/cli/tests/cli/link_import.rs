@@ -122,6 +122,13 @@ fn a_held_out_purchase_is_in_neither_the_relation_nor_its_reverse() {
 }
 
 #[test]
+fn columns_that_are_named_as_the_node_types_are_a_header_and_the_ends() {
+    let sandbox = with_edges("drink,guest\ntea,ann\nmilk,bob\n");
+    let flags = format!("{LINKS} --src-type guest --dst-type drink --split-ratio 1,0,0");
+    assert_eq!(split_pairs(&imported(&sandbox, &flags))[0], ["ann tea", "bob milk"]);
+}
+
+#[test]
 fn a_split_by_time_goes_by_the_first_row_of_each_pair() {
     let sandbox = with_edges(
         "a,b,day\n3,4,2024-03-01\n1,0,2024-05-01\n0,1,2024-01-01\n1,2,2024-01-02\n2,3,2024-02-01\n",

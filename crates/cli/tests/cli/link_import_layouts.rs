@@ -102,3 +102,29 @@ fn graphbolt_s_reverse_relation_is_found_under_any_name() {
     assert_eq!(dataset.triplet(reverse), "item:sold_to:user");
     assert_eq!(edges(&dataset, "user:knows:user").len(), 6);
 }
+
+#[test]
+fn graphbolt_s_negatives_are_shared_unless_each_pair_has_as_many_of_its_own() {
+    let sandbox = Sandbox::new();
+    let entry = |name: &str| format!("{{name: {name}, format: csv, path: {name}.csv}}");
+    let arrays = ["seeds", "labels", "indexes"].map(entry).join(", ");
+    let graph = format!("graph: {{nodes: [{{num: 8}}], edges: [{}]}}", entry("edges"));
+    sandbox.write(
+        "own/metadata.yaml",
+        format!("{graph}\ntasks: [{{test_set: [{{data: [{arrays}]}}]}}]"),
+    );
+    sandbox.write("own/edges.csv", "0,1\n1,2\n2,3\n");
+    sandbox.write("own/seeds.csv", "1,2\n2,3\n1,7\n");
+    sandbox.write("own/labels.csv", "1\n1\n0\n");
+    sandbox.write("own/indexes.csv", "0\n1\n0\n");
+    let dataset = imported(&sandbox, "own");
+    assert_eq!(split_pairs(&dataset), [&["0 1"][..], &[], &["1 2", "2 3"]]);
+    assert_eq!(named(&dataset, dataset.links().unwrap().negatives(Split::Test).unwrap()), ["1 7"]);
+
+    sandbox.write("own/labels.csv", "1\n2\n0\n");
+    sandbox.fails("import own --out data", 1, &["labels.csv", "2 is not 1 or 0"]);
+    sandbox.write("own/labels.csv", "1\n1\n");
+    sandbox.fails("import own --out data", 1, &["2 rows for 3 seeds"]);
+    sandbox.write("own/seeds.csv", "1,2\n2,8\n");
+    sandbox.fails("import own --out data", 1, &["node 8 is out of range"]);
+}

@@ -142,8 +142,10 @@ impl<R: BufRead> Machine<R> {
 
     fn push(&mut self, place: Place) -> Outcome {
         self.pushes += 1;
-        if self.pushes > MAX_OBJECTS || self.memo.len() > MAX_OBJECTS {
-            return Err(format!("the pickle in it is over the limit of {MAX_OBJECTS} objects"));
+        // A pickle that may be larger than usual may have as many times more objects.
+        let most = MAX_OBJECTS.saturating_mul(self.most_bytes.div_ceil(MAX_BYTES).max(1) as usize);
+        if self.pushes > most || self.memo.len() > most {
+            return Err(format!("the pickle in it is over the limit of {most} objects"));
         }
         self.stack.push(place);
         Ok(())

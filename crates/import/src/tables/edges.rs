@@ -138,8 +138,14 @@ impl<'a> EdgeRows<'a> {
             .map(|name| nodes.iter().position(|it| it.name() == name).expect("it was added"));
         let given =
             spec.src.iter().chain(&spec.dst).map(|it| &it.0).chain(earlier.into_iter().flatten());
+        let type_names =
+            [source, destination].into_iter().filter(|_| spec.target && source != destination);
         let clues = Clues {
-            columns: given.map(String::as_str).chain(other_names(schema, spec)).collect(),
+            columns: given
+                .map(String::as_str)
+                .chain(other_names(schema, spec))
+                .chain(type_names)
+                .collect(),
             is_id: &|text| {
                 let is_known = types.iter().any(|&it| nodes[it].ids.node(text).is_some());
                 (is_known || types.iter().any(|&it| nodes[it].is_listed())).then_some(is_known)
