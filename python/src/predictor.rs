@@ -22,7 +22,8 @@ enum UserId {
 
 impl UserId {
     fn of(candidate: &Recommendation) -> Self {
-        internal::integer_id(candidate).map_or_else(|| Self::Text(candidate.id.clone()), Self::Integer)
+        internal::integer_id(candidate)
+            .map_or_else(|| Self::Text(candidate.id.clone()), Self::Integer)
     }
 }
 
@@ -83,7 +84,9 @@ impl Predictor {
         let lists = long_call(py, self.threads, Some(observer), |context| {
             self.inner.top(context, relation, ids, length).map_err(exception)
         })?;
-        let as_tuples = |list: Vec<Recommendation>| list.into_iter().map(|it| (UserId::of(&it), it.score)).collect();
+        let as_tuples = |list: Vec<Recommendation>| {
+            list.into_iter().map(|it| (UserId::of(&it), it.score)).collect()
+        };
         Ok(lists.into_iter().map(as_tuples).collect())
     }
 

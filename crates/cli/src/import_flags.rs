@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use clap::Args;
 use clap::builder::BoolishValueParser;
-use clap::{ArgMatches, Args, Command, FromArgMatches};
 use graphmill::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
 
 use crate::training_flags::choice;
@@ -137,6 +137,11 @@ impl EdgeFlags {
 }
 
 impl TableFlags {
+    /// The table that takes the place of another source's edges, if any flag of one is given.
+    pub fn edges_alone(self) -> Option<Tables> {
+        (self.edges != EdgeFlags::default()).then(|| self.edges.tables())
+    }
+
     pub fn tables(self) -> Tables {
         let mut tables = self.edges.tables();
         macro_rules! copy {
@@ -148,32 +153,6 @@ impl TableFlags {
             node_features_header, decimal
         }
         tables
-    }
-}
-
-/// A copy of the [`EdgeFlags`], if any is given. It declares no flag, and reads those of
-/// [`TableFlags`], which must come after it in the command.
-struct GivenEdges(Option<EdgeFlags>);
-
-impl FromArgMatches for GivenEdges {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let flags = EdgeFlags::from_arg_matches(matches)?;
-        Ok(Self((flags != EdgeFlags::default()).then_some(flags)))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        *self = Self::from_arg_matches(matches)?;
-        Ok(())
-    }
-}
-
-impl Args for GivenEdges {
-    fn augment_args(command: Command) -> Command {
-        command
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        command
     }
 }
 
@@ -221,8 +200,6 @@ pub struct ImportFlags {
     /// The relations whose edges are to be predicted, where the graph has several
     #[arg(long, help_heading = LINKS, value_name = "RELATION,...", value_delimiter = ',')]
     target: Vec<String>,
-    #[command(flatten)]
-    given_edges: GivenEdges,
 
     /// Which split to take, where the source has several
     #[arg(long, help_heading = SPLIT, value_name = "NAME")]
@@ -263,7 +240,6 @@ impl ImportFlags {
             deduplicate, feature_dtype, link, label, unlabelled, task, keep_first, unknown_nodes,
             like, split_name, split_ratio, split_by, split_column, seed, task_name, target
         }
-        options.edges = self.given_edges.0.map(EdgeFlags::tables);
         options.undirected = (self.undirected || self.directed).then_some(self.undirected);
         options
     }

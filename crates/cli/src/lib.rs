@@ -101,9 +101,12 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
     match arguments.command {
         Command::Import { source, out, flags, tables, .. } => {
             display.hold_warnings();
-            let options = flags.options();
+            let mut options = flags.options();
             display.info(&match source {
-                Some(source) => graphmill::import(&context, &source, &out, &options)?,
+                Some(source) => {
+                    options.edges = tables.edges_alone();
+                    graphmill::import(&context, &source, &out, &options)?
+                }
                 None => graphmill::import_tables(&context, &tables.tables(), &out, &options)?,
             });
         }

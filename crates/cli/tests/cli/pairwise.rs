@@ -29,6 +29,13 @@ const FACTORS: [&[Value]; 12] = [
         // One target and an odd batch, so that the signs of the errors cannot cancel. Of a gradient
         // that is nothing but rounding, Adam's first step would make a difference that stays.
         ("absolute-error", "--metric mae --batch-size 41", "metric    mae"),
+        // About 390 pairs train.
+        ("links", "--decoder mlp --num-negatives 2 --batch-size 150", "mlp with common neighbours"),
+        (
+            "ranked-links",
+            "--decoder complex --num-negatives 30 --batch-size 150",
+            "30 shared negatives",
+        ),
     ],
     &[
         ("sage", "--model sage", "sage, 2 layers"),
@@ -99,7 +106,9 @@ const FACTORS: [&[Value]; 12] = [
 ];
 
 /// All that may be refused: a row with one of these values and one of those, and the reason given.
-const REFUSALS: [(&[&str], &[&str], &str); 8] = [
+const REFUSALS: [(&[&str], &[&str], &str); 10] = [
+    (&["links", "ranked-links"], &["side-inputs"], "needs labels on nodes"),
+    (&["links", "ranked-links"], &["pinned", "resident"], "the host samples for links"),
     (&["sums", "maxima"], &["gcn", "gat", "rgat"], "needs --model sage or rgcn"),
     (&["gcn", "gat"], &["typed", "embedded"], "needs one node type and one relation"),
     (&["lookahead"], &["parts"], "cannot foresee what other ranks will ask for"),
@@ -176,6 +185,11 @@ fn sandbox() -> Sandbox {
             let name = format!("{name}-{task}");
             sandbox.add(&name, &Papers { features, typed, targets, ..Papers::new(200) });
             sandbox.ok(&format!("partition {name} --parts 2 --out {name}-parts"));
+        }
+        for task in ["links", "ranked-links"] {
+            let links = "--task link --target cites --split-ratio 0.5,0.25,0.25";
+            sandbox.ok(&format!("import {name}-classes {links} --out {name}-{task}"));
+            sandbox.ok(&format!("partition {name}-{task} --parts 2 --out {name}-{task}-parts"));
         }
     }
     sandbox

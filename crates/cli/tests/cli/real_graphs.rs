@@ -150,3 +150,14 @@ fn county_elections() {
     let found = sandbox.ok("train data --runs 3").test_score();
     assert!(found >= 0.57, "{found}");
 }
+
+#[test]
+#[ignore = "needs the public graphs"]
+fn links_of_cora() {
+    let tables =
+        "--edges graph/links/cora/edges.csv.gz --negatives graph/links/cora/negatives.csv.gz";
+    let sandbox = with_graph("");
+    sandbox.ok(&format!("import graph/cora {tables} --task link --out data"));
+    let found = sandbox.ok("train data").test_score();
+    assert!(found >= 0.923, "{found}");
+}

@@ -122,3 +122,17 @@ fn a_search_of_version_1_and_its_deep_run_predict_what_they_did_and_go_on() {
     sandbox.ok("tune data --out run --resume --trials 3").says("resuming after trial 2");
     assert_eq!(sandbox.table("run/trials.csv")[..3], trials);
 }
+
+#[test]
+fn links_of_version_3_predict_what_they_did_and_resume() {
+    let sandbox = sample("v3-links");
+    sandbox.ok("predict run --data data --top 2 --out now.csv");
+    assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("run.csv").concat());
+    sandbox.ok("train data --out run --resume --max-steps 12").says("resuming after step 10");
+    let counts = |data: &str| {
+        let printed = sandbox.ok(&format!("info {data} --verify"));
+        ["train", "valid", "test", "test_negatives"]
+            .map(|key| printed.last()[key].as_u64().unwrap())
+    };
+    assert_eq!([counts("data"), counts("parts")], [[16, 4, 4, 2]; 2]);
+}

@@ -14,6 +14,8 @@ use super::options::Options;
 pub(crate) const SAMPLED_VALIDATION: usize = 25_000;
 /// Beyond this many training pairs, a step cannot afford every neighbour.
 const LARGE: usize = 2_000_000;
+/// With this many features, a model of a small graph learns its nodes by heart unless some are dropped.
+const MANY_FEATURES: usize = 256;
 const RECOMMENDATIONS: NonZeroU32 = NonZeroU32::new(20).unwrap();
 
 /// What the defaults go by.
@@ -21,8 +23,8 @@ struct Facts {
     pairs: usize,
     has_relations: bool,
     has_two_types: bool,
-    /// Whether there is one node type and one relation.
-    is_plain: bool,
+    /// The most features that a node at an end has.
+    widest: usize,
     /// Of the node types at the ends of the pairs, whether any has features, and whether all have.
     any_has_features: bool,
     all_have_features: bool,
@@ -31,12 +33,15 @@ struct Facts {
 impl Facts {
     fn of(dataset: &Dataset, task: &LinkTask) -> Self {
         let types = end_types(task);
-        let has_features = |&node_type: &usize| dataset.node_types()[node_type].features.is_some();
+        let width_of = |&node_type: &usize| {
+            dataset.node_types()[node_type].features.as_ref().map_or(0, |table| table.width())
+        };
+        let has_features = |node_type: &usize| width_of(node_type) > 0;
         Self {
             pairs: task.pairs(Split::Train).len(),
             has_relations: task.relations.len() > 1,
             has_two_types: types.len() > 1,
-            is_plain: dataset.node_types().len() == 1 && dataset.graph().relations.len() == 1,
+            widest: types.iter().map(width_of).max().unwrap_or(0),
             any_has_features: types.iter().any(has_features),
             all_have_features: types.iter().all(has_features),
         }
@@ -48,7 +53,6 @@ impl Facts {
             Self { has_two_types: true, .. } | Self { any_has_features: false, .. } => {
                 Model::LightGcn
             }
-            Self { is_plain: true, .. } => Model::Gcn,
             _ => Model::Sage,
         }
     }
@@ -100,7 +104,6 @@ impl Options {
         let wants_layers = self.num_neighbors.is_some() || self.num_layers.is_some();
         let default = match facts.model() {
             Model::Embedding if wants_layers => Model::Rgcn,
-            Model::Gcn if self.aggregation.is_some() => Model::Sage,
             model => model,
         };
         let model = *self.model.get_or_insert(default);
@@ -154,7 +157,12 @@ impl Options {
     fn complete_training(&mut self, facts: &Facts, model: Model) {
         let has_hidden_rows = !model.is_light() || self.decoder == Some(Decoder::Mlp);
         self.dropout.get_or_insert(if has_hidden_rows { 0.3 } else { 0.0 });
-        self.input_dropout.get_or_insert(if model == Model::Embedding { 0.2 } else { 0.0 });
+        self.input_dropout.get_or_insert(match model {
+            Model::Embedding => 0.1,
+            Model::LightGcn => 0.0,
+            _ if facts.widest >= MANY_FEATURES && facts.pairs <= LARGE => 0.5,
+            _ => 0.0,
+        });
         self.weight_decay.get_or_insert(0.0);
         self.lr.get_or_insert(if model.is_light() { 0.01 } else { 0.003 });
         self.schedule.get_or_insert(Schedule::Constant);

@@ -149,7 +149,15 @@ pub struct Spread {
 impl Outcome {
     /// With no test.
     pub(crate) fn of_validation(metric: Metric, valid: Option<f64>) -> Self {
-        Self { metric, valid, test: None, baseline: None, scores: BTreeMap::new(), spread: None, is_of_links: false }
+        Self {
+            metric,
+            valid,
+            test: None,
+            baseline: None,
+            scores: BTreeMap::new(),
+            spread: None,
+            is_of_links: false,
+        }
     }
 
     /// The mean and deviation of two or more runs.

@@ -1,7 +1,8 @@
 //! The operations of models of links against their definitions, on any device.
 
 use graphmill_kernels::{
-    Combine, Counted, Device, Gather, Multiplication, PairLoss, Ranked, Route, Rows, Term, Weighting,
+    Combine, Counted, Device, Gather, Multiplication, PairLoss, Ranked, Route, Rows, Term,
+    Weighting,
 };
 
 use crate::cases::{Random, assert_close, node_ids, upload, used};
@@ -62,7 +63,9 @@ fn check_loss<D: Device>(device: &D, loss: PairLoss, [edges, each]: [usize; 2], 
         2 if each > 8 => Counted { first: 2, end: all.end - 1, skipped: [5, 3] },
         _ => all,
     };
-    let losses_of = |scores: &Matrix| matrix(edges, 1, |edge, _| loss_of(loss, &scores[edge], counted_of(edge)));
+    let losses_of = |scores: &Matrix| {
+        matrix(edges, 1, |edge, _| loss_of(loss, &scores[edge], counted_of(edge)))
+    };
     let slopes = gradient(&scores, |scores| SCALE * losses_of(scores).concat().iter().sum::<f64>());
     let positives_of = |all: &Matrix| matrix(edges, 1, |edge, _| all[edge][0]);
     let negatives_of = |all: &Matrix| matrix(edges, each, |edge, place| all[edge][1 + place]);
@@ -71,7 +74,8 @@ fn check_loss<D: Device>(device: &D, loss: PairLoss, [edges, each]: [usize; 2], 
     let mut negatives = upload(device, &negatives_of(&scores), each);
     let counted = (0..edges).flat_map(|edge| counted_of(edge).to_words()).collect();
     let counted = &device.load_index(counted).unwrap();
-    let ranked = Ranked { positives: &mut positives, negatives: &mut negatives, per_edge: each, counted };
+    let ranked =
+        Ranked { positives: &mut positives, negatives: &mut negatives, per_edge: each, counted };
     let mut losses = used(device, 9, 1);
     device.pair_loss(loss, ranked, SCALE as f32, &mut losses).unwrap();
     assert_close(device, &losses, &losses_of(&scores));
@@ -99,7 +103,8 @@ fn symmetric_weights_divide_by_both_degrees_and_make_up_for_what_was_not_picked(
             let picks = edges.of(row);
             let term = |&source: &u32| {
                 let of_source = f64::from(degrees.without_loops[source as usize].max(1));
-                let weight = (f64::from(degrees.stored[row]) / of_source).sqrt() / picks.len() as f64;
+                let weight =
+                    (f64::from(degrees.stored[row]) / of_source).sqrt() / picks.len() as f64;
                 weight * input[source as usize][column]
             };
             picks.iter().map(term).sum()

@@ -33,9 +33,10 @@ pub fn cases() -> [Case; 8] {
     use DecoderForm::{Complex, Dot, Mlp};
     use PairLoss::{Binary, Bpr, Softmax};
     let cosine = DecoderForm::Cosine { temperature: 0.5 };
-    let case = |architecture, form, [relation_vectors, evidence]: [usize; 2], shares_negatives, loss| Case {
-        architecture, form, relation_vectors, evidence, shares_negatives, loss,
-    };
+    let case =
+        |architecture, form, [relation_vectors, evidence]: [usize; 2], shares_negatives, loss| {
+            Case { architecture, form, relation_vectors, evidence, shares_negatives, loss }
+        };
     [
         case(Light, Dot, [0, 0], false, Bpr),
         case(Light, cosine, [0, 0], true, Softmax),
@@ -61,9 +62,20 @@ pub fn pair_list(case: Case) -> PairList {
         seeds: SEEDS.map(<[u32]>::len).into(),
         queries: vec![0, 1, 2, 0],
         relations: [0, 2, 0, 1].map(|it| it.min(case.relation_vectors as u32)).into(),
-        negatives: if case.shares_negatives { Negatives::Shared(shared) } else { Negatives::Listed(NEGATIVES) },
-        counted: vec![Counted { skipped: [0, Counted::NONE], ..all }, all, Counted { first: 1, ..all }, all],
-        evidence: (0..answers.len() * case.evidence).map(|at| key.with(at as u64).signed_unit()).collect(),
+        negatives: if case.shares_negatives {
+            Negatives::Shared(shared)
+        } else {
+            Negatives::Listed(NEGATIVES)
+        },
+        counted: vec![
+            Counted { skipped: [0, Counted::NONE], ..all },
+            all,
+            Counted { first: 1, ..all },
+            all,
+        ],
+        evidence: (0..answers.len() * case.evidence)
+            .map(|at| key.with(at as u64).signed_unit())
+            .collect(),
         keys: (0..answers.len() as u32).collect(),
         answers,
     }
@@ -83,7 +95,8 @@ pub struct LinkTrial<'a, D: Device> {
 
 impl<'a, D: Device> LinkTrial<'a, D> {
     pub fn new(device: &'a D, case: Case) -> Self {
-        let types = [("user", 6), ("item", 5)].map(|(name, count)| (name.into(), [count, WIDTH], None));
+        let types =
+            [("user", 6), ("item", 5)].map(|(name, count)| (name.into(), [count, WIDTH], None));
         let relations = vec![
             random_links(["user", "buys", "item"], [6, 5, 14]),
             random_links(["item", "is_bought_by", "user"], [5, 6, 14]),
@@ -131,7 +144,8 @@ impl<'a, D: Device> LinkTrial<'a, D> {
 
     /// After [`loss`](Self::loss): the gradient of each parameter, in that parameter's shape.
     pub fn gradients(&mut self) -> Vec<Vec<f32>> {
-        let gradients = self.workspace.backward(self.device, &self.model, &self.batch, self.noise).unwrap();
+        let gradients =
+            self.workspace.backward(self.device, &self.model, &self.batch, self.noise).unwrap();
         let mut all = Vec::new();
         for (parameter, gradient) in self.model.parameters().iter().zip(&*gradients) {
             let found = self.device.download(gradient).unwrap();

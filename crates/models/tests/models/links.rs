@@ -37,7 +37,13 @@ fn dot(one: &[f32], other: &[f32]) -> f32 {
 }
 
 /// The score of one pair, by the formulas of `docs/links.md`.
-fn by_formula(case: Case, weight: impl Fn(&str) -> Vec<f32>, rows: [&[f32]; 2], relation: usize, evidence: &[f32]) -> f32 {
+fn by_formula(
+    case: Case,
+    weight: impl Fn(&str) -> Vec<f32>,
+    rows: [&[f32]; 2],
+    relation: usize,
+    evidence: &[f32],
+) -> f32 {
     let [mut query, answer] = rows.map(|row| match case.form {
         DecoderForm::Cosine { temperature } => {
             let mean = row.iter().sum::<f32>() / WIDTH as f32;
@@ -51,7 +57,9 @@ fn by_formula(case: Case, weight: impl Fn(&str) -> Vec<f32>, rows: [&[f32]; 2], 
         let vector = &weight("relations.weight")[relation * WIDTH..][..WIDTH];
         let half = WIDTH / 2;
         let product = |at: usize| match case.form {
-            DecoderForm::Complex if at < half => query[at] * vector[at] - query[at + half] * vector[at + half],
+            DecoderForm::Complex if at < half => {
+                query[at] * vector[at] - query[at + half] * vector[at + half]
+            }
             DecoderForm::Complex => query[at - half] * vector[at] + query[at] * vector[at - half],
             _ => query[at] * vector[at],
         };
@@ -65,7 +73,11 @@ fn by_formula(case: Case, weight: impl Fn(&str) -> Vec<f32>, rows: [&[f32]; 2], 
         return dot(&query, &answer) + of_evidence(0);
     }
     let product: Vec<_> = query.iter().zip(&answer).map(|(a, b)| a * b).collect();
-    let unit = |row: usize| dot(&weight("hidden.weight")[row * WIDTH..], &product) + weight("hidden.bias")[row] + of_evidence(row);
+    let unit = |row: usize| {
+        dot(&weight("hidden.weight")[row * WIDTH..], &product)
+            + weight("hidden.bias")[row]
+            + of_evidence(row)
+    };
     let hidden: Vec<_> = (0..WIDTH).map(|row| unit(row).max(0.0)).collect();
     dot(&weight("output.weight"), &hidden) + weight("output.bias")[0]
 }
@@ -89,7 +101,8 @@ fn training_and_a_finished_decoder_give_the_scores_of_the_formulas() {
         let pairs = pair_list(case);
         let edges = pairs.queries.len();
         let score = |edge: usize| {
-            let rows = [pairs.queries[edge], pairs.answers[edge]].map(|row| &outputs[row as usize * WIDTH..][..WIDTH]);
+            let rows = [pairs.queries[edge], pairs.answers[edge]]
+                .map(|row| &outputs[row as usize * WIDTH..][..WIDTH]);
             let evidence = &pairs.evidence[edge * case.evidence..][..case.evidence];
             by_formula(case, weight, rows, pairs.relations[edge] as usize, evidence)
         };
@@ -101,11 +114,17 @@ fn training_and_a_finished_decoder_give_the_scores_of_the_formulas() {
         let mut table = Default::default();
         cpu.upload(&decoder.embeddings(&outputs).unwrap(), WIDTH, &mut table).unwrap();
         let answers = pairs.answers[..edges].to_vec();
-        let [nodes, answers] = [&pairs.queries, &answers].map(|it| Rows::new(Source::Buffer(&table), Some(it)));
+        let [nodes, answers] =
+            [&pairs.queries, &answers].map(|it| Rows::new(Source::Buffer(&table), Some(it)));
         let mut scoring = decoder.scoring();
         scoring.ask(Queries { nodes, relations: pairs.relations.clone() }).unwrap();
         let evidence = &pairs.evidence[..edges * case.evidence];
-        assert_close(scoring.listed((0..edges as u32).collect(), answers, evidence).unwrap(), &expected, 1e-5, &what);
+        assert_close(
+            scoring.listed((0..edges as u32).collect(), answers, evidence).unwrap(),
+            &expected,
+            1e-5,
+            &what,
+        );
         if decoder.spec().is_bilinear() {
             let all = scoring.against(answers, edges).unwrap();
             let diagonal: Vec<_> = all.iter().step_by(edges + 1).copied().collect();

@@ -37,7 +37,11 @@ impl PairScorer for ByAnswer {
     }
 
     fn ask<'a>(&'a self, queries: &'a [Query]) -> Result<Box<dyn Asked + 'a>> {
-        Ok(Box::new(AskedByAnswer { by_place: &self.0, queries: queries.len(), scores: Vec::new() }))
+        Ok(Box::new(AskedByAnswer {
+            by_place: &self.0,
+            queries: queries.len(),
+            scores: Vec::new(),
+        }))
     }
 }
 
@@ -55,7 +59,8 @@ impl Asked for AskedByAnswer<'_> {
 
 fn score(fixture: &Fixture, scorer: &ByAnswer, split: Split, metric: &str) -> Result<Option<f64>> {
     let ranker = Ranker { context: &fixture.context, links: &fixture.links(), scorer, stage: "" };
-    let scores = SplitScores { ranker, split, is_sampled: false }.take(&[metric.parse().unwrap()])?;
+    let scores =
+        SplitScores { ranker, split, is_sampled: false }.take(&[metric.parse().unwrap()])?;
     Ok(scores.get(metric).copied())
 }
 
@@ -80,7 +85,8 @@ fn seen_items_are_not_recommended() {
 
 #[test]
 fn validation_does_not_filter_by_the_test_edges() {
-    let fixture = Fixture::of_purchases("src,dst,split u,a,train v,b,train v,c,train u,b,valid u,c,test");
+    let fixture =
+        Fixture::of_purchases("src,dst,split u,a,train v,b,train v,c,train u,b,valid u,c,test");
     let scorer = ByAnswer::new(&fixture, &[("b", 1.0), ("c", 2.0)]);
     assert_eq!(score(&fixture, &scorer, Split::Valid, "mrr").unwrap(), Some(0.5));
     assert_eq!(score(&fixture, &scorer, Split::Valid, "recall@1").unwrap(), Some(0.0));
@@ -110,7 +116,8 @@ fn an_edge_is_ranked_against_all_items_and_not_a_sample() {
     let mut scorer = ByAnswer::new(&fixture, &[("i1501", 1.0)]);
     // Five items in each block score higher, and u has seen one of each five.
     for first in [8, 1208, 2408] {
-        (first..first + 5).for_each(|item| scorer.0[fixture.place(&format!("i{item}")) as usize] = 2.0);
+        (first..first + 5)
+            .for_each(|item| scorer.0[fixture.place(&format!("i{item}")) as usize] = 2.0);
     }
     let at = |metric| score(&fixture, &scorer, Split::Test, metric).unwrap();
     assert_eq!([at("mrr"), at("recall@12"), at("recall@13")], [1.0 / 13.0, 0.0, 1.0].map(Some));
@@ -120,7 +127,8 @@ fn an_edge_is_ranked_against_all_items_and_not_a_sample() {
 fn the_best_candidates_are_those_of_a_full_sort_with_ties_in_the_order_of_the_nodes() {
     let fixture = many_items();
     let links = &fixture.links();
-    let scorer = &ByAnswer((0..links.place_count()).map(|place| (place * 7919 % 613) as f32).collect());
+    let scorer =
+        &ByAnswer((0..links.place_count()).map(|place| (place * 7919 % 613) as f32).collect());
     let ranker = Ranker { context: &fixture.context, links, scorer, stage: "" };
     let query = links.query_from(0, fixture.place("u"));
     let known = Partners::new(links, &[Split::Train], [query].into_iter()).unwrap();

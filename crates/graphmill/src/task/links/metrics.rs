@@ -134,7 +134,10 @@ mod tests {
 
     #[track_caller]
     fn assert_near(found: Option<f64>, expected: f64, tolerance: f64) {
-        assert!(found.is_some_and(|it| (it - expected).abs() <= tolerance), "{found:?}, not {expected}");
+        assert!(
+            found.is_some_and(|it| (it - expected).abs() <= tolerance),
+            "{found:?}, not {expected}"
+        );
     }
 
     #[test]
@@ -152,7 +155,10 @@ mod tests {
 
     #[test]
     fn zeros_of_both_signs_tie() {
-        assert_eq!(ranks_among(&[0.0], vec![-0.0, 1.0, 0.0])[0], Rank { above: 1, tied: 2, negatives: 3 });
+        assert_eq!(
+            ranks_among(&[0.0], vec![-0.0, 1.0, 0.0])[0],
+            Rank { above: 1, tied: 2, negatives: 3 }
+        );
     }
 
     #[test]

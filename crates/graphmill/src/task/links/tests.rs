@@ -10,7 +10,11 @@ use super::fixture::Fixture;
 use super::{Hidden, LinkExamples, Neighbors};
 use crate::config::{Decoder, LinkSettings, Loss, NegativeSampler};
 
-fn examples(fixture: &Fixture, negative_sampler: NegativeSampler, negatives: u32) -> LinkExamples<'_> {
+fn examples(
+    fixture: &Fixture,
+    negative_sampler: NegativeSampler,
+    negatives: u32,
+) -> LinkExamples<'_> {
     let settings = LinkSettings {
         decoder: Decoder::Dot,
         temperature: None,
@@ -48,12 +52,19 @@ fn blocks(fixture: &Fixture, share: Share<'_>) -> Vec<Block> {
 /// The messages of a block, each as the ids of its source and its destination, in order.
 fn messages(fixture: &Fixture, block: &Block) -> Vec<String> {
     let dataset = &fixture.data.dataset;
-    let id = |node_type: usize, at: usize| dataset.node_types()[node_type].ids.get(block.nodes[node_type][at]).unwrap();
+    let id = |node_type: usize, at: usize| {
+        dataset.node_types()[node_type].ids.get(block.nodes[node_type][at]).unwrap()
+    };
     let mut messages = Vec::new();
     for (relation, edges) in dataset.graph().relations.iter().zip(&block.edges) {
         for destination in 0..block.destinations[relation.destination] {
             let to = id(relation.destination, destination);
-            messages.extend(edges.of(destination).iter().map(|&it| format!("{}{to}", id(relation.source, it as usize))));
+            messages.extend(
+                edges
+                    .of(destination)
+                    .iter()
+                    .map(|&it| format!("{}{to}", id(relation.source, it as usize))),
+            );
         }
     }
     messages.sort();
@@ -69,7 +80,9 @@ fn a_target_carries_no_message_either_way_and_counts_in_no_degree() {
         for block in blocks(&fixture, share(own, &target, 0)) {
             assert_eq!(messages(&fixture, &block), ["bc", "cb"]);
             let degrees = &block.edges[0].degrees.as_ref().unwrap().stored;
-            let of = |id| degrees[block.nodes[0].iter().position(|&it| it == fixture.place(id)).unwrap()];
+            let of = |id| {
+                degrees[block.nodes[0].iter().position(|&it| it == fixture.place(id)).unwrap()]
+            };
             assert_eq!(["a", "b", "c", "d"].map(of), [0, 1, 1, 0]);
         }
     }
@@ -92,7 +105,9 @@ fn negatives(fixture: &Fixture, examples: &LinkExamples<'_>, share: Share<'_>) -
     let seeds = examples.seeds(share);
     let types = fixture.data.dataset.node_types().iter().enumerate();
     let ids: Vec<_> = types
-        .flat_map(|(number, nodes)| seeds.nodes(number).iter().map(|&it| nodes.ids.get(it).unwrap().to_string()))
+        .flat_map(|(number, nodes)| {
+            seeds.nodes(number).iter().map(|&it| nodes.ids.get(it).unwrap().to_string())
+        })
         .collect();
     let pairs = examples.pairs(share).unwrap();
     let of_edge = |edge: usize| {
@@ -143,7 +158,9 @@ fn the_rows_of_a_pair_lead_back_to_its_own_nodes() {
     let own = [["w", "m"], ["v", "k"]].map(|ids| example_of(&fixture, ids));
     let seeds = examples.seeds(share(&own, &own, 0));
     let first_item = examples.links.places_of(1).start;
-    let places = [seeds.nodes(0).to_vec(), seeds.nodes(1).iter().map(|it| first_item + it).collect()].concat();
+    let places =
+        [seeds.nodes(0).to_vec(), seeds.nodes(1).iter().map(|it| first_item + it).collect()]
+            .concat();
     let pairs = examples.pairs(share(&own, &own, 0)).unwrap();
     let places_of = |rows: &[u32]| [0, 1].map(|edge| places[rows[edge] as usize]);
     assert_eq!(places_of(&pairs.queries), ["w", "v"].map(|id| fixture.place(id)));

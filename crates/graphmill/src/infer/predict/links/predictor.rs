@@ -125,7 +125,11 @@ impl LinkCall<'_> {
                 for candidate in best {
                     let id = self.links.id_at(candidate.place)?;
                     let has_integer_id = matches!(id, Id::Integer(_));
-                    list.push(Recommendation { id: id.to_string(), score: candidate.score, has_integer_id });
+                    list.push(Recommendation {
+                        id: id.to_string(),
+                        score: candidate.score,
+                        has_integer_id,
+                    });
                 }
                 lists.push(list);
                 Ok(())
