@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use graphmill_batches::arrays::LoaderJob;
-use graphmill_dataset::{Id, Labels, Parts, Split, Table};
+use graphmill_dataset::{Csc, CscBuf, Id, Labels, Parts, Split, Table};
 use graphmill_import::arrays::{Array, Arrays, Labelled, NodeIds, Nodes};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -108,17 +108,29 @@ impl Dataset {
         }
     }
 
-    /// The offsets and the sources of a relation.
+    /// The offsets and the sources of a relation. They are a copy if its lists are merged with others.
     fn csc<'py>(&self, py: Python<'py>, relation: usize) -> PyResult<(Bytes<'py>, Bytes<'py>)> {
-        Ok((
-            lend(py, &self.inner, |it| {
-                Ok(bytemuck::cast_slice(it.graph().relations[relation].csc.offsets))
-            })?,
-            lend(py, &self.inner, |it| {
-                Ok(bytemuck::cast_slice(it.graph().relations[relation].csc.sources))
-            })?,
-        ))
+        let lists = self.inner.relation(relation).lists;
+        if lists.separate().is_some() {
+            let stored = "the lists are separate";
+            return lend_csc(py, &self.inner, |it| {
+                it.relation(relation).lists.separate().expect(stored)
+            });
+        }
+        let damaged = || exception(self.inner.damaged_relation(relation));
+        lend_csc(py, &Arc::new(lists.to_separate().ok_or_else(damaged)?), CscBuf::view)
     }
+}
+
+/// The offsets and the sources of the lists that `csc` finds in `whole`.
+fn lend_csc<'py, T: Send + Sync + 'static>(
+    py: Python<'py>,
+    whole: &Arc<T>,
+    csc: impl Fn(&T) -> Csc<'_>,
+) -> PyResult<(Bytes<'py>, Bytes<'py>)> {
+    let offsets = lend(py, whole, |it| Ok(bytemuck::cast_slice(csc(it).offsets)))?;
+    let sources = lend(py, whole, |it| Ok(bytemuck::cast_slice(csc(it).sources)))?;
+    Ok((offsets, sources))
 }
 
 /// Its name, its type, its shape and its bytes.

@@ -4,6 +4,7 @@
 mod collective;
 mod control_groups;
 mod data;
+mod listed_replies;
 mod mpi;
 mod owners;
 mod remote_rows;

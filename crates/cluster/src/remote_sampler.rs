@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use graphmill_dataset::Relation;
-use graphmill_sample::{Edges, Error, Fanout, Hop, MAX_EDGES, Sampler};
+use graphmill_dataset::{Graph, Relation};
+use graphmill_sample::{Edges, Error, Fanout, Hop, ListedEdges, MAX_EDGES, Sampler};
 
-use crate::{Owners, Request};
+use crate::{Owners, Request, listed_replies};
 
 /// Draws what `local` would draw from the whole graph, since a draw is keyed by ids in that. All
 /// ranks sample together, hop for hop, each for a frontier of its own.
@@ -20,6 +20,26 @@ fn is_taken(hop: &&Hop<'_>) -> bool {
     hop.fanout != Fanout::AtMost(0)
 }
 
+impl RemoteSampler<'_> {
+    /// Tells the owners of those `frontiers` that any of `hops` picks for.
+    fn request(&self, hops: &[Hop<'_>], frontiers: &[Vec<u32>]) -> Vec<Request> {
+        let mut wanted = vec![&[][..]; frontiers.len()];
+        for node_type in hops.iter().filter(is_taken).map(|it| it.relation.destination) {
+            wanted[node_type] = &frontiers[node_type];
+        }
+        self.owners.request(&wanted, |_, _| false)
+    }
+}
+
+/// Adds to each rank's reply the `lists` of the nodes that it asked for: their lengths, then their sources.
+fn answer(request: &Request, lists: &Edges, replies: &mut [Vec<u32>]) {
+    let Edges { offsets, sources, .. } = lists;
+    for (reply, nodes) in replies.iter_mut().zip(&request.askers) {
+        reply.extend(nodes.clone().map(|at| offsets[at + 1] - offsets[at]));
+        reply.extend(&sources[offsets[nodes.start] as usize..offsets[nodes.end] as usize]);
+    }
+}
+
 impl Sampler for RemoteSampler<'_> {
     fn expand(&self, hop: &Hop<'_>, frontier: &[u32]) -> Result<Edges, Error> {
         let mut frontiers = vec![Vec::new(); hop.relation.destination];
@@ -28,21 +48,13 @@ impl Sampler for RemoteSampler<'_> {
     }
 
     fn expand_all(&self, hops: &[Hop<'_>], frontiers: &[Vec<u32>]) -> Result<Vec<Edges>, Error> {
-        let mut wanted = vec![&[][..]; frontiers.len()];
-        for node_type in hops.iter().filter(is_taken).map(|it| it.relation.destination) {
-            wanted[node_type] = &frontiers[node_type];
-        }
-        let requests = self.owners.request(&wanted, |_, _| false);
+        let requests = self.request(hops, frontiers);
 
         // Per relation, a reply has the number of picks of each node, and then the picks.
         let mut replies = vec![Vec::new(); self.owners.ranks.size()];
         for hop in hops.iter().filter(is_taken) {
             let request = &requests[hop.relation.destination];
-            let Edges { offsets, sources, .. } = self.local.expand(hop, &request.asked)?;
-            for (reply, nodes) in replies.iter_mut().zip(&request.askers) {
-                reply.extend(nodes.clone().map(|at| offsets[at + 1] - offsets[at]));
-                reply.extend(&sources[offsets[nodes.start] as usize..offsets[nodes.end] as usize]);
-            }
+            answer(request, &self.local.expand(hop, &request.asked)?, &mut replies);
         }
         let replies = self.owners.ranks.all_to_all::<u32>(&replies);
         let mut unread: Vec<_> = replies.iter().map(Vec::as_slice).collect();
@@ -56,6 +68,29 @@ impl Sampler for RemoteSampler<'_> {
         hops.iter().map(edges).collect()
     }
 
+    fn expand_listed(
+        &self,
+        graph: &Graph<'_>,
+        hops: &[Hop<'_>],
+        frontiers: &[Vec<u32>],
+    ) -> Result<Vec<ListedEdges>, Error> {
+        let requests = self.request(hops, frontiers);
+        let asked: Vec<_> = requests.iter().map(|request| request.asked.clone()).collect();
+        let for_others = self.local.expand_listed(graph, hops, &asked)?;
+        let mut replies = vec![Vec::new(); self.owners.ranks.size()];
+        for (node_type, request) in requests.iter().enumerate() {
+            let words = listed_replies::encode(hops, &for_others, node_type, request.asked.len())?;
+            answer(request, &words, &mut replies);
+        }
+        let replies = self.owners.ranks.all_to_all::<u32>(&replies);
+        let mut unread: Vec<_> = replies.iter().map(Vec::as_slice).collect();
+        let mut picked = vec![ListedEdges::default(); hops.len()];
+        for request in &requests {
+            listed_replies::decode(&merge(request, &mut unread)?, &mut picked);
+        }
+        Ok(picked)
+    }
+
     fn degrees(
         &self,
         relation_id: usize,
@@ -67,7 +102,7 @@ impl Sampler for RemoteSampler<'_> {
     }
 }
 
-/// Takes one relation off the front of each owner's reply, into the order of the frontier.
+/// Takes one [`answer`] off the front of each owner's reply, into the order of the frontier.
 fn merge(request: &Request, replies: &mut [&[u32]]) -> Result<Edges, Error> {
     let (mut lists, mut total) = (Vec::with_capacity(request.places.len()), 0);
     for (reply, nodes) in replies.iter_mut().zip(&request.answers) {

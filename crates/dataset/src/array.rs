@@ -44,6 +44,17 @@ impl Array {
         Ok(array)
     }
 
+    /// Opens the offsets of that many `lists`, which have that many `edges` together.
+    pub fn open_offsets(folder: &Path, entry: &ArrayEntry, lists: u32, edges: u64) -> Result<Self> {
+        let offsets =
+            Self::open(folder, entry)?.expect(Dtype::U64, &[Some(u64::from(lists) + 1)])?;
+        let bounds = offsets.values::<u64>();
+        if (bounds.first(), bounds.last()) != (Some(&0), Some(&edges)) {
+            return Err(offsets.damaged(format!("the offsets do not run from 0 to {edges}")));
+        }
+        Ok(offsets)
+    }
+
     /// As [`open`](Self::open), but the file stays open however small it is, unless the process
     /// has too many open.
     pub fn open_keeping_file(folder: &Path, entry: &ArrayEntry) -> Result<Self> {

@@ -8,9 +8,11 @@ use rayon::prelude::*;
 
 use crate::array::Array;
 use crate::manifest::{FORMAT, Manifest, relation_file};
+use crate::merged::MergedArrays;
 use crate::npy::Dtype;
-use crate::{Column, LinkTask, NodeColumns, Part, TargetRelation, part_files};
-use crate::{Csc, Graph, Ids, MANIFEST_FILE, MAX_NODES, Relation, Table, Task};
+use crate::part::ListsEntry;
+use crate::{ArrayEntry, Column, LinkTask, NodeColumns, Part, TargetRelation, part_files};
+use crate::{Csc, Graph, Ids, Lists, MANIFEST_FILE, MAX_NODES, Relation, Table, Task};
 
 /// The nodes of one type.
 #[derive(Debug)]
@@ -31,8 +33,22 @@ pub struct NodeType {
 struct StoredRelation {
     source: usize,
     destination: usize,
+    /// Unless its lists are merged.
+    separate: Option<SeparateArrays>,
+}
+
+#[derive(Debug)]
+struct SeparateArrays {
     offsets: Array,
     sources: Array,
+}
+
+impl SeparateArrays {
+    fn open(folder: &Path, [offsets, sources]: [&ArrayEntry; 2], lists: u32) -> Result<Self> {
+        let sources = Array::open(folder, sources)?.expect(Dtype::U32, &[None])?;
+        let offsets = Array::open_offsets(folder, offsets, lists, sources.entry.shape[0])?;
+        Ok(Self { offsets, sources })
+    }
 }
 
 /// An open, memory-mapped data set, or one [`Part`] of one.
@@ -44,6 +60,8 @@ pub struct Dataset {
     part: Option<Part>,
     node_types: Vec<NodeType>,
     relations: Vec<StoredRelation>,
+    /// Per node type, or empty if each relation has its own lists.
+    merged: Vec<Option<MergedArrays>>,
     task: Option<Task>,
     links: Option<LinkTask>,
 }
@@ -71,6 +89,7 @@ impl Dataset {
         let manifest = durable::read_text(&folder.join(MANIFEST_FILE));
         manifest.is_ok_and(|text| text.contains(FORMAT.name))
             || folder.join(relation_file(0, "offsets")).exists()
+            || folder.join("incoming-0.offsets.npy").exists()
             || part_files::describe_member(folder).is_some()
     }
 
@@ -132,35 +151,64 @@ impl Dataset {
             position.ok_or_else(|| damaged(format!("there is no node type '{name}'")))
         };
 
+        let entries = part.as_ref().map_or(&manifest.merged, |it| &it.manifest.merged);
+        if ![0, node_types.len()].contains(&entries.len()) {
+            return Err(damaged("the merged lists are not those of the node types".into()));
+        }
+        let mut merged = Vec::new();
+        for (node_type, entry) in entries.iter().enumerate() {
+            let open = |entry| MergedArrays::open(own_folder, entry, held(node_type));
+            merged.push(entry.as_ref().map(open).transpose()?);
+        }
+
         let mut relations = Vec::new();
         for (number, entry) in manifest.relations.iter().enumerate() {
             if !names.insert(entry.triplet()) {
                 return Err(damaged(format!("relation '{}' is repeated", entry.triplet())));
             }
             let (source, destination) = (find(&entry.source)?, find(&entry.destination)?);
-            let (offsets, sources) = match part.as_ref().map(|it| &it.manifest.relations[number]) {
-                Some(lists) => (&lists.offsets, &lists.sources),
-                None => (&entry.offsets, &entry.sources),
+            let arrays = match &part {
+                Some(part) => part.manifest.relations.get(number).map(ListsEntry::arrays),
+                None => entry.arrays(),
             };
-            let length = Some(u64::from(held(destination)) + 1);
-            let offsets = Array::open(own_folder, offsets)?.expect(Dtype::U64, &[length])?;
-            let sources = Array::open(own_folder, sources)?.expect(Dtype::U32, &[None])?;
-            let (bounds, edges) = (offsets.values::<u64>(), sources.entry.shape[0]);
-            if (bounds.first(), bounds.last()) != (Some(&0), Some(&edges)) {
-                return Err(offsets.damaged(format!("the offsets do not run from 0 to {edges}")));
+            let has_lists = match merged.get(destination) {
+                Some(merged) => merged.is_some() && arrays.is_none() && entry.edges.is_some(),
+                None => arrays.is_some(),
+            };
+            if !has_lists {
+                return Err(damaged(format!("the lists of '{}' are not stated", entry.triplet())));
             }
-            relations.push(StoredRelation { source, destination, offsets, sources });
+            let separate = arrays.map(|it| SeparateArrays::open(own_folder, it, held(destination)));
+            relations.push(StoredRelation { source, destination, separate: separate.transpose()? });
         }
         let task = manifest.task.as_ref().map(|entry| {
             let node_type = find(&entry.node_type)?;
             Task::open(folder, entry, node_type, node_types[node_type].count)
         });
         let task = task.transpose()?;
-        let links = None;
+        let path = path.to_owned();
         let mut dataset =
-            Self { path: path.to_owned(), manifest, part, node_types, relations, task, links };
+            Self { path, manifest, part, node_types, relations, merged, task, links: None };
+        dataset.check_merged_counts().map_err(damaged)?;
         dataset.links = dataset.open_links(folder)?;
         Ok(dataset)
+    }
+
+    /// Checks that the relations into each node type have as many edges as their merged lists.
+    fn check_merged_counts(&self) -> Result<(), String> {
+        let mut counts = vec![0_u64; self.node_types.len()];
+        for (stored, entry) in self.relations.iter().zip(&self.manifest.relations) {
+            let count = &mut counts[stored.destination];
+            *count = count.saturating_add(entry.edge_count());
+        }
+        for ((merged, count), nodes) in
+            self.manifest.merged.iter().zip(counts).zip(&self.node_types)
+        {
+            if merged.as_ref().is_some_and(|merged| merged.sources.shape != [count]) {
+                return Err(format!("the edges into '{}' do not add up", nodes.name));
+            }
+        }
+        Ok(())
     }
 
     fn open_links(&self, folder: &Path) -> Result<Option<LinkTask>> {
@@ -181,7 +229,9 @@ impl Dataset {
     fn arrays(&self) -> Vec<&Array> {
         let mut arrays = self.id_and_task_arrays();
         arrays.extend(self.node_types.iter().filter_map(|it| it.features.as_ref()?.array()));
-        arrays.extend((0..self.relations.len()).flat_map(|it| self.relation_arrays(it)));
+        let separate = self.relations.iter().flat_map(|it| &it.separate);
+        arrays.extend(separate.flat_map(|it| [&it.offsets, &it.sources]));
+        arrays.extend(self.merged.iter().flatten().flat_map(MergedArrays::arrays));
         arrays.extend(self.part.iter().flat_map(|part| &part.owners));
         arrays
     }
@@ -193,9 +243,17 @@ impl Dataset {
         ids.chain(self.task.iter().flat_map(Task::arrays)).chain(of_links).collect()
     }
 
-    pub(crate) fn relation_arrays(&self, relation: usize) -> [&Array; 2] {
+    /// The arrays that hold the lists of `relation`, its sources last.
+    pub(crate) fn relation_arrays(&self, relation: usize) -> Vec<&Array> {
         let stored = &self.relations[relation];
-        [&stored.offsets, &stored.sources]
+        match &stored.separate {
+            Some(SeparateArrays { offsets, sources }) => vec![offsets, sources],
+            None => self.merged_into(stored.destination).arrays().into(),
+        }
+    }
+
+    fn merged_into(&self, node_type: usize) -> &MergedArrays {
+        self.merged[node_type].as_ref().expect("opening has found the lists of every relation")
     }
 
     /// The files of its arrays, linked ones included.
@@ -291,32 +349,43 @@ impl Dataset {
 
     /// The edges of a relation in the whole graph.
     pub fn edge_count(&self, relation: usize) -> u64 {
-        self.manifest.relations[relation].sources.shape[0]
+        self.manifest.relations[relation].edge_count()
     }
 
     /// The topology.
     pub fn graph(&self) -> Graph<'_> {
-        let relations = self.relations.iter().zip(&self.manifest.relations);
         Graph {
             node_counts: self.node_types.iter().map(|node_type| node_type.count).collect(),
-            relations: relations
-                .map(|(stored, entry)| Relation {
-                    name: &entry.name,
-                    source: stored.source,
-                    destination: stored.destination,
-                    has_self_loops: entry.self_loops > 0,
-                    csc: Csc { offsets: stored.offsets.values(), sources: stored.sources.values() },
-                    held: self.part.as_ref().map(|part| part.held(stored.destination)),
-                })
-                .collect(),
+            relations: (0..self.relations.len()).map(|number| self.relation(number)).collect(),
+        }
+    }
+
+    /// One relation of the [`graph`](Self::graph).
+    pub fn relation(&self, number: usize) -> Relation<'_> {
+        let stored = &self.relations[number];
+        let entry = &self.manifest.relations[number];
+        let lists = match &stored.separate {
+            Some(it) => Csc { offsets: it.offsets.values(), sources: it.sources.values() }.into(),
+            None => {
+                let merged = self.merged_into(stored.destination).view();
+                Lists::within(merged, number, entry.edge_count())
+            }
+        };
+        Relation {
+            name: &entry.name,
+            source: stored.source,
+            destination: stored.destination,
+            has_self_loops: entry.self_loops > 0,
+            lists,
+            held: self.part.as_ref().map(|part| part.held(stored.destination)),
         }
     }
 
     /// The error for a neighbour list of `relation` that turned out to be damaged.
     pub fn damaged_relation(&self, relation: usize) -> Error {
-        let stored = &self.relations[relation];
-        let cause = stored.offsets.verify().and_then(|()| stored.sources.verify());
-        let otherwise = || stored.sources.damaged("a neighbour list is out of range");
+        let arrays = self.relation_arrays(relation);
+        let cause = arrays.iter().try_for_each(|array| array.verify());
+        let otherwise = || arrays[arrays.len() - 1].damaged("a neighbour list is out of range");
         self.with_way_out(cause.err().unwrap_or_else(otherwise))
     }
 }

@@ -1,6 +1,8 @@
 //! The typed graph, as borrowed slices. A homogeneous graph is one node type and one relation.
 
-use crate::NodeSet;
+use std::ops::Range;
+
+use crate::{FEW_RELATIONS, Lists, NodeSet};
 
 /// The most nodes that one type can have: ids are 32 bits, and the last value means "none".
 pub const MAX_NODES: u64 = u32::MAX as u64 - 1;
@@ -20,8 +22,15 @@ impl<'a> Csc<'a> {
     /// The sources of the edges into `node`, or `None` if the offsets are damaged.
     #[inline]
     pub fn neighbors(&self, node: u32) -> Option<&'a [u32]> {
+        self.sources.get(self.span(node)?)
+    }
+
+    /// Where those lie among all sources.
+    #[inline]
+    pub(crate) fn span(&self, node: u32) -> Option<Range<usize>> {
         let bounds = self.offsets.get(node as usize..node as usize + 2)?;
-        self.sources.get(usize::try_from(bounds[0]).ok()?..usize::try_from(bounds[1]).ok()?)
+        let span = usize::try_from(bounds[0]).ok()?..usize::try_from(bounds[1]).ok()?;
+        (span.start <= span.end && span.end <= self.sources.len()).then_some(span)
     }
 }
 
@@ -47,6 +56,12 @@ impl CscBuf {
         Self { offsets, sources: edges.into_iter().map(|(source, _)| source).collect() }
     }
 
+    /// Adds the list of one more destination.
+    pub(crate) fn push(&mut self, sources: &[u32]) {
+        self.sources.extend_from_slice(sources);
+        self.offsets.push(self.sources.len() as u64);
+    }
+
     /// Borrows the arrays.
     pub fn view(&self) -> Csc<'_> {
         Csc { offsets: &self.offsets, sources: &self.sources }
@@ -65,7 +80,7 @@ pub struct Relation<'a> {
     /// Whether any node is its own neighbour.
     pub has_self_loops: bool,
     /// The edges: a list per destination that is held.
-    pub csc: Csc<'a>,
+    pub lists: Lists<'a>,
     /// In a part, the destinations that it holds. Sources keep their ids in the whole graph.
     pub held: Option<&'a NodeSet>,
 }
@@ -80,7 +95,7 @@ impl<'a> Relation<'a> {
     /// The sources of the edges into `node`, or `None` if it is not held or the offsets are damaged.
     #[inline]
     pub fn neighbors(&self, node: u32) -> Option<&'a [u32]> {
-        self.csc.neighbors(self.row(node)?)
+        self.lists.neighbors(self.row(node)?)
     }
 }
 
@@ -99,8 +114,19 @@ impl<'a> Graph<'a> {
         let nodes = csc.offsets.len() as u32 - 1;
         let is_loop = |node| csc.neighbors(node).is_some_and(|list| list.contains(&node));
         let has_self_loops = (0..nodes).any(is_loop);
+        let lists = csc.into();
         let relation =
-            Relation { name: "to", source: 0, destination: 0, has_self_loops, csc, held: None };
+            Relation { name: "to", source: 0, destination: 0, has_self_loops, lists, held: None };
         Self { node_counts: vec![nodes], relations: vec![relation] }
+    }
+
+    /// Whether its relations share their lists. Either all do, or none.
+    pub fn is_merged(&self) -> bool {
+        self.relations.first().is_some_and(|relation| relation.lists.merged().is_some())
+    }
+
+    /// Whether it has more than [`FEW_RELATIONS`]. Earlier releases did not merge even those.
+    pub fn has_many_relations(&self) -> bool {
+        self.relations.len() > FEW_RELATIONS || self.is_merged()
     }
 }

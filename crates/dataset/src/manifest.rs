@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::links::LinksEntry;
+use crate::merged::MergedEntry;
 use crate::npy::{DATA_OFFSET, Dtype};
 use crate::provenance::Provenance;
 use crate::{Column, NodeColumns};
@@ -52,6 +53,10 @@ pub(crate) struct Manifest {
     pub deduplicated: bool,
     pub node_types: Vec<NodeTypeEntry>,
     pub relations: Vec<RelationEntry>,
+    /// If the relations share their lists: per node type, the edges into it, unless no relation
+    /// points to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged: Vec<Option<MergedEntry>>,
     pub task: Option<TaskEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub links: Option<LinksEntry>,
@@ -84,8 +89,13 @@ pub(crate) struct RelationEntry {
     pub name: String,
     pub destination: String,
     pub self_loops: u64,
-    pub offsets: ArrayEntry,
-    pub sources: ArrayEntry,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<ArrayEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources: Option<ArrayEntry>,
+    /// Their number, in place of those two arrays where lists are merged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edges: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<[String; 2]>,
 }
@@ -154,6 +164,26 @@ impl RelationEntry {
     pub fn triplet(&self) -> String {
         format!("{}:{}:{}", self.source, self.name, self.destination)
     }
+
+    /// Its offsets and its sources, unless its lists are merged.
+    pub fn arrays(&self) -> Option<[&ArrayEntry; 2]> {
+        Some([self.offsets.as_ref()?, self.sources.as_ref()?])
+    }
+
+    /// The number of its edges, if the entry is sound.
+    pub fn stated_edges(&self) -> Option<u64> {
+        match self.arrays() {
+            Some([_, sources]) => {
+                sources.shape.first().copied().filter(|_| sources.shape.len() == 1)
+            }
+            None => self.edges,
+        }
+    }
+
+    /// The same for an entry that has been checked.
+    pub fn edge_count(&self) -> u64 {
+        self.stated_edges().unwrap_or(0)
+    }
 }
 
 impl Manifest {
@@ -163,7 +193,7 @@ impl Manifest {
 
     /// The oldest version of the format that can hold it.
     pub fn format_version(&self) -> u32 {
-        if self.links.is_some() {
+        if self.links.is_some() || !self.merged.is_empty() {
             return 3;
         }
         let tables = self.node_types.iter().flat_map(|node_type| &node_type.columns);
@@ -175,8 +205,9 @@ impl Manifest {
     pub fn arrays(&self) -> Vec<&ArrayEntry> {
         let types = self.node_types.iter();
         let of_nodes = types.flat_map(|it| it.features.iter().chain(it.id_arrays()));
-        let of_edges = self.relations.iter().flat_map(|it| [&it.offsets, &it.sources]);
-        of_nodes.chain(of_edges).chain(self.task_arrays()).collect()
+        let separate = self.relations.iter().filter_map(RelationEntry::arrays).flatten();
+        let merged = self.merged.iter().flatten().flat_map(MergedEntry::arrays);
+        of_nodes.chain(separate).chain(merged).chain(self.task_arrays()).collect()
     }
 
     /// The arrays that partitioning leaves whole.

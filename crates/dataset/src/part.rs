@@ -6,6 +6,7 @@ use graphmill_base::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
+use crate::merged::MergedEntry;
 use crate::part_files::PART_FORMAT;
 use crate::{ArrayEntry, MANIFEST_FILE, NodeSet};
 
@@ -15,7 +16,11 @@ pub(crate) struct PartManifest {
     pub number: usize,
     /// Per node type.
     pub features: Vec<Option<ArrayEntry>>,
+    /// Per relation, unless their lists are merged.
     pub relations: Vec<ListsEntry>,
+    /// Per node type, if they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged: Vec<Option<MergedEntry>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,14 +29,21 @@ pub(crate) struct ListsEntry {
     pub sources: ArrayEntry,
 }
 
+impl ListsEntry {
+    pub fn arrays(&self) -> [&ArrayEntry; 2] {
+        [&self.offsets, &self.sources]
+    }
+}
+
 impl PartManifest {
     pub fn read(folder: &Path) -> Result<Self> {
         PART_FORMAT.read_json(&folder.join(MANIFEST_FILE))
     }
 
     pub fn arrays(&self) -> Vec<&ArrayEntry> {
-        let lists = self.relations.iter().flat_map(|it| [&it.offsets, &it.sources]);
-        self.features.iter().flatten().chain(lists).collect()
+        let separate = self.relations.iter().flat_map(ListsEntry::arrays);
+        let merged = self.merged.iter().flatten().flat_map(MergedEntry::arrays);
+        self.features.iter().flatten().chain(separate).chain(merged).collect()
     }
 }
 

@@ -1,17 +1,15 @@
 //! Writing a data set: arrays stream into a staging folder, which is renamed into place at the end.
 
-use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use graphmill_base::Result;
 use graphmill_base::durable::{self, Format, StagedFolder};
-use graphmill_base::{Error, IoContext, Result};
 
-use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, RelationEntry, TaskEntry};
-use crate::manifest::{features_file, relation_file};
-use crate::npy::{DATA_OFFSET, Element};
+use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, TaskEntry, features_file};
+use crate::merged::Spill;
+use crate::npy::Element;
 use crate::provenance::Provenance;
-use crate::{ArrayEntry, ArrayWriter, Csc, Dataset, Labels};
+use crate::{ArrayEntry, ArrayWriter, Dataset, Labels};
 use crate::{MANIFEST_FILE, NodeColumns, Split, TaskKind, replace};
 
 /// The labels and splits of a data set being written.
@@ -33,60 +31,8 @@ pub struct NewTask<'a> {
 pub struct DatasetWriter {
     folder: StagedFolder,
     pub(crate) manifest: Manifest,
-}
-
-/// Streams one relation, destination after destination.
-pub struct CscWriter {
-    /// The columns of the table that the edges came from.
-    pub columns: Option<[String; 2]>,
-    source_type: usize,
-    name: String,
-    destination_type: usize,
-    offsets: ArrayWriter<u64>,
-    sources: ArrayWriter<u32>,
-    destinations: u32,
-    edges: u64,
-    self_loops: u64,
-}
-
-impl CscWriter {
-    /// Adds the next destinations. `part.offsets` starts at 0, and each list is ascending.
-    pub fn append(&mut self, part: Csc<'_>) -> Result<()> {
-        let ends: Vec<u64> = part.offsets[1..].iter().map(|end| self.edges + end).collect();
-        if self.source_type == self.destination_type {
-            for (node, bounds) in (self.destinations..).zip(part.offsets.windows(2)) {
-                let list = &part.sources[bounds[0] as usize..bounds[1] as usize];
-                self.self_loops += list.iter().filter(|&&source| source == node).count() as u64;
-            }
-        }
-        self.destinations += ends.len() as u32;
-        self.edges += part.sources.len() as u64;
-        self.offsets.append(&ends)?;
-        self.sources.append(part.sources)
-    }
-
-    /// Adds sources to the next destination's list, which a later call goes on with and ends.
-    pub fn extend(&mut self, sources: &[u32]) -> Result<()> {
-        if self.source_type == self.destination_type {
-            self.self_loops += sources.iter().filter(|&&it| it == self.destinations).count() as u64;
-        }
-        self.edges += sources.len() as u64;
-        self.sources.append(sources)
-    }
-
-    /// Ends the lists of all destinations before `destination`.
-    pub fn skip_to(&mut self, destination: u32) -> Result<()> {
-        for _ in self.destinations..destination {
-            self.offsets.append(&[self.edges])?;
-        }
-        self.destinations = self.destinations.max(destination);
-        Ok(())
-    }
-
-    /// The number of edges so far.
-    pub fn edges(&self) -> u64 {
-        self.edges
-    }
+    /// The edges of all relations, once there are more than a few.
+    pub(crate) spill: Option<Spill>,
 }
 
 impl DatasetWriter {
@@ -94,7 +40,7 @@ impl DatasetWriter {
     pub fn create(path: &Path, name: &str) -> Result<Self> {
         check_replaceable(path)?;
         let manifest = Manifest { name: name.into(), ..Manifest::default() };
-        Ok(Self { folder: StagedFolder::create(path)?, manifest })
+        Ok(Self { folder: StagedFolder::create(path)?, manifest, spill: None })
     }
 
     /// A place for temporary files, on the same disk as the data set.
@@ -188,65 +134,6 @@ impl DatasetWriter {
         Ok(())
     }
 
-    /// Starts the next relation; [`add_relation`](Self::add_relation) ends it.
-    pub fn relation(&self, source: usize, name: &str, destination: usize) -> Result<CscWriter> {
-        let number = self.manifest.relations.len();
-        let mut offsets = self.array(relation_file(number, "offsets"))?;
-        offsets.append(&[0])?;
-        Ok(CscWriter {
-            columns: None,
-            source_type: source,
-            name: name.into(),
-            destination_type: destination,
-            offsets,
-            sources: self.array(relation_file(number, "sources"))?,
-            destinations: 0,
-            edges: 0,
-            self_loops: 0,
-        })
-    }
-
-    /// Completes a relation and returns its number.
-    pub fn add_relation(&mut self, edges: CscWriter) -> Result<usize> {
-        self.manifest.relations.push(RelationEntry {
-            source: self.manifest.node_types[edges.source_type].name.clone(),
-            name: edges.name,
-            destination: self.manifest.node_types[edges.destination_type].name.clone(),
-            self_loops: edges.self_loops,
-            offsets: edges.offsets.finish(None)?,
-            sources: edges.sources.finish(None)?,
-            columns: edges.columns,
-        });
-        Ok(self.manifest.relations.len() - 1)
-    }
-
-    /// Calls `visit(source, destination)` for each edge of a relation that is already written. The
-    /// files are read and not mapped, so that the process stays small.
-    pub fn for_each_edge<E: From<Error>>(
-        &self,
-        relation: usize,
-        mut visit: impl FnMut(u32, u32) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let (entry, folder) = (&self.manifest.relations[relation], self.folder.staging_path());
-        let open = |entry: &ArrayEntry, skip: usize| {
-            let mut file = File::open(folder.join(&entry.file))?;
-            file.seek(SeekFrom::Start((DATA_OFFSET + skip) as u64))?;
-            Ok(BufReader::with_capacity(1 << 20, file))
-        };
-        let mut offsets = open(&entry.offsets, size_of::<u64>()).cannot("read", folder)?;
-        let mut sources = open(&entry.sources, 0).cannot("read", folder)?;
-        let (mut start, mut end, mut source) = (0, [0; 8], [0; 4]);
-        for destination in 0..entry.offsets.shape[0] as u32 - 1 {
-            offsets.read_exact(&mut end).cannot("read", folder)?;
-            for _ in start..u64::from_le_bytes(end) {
-                sources.read_exact(&mut source).cannot("read", folder)?;
-                visit(u32::from_le_bytes(source), destination)?;
-            }
-            start = u64::from_le_bytes(end);
-        }
-        Ok(())
-    }
-
     /// Writes the labels and splits.
     pub fn set_task(&mut self, task: NewTask<'_>) -> Result<()> {
         let file = String::from("labels.npy");
@@ -273,10 +160,10 @@ impl DatasetWriter {
         Ok(())
     }
 
-    /// Opens what has been written so far.
+    /// Opens what has been written so far. With many relations, each call copies all edges.
     pub fn preview(&self) -> Result<Dataset> {
         let staging = self.folder.staging_path();
-        Dataset::assemble(staging, staging, self.manifest.clone(), None)
+        Dataset::assemble(staging, staging, self.whole_manifest()?, None)
     }
 
     /// Records what import found doubtful.
@@ -288,8 +175,9 @@ impl DatasetWriter {
     /// `replace` is set, and otherwise kept.
     pub fn finish(self, replace: bool) -> Result<Dataset> {
         let staging = self.folder.staging_path();
-        let format = Format { version: self.manifest.format_version(), ..FORMAT };
-        durable::write(&staging.join(MANIFEST_FILE), format.to_json(&self.manifest).as_bytes())?;
+        let manifest = self.whole_manifest()?;
+        let format = Format { version: manifest.format_version(), ..FORMAT };
+        durable::write(&staging.join(MANIFEST_FILE), format.to_json(&manifest).as_bytes())?;
         // Whatever it replaces is only deleted once the new one is known to open.
         Dataset::open(staging)?;
         let path = self.folder.final_path().to_owned();

@@ -33,12 +33,20 @@ struct PassNeighbors<'a> {
     reversed: Vec<Option<CscBuf>>,
 }
 
+/// The neighbours of the nodes of one round, in one group of relations.
+struct RoundLists<'a> {
+    /// Node after node.
+    lists: Vec<&'a [u32]>,
+    /// For each node, and for the end, the number of neighbours before it.
+    starts: Vec<usize>,
+}
+
 impl PassNeighbors<'_> {
     /// The neighbours of `node`, which are of `neighbor_type`; or `None` if their list is damaged.
     fn of(&self, node: u32, relation: usize, neighbor_type: usize) -> Option<&[u32]> {
         let list = match &self.reversed[relation] {
             Some(lists) => lists.view().neighbors(node - self.first_node),
-            None => self.graph.relations[relation].csc.neighbors(node),
+            None => self.graph.relations[relation].lists.neighbors(node),
         }?;
         let count = self.graph.node_counts[neighbor_type];
         list.iter().all(|&neighbor| neighbor < count).then_some(list)
@@ -92,14 +100,16 @@ impl<'a> Means<'a> {
             let start = |pass: u64| (u64::from(self.count()) * pass / passes) as u32;
             return Ok((0..passes).map(|pass| start(pass)..start(pass + 1)).collect());
         }
-        let (graph, mut degrees) = (self.dataset.graph(), Vec::new());
+        let mut degrees = Vec::new();
         for id in self.reversed_relations() {
             degrees.resize(self.count() as usize, 0_u32);
-            for &source in graph.relations[id].csc.sources {
-                let degree = degrees
-                    .get_mut(source as usize)
-                    .ok_or_else(|| self.dataset.damaged_relation(id))?;
-                *degree = degree.saturating_add(1);
+            let lists = self.dataset.relation(id).lists;
+            let damaged = || self.dataset.damaged_relation(id);
+            for destination in 0..lists.rows() {
+                for &source in lists.neighbors(destination).ok_or_else(damaged)? {
+                    let degree = degrees.get_mut(source as usize).ok_or_else(damaged)?;
+                    *degree = degree.saturating_add(1);
+                }
             }
         }
         let (mut passes, mut first, mut edges) = (Vec::new(), 0, 0);
@@ -119,10 +129,11 @@ impl<'a> Means<'a> {
         if let Some(owners) = self.place.parts {
             return self.reversed_across(owners, id, nodes);
         }
-        let (csc, mut edges) = (self.dataset.graph().relations[id].csc, Vec::new());
-        for destination in 0..csc.offsets.len() as u32 - 1 {
+        let lists = self.dataset.relation(id).lists;
+        let mut edges = Vec::new();
+        for destination in 0..lists.rows() {
             let sources =
-                csc.neighbors(destination).ok_or_else(|| self.dataset.damaged_relation(id))?;
+                lists.neighbors(destination).ok_or_else(|| self.dataset.damaged_relation(id))?;
             edges.extend(
                 sources
                     .iter()
@@ -206,12 +217,19 @@ impl<'a> Means<'a> {
         let mut means = vec![0.0; nodes.len() * self.width];
         let mut column = 0;
         for &(group, features) in &self.groups {
-            let mut lists = Vec::new();
+            let mut lists = RoundLists { lists: Vec::new(), starts: vec![0] };
+            let mut edges = 0;
             for node in nodes.clone() {
                 for &relation in &group.relations {
                     let list = neighbors.of(node, relation, group.node_type);
-                    lists.push(list.ok_or_else(|| self.dataset.damaged_relation(relation))?);
+                    let list = list.ok_or_else(|| self.dataset.damaged_relation(relation))?;
+                    // Among many relations, nearly all lists are empty.
+                    if !list.is_empty() {
+                        lists.lists.push(list);
+                        edges += list.len();
+                    }
                 }
+                lists.starts.push(edges);
             }
             self.average(&lists, (group.node_type, features), &mut means, column, monitor)?;
             column += features.table.width();
@@ -219,25 +237,18 @@ impl<'a> Means<'a> {
         Ok(means)
     }
 
-    /// Writes, from `column` on in each row of `means`, the mean over that node's `lists`. Each has
-    /// the same number of them. Rows are added in the lists' order however many are read at once.
+    /// Writes, from `column` on in each row of `means`, the mean over that node's `lists`.
+    /// Rows are added in the lists' order however many are read at once.
     fn average(
         &self,
-        lists: &[&[u32]],
+        RoundLists { lists, starts }: &RoundLists<'_>,
         (node_type, features): (usize, &Scaled),
         means: &mut [f64],
         column: usize,
         monitor: Monitor<'_>,
     ) -> Result<()> {
         let (Scaled { table, scaling }, nodes) = (features, means.len() / self.width);
-        let (own_lists, width) = (
-            |node: usize| &lists[node * (lists.len() / nodes)..][..lists.len() / nodes],
-            table.width(),
-        );
-        let mut starts = vec![0];
-        (0..nodes).for_each(|node| {
-            starts.push(starts[node] + own_lists(node).iter().map(|it| it.len()).sum::<usize>())
-        });
+        let width = table.width();
         let (mut unread, step) = (
             lists.iter().copied().flatten().copied(),
             GATHERED_BYTES.div_ceil(table.row_bytes() + 16),

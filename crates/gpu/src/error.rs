@@ -1,3 +1,5 @@
+use graphmill_sample::FEW_RELATIONS;
+
 use crate::{Api, DeviceInfo, Vendor, Version};
 
 /// Why a device could not be opened, or data placed or sampled on it.
@@ -61,6 +63,9 @@ pub enum Error {
     /// Other ranks hold some of the neighbour lists.
     #[error("a part of a graph cannot be sampled on the GPU")]
     Partitioned,
+    /// The GPU's sampler gives every destination a list in every relation.
+    #[error("a graph of over {FEW_RELATIONS} relations cannot be sampled on the GPU")]
+    ManyRelations,
     /// The seed nodes or the graph are at fault.
     #[error(transparent)]
     Sample(#[from] graphmill_sample::Error),

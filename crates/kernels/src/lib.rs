@@ -7,6 +7,7 @@ mod cpu;
 mod device;
 
 pub use cpu::{Cpu, ParallelTime};
+pub use device::bundle::{Bundle, MessageGradients, Messages};
 pub use device::operands::{
     Activation, AdamState, AdamStep, Attended, AttentionGradients, Block, Combine, Counted,
     Dropout, Function, Gather, Loss, Maxima, Multiplication, PairLoss, Product, Ranked, Route,

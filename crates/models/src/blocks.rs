@@ -2,8 +2,10 @@
 
 use graphmill_kernels::{Block, Device, Result, Weighting};
 
+use crate::bundles::{BundleLoader, Ends, group};
 use crate::model::Model;
 use crate::order::Orders;
+use crate::stage::is_bundled;
 
 /// What loading blocks for one model involves. It does not borrow the model, which trains meanwhile.
 pub struct BlockLoader {
@@ -14,6 +16,16 @@ pub struct BlockLoader {
     destination_types: Vec<usize>,
     /// `[block][relation]`.
     reversible: Vec<Vec<bool>>,
+    /// Per block.
+    forms: Vec<Form>,
+}
+
+/// How a layer reads the edges of its block.
+enum Form {
+    /// Relation by relation, with a list for every destination.
+    Separate,
+    /// In these bundles, of which there may be none.
+    Bundled(Vec<BundleLoader>),
 }
 
 impl BlockLoader {
@@ -22,8 +34,8 @@ impl BlockLoader {
         let spec = model.spec();
         let relations = &spec.schema.relations;
         let mut reversible = vec![vec![false; relations.len()]; spec.fanouts.len()];
-        let orders = orders.iter().flat_map(|it| &it.0);
-        for ((stage, orders), reversible) in model.stages.iter().zip(orders).zip(&mut reversible) {
+        let trained = orders.iter().flat_map(|it| &it.0);
+        for ((stage, orders), reversible) in model.stages.iter().zip(trained).zip(&mut reversible) {
             for relation in stage.reversed_relations(orders) {
                 reversible[relation] = true;
             }
@@ -37,7 +49,32 @@ impl BlockLoader {
         }
         let source_types = relations.iter().map(|relation| relation.source).collect();
         let destination_types = relations.iter().map(|relation| relation.destination).collect();
-        Self { weightings, source_types, destination_types, reversible }
+        let mut loader =
+            Self { weightings, source_types, destination_types, reversible, forms: Vec::new() };
+        let orders = orders.cloned().unwrap_or_else(|| Orders::for_inference(model));
+        for (block, (stage, orders)) in model.stages.iter().zip(&orders.0).enumerate() {
+            let reads_none_of_many = orders.is_empty() && spec.schema.has_many_relations();
+            loader.forms.push(match is_bundled(orders) || reads_none_of_many {
+                true => Form::Bundled(loader.bundles(block, stage.relations())),
+                false => Form::Separate,
+            });
+        }
+        loader
+    }
+
+    fn bundles(&self, block: usize, relations: Vec<usize>) -> Vec<BundleLoader> {
+        let ends_of = |&relation: &usize| Ends {
+            destination: self.destination_types[relation],
+            source: self.source_types[relation],
+        };
+        // Both of these follow from the two node types, so the first relation speaks for all.
+        let bundle = |(ends, relations): (Ends, Vec<usize>)| BundleLoader {
+            weighting: self.weightings[block][relations[0]],
+            is_reversible: self.reversible[block][relations[0]],
+            ends,
+            relations,
+        };
+        group(relations, ends_of).into_iter().map(bundle).collect()
     }
 
     /// Per relation, how the model sums a node's neighbours in block number `block`.
@@ -80,20 +117,41 @@ impl BlockLoader {
         number: usize,
         mut block: graphmill_sample::Block,
     ) -> Result<Block<D>> {
-        if self.weightings[number].contains(&Weighting::Symmetric) {
-            self.add_degrees_of_sources(&mut block);
+        let mut edges = Vec::new();
+        let mut bundles = Vec::new();
+        match &self.forms[number] {
+            Form::Separate => edges = self.load_separate(device, number, &mut block)?,
+            Form::Bundled(loaders) => {
+                bundles =
+                    loaders.iter().map(|it| it.load(device, &block)).collect::<Result<_>>()?;
+            }
         }
-        let graphmill_sample::Block { nodes, destinations, edges } = block;
-        let load_edges = |(relation, edges): (usize, _)| {
-            let sources = &nodes[self.source_types[relation]];
-            let weighting = self.weightings[number][relation];
-            device.load_edges(edges, sources, weighting, self.reversible[number][relation])
-        };
+        let graphmill_sample::Block { nodes, destinations, .. } = block;
         Ok(Block {
-            edges: edges.into_iter().enumerate().map(load_edges).collect::<Result<_>>()?,
+            edges,
+            bundles,
             sources: nodes.iter().map(Vec::len).collect(),
             nodes: nodes.into_iter().map(|ids| device.load_index(ids)).collect::<Result<_>>()?,
             destinations,
         })
+    }
+
+    /// Takes the edges of each relation out of `block`.
+    fn load_separate<D: Device>(
+        &self,
+        device: &D,
+        number: usize,
+        block: &mut graphmill_sample::Block,
+    ) -> Result<Vec<D::Edges>> {
+        block.list_all_destinations(&self.destination_types);
+        if self.weightings[number].contains(&Weighting::Symmetric) {
+            self.add_degrees_of_sources(block);
+        }
+        let load_edges = |(relation, edges): (usize, _)| {
+            let sources = &block.nodes[self.source_types[relation]];
+            let weighting = self.weightings[number][relation];
+            device.load_edges(edges, sources, weighting, self.reversible[number][relation])
+        };
+        block.edges.drain(..).enumerate().map(load_edges).collect()
     }
 }

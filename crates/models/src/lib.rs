@@ -8,6 +8,7 @@
 
 mod adam;
 mod blocks;
+mod bundles;
 mod families;
 mod inference;
 mod model;

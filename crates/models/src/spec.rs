@@ -1,9 +1,10 @@
 //! What fixes a model's shape.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use graphmill_kernels::{Function, Weighting};
-use graphmill_sample::Fanout;
+use graphmill_sample::{FEW_RELATIONS, Fanout};
 
 use crate::pairs::DecoderSpec;
 
@@ -129,6 +130,11 @@ impl Schema {
         self.node_types.len() == 1 && self.relations.len() == 1
     }
 
+    /// Whether there are so many relations that most have no edge into any one node.
+    pub(crate) fn has_many_relations(&self) -> bool {
+        self.relations.len() > FEW_RELATIONS
+    }
+
     /// A relation's source type, name and destination type, joined by `separator`.
     pub fn triplet(&self, relation: usize, separator: &str) -> String {
         let RelationSpec { source, name, destination } = &self.relations[relation];
@@ -142,15 +148,19 @@ impl Schema {
         relations.filter(|&it| self.relations[it].destination == node_type).collect()
     }
 
-    /// The name that `to_hetero` gives a relation's layer: its triplet, joined by `__`.
+    /// The name that `to_hetero` gives each relation's layer: its triplet, joined by `__`.
     ///
     /// Two relations can come to one such name, as `a:r__x:b` and `a:r:x__b` do. Those are joined
     /// by colons, which no name may hold.
-    pub(crate) fn module_name(&self, relation: usize) -> String {
-        let name = self.triplet(relation, "__");
-        let mut others = (0..self.relations.len()).filter(|&other| other != relation);
-        let is_ambiguous = others.any(|other| self.triplet(other, "__") == name);
-        if is_ambiguous { self.triplet(relation, ":") } else { name }
+    pub(crate) fn module_names(&self) -> Vec<String> {
+        let names: Vec<_> = (0..self.relations.len()).map(|it| self.triplet(it, "__")).collect();
+        let mut uses = HashMap::<&str, usize>::new();
+        names.iter().for_each(|name| *uses.entry(name).or_default() += 1);
+        let unambiguous = |(relation, name): (usize, &String)| match uses[name.as_str()] {
+            1 => name.clone(),
+            _ => self.triplet(relation, ":"),
+        };
+        names.iter().enumerate().map(unambiguous).collect()
     }
 }
 
@@ -219,6 +229,11 @@ impl Spec {
         self.architecture == Architecture::Gcn
             || (self.architecture == Architecture::Light && has_edges)
             || (self.extras.aggregation == Aggregation::Sum && picks_some)
+    }
+
+    /// Whether the degrees that it may need include those of the sources.
+    pub fn needs_degrees_of_sources(&self) -> bool {
+        matches!(self.architecture, Architecture::Gcn | Architecture::Light)
     }
 
     /// The node types that the last layer computes, in ascending order.

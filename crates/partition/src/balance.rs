@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use graphmill_base::Result;
-use graphmill_dataset::{Csc, Dataset, NodeSet, Split};
+use graphmill_dataset::{Dataset, Incoming, NodeSet, Split};
 
 use crate::links::{Links, Undirected};
 
@@ -34,7 +34,7 @@ pub(crate) fn add(sum: &mut Load, load: &Load) {
 pub(crate) struct Balance<'a> {
     links: &'a Links<'a>,
     /// Per node type, its quantity, and its in-edges as they are stored.
-    types: Vec<(usize, Vec<Csc<'a>>)>,
+    types: Vec<(usize, Incoming<'a>)>,
     train: Option<(usize, NodeSet)>,
     pub parts: usize,
     pub totals: Load,
@@ -49,17 +49,15 @@ impl<'a> Balance<'a> {
         let mut by_size: Vec<_> =
             graph.node_counts.iter().map(|&it| u64::from(it)).zip(0..).collect();
         by_size.sort_by_key(|&(count, _)| Reverse(count));
-        let mut types = vec![(0, Vec::new()); by_size.len()];
+        let mut types: Vec<_> =
+            (0..by_size.len()).map(|it| (0, graph.incoming(it, |_| true))).collect();
         for (rank, (count, node_type)) in by_size.into_iter().enumerate() {
             let is_apart = rank < MAX_TYPES && count >= MIN_TYPE_NODES_PER_PART * parts as u64;
             let group = FIRST_GROUP + if is_apart { rank } else { 0 };
             types[node_type].0 = group;
             totals[group] += count;
         }
-        for relation in &graph.relations {
-            types[relation.destination].1.push(relation.csc);
-            totals[EDGES] += relation.csc.sources.len() as u64;
-        }
+        totals[EDGES] = graph.relations.iter().map(|it| it.lists.edge_count()).sum();
         let mut train = None;
         if let Some(task) = dataset.task() {
             let nodes = task.split(Split::Train)?;
@@ -87,8 +85,7 @@ impl<'a> Balance<'a> {
         let (node_type, id) = self.links.locate(node);
         let ((group, lists), mut load) = (&self.types[node_type], Load::default());
         load[*group] = 1;
-        load[EDGES] =
-            lists.iter().filter_map(|it| it.neighbors(id)).map(|it| it.len() as u64).sum();
+        load[EDGES] = lists.degree(id) as u64;
         let train = self.train.as_ref().filter(|(labelled, _)| *labelled == node_type);
         load[TRAIN] = train.and_then(|(_, nodes)| nodes.find(id)).is_some().into();
         load

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use graphmill_base::{Key, Monitor, Result};
-use graphmill_dataset::{Csc, Dataset};
+use graphmill_dataset::{Dataset, Incoming};
 use rayon::prelude::*;
 
 /// The nodes of a block decide at once, so a block is a small share of them all.
@@ -38,8 +38,9 @@ pub(crate) trait Undirected: Sync {
 pub(crate) struct Links<'a> {
     /// The first node of each type, and the end of the last.
     starts: Vec<u32>,
-    /// Per type, the lists of its nodes, and what to add to the ids in them.
-    lists: Vec<Vec<(Csc<'a>, u32)>>,
+    /// Per type, the lists of its nodes in the data set, and then in its reverse.
+    lists: Vec<Vec<Incoming<'a>>>,
+    entries: u64,
 }
 
 impl<'a> Links<'a> {
@@ -50,10 +51,14 @@ impl<'a> Links<'a> {
             starts.push(starts[starts.len() - 1] + node_type.count);
         }
         let mut lists = vec![Vec::new(); starts.len() - 1];
-        for relation in [dataset].into_iter().chain(reversed).flat_map(|it| it.graph().relations) {
-            lists[relation.destination].push((relation.csc, starts[relation.source]));
+        let mut entries = 0;
+        for graph in [dataset].into_iter().chain(reversed).map(Dataset::graph) {
+            entries += graph.relations.iter().map(|it| it.lists.edge_count()).sum::<u64>();
+            for (node_type, lists) in lists.iter_mut().enumerate() {
+                lists.push(graph.incoming(node_type, |_| true));
+            }
         }
-        Self { starts, lists }
+        Self { starts, lists, entries }
     }
 
     /// The type of `node`, and its id within that type.
@@ -70,7 +75,16 @@ impl<'a> Links<'a> {
 
     /// The length of all lists together.
     pub fn entries(&self) -> u64 {
-        self.lists.iter().flatten().map(|(csc, _)| csc.sources.len() as u64).sum()
+        self.entries
+    }
+
+    /// Shows `visit` each list of `node`, and what to add to the ids in it.
+    #[inline]
+    fn for_each_list(&self, node: u32, mut visit: impl FnMut(&[u32], u32)) {
+        let (node_type, id) = self.locate(node);
+        for incoming in &self.lists[node_type] {
+            incoming.for_each_sound_list(id, |it| visit(it.sources, self.starts[it.source_type]));
+        }
     }
 }
 
@@ -81,23 +95,20 @@ impl Undirected for Links<'_> {
 
     #[inline]
     fn for_each_neighbor(&self, node: u32, mut visit: impl FnMut(u32, u32)) {
-        let (node_type, id) = self.locate(node);
-        for (csc, start) in &self.lists[node_type] {
-            let neighbors = csc.neighbors(id).unwrap_or_default().iter().map(|it| start + it);
+        self.for_each_list(node, |list, start| {
+            let neighbors = list.iter().map(|it| start + it);
             neighbors.filter(|&it| it != node).for_each(|it| visit(it, 1));
-        }
+        });
     }
 
     #[inline]
     fn for_enough_neighbors(&self, node: u32, key: Key, mut visit: impl FnMut(u32, u32)) {
-        let (node_type, id) = self.locate(node);
-        for (csc, start) in &self.lists[node_type] {
-            let list = csc.neighbors(id).unwrap_or_default();
+        self.for_each_list(node, |list, start| {
             let stride = list.len().div_ceil(ENOUGH_NEIGHBORS).max(1);
             let sample = list[key.below(stride as u64) as usize..].iter().step_by(stride);
             let neighbors = sample.map(|it| start + it).filter(|&it| it != node);
             neighbors.for_each(|it| visit(it, stride as u32));
-        }
+        });
     }
 }
 

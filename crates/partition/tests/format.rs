@@ -86,7 +86,7 @@ fn each_part_holds_the_rows_and_lists_of_its_nodes() {
         for (id, all) in whole.graph().relations.iter().enumerate() {
             let own = data.graph().relations[id];
             assert_eq!(own.has_self_loops, all.has_self_loops);
-            assert_eq!(data.edge_count(id), all.csc.sources.len() as u64);
+            assert_eq!(data.edge_count(id), all.lists.edge_count());
             for (node, &owner) in (0..).zip(&owners[all.destination]) {
                 let list = all.neighbors(node).filter(|_| usize::from(owner) == number);
                 assert_eq!(own.neighbors(node), list);

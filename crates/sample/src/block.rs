@@ -3,7 +3,7 @@
 use graphmill_dataset::Graph;
 
 use crate::id_map::IdMap;
-use crate::{Degrees, Draw, Edges, Error, Fanout, Hop, LeftOut, Sampler, Seeds};
+use crate::{Degrees, Draw, Edges, Error, Fanout, Hop, LeftOut, MAX_EDGES, Sampler, Seeds};
 
 /// The nodes and edges of one layer of one batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,38 @@ pub struct Block {
     pub destinations: Vec<usize>,
     /// Per relation, the picked edges.
     pub edges: Vec<Edges>,
+    /// Per relation, the destinations that its `edges` have a list for, ascending; those edges carry
+    /// their [`stored`](Degrees::stored) degrees. Without this, every destination has a list.
+    pub listed: Option<Vec<Vec<u32>>>,
+}
+
+impl Block {
+    /// The destination of list number `list` in the edges of `relation`.
+    #[inline]
+    pub fn destination_of(&self, relation: usize, list: usize) -> u32 {
+        self.listed.as_ref().map_or(list as u32, |listed| listed[relation][list])
+    }
+
+    /// Gives every destination a list in each relation. `destination_types` has those of the relations.
+    pub fn list_all_destinations(&mut self, destination_types: &[usize]) {
+        let Some(listed) = self.listed.take() else { return };
+        for ((edges, listed), &node_type) in
+            self.edges.iter_mut().zip(listed).zip(destination_types)
+        {
+            let count = self.destinations[node_type];
+            let mut offsets = Vec::with_capacity(count + 1);
+            for (&destination, &start) in listed.iter().zip(&edges.offsets) {
+                offsets.resize(destination as usize + 1, start);
+            }
+            offsets.resize(count + 1, edges.sources.len() as u32);
+            edges.offsets = offsets;
+            if let Some(degrees) = &mut edges.degrees {
+                let mut stored = vec![0; count];
+                listed.iter().zip(&degrees.stored).for_each(|(&at, &it)| stored[at as usize] = it);
+                degrees.stored = stored;
+            }
+        }
+    }
 }
 
 /// Draws the blocks of batches from one graph.
@@ -25,7 +57,8 @@ pub struct BlockBuilder<'a> {
 }
 
 impl<'a> BlockBuilder<'a> {
-    /// Blocks will carry [`Degrees`] if `with_degrees` is set.
+    /// Blocks will carry all [`Degrees`] if `with_degrees` is set. Otherwise, those of a graph with
+    /// merged lists will be [`listed`](Block::listed).
     pub fn new(graph: &'a Graph<'a>, sampler: &'a dyn Sampler, with_degrees: bool) -> Self {
         Self { graph, sampler, with_degrees, map: IdMap::default() }
     }
@@ -62,7 +95,7 @@ impl<'a> BlockBuilder<'a> {
             let nodes = &first.nodes[relation.destination];
             let mut all = self.sampler.degrees(id, relation, nodes)?;
             left_out.subtract_from(id, nodes, &mut all, relation.has_self_loops);
-            for Block { nodes, destinations, edges } in &mut *blocks {
+            for Block { nodes, destinations, edges, .. } in &mut *blocks {
                 let column = |count, at: usize| all[..count].iter().map(|it| it[at]).collect();
                 edges[id].degrees = Some(Degrees {
                     stored: column(destinations[relation.destination], 0),
@@ -88,9 +121,27 @@ impl<'a> BlockBuilder<'a> {
             let source_count = node_counts[relation.source];
             Hop { draw, depth, relation_id, relation, source_count, fanout }
         });
-        let mut edges = self.sampler.expand_all(&hops.collect::<Vec<_>>(), &nodes)?;
-        for (id, (picks, relation)) in edges.iter_mut().zip(relations).enumerate() {
-            left_out.drop_from(id, &nodes[relation.destination], picks);
+        let hops: Vec<_> = hops.collect();
+        let mut edges: Vec<Edges>;
+        let mut listed = None;
+        if self.graph.is_merged() && !self.with_degrees {
+            let mut picked = self.sampler.expand_listed(self.graph, &hops, &nodes)?;
+            for (id, (picks, relation)) in picked.iter_mut().zip(relations).enumerate() {
+                left_out.drop_from_listed(id, &nodes[relation.destination], picks);
+            }
+            let positions;
+            (positions, edges) = picked.into_iter().map(|it| (it.positions, it.edges)).unzip();
+            listed = Some(positions);
+        } else {
+            edges = self.sampler.expand_all(&hops, &nodes)?;
+            for (id, (picks, relation)) in edges.iter_mut().zip(relations).enumerate() {
+                left_out.drop_from(id, &nodes[relation.destination], picks);
+            }
+        }
+        // A model joins the edges of many relations into one set.
+        let all_picks: usize = edges.iter().map(|picks| picks.sources.len()).sum();
+        if self.graph.has_many_relations() && all_picks as u64 > MAX_EDGES {
+            return Err(Error::TooManyEdges);
         }
 
         for (node_type, nodes) in nodes.iter_mut().enumerate() {
@@ -102,6 +153,6 @@ impl<'a> BlockBuilder<'a> {
                 picks.into_iter().for_each(|picks| self.map.relabel(picks, nodes));
             }
         }
-        Ok(Block { nodes, destinations, edges })
+        Ok(Block { nodes, destinations, edges, listed })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use graphmill_base::{Key, Purpose, prefetch};
-use graphmill_dataset::{Graph, NodeSet};
+use graphmill_dataset::{Graph, Incoming, NodeSet};
 use rayon::prelude::*;
 
 const ROUNDS: usize = 6;
@@ -28,11 +28,12 @@ pub fn communities(sets: &[NodeSet], graph: &Graph<'_>) -> Vec<Vec<u32>> {
         .collect();
     for round in 0..ROUNDS {
         for (node_type, set) in sets.iter().enumerate() {
+            let incoming = graph.incoming(node_type, |_| true);
             set.nodes().par_chunks(NODES_PER_TASK).for_each(|nodes| {
                 let mut voters = [const { Vec::new() }; GROUP];
                 for nodes in nodes.chunks(GROUP) {
                     for (voters, &node) in voters.iter_mut().zip(nodes) {
-                        choose_voters(graph, &labels, (node_type, node), round, voters);
+                        choose_voters(&incoming, &labels, node, round, voters);
                     }
                     for (voters, &node) in voters.iter().zip(nodes) {
                         if let Some(label) = most_common(voters) {
@@ -48,25 +49,24 @@ pub fn communities(sets: &[NodeSet], graph: &Graph<'_>) -> Vec<Vec<u32>> {
 
 /// The labels of evenly spaced neighbours, others in each round.
 fn choose_voters<'a>(
-    graph: &Graph<'_>,
+    incoming: &Incoming<'_>,
     labels: &'a [Vec<AtomicU32>],
-    (node_type, node): (usize, u32),
+    node: u32,
     round: usize,
     voters: &mut Vec<&'a AtomicU32>,
 ) {
-    let incoming = graph.relations.iter().filter(|it| it.destination == node_type);
-    let lists = incoming.map(|it| (&labels[it.source], it.neighbors(node).unwrap_or_default()));
-    let step = lists.clone().map(|(_, list)| list.len()).sum::<usize>().div_ceil(VOTERS).max(1);
+    let step = incoming.degree(node).div_ceil(VOTERS).max(1);
     let mut at = round % step;
     voters.clear();
-    for (labels, list) in lists {
-        while let Some(&source) = list.get(at) {
+    incoming.for_each_sound_list(node, |list| {
+        let labels = &labels[list.source_type];
+        while let Some(&source) = list.sources.get(at) {
             prefetch(labels, source as usize);
             voters.extend(labels.get(source as usize));
             at += step;
         }
-        at -= list.len();
-    }
+        at -= list.sources.len();
+    });
 }
 
 /// Labels are random, so the largest among equally common ones is a fair draw.

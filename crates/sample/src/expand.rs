@@ -1,10 +1,10 @@
 //! One hop over one relation: count the picks, lay them out, fill them in parallel.
 
 use graphmill_base::{Key, Purpose, prefetch};
-use graphmill_dataset::Relation;
+use graphmill_dataset::{Graph, Relation};
 use rayon::prelude::*;
 
-use crate::{Edges, Error};
+use crate::{Edges, Error, ListedEdges, listed};
 
 /// Nodes whose picks are requested together before any is read.
 const GROUP: usize = 64;
@@ -78,6 +78,17 @@ pub trait Sampler: Sync {
         hops.iter().map(|hop| self.expand(hop, &frontiers[hop.relation.destination])).collect()
     }
 
+    /// The same picks, without the nodes that have no neighbour in a relation. There is a hop for
+    /// each relation of `graph`.
+    fn expand_listed(
+        &self,
+        graph: &Graph<'_>,
+        hops: &[Hop<'_>],
+        frontiers: &[Vec<u32>],
+    ) -> Result<Vec<ListedEdges>, Error> {
+        listed::expand(self, graph, hops, frontiers)
+    }
+
     /// The in-degree of each of `nodes` in the whole graph: as stored, and without self-loops.
     fn degrees(
         &self,
@@ -108,7 +119,7 @@ fn map_lists<'a, T: Send + Clone + Default>(
     pieces.try_for_each(|(results, nodes)| {
         for (at, result) in results.iter_mut().enumerate() {
             if let Some(coming) = nodes.get(at + OFFSETS_AHEAD).and_then(|&it| relation.row(it)) {
-                prefetch(relation.csc.offsets, coming as usize);
+                relation.lists.prefetch(coming);
             }
             *result = describe(nodes[at], relation.neighbors(nodes[at])?);
         }
@@ -125,6 +136,13 @@ pub(crate) fn expand_with<S: Default>(
     reads_whole_list: bool,
     choose: impl Fn(&mut S, u32, &[u32], &mut [u32]) + Sync,
 ) -> Result<Edges, Error> {
+    if hop.fanout == Fanout::AtMost(0) {
+        return Ok(Edges {
+            offsets: vec![0; frontier.len() + 1],
+            sources: Vec::new(),
+            degrees: None,
+        });
+    }
     let damaged = || Error::Damaged { relation: hop.relation_id };
     let lists = map_lists(hop.relation, frontier, |_, list| list).ok_or_else(damaged)?;
 

@@ -1,6 +1,6 @@
 //! Edges that a batch must not see, because they are what it is to predict.
 
-use crate::Edges;
+use crate::{Edges, ListedEdges};
 
 /// The filter has at least this many bits for each edge, so few nodes pass it in vain.
 const BITS_PER_EDGE: usize = 32;
@@ -82,6 +82,24 @@ impl LeftOut {
             *end = kept as u32;
         }
         sources.truncate(kept);
+    }
+
+    /// The same for the picks of only some nodes of `frontier`, and for the degrees that come with them.
+    pub(crate) fn drop_from_listed(
+        &self,
+        relation: usize,
+        frontier: &[u32],
+        picks: &mut ListedEdges,
+    ) {
+        if picks.positions.is_empty() || !self.has_relation(relation) {
+            return;
+        }
+        let nodes: Vec<_> = picks.positions.iter().map(|&at| frontier[at as usize]).collect();
+        self.drop_from(relation, &nodes, &mut picks.edges);
+        let degrees = picks.edges.degrees.iter_mut().flat_map(|degrees| &mut degrees.stored);
+        for (degree, &node) in degrees.zip(&nodes) {
+            *degree = degree.saturating_sub(self.into_node(relation, node).len() as u32);
+        }
     }
 
     /// Takes them off the `degrees` of `nodes` in one relation: as stored, and without self-loops.

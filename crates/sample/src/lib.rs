@@ -10,6 +10,7 @@ mod expand;
 mod id_map;
 mod labor;
 mod left_out;
+mod listed;
 mod neighbor;
 mod reach;
 mod seeds;
@@ -18,9 +19,11 @@ pub use block::{Block, BlockBuilder};
 pub use communities::communities;
 pub use edges::{Degrees, Edges};
 pub use expand::{Draw, Fanout, Hop, MAX_EDGES, Sampler};
+pub use graphmill_dataset::FEW_RELATIONS;
 pub use id_map::IdMap;
 pub use labor::LaborSampler;
 pub use left_out::{Edge, LeftOut};
+pub use listed::ListedEdges;
 pub use neighbor::{NeighborSampler, choose_uniformly};
 pub use reach::with_neighbors;
 pub use seeds::Seeds;
@@ -45,6 +48,12 @@ pub enum Error {
     /// Positions within a block are 32 bits.
     #[error("one hop of a batch has over 2^31 edges")]
     TooManyEdges,
+}
+
+impl From<graphmill_dataset::DamagedList> for Error {
+    fn from(list: graphmill_dataset::DamagedList) -> Self {
+        Self::Damaged { relation: list.relation }
+    }
 }
 
 /// Checks an id that came from outside against the `count` nodes of its type.

@@ -13,17 +13,20 @@ pub fn with_neighbors(
 ) -> Result<Vec<NodeSet>, Error> {
     let typed = sets.iter().zip(&graph.node_counts);
     let marks: Vec<_> = typed.map(|(set, &count)| Marks::new(count, set.nodes())).collect();
-    for (id, relation) in graph.relations.iter().enumerate() {
-        if fanouts[id] == Fanout::AtMost(0) {
-            continue;
-        }
-        let (marks, count) = (&marks[relation.source], graph.node_counts[relation.source]);
-        let destinations = sets[relation.destination].nodes().par_iter().with_min_len(1024);
-        let sound = destinations.try_for_each(|&node| {
-            let mut sources = relation.neighbors(node)?.iter();
-            sources.try_for_each(|&source| (source < count).then(|| marks.set(source)))
-        });
-        sound.ok_or(Error::Damaged { relation: id })?;
+    for (node_type, set) in sets.iter().enumerate() {
+        let incoming = graph.incoming(node_type, |it| fanouts[it] != Fanout::AtMost(0));
+        set.nodes().par_iter().with_min_len(1024).try_for_each(|&node| {
+            let mut result = Ok(());
+            incoming.for_each_list(node, |list| {
+                let marks = &marks[list.source_type];
+                let count = graph.node_counts[list.source_type];
+                let mark = |&source: &u32| (source < count).then(|| marks.set(source));
+                if list.sources.iter().try_for_each(mark).is_none() {
+                    result = Err(Error::Damaged { relation: list.relation });
+                }
+            })?;
+            result
+        })?;
     }
     Ok(marks.into_iter().map(Marks::into_set).collect())
 }

@@ -57,7 +57,14 @@ fn random_edges(nodes: u32, edges: u64, seed: u64) -> CscBuf {
 }
 
 fn relation(source: usize, destination: usize, csc: &CscBuf) -> Relation<'_> {
-    Relation { name: "to", source, destination, has_self_loops: true, csc: csc.view(), held: None }
+    Relation {
+        name: "to",
+        source,
+        destination,
+        has_self_loops: true,
+        lists: csc.view().into(),
+        held: None,
+    }
 }
 
 #[test]

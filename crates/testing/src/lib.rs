@@ -2,11 +2,14 @@
 
 pub mod covering;
 pub mod mpi;
+mod relations;
 
 use std::path::Path;
 
 use graphmill_base::{Key, Purpose};
 use graphmill_dataset::{CscBuf, DatasetWriter, Labels, NewTask};
+
+pub use relations::ManyRelations;
 
 const WIDTH: usize = 12;
 const AUTHORS: u32 = 90;

@@ -1,9 +1,9 @@
 //! The graph that a loader samples: a mapped data set, or edge lists sorted in memory.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use graphmill_base::Monitor;
-use graphmill_dataset::{Csc, Dataset, MAX_NODES};
+use graphmill_dataset::{Csc, Dataset, Lists, MAX_NODES, Merged};
 use rayon::prelude::*;
 
 use super::error::{Error, Result};
@@ -67,7 +67,7 @@ pub(crate) struct Sorted {
 pub(crate) struct Adjacency<'a> {
     pub source: usize,
     pub destination: usize,
-    pub csc: Csc<'a>,
+    pub lists: Lists<'a>,
     /// Each edge's place in the user's list. Without them, its place here.
     pub ids: Option<&'a [u32]>,
     pub weights: Option<&'a [f64]>,
@@ -75,8 +75,23 @@ pub(crate) struct Adjacency<'a> {
 }
 
 enum Edges {
-    Mapped(Arc<Dataset>),
+    Mapped {
+        dataset: Arc<Dataset>,
+        /// Per node type whose lists are merged, the place of each edge within its own relation.
+        ids: Vec<OnceLock<Vec<u32>>>,
+    },
     Sorted(Vec<Sorted>),
+}
+
+/// Numbers the edges of each of that many `relations` as they would lie in lists of its own.
+fn places_in_relations(merged: Merged<'_>, relations: usize) -> Vec<u32> {
+    let mut counts = vec![0_u32; relations];
+    let place = |&relation: &u32| match counts.get_mut(relation as usize) {
+        Some(count) => std::mem::replace(count, count.wrapping_add(1)),
+        // No relation finds a damaged edge.
+        None => 0,
+    };
+    merged.relations().iter().map(place).collect()
 }
 
 /// A typed graph that threads can share.
@@ -91,8 +106,9 @@ impl Topology {
     /// Samples `dataset` where it lies.
     pub fn of_dataset(dataset: Arc<Dataset>) -> Self {
         let graph = dataset.graph();
-        let edge_counts = graph.relations.iter().map(|it| it.csc.sources.len()).collect();
-        Self { node_counts: graph.node_counts, edge_counts, edges: Edges::Mapped(dataset) }
+        let edge_counts = graph.relations.iter().map(|it| it.lists.edge_count() as usize).collect();
+        let ids = vec![OnceLock::new(); graph.node_counts.len()];
+        Self { node_counts: graph.node_counts, edge_counts, edges: Edges::Mapped { dataset, ids } }
     }
 
     /// Checks and sorts a copy of `lists`, on the current rayon pool.
@@ -123,19 +139,22 @@ impl Topology {
 
     pub(crate) fn dataset(&self) -> Option<&Dataset> {
         match &self.edges {
-            Edges::Mapped(dataset) => Some(dataset),
+            Edges::Mapped { dataset, .. } => Some(dataset),
             Edges::Sorted(_) => None,
         }
     }
 
     pub(crate) fn relations(&self) -> Vec<Adjacency<'_>> {
         match &self.edges {
-            Edges::Mapped(dataset) => (dataset.graph().relations.iter())
+            Edges::Mapped { dataset, ids } => (dataset.graph().relations.iter())
                 .map(|it| Adjacency {
                     source: it.source,
                     destination: it.destination,
-                    csc: it.csc,
-                    ids: None,
+                    lists: it.lists,
+                    ids: it.lists.merged().map(|merged| {
+                        let number = || places_in_relations(merged, self.edge_counts.len());
+                        ids[it.destination].get_or_init(number).as_slice()
+                    }),
                     weights: None,
                     times: None,
                 })
@@ -144,7 +163,7 @@ impl Topology {
                 .map(|it| Adjacency {
                     source: it.types[0],
                     destination: it.types[1],
-                    csc: Csc { offsets: &it.offsets, sources: &it.sources },
+                    lists: Csc { offsets: &it.offsets, sources: &it.sources }.into(),
                     ids: Some(&it.ids),
                     weights: it.weights.as_deref(),
                     times: it.times.as_deref(),

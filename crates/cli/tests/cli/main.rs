@@ -19,6 +19,7 @@ mod layouts;
 mod log_file;
 mod logging;
 mod mangled;
+mod many_relations;
 mod memory;
 mod one_result;
 mod pairwise;

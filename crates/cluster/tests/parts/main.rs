@@ -1,5 +1,6 @@
 //! A partitioned graph gives each rank the blocks and the rows that the whole graph would.
 
+mod merged;
 mod threads;
 
 use std::path::Path;

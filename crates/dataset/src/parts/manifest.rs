@@ -58,7 +58,7 @@ impl CommonManifest {
         let is_sound = (1..=MAX_PARTS).contains(&parts.len())
             && owners.len() == types
             && parts.iter().all(|part| part.nodes.len() == types)
-            && whole.relations.iter().all(|entry| entry.sources.shape.len() == 1)
+            && whole.relations.iter().all(|entry| entry.stated_edges().is_some())
             && whole.node_types.iter().flat_map(|it| &it.features).all(|it| it.shape.len() == 2)
             && manifest.digest == digest(whole, owners, parts.len());
         if !is_sound {

@@ -99,7 +99,7 @@ impl Parts {
 
     /// Each relation's `source:name:destination`, and its edges in the whole graph.
     pub fn relations(&self) -> impl Iterator<Item = (String, u64)> {
-        self.manifest.whole.relations.iter().map(|it| (it.triplet(), it.sources.shape[0]))
+        self.manifest.whole.relations.iter().map(|it| (it.triplet(), it.edge_count()))
     }
 
     /// The labels and splits, unless the graph is unlabelled.

@@ -60,7 +60,9 @@ pub(super) fn read_manifest(
     }
     let row = |it: &Option<ArrayEntry>| it.as_ref().map(|it| (it.dtype, it.shape.get(1).copied()));
     let rows_of_whole = whole.node_types.iter().map(|it| row(&it.features));
-    if manifest.relations.len() != whole.relations.len()
+    let separate = if whole.merged.is_empty() { whole.relations.len() } else { 0 };
+    if manifest.relations.len() != separate
+        || manifest.merged.len() != whole.merged.len()
         || !manifest.features.iter().map(row).eq(rows_of_whole)
     {
         let problem = "the features or relations are not those of the whole graph";

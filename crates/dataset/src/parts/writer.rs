@@ -11,11 +11,12 @@ use super::manifest::{CommonManifest, PartSummary, digest};
 use super::{MAX_PARTS, Parts, place};
 use crate::array::Array;
 use crate::manifest::{features_file, relation_file};
+use crate::merged::{MergedEntry, MergedWriter};
 use crate::npy::{DATA_OFFSET, Element};
 use crate::part::{ListsEntry, PartManifest};
 use crate::part_files::{COMMON_FOLDER, COMMON_FORMAT, PART_FORMAT, owners_file, part_folder};
 use crate::{ArrayEntry, ArrayWriter, Dataset, MANIFEST_FILE};
-use crate::{Split, Table};
+use crate::{Graph, Split, Table};
 
 /// Each file being written has a thread and buffers, so more parts take further passes.
 const MAX_PARTS_PER_PASS: usize = 32;
@@ -156,6 +157,7 @@ impl Pass<'_> {
                 number,
                 features,
                 relations: vec![],
+                merged: vec![None; self.dataset.manifest().merged.len()],
             });
         }
         for (node_type, nodes) in self.dataset.node_types().iter().enumerate() {
@@ -164,10 +166,19 @@ impl Pass<'_> {
                 manifest.features[node_type] = Some(rows);
             }
         }
-        for relation in 0..self.dataset.manifest().relations.len() {
-            for (manifest, lists) in manifests.iter_mut().zip(self.deal_lists(relation, summaries)?)
-            {
-                manifest.relations.push(lists);
+        let graph = self.dataset.graph();
+        for (number, relation) in graph.relations.iter().enumerate() {
+            let node_type = relation.destination;
+            if !graph.is_merged() {
+                let lists = self.deal_lists(number, summaries)?;
+                manifests.iter_mut().zip(lists).for_each(|(it, lists)| it.relations.push(lists));
+            } else if manifests[0].merged[node_type].is_none() {
+                // The first relation into a node type brings the lists of all the others.
+                self.verify_once(number)?;
+                let lists = self.deal_merged(&graph, node_type, summaries)?;
+                for (manifest, lists) in manifests.iter_mut().zip(lists) {
+                    manifest.merged[node_type] = Some(lists);
+                }
             }
         }
         for ((manifest, summary), folder) in manifests.iter().zip(summaries).zip(self.folders()) {
@@ -211,13 +222,52 @@ impl Pass<'_> {
         files.map(|(file, rows)| file.finish_as(entry.dtype, vec![rows, width])).collect()
     }
 
-    fn deal_lists(&self, number: usize, summaries: &mut [PartSummary]) -> Result<Vec<ListsEntry>> {
+    /// In the first pass, compares the arrays of `relation` with their checksums.
+    fn verify_once(&self, relation: usize) -> Result<()> {
         if self.numbers.start == 0 {
-            for array in self.dataset.relation_arrays(number) {
+            for array in self.dataset.relation_arrays(relation) {
                 array.stream(1, |_| self.monitor.check())?;
             }
         }
-        let relation = self.dataset.graph().relations[number];
+        Ok(())
+    }
+
+    fn deal_merged(
+        &self,
+        graph: &Graph<'_>,
+        node_type: usize,
+        summaries: &mut [PartSummary],
+    ) -> Result<Vec<MergedEntry>> {
+        let incoming = graph.incoming(node_type, |_| true);
+        let owners = &self.owners[node_type];
+        let files = self.folders().map(|folder| MergedWriter::create(&folder, node_type));
+        let mut files = files.collect::<Result<Vec<_>>>()?;
+        let damaged = |relation| self.dataset.damaged_relation(relation);
+        let mut lists = Vec::new();
+        for (node, &owner) in (0_u32..).zip(owners) {
+            if node.is_multiple_of(NODES_PER_REPORT) {
+                self.monitor.advance("writing edges", node.into(), owners.len() as u64)?;
+            }
+            let Some(at) = self.position(owner) else { continue };
+            let found = incoming.for_each_list(node, |list| lists.push(list));
+            found.map_err(|list| damaged(list.relation))?;
+            for list in lists.drain(..) {
+                for &source in list.sources {
+                    let sender = self.owners[list.source_type].get(source as usize);
+                    let sender = sender.ok_or_else(|| damaged(list.relation))?;
+                    summaries[at].cut_edges += u64::from(*sender != owner);
+                    files[at].push(list.relation, source)?;
+                }
+                summaries[at].edges += list.sources.len() as u64;
+            }
+            files[at].end_row()?;
+        }
+        files.into_iter().map(MergedWriter::finish).collect()
+    }
+
+    fn deal_lists(&self, number: usize, summaries: &mut [PartSummary]) -> Result<Vec<ListsEntry>> {
+        self.verify_once(number)?;
+        let relation = self.dataset.relation(number);
         let (senders, owners) = (&self.owners[relation.source], &self.owners[relation.destination]);
         let damaged = || self.dataset.damaged_relation(number);
         let mut offsets = self.create::<u64>(&relation_file(number, "offsets"))?;

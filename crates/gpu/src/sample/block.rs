@@ -41,7 +41,8 @@ impl SampledBlock {
                 .reversed_if(gpu, reversible[relation])
         };
         let edges = edges.into_iter().enumerate().map(prepare).collect::<Result<_>>()?;
-        Ok(Block { sources: nodes.iter().map(Index::len).collect(), nodes, destinations, edges })
+        let sources = nodes.iter().map(Index::len).collect();
+        Ok(Block { sources, nodes, destinations, edges, bundles: Vec::new() })
     }
 
     /// A copy on the host.
@@ -60,6 +61,7 @@ impl SampledBlock {
             nodes: self.nodes.iter().map(|nodes| nodes.download(gpu)).collect::<Result<_>>()?,
             destinations: self.destinations.clone(),
             edges: self.edges.iter().map(edges).collect::<Result<_>>()?,
+            listed: None,
         })
     }
 }

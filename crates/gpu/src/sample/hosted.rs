@@ -112,10 +112,10 @@ impl<'a> Hosted<'a> {
         copies: &CopyAllowance,
     ) -> Result<Self, Error> {
         let pin = |relation: &Relation<'a>| match placement {
-            Placement::Pinned => Pinned::new(gpu, relation.csc.sources, copies),
+            Placement::Pinned => Pinned::new(gpu, relation.lists.stored_sources(), copies),
             _ => Ok(None),
         };
-        let all: usize = graph.relations.iter().map(|it| it.csc.sources.len()).sum();
+        let all: usize = graph.relations.iter().map(|it| it.lists.edge_count() as usize).sum();
         let (edges, threshold) = cache.map_or((0, 1), |it| (it.edges, it.threshold.get()));
         Ok(Self {
             pinned: graph.relations.iter().map(pin).collect::<Result<_, _>>()?,
@@ -144,7 +144,7 @@ impl<'a> Hosted<'a> {
         frontier: &Words,
     ) -> Result<Neighborhoods, Error> {
         let nodes = gpu.receive(frontier)?;
-        let csc = relation.csc;
+        let csc = relation.lists.separate().ok_or(Error::ManyRelations)?;
         let mut cache = lock(&self.cache);
         // One for each of the cache's buffers, and then those for this hop alone.
         let start_at = |&first: &usize| Shipment { first, ..Shipment::default() };

@@ -82,6 +82,9 @@ impl<'a> GpuSampler<'a> {
         if graph.relations.iter().any(|relation| relation.held.is_some()) {
             return Err(Error::Partitioned);
         }
+        if graph.has_many_relations() {
+            return Err(Error::ManyRelations);
+        }
         let gpu = gpu.for_batches();
         let store = match (placement, cache) {
             (Placement::Gpu, Some(_)) => return Err(Error::NeedlessGraphCache),
@@ -102,7 +105,7 @@ impl<'a> GpuSampler<'a> {
         graph
             .relations
             .iter()
-            .map(|it| 4 * (it.csc.offsets.len() + it.csc.sources.len()) as u64)
+            .map(|it| 4 * (u64::from(it.lists.rows()) + 1 + it.lists.edge_count()))
             .sum()
     }
 

@@ -65,7 +65,7 @@ fn count_degrees(
 
 impl Resident {
     pub fn new(gpu: &Gpu, id: usize, relation: &Relation<'_>) -> Result<Self, Error> {
-        let Csc { mut offsets, sources } = relation.csc;
+        let Csc { mut offsets, sources } = relation.lists.separate().ok_or(Error::ManyRelations)?;
         if !offsets.is_sorted() || offsets.last().is_some_and(|&end| end > sources.len() as u64) {
             return Err(graphmill_sample::Error::Damaged { relation: id }.into());
         }

@@ -128,7 +128,10 @@ impl<'a, D: Device, S: BatchSource<D>> BatchMaker for DeviceMaker<'a, D, S> {
 
     fn builder(&self) -> BlockBuilder<'a> {
         let BatchLoader { bound, sampler, fanouts, .. } = *self.loader;
-        BlockBuilder::new(&bound.graph, sampler, bound.spec.needs_degrees(fanouts))
+        let BoundData { graph, spec, .. } = bound;
+        // Blocks of merged lists bring their destinations' degrees anyway, and a sum needs no others.
+        let has_enough = graph.is_merged() && !spec.needs_degrees_of_sources();
+        BlockBuilder::new(graph, sampler, spec.needs_degrees(fanouts) && !has_enough)
     }
 
     fn seeds(&self, number: u64) -> Seeds {

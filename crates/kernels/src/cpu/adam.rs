@@ -5,12 +5,39 @@ use rayon::prelude::*;
 use super::buffer::Buffer;
 use super::tasks::task_rows;
 use super::{Cpu, expect};
-use crate::{AdamStep, Result};
+use crate::{AdamState, AdamStep, Result};
 
 /// Weight decay drives unused weights towards zero for ever. They are cut off here, before they
 /// become subnormal and slow every product that touches them.
 const NEGLIGIBLE: f32 = 1e-30;
 const SPARSE_TASKS: usize = 256;
+/// Parameters that are too small to be split among threads are shared out whole, this many at least.
+const SMALL_PARAMETERS_PER_TASK: usize = 16;
+
+/// Updates all rows of each of `parameters`.
+pub(super) fn update_all(cpu: &Cpu, step: AdamStep, parameters: Vec<AdamState<'_, Cpu>>) -> Result {
+    let is_small = |it: &AdamState<'_, Cpu>| it.gradient.rows() <= task_rows(it.gradient.width());
+    let (small, large): (Vec<_>, Vec<_>) = parameters.into_iter().partition(is_small);
+    for AdamState { gradient, parameter_and_moments } in large {
+        update(cpu, step, gradient, None, parameter_and_moments)?;
+    }
+    cpu.in_parallel(|tasks| {
+        let small = small.into_par_iter().with_min_len(SMALL_PARAMETERS_PER_TASK);
+        small.try_for_each(|AdamState { gradient, parameter_and_moments }| {
+            let [values, means, squares] = parameter_and_moments;
+            expect("adam", "gradient rows", gradient.rows(), values.rows())?;
+            expect("adam", "gradient columns", gradient.width(), values.width())?;
+            let [values, means, squares] = [values, means, squares].map(Buffer::values_mut);
+            tasks.run(|| {
+                cpu.vectorized(
+                    #[inline(always)]
+                    || apply(step, gradient.values(), values, means, squares),
+                );
+            });
+            Ok(())
+        })
+    })
+}
 
 pub(super) fn update(
     cpu: &Cpu,

@@ -1,4 +1,5 @@
 //! Matrices in anonymous mappings: page-aligned, on huge pages, and reused from batch to batch.
+//! Small ones lie on the heap.
 
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,11 +9,57 @@ use memmap2::MmapMut;
 use crate::{Error, Result};
 
 const HUGE_PAGE: usize = 2 << 20;
+const CACHE_LINE: usize = 64;
+/// A mapping takes whole pages, and a model of many relations has thousands of small parameters.
+const MIN_MAPPED_BYTES: usize = 16 << 10;
+
+/// Bytes that begin at a cache line.
+#[derive(Debug)]
+enum Memory {
+    Mapped(MmapMut),
+    Heap { bytes: Box<[u8]>, start: usize },
+}
+
+impl Memory {
+    fn zeroed(capacity: usize) -> Option<Self> {
+        if capacity < MIN_MAPPED_BYTES {
+            let bytes = vec![0_u8; capacity + CACHE_LINE - 1].into_boxed_slice();
+            let start = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+            return Some(Self::Heap { bytes, start });
+        }
+        let memory = MmapMut::map_anon(capacity).ok()?;
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage); // Only a hint.
+        Some(Self::Mapped(memory))
+    }
+}
+
+impl Deref for Memory {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(memory) => memory,
+            Self::Heap { bytes, start } => &bytes[*start..],
+        }
+    }
+}
+
+impl DerefMut for Memory {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Mapped(memory) => memory,
+            Self::Heap { bytes, start } => &mut bytes[*start..],
+        }
+    }
+}
 
 /// A row-major matrix of `f32` in host memory.
 #[derive(Debug, Default)]
 pub struct Buffer {
-    memory: Option<MmapMut>,
+    memory: Option<Memory>,
     rows: usize,
     width: usize,
 }
@@ -46,10 +93,7 @@ impl Buffer {
                 capacity =
                     capacity.checked_next_multiple_of(HUGE_PAGE).ok_or_else(out_of_memory)?;
             }
-            let memory = MmapMut::map_anon(capacity).map_err(|_| out_of_memory())?;
-            #[cfg(target_os = "linux")]
-            let _ = memory.advise(memmap2::Advice::HugePage); // Only a hint.
-            self.memory = Some(memory);
+            self.memory = Some(Memory::zeroed(capacity).ok_or_else(out_of_memory)?);
         }
         (self.rows, self.width) = (rows, width);
         Ok(self.values_mut())

@@ -12,6 +12,7 @@ mod attention;
 mod attention_backward;
 mod backward;
 mod buffer;
+mod bundle;
 mod clip;
 mod combine;
 mod edges;
@@ -42,8 +43,9 @@ use self::backward::Given;
 use self::buffer::{Buffer, Pool};
 pub use self::tasks::ParallelTime;
 use crate::{
-    Activation, AdamStep, Attended, AttentionGradients, Combine, Device, Error, Loss, Maxima,
-    Multiplication, PairLoss, Ranked, Result, Rows, WeightGradient, Weighting,
+    Activation, AdamState, AdamStep, Attended, AttentionGradients, Combine, Device, Error, Loss,
+    Maxima, MessageGradients, Messages, Multiplication, PairLoss, Ranked, Result, Rows,
+    WeightGradient, Weighting,
 };
 
 /// The processor that this program runs on.
@@ -238,6 +240,19 @@ impl Device for Cpu {
         backward::parameter_gradients(self, result, given, weights, bias)
     }
 
+    fn sum_messages(&self, messages: &Messages<'_, Self>, out: &mut Buffer) -> Result {
+        bundle::forward(self, messages, out)
+    }
+
+    fn sum_messages_backward(
+        &self,
+        messages: &Messages<'_, Self>,
+        gradient: &Buffer,
+        out: MessageGradients<'_, Self>,
+    ) -> Result {
+        bundle::backward(self, messages, gradient, out)
+    }
+
     fn edge_max(&self, edges: &edges::Edges, input: Rows<'_, Self>, out: &mut Buffer) -> Result {
         maxima::forward(self, edges, input, out)
     }
@@ -356,5 +371,9 @@ impl Device for Cpu {
         parameter_and_moments: [&mut Buffer; 3],
     ) -> Result {
         adam::update(self, step, gradient, rows, parameter_and_moments)
+    }
+
+    fn adam_for_all(&self, step: AdamStep, parameters: Vec<AdamState<'_, Self>>) -> Result {
+        adam::update_all(self, step, parameters)
     }
 }

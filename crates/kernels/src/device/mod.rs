@@ -1,5 +1,6 @@
 //! The operations that every device has.
 
+pub(crate) mod bundle;
 pub(crate) mod operands;
 
 use std::borrow::Cow;
@@ -8,7 +9,8 @@ use graphmill_dataset::{Scaling, Table};
 
 use crate::{
     Activation, AdamState, AdamStep, Attended, AttentionGradients, Combine, Loss, Maxima,
-    Multiplication, PairLoss, Ranked, Result, Rows, WeightGradient, Weighting,
+    MessageGradients, Messages, Multiplication, PairLoss, Ranked, Result, Rows, WeightGradient,
+    Weighting,
 };
 
 /// A matrix on its way to the host.
@@ -144,6 +146,21 @@ pub trait Device: Sync + Sized + 'static {
         self.combine_backward(spare, Some((activation, result)), weights, bias)?;
         std::mem::swap(result, spare);
         Ok(())
+    }
+
+    /// Computes the `messages` of a bundle of relations.
+    fn sum_messages(&self, messages: &Messages<'_, Self>, out: &mut Self::Buffer) -> Result {
+        bundle::forward(self, messages, out)
+    }
+
+    /// Overwrites the gradients of their weights and their input, given the `gradient` of that result.
+    fn sum_messages_backward(
+        &self,
+        messages: &Messages<'_, Self>,
+        gradient: &Self::Buffer,
+        out: MessageGradients<'_, Self>,
+    ) -> Result {
+        bundle::backward(self, messages, gradient, out)
     }
 
     /// For each destination and column, the largest value among its sources; zero if it has none.

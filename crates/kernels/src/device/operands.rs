@@ -6,7 +6,7 @@
 
 use graphmill_base::Key;
 
-use crate::Device;
+use crate::{Bundle, Device};
 
 /// The nodes and edges of one layer of one batch, on a device.
 pub struct Block<D: Device> {
@@ -16,8 +16,10 @@ pub struct Block<D: Device> {
     pub sources: Vec<usize>,
     /// Per node type, the number of destination nodes.
     pub destinations: Vec<usize>,
-    /// Per relation, the edges.
+    /// Per relation, the edges. It may be empty if the layer reads none of them in this form.
     pub edges: Vec<D::Edges>,
+    /// In their place, for a layer that takes its relations in bundles.
+    pub bundles: Vec<Bundle<D>>,
 }
 
 /// How much each edge counts when a destination sums its sources.

@@ -16,7 +16,8 @@ pub(super) fn convolution(layer: &mut LayerBuilder<'_>) -> Conv {
     let last_activated_hop = if spec.architecture == Architecture::Rgat { 2 } else { 1 };
     let conv = layer.first_stage((layer.hop >= last_activated_hop).then(|| spec.activation()));
     let number = layer.block() - usize::from(spec.extras.encoder);
-    let mut builder = ConvBuilder { layer, schema: &spec.schema, number, conv };
+    let module_names = spec.schema.module_names();
+    let mut builder = ConvBuilder { layer, schema: &spec.schema, module_names, number, conv };
     for node_type in 0..spec.schema.node_types.len() {
         builder.add_output(node_type);
     }
@@ -30,6 +31,8 @@ fn glorot(rows: usize, columns: usize) -> Initial {
 struct ConvBuilder<'a, 'b> {
     layer: &'a mut LayerBuilder<'b>,
     schema: &'b Schema,
+    /// Per relation.
+    module_names: Vec<String>,
     /// Among the model's convolutions, from 0 at the input.
     number: usize,
     conv: Conv,
@@ -93,7 +96,7 @@ impl ConvBuilder<'_, '_> {
         if self.schema.is_homogeneous() {
             return format!("convs.{}", self.number);
         }
-        format!("convs.{}.{}", self.number, self.schema.module_name(relation))
+        format!("convs.{}.{}", self.number, self.module_names[relation])
     }
 
     /// `to_hetero` fails on a type that only sends. Here it passes on its own row.

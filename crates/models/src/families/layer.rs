@@ -88,6 +88,7 @@ impl<'a> LayerBuilder<'a> {
             nonzeros: vec![None; types],
             passes_gradient: self.is_read.to_vec(),
             has_dropped_inputs: false,
+            has_many_relations: self.spec.schema.has_many_relations(),
             width,
             function: None,
             outputs: Vec::new(),

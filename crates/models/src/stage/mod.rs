@@ -77,13 +77,21 @@ impl Noise {
     }
 }
 
-/// The order of one relation's two steps. Both give the same result but for rounding.
+/// The order of one relation's two steps. All give the same result but for rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     /// One product per destination. Best where sampling makes sources far outnumber destinations.
     AggregateFirst,
     /// One product per source. Best where the layer narrows and sources are shared by many edges.
     TransformFirst,
+    /// One product per destination that has picks, for a graph of many relations. Either all
+    /// relations of a convolution have this order or none, and it suits no attention and no maximum.
+    Bundled,
+}
+
+/// Whether a stage with these `orders` takes its relations in bundles.
+pub(crate) fn is_bundled(orders: &[Order]) -> bool {
+    orders.first() == Some(&Order::Bundled)
 }
 
 /// Whose input rows a stage reads once its projections are made.

@@ -2,12 +2,12 @@
 
 use graphmill_kernels::Loss;
 use graphmill_models::Architecture::{Gat, Gcn, Rgat, Rgcn, Sage};
-use graphmill_models::{Aggregation, Extras, Role};
-use graphmill_sample::Fanout;
+use graphmill_models::{Aggregation, Extras, Model, Order, Orders, Role, Spec, Workspace};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, NeighborSampler, Seeds};
 
 use crate::device;
 use crate::harness::{Toy, Trial, assert_close};
-use crate::toys::{CLASSES, ORDERS, links, nodes, one_hot, plain};
+use crate::toys::{CLASSES, ORDERS, every_stage, links, nodes, one_hot, plain, random_links};
 
 #[test]
 fn a_repeated_seed_node_gets_a_row_each_time() {
@@ -112,4 +112,73 @@ fn a_sampled_sum_is_scaled_up_to_all_neighbours() {
         assert_close(&logits(Aggregation::Sum, Fanout::AtMost(2)), &of_all, 1e-5, "logits");
         assert_ne!(logits(Aggregation::Mean, Fanout::All), of_all);
     }
+}
+
+/// That many `relations` among three node types, with about 1,400 edges. One relation has more lists
+/// than a task takes, and one has none. Tags learn an embedding, and only send.
+fn with_relations(relations: u64) -> Toy {
+    let types = vec![nodes("paper", 600, 19), nodes("author", 40, 5), ("tag".into(), [9, 2], None)];
+    let mut all = vec![
+        random_links(["paper", "cites", "paper"], [600, 600, 1200]),
+        links(["author", "edits", "paper"], &[]),
+    ];
+    for number in 2..relations {
+        let name = format!("r{number}");
+        let edges = 200 / relations + 1;
+        all.push(match number % 3 {
+            0 => random_links(["author", &name, "paper"], [40, 600, edges]),
+            1 => random_links(["paper", &name, "author"], [600, 40, edges]),
+            _ => random_links(["tag", &name, "paper"], [9, 600, edges]),
+        });
+    }
+    Toy::new(types, all, CLASSES)
+}
+
+#[test]
+fn bundled_relations_give_the_logits_and_gradients_of_separate_ones() {
+    let device = device();
+    let toy = with_relations(8);
+    let seeds: Vec<_> = (0..600).rev().collect();
+    let summed = Extras { aggregation: Aggregation::Sum, drops_inputs: true, ..Extras::default() };
+    for (architecture, extras) in [(Sage, Extras::default()), (Rgcn, summed), (Rgcn, every_stage())]
+    {
+        let input_dropout = if extras.drops_inputs { 0.25 } else { 0.0 };
+        let spec = Spec { hidden: 18, ..toy.spec(architecture, 2, Fanout::AtMost(2)) };
+        let spec = spec.with_extras(extras);
+        let [found, expected] = [Order::Bundled, Order::TransformFirst].map(|order| {
+            let mut trial = Trial::new(&device, &toy, spec.clone(), order, &seeds);
+            trial.noise.dropout = 0.25;
+            trial.noise.input_dropout = input_dropout;
+            // The second batch is smaller, and finds the buffers as the first has left them.
+            let mut results = Vec::new();
+            for seeds in [&seeds[..], &seeds[..3]] {
+                trial.sample(&toy, seeds, 1);
+                results.push(trial.logits());
+                trial.loss(Loss::Softmax, &one_hot(seeds.len()));
+                results.extend(trial.gradients());
+            }
+            results
+        });
+        for (number, (found, expected)) in found.iter().zip(&expected).enumerate() {
+            let largest = expected.iter().fold(0.0, |largest, it| it.abs().max(largest));
+            assert_close(found, expected, 1e-4 * largest, &format!("{architecture:?} {number}"));
+        }
+    }
+}
+
+#[test]
+fn the_buffers_of_a_step_do_not_grow_with_the_relations() {
+    let bytes = |relations| {
+        let toy = with_relations(relations);
+        let spec = toy.spec(Sage, 2, Fanout::All);
+        let seeds = Seeds::of_type(0, (0..600).collect::<Vec<_>>());
+        let graph = toy.graph();
+        let mut builder = BlockBuilder::new(&graph, &NeighborSampler, false);
+        let blocks = builder.sample(&seeds, &spec.fanouts, Draw::unused()).unwrap();
+        let model = Model::zeroed(&device(), spec).unwrap();
+        let orders = Orders::for_batches(&model, 600, &vec![1; relations as usize]);
+        Workspace::bytes_for(&model, &orders, &blocks)
+    };
+    let [few, many] = [5, 200].map(bytes);
+    assert!(many <= 2 * few, "{many} bytes against {few}");
 }

@@ -91,7 +91,7 @@ impl Toy {
             destination: it.destination,
             has_self_loops: true,
             held: None,
-            csc: edges.view(),
+            lists: edges.view().into(),
         });
         let node_counts = self.schema.node_types.iter().map(|it| it.count).collect();
         Graph { node_counts, relations: relations.collect() }

@@ -79,6 +79,7 @@ impl Answers {
             schedule: Schedule { warmup_steps, cosine_until: Some(STEPS) },
             weight_decay: self.decoupled_decay,
             is_decoupled: true,
+            decays_embeddings: false,
             clip_norm: Some(self.clip_norm),
         }
     }

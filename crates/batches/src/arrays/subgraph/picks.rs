@@ -58,7 +58,7 @@ impl Expansion<'_> {
             Vec::new(),
             |mut lists, at| {
                 if let Some(&coming) = self.nodes.get(at + AHEAD) {
-                    prefetch(self.relation.csc.offsets, coming as usize);
+                    self.relation.lists.prefetch(coming);
                 }
                 lists.push(self.candidates(at).map(|list| (at, list)));
                 lists
@@ -82,13 +82,11 @@ impl Expansion<'_> {
 
     /// The edges that the node at position `at` may pick from.
     fn candidates(&self, at: usize) -> Option<Range<usize>> {
-        let (node, Adjacency { csc, times, .. }) = (self.nodes[at], self.relation);
-        let (length, start) =
-            (u32::try_from(csc.neighbors(node)?.len()).ok()?, csc.offsets[node as usize] as usize);
-        let mut list = start..start + length as usize;
+        let Adjacency { lists, times, .. } = self.relation;
+        let mut list = lists.span(self.nodes[at]).filter(|it| u32::try_from(it.len()).is_ok())?;
         if let Some(times) = times {
             let now = self.seed_times[self.owners[at] as usize];
-            list.end = start + times[list.clone()].partition_point(|&time| time <= now);
+            list.end = list.start + times[list.clone()].partition_point(|&time| time <= now);
             if self.options.latest {
                 list.start = list.end - self.fanout.picks(list.len());
             }
@@ -136,13 +134,14 @@ impl Expansion<'_> {
             }
         }
 
-        let Adjacency { csc, ids, .. } = self.relation;
+        let Adjacency { lists, ids, .. } = self.relation;
+        let sources = lists.stored_sources();
         for (at, &place) in places.iter().enumerate() {
             if let Some(&coming) = places.get(at + AHEAD) {
-                prefetch(csc.sources, coming);
+                prefetch(sources, coming);
                 prefetch(ids.unwrap_or_default(), coming);
             }
-            picks.sources.push(csc.sources[place]);
+            picks.sources.push(sources[place]);
             picks.ids.push(ids.map_or(place as i64, |ids| ids[place].into()));
         }
         let is_sound = picks.sources.iter().max().is_none_or(|&source| source < self.source_count);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use graphmill_dataset::{Graph, NodeSet};
+use graphmill_dataset::{Graph, Incoming, NodeSet};
 use graphmill_sample::Fanout;
 
 use super::row_order::RowOrder;
@@ -18,18 +18,9 @@ pub(super) struct Chunk<'a> {
     pub nodes: &'a [u32],
 }
 
-/// The sources of the edges into `node`, with their type, over the relations that `fanouts` takes.
-fn neighbors<'a>(
-    graph: &'a Graph<'_>,
-    fanouts: &'a [Fanout],
-    node_type: usize,
-    node: u32,
-) -> impl Iterator<Item = (usize, &'a [u32])> {
-    let taken =
-        graph.relations.iter().zip(fanouts).filter(move |(it, fanout)| {
-            it.destination == node_type && **fanout != Fanout::AtMost(0)
-        });
-    taken.map(move |(it, _)| (it.source, it.neighbors(node).unwrap_or_default()))
+/// The relations into `node_type` that `fanouts` takes.
+fn taken<'a>(graph: &Graph<'a>, fanouts: &[Fanout], node_type: usize) -> Incoming<'a> {
+    graph.incoming(node_type, |relation| fanouts[relation] != Fanout::AtMost(0))
 }
 
 /// Chunks follow from the order of the nodes and the widths, and not from memory, since a GPU's
@@ -44,8 +35,9 @@ pub(super) fn chunks<'a>(
         (CHUNK_EDGES.min(CHUNK_SOURCE_VALUES / source_width.max(1)), Vec::new());
     for (node_type, set) in sets.iter().enumerate() {
         let (nodes, mut first, mut edges) = (set.nodes(), 0, 0);
+        let incoming = taken(graph, fanouts, node_type);
         for (end, &node) in (1..).zip(nodes) {
-            edges += neighbors(graph, fanouts, node_type, node).map(|it| it.1.len()).sum::<usize>();
+            edges += incoming.degree(node);
             if edges >= most_edges
                 || (end - first) * own_width >= CHUNK_VALUES
                 || end == nodes.len()
@@ -72,9 +64,7 @@ pub(super) fn next_sweep(
     let (mut sources, mut bytes, mut end) = (vec![Vec::new(); marks.len()], 0, first);
     for chunk in &chunks[first..] {
         let before: Vec<_> = sources.iter().map(Vec::len).collect();
-        let lists =
-            chunk.nodes.iter().flat_map(|&node| neighbors(graph, fanouts, chunk.node_type, node));
-        for (node_type, list) in lists.chain([(chunk.node_type, chunk.nodes)]) {
+        let mut add = |node_type: usize, list: &[u32]| {
             for &node in list {
                 let (word, bit) = (&mut marks[node_type][node as usize / 64], 1 << (node % 64));
                 if *word & bit == 0 {
@@ -84,7 +74,12 @@ pub(super) fn next_sweep(
                     bytes += (row_bytes[node_type] + 4 * size_of::<u32>()) as u64;
                 }
             }
+        };
+        let incoming = taken(graph, fanouts, chunk.node_type);
+        for &node in chunk.nodes {
+            incoming.for_each_sound_list(node, |list| add(list.source_type, list.sources));
         }
+        add(chunk.node_type, chunk.nodes);
         if bytes > memory && end > first {
             sources.iter_mut().zip(before).for_each(|(list, length)| list.truncate(length));
             break;

@@ -61,7 +61,7 @@ pub(super) fn repays(
     bytes: u64,
 ) -> bool {
     let count = |sets: &[NodeSet]| sets.iter().map(|it| it.nodes().len()).sum::<usize>();
-    let edges: u64 = graph.relations.iter().map(|it| it.csc.sources.len() as u64).sum();
+    let edges: u64 = graph.relations.iter().map(|it| it.lists.edge_count()).sum();
     bytes >= MIN_BYTES
         && edges >= MIN_DEGREE * node_count(graph)
         && 2 * count(destinations) >= count(sources)

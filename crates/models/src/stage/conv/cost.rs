@@ -11,6 +11,12 @@ const SPARSE_COST: f64 = 6.0;
 /// Finding an edge's source and its coefficient for one head, which either order must do.
 const EDGE_COST: f64 = 400.0;
 
+/// At most how many destinations have picks along `path`.
+pub(super) fn lists_with_picks(block: &Block, path: &Path) -> usize {
+    let edges = &block.edges[path.relation];
+    edges.sources.len().min(edges.offsets.len() - 1)
+}
+
 impl Conv {
     pub(super) fn cheaper_order(&self, path: &Path, size: RelationSize) -> Order {
         if path.takes_max {
@@ -40,8 +46,12 @@ impl Conv {
             cost += block.destinations[output.node_type] as f64 * of_row;
         }
         for (path, &order) in self.paths.iter().zip(orders) {
+            let destinations = match order {
+                Order::Bundled => lists_with_picks(block, path),
+                _ => block.destinations[path.destination],
+            };
             let size = RelationSize {
-                destinations: block.destinations[path.destination] as f64,
+                destinations: destinations as f64,
                 sources: block.nodes[path.source].len() as f64,
                 edges: block.edges[path.relation].sources.len() as f64,
             };
@@ -58,7 +68,7 @@ impl Conv {
         let inputs = self.input_widths[path.source] as f64;
         let outputs = path.projected_width as f64;
         match order {
-            Order::AggregateFirst => {
+            Order::AggregateFirst | Order::Bundled => {
                 destinations * inputs * outputs
                     + MOVE_COST * edges * inputs * (path.heads() as f64).sqrt()
             }

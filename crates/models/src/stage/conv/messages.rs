@@ -43,7 +43,7 @@ impl<B: Default> MessagePass<B> {
                 of_maxima: B::default(),
                 of_inputs: B::default(),
             },
-            Order::AggregateFirst => Between::Summed { sums: B::default() },
+            Order::AggregateFirst | Order::Bundled => Between::Summed { sums: B::default() },
             Order::TransformFirst => {
                 let width = path.projected_width;
                 projections.push(Projection { node_type: path.source, width, rows: B::default() });

@@ -8,10 +8,12 @@
 //!
 //! It holds only the terms that can reach the labelled type. Each kind of term has a file with its
 //! forward and its backward pass: `output` for all that is not a sum over neighbours, `messages` for
-//! those sums, `attention` for coefficients `c_ij` that are learned, and `finish` for the
-//! normalisation and the activation. `pass` calls them in order, and `cost` says what they take.
+//! those sums, `bundled` for those of many relations at once, `attention` for coefficients `c_ij`
+//! that are learned, and `finish` for the normalisation and the activation. `pass` calls them in
+//! order, and `cost` says what they take.
 
 mod attention;
+mod bundled;
 mod cost;
 mod destination_scores;
 mod finish;
@@ -25,9 +27,11 @@ use std::sync::Arc;
 use graphmill_kernels::{Device, Function};
 use graphmill_sample::Block;
 
+use self::cost::lists_with_picks;
 use self::pass::ConvPass;
 pub(crate) use self::shape::{Attention, Conv, Output, Path, Side};
-use super::{Order, Pass, RelationSize, Stage};
+use super::{Order, Pass, RelationSize, Stage, is_bundled};
+use crate::bundles::Ends;
 
 impl<D: Device> Stage<D> for Conv {
     fn relations(&self) -> Vec<usize> {
@@ -39,11 +43,17 @@ impl<D: Device> Stage<D> for Conv {
     }
 
     fn training_orders(&self, sizes: &[RelationSize]) -> Vec<Order> {
+        if self.prefers_bundles() {
+            return vec![Order::Bundled; self.paths.len()];
+        }
         self.paths.iter().zip(sizes).map(|(path, &size)| self.cheaper_order(path, size)).collect()
     }
 
     /// The products cost the same either way, so the narrower rows are summed.
     fn inference_orders(&self) -> Vec<Order> {
+        if self.prefers_bundles() {
+            return vec![Order::Bundled; self.paths.len()];
+        }
         let order = |path: &Path| {
             let narrows = path.projected_width < self.summed_width(path);
             if narrows && !path.takes_max { Order::TransformFirst } else { Order::AggregateFirst }
@@ -73,12 +83,23 @@ impl<D: Device> Stage<D> for Conv {
             values +=
                 (copies + before_activation) * block.destinations[output.node_type] * self.width;
         }
+        for bundle in is_bundled(orders).then(|| self.bundles()).into_iter().flatten() {
+            let Ends { destination, source } = bundle.ends;
+            let copies =
+                usize::from(self.has_dropped_inputs) + usize::from(self.passes_gradient[source]);
+            values += block.destinations[destination] * self.width;
+            values += copies * block.nodes[source].len() * self.input_widths[source];
+        }
         for (path, order) in self.paths.iter().zip(orders) {
             let sources = block.nodes[path.source].len();
             values += match order {
                 Order::TransformFirst => 2 * sources * path.projected_width,
                 Order::AggregateFirst => {
                     block.destinations[path.destination] * self.summed_width(path)
+                }
+                Order::Bundled if D::CHAINS_IN_ONE_PASS => 0,
+                Order::Bundled => {
+                    lists_with_picks(block, path) * (self.summed_width(path) + self.width)
                 }
             };
             if path.takes_max && self.passes_gradient[path.source] {
@@ -103,7 +124,9 @@ impl<D: Device> Stage<D> for Conv {
         let with_roots = self.outputs.iter().filter(|output| !output.roots.is_empty());
         let roots = with_roots.map(|output| self.width * self.input_widths[output.node_type]);
         let paths = self.paths.iter().map(|it| it.projected_width * self.input_widths[it.source]);
-        device.working_bytes(threads, widest, roots.chain(paths).sum())
+        // A thread works on one weight of a bundle at a time.
+        let paths = if self.prefers_bundles() { paths.max().unwrap_or(0) } else { paths.sum() };
+        device.working_bytes(threads, widest, roots.sum::<usize>() + paths)
     }
 
     fn pass(self: Arc<Self>, orders: &[Order]) -> Box<dyn Pass<D>> {

@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use graphmill_kernels::{Activation, Block, Combine, Device, Result, Rows};
 
+use super::bundled::BundlePass;
 use super::finish::Incoming;
 use super::messages::MessagePass;
 use super::output::{OutputPass, WeightOnSums};
 use super::shape::Conv;
-use crate::stage::{Later, Noise, Operands, Order, Pass, Projection, Reads};
+use crate::stage::{Later, Noise, Operands, Order, Pass, Projection, Reads, is_bundled};
 
 pub(super) struct ConvPass<B> {
     conv: Arc<Conv>,
     outputs: Vec<OutputPass<B>>,
     messages: Vec<MessagePass<B>>,
+    /// In place of the `messages`, and in the order of a block's bundles.
+    bundles: Vec<BundlePass<B>>,
     projections: Vec<Projection<B>>,
     /// Per node type.
     results: Vec<B>,
@@ -22,8 +25,10 @@ pub(super) struct ConvPass<B> {
 impl<B: Default> ConvPass<B> {
     pub fn new(conv: Arc<Conv>, orders: &[Order]) -> Self {
         let mut projections = Vec::new();
-        let paths = conv.paths.iter().zip(orders);
+        let paths = conv.paths.iter().zip(orders).filter(|_| !is_bundled(orders));
+        let bundles = is_bundled(orders).then(|| conv.bundles().map(BundlePass::new).collect());
         Self {
+            bundles: bundles.unwrap_or_default(),
             outputs: conv.outputs.iter().map(OutputPass::new).collect(),
             messages: paths
                 .map(|(&it, &order)| MessagePass::new(it, order, &mut projections))
@@ -71,6 +76,9 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
         for messages in self.messages.iter().filter(|messages| messages.sums().is_some()) {
             reads[messages.path.source] = Some(Reads::Sources);
         }
+        for bundle in &self.bundles {
+            reads[bundle.shape.ends.source] = Some(Reads::Sources);
+        }
         reads
     }
 
@@ -81,6 +89,11 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
         projections: Option<&[Rows<'_, D>]>,
         noise: Option<Noise>,
     ) -> Result {
+        assert_eq!(
+            self.bundles.len(),
+            block.bundles.len(),
+            "the block was loaded for other orders"
+        );
         let prepared: Vec<_> = self.projections.iter().map(|it| Rows::of(&it.rows)).collect();
         let projections = projections.unwrap_or(&prepared);
         for output in &mut self.outputs {
@@ -88,6 +101,11 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
             let mut terms = Vec::new();
             for messages in self.messages.iter_mut().filter(|it| it.path.destination == node_type) {
                 terms.push(messages.forward(operands, block, projections, noise.is_some())?);
+            }
+            for (pass, bundle) in self.bundles.iter_mut().zip(&block.bundles) {
+                if pass.shape.ends.destination == node_type {
+                    terms.push(pass.forward(operands, bundle)?);
+                }
             }
             let messages = Combine {
                 activation: activation(&self.conv, block, node_type, noise),
@@ -146,6 +164,10 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
                 gradients,
             )?;
         }
+        for (pass, bundle) in self.bundles.iter_mut().zip(&block.bundles) {
+            let gradient = &self.results[pass.shape.ends.destination];
+            pass.backward(&self.conv, operands, bundle, gradient, gradients)?;
+        }
         Ok(())
     }
 
@@ -166,7 +188,9 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
                 terms.extend(messages.destination_gradient());
             }
         }
-        let rows = if self.messages.is_empty() { &block.destinations } else { &block.sources };
+        let bundles = self.bundles.iter().filter(|pass| pass.shape.ends.source == node_type);
+        terms.extend(bundles.map(BundlePass::input_gradient));
+        let rows = if self.conv.paths.is_empty() { &block.destinations } else { &block.sources };
         Combine::sum(rows[node_type], self.conv.input_widths[node_type], terms)
     }
 }

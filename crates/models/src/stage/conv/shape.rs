@@ -16,6 +16,8 @@ pub(crate) struct Conv {
     pub passes_gradient: Vec<bool>,
     /// Whether training applies dropout to its input rows as they are read.
     pub has_dropped_inputs: bool,
+    /// Whether the graph has so many relations that they are best taken in bundles.
+    pub has_many_relations: bool,
     pub width: usize,
     /// The activation. Without one, there is no normalisation and no dropout either.
     pub function: Option<Function>,
@@ -76,6 +78,12 @@ impl Output {
 }
 
 impl Conv {
+    /// Whether it takes its relations in bundles. Attention and a maximum cannot.
+    pub fn prefers_bundles(&self) -> bool {
+        let is_plain_sum = |path: &Path| path.attention.is_none() && !path.takes_max;
+        self.has_many_relations && self.paths.iter().all(is_plain_sum)
+    }
+
     /// The width of the sums along `path` before its weight: an input row for each head.
     pub fn summed_width(&self, path: &Path) -> usize {
         path.heads() * self.input_widths[path.source]
