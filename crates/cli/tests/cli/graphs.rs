@@ -37,8 +37,8 @@ pub fn imported(sandbox: &Sandbox, words: &str) -> Dataset {
 }
 
 pub fn lists(dataset: &Dataset, relation: usize) -> Vec<Vec<u32>> {
-    let csc = dataset.graph().relations[relation].csc;
-    (0..csc.offsets.len() as u32 - 1).map(|node| csc.neighbors(node).unwrap().to_vec()).collect()
+    let lists = dataset.relation(relation).lists;
+    (0..lists.rows()).map(|node| lists.neighbors(node).unwrap().to_vec()).collect()
 }
 
 /// The sorted `(source, destination)` pairs of a relation.

@@ -109,10 +109,8 @@ impl<'a, D: Device> BoundData<'a, D> {
     /// The edges into each of `nodes` of the labelled type, over all relations.
     pub fn in_degrees(&self, nodes: &[u32]) -> Result<Vec<u64>> {
         let target = self.spec.schema.target;
-        let incoming = || self.graph.relations.iter().filter(|it| it.destination == target);
-        let degree = |&node: &u32| {
-            incoming().filter_map(|it| it.neighbors(node)).map(|it| it.len() as u64).sum()
-        };
+        let incoming = self.graph.incoming(target, |_| true);
+        let degree = |&node: &u32| incoming.degree(node) as u64;
         let degrees = |nodes: &[u32]| Ok(nodes.iter().map(degree).collect());
         self.parts().map_or_else(|| degrees(nodes), |it| it.ask(target, nodes, degrees))
     }

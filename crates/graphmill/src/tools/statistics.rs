@@ -90,7 +90,7 @@ fn scan(
     linked: &[Marks],
     monitor: Monitor<'_>,
 ) -> Result<RelationStatistics> {
-    let Relation { source, destination, csc, .. } = *relation;
+    let Relation { source, destination, lists, .. } = *relation;
     let [sources, destinations] = [source, destination].map(|it| dataset.node_types()[it].count);
     let task = dataset.task().filter(|task| [source, destination] == [task.node_type; 2]);
     let (labels, classes) =
@@ -103,7 +103,7 @@ fn scan(
     let add_chunk = |mut tally: Tally, first: u32| -> Result<Tally, Option<Error>> {
         let mut edges = 0;
         for node in (first..destinations).take(CHUNK) {
-            let list = csc.neighbors(node).filter(is_sound).ok_or(None)?;
+            let list = lists.neighbors(node).filter(is_sound).ok_or(None)?;
             if !list.is_empty() {
                 linked[destination].set(node);
             }
@@ -122,11 +122,7 @@ fn scan(
             }
             edges += list.len() as u64;
         }
-        monitor.advance(
-            &stage,
-            done.fetch_add(edges, Relaxed) + edges,
-            csc.sources.len() as u64,
-        )?;
+        monitor.advance(&stage, done.fetch_add(edges, Relaxed) + edges, lists.edge_count())?;
         Ok(tally)
     };
     let chunks = (0..destinations).into_par_iter().step_by(CHUNK);

@@ -54,6 +54,9 @@ fn cache_bytes(bound: &BoundData<'_, Gpu>) -> u64 {
 fn suits_sampling_on_gpu(plan: &TrainingPlan<'_, Gpu>) -> bool {
     let is_large =
         |fanout: &Fanout| matches!(fanout, Fanout::AtMost(most) if *most > MOST_FANOUT_ON_GPU);
+    if plan.bound.graph.has_many_relations() {
+        return false;
+    }
     plan.settings().sampler != Sampler::Neighbor
         || !plan.bound.spec.fanouts.iter().flatten().any(is_large)
 }

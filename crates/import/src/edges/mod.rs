@@ -123,7 +123,8 @@ mod tests {
             let has_self_loops = edges.iter().any(|(a, b)| a == b);
             let (dataset, expected) = (writer.finish(true).unwrap(), CscBuf::from_edges(nodes, edges));
             let (found, expected) = (dataset.graph().relations[0], expected.view());
-            prop_assert_eq!((found.csc.offsets, found.csc.sources), (expected.offsets, expected.sources));
+            let csc = found.lists.separate().unwrap();
+            prop_assert_eq!((csc.offsets, csc.sources), (expected.offsets, expected.sources));
             prop_assert_eq!(found.has_self_loops, has_self_loops);
         }
     }

@@ -1,8 +1,8 @@
 //! The errors of the GPU crate as callers see them, with the flags that are a way out.
 
 use graphmill_gpu::Error::{
-    Compilation, NeedlessFeatureCache, NeedlessGraphCache, NoCudaCompiler, NoDevice, NoDriver,
-    OldDriver, Operation, Partitioned, Pinning, Sample, Unusable,
+    Compilation, ManyRelations, NeedlessFeatureCache, NeedlessGraphCache, NoCudaCompiler, NoDevice,
+    NoDriver, OldDriver, Operation, Partitioned, Pinning, Sample, Unusable,
 };
 use graphmill_gpu::{Api, DeviceInfo};
 
@@ -43,7 +43,9 @@ impl From<graphmill_gpu::Error> for Error {
             }
             NeedlessFeatureCache => needless_cache("--gpu-cache-size", "--features-on"),
             NeedlessGraphCache => needless_cache("--num-gpu-cached-edges", "--graph-on"),
-            Partitioned => Self::advised(ErrorKind::Usage, error, Some("use --graph-on cpu")),
+            Partitioned | ManyRelations => {
+                Self::advised(ErrorKind::Usage, error, Some("use --graph-on cpu"))
+            }
             Sample(_) => Self::new(ErrorKind::Data, error.to_string()),
             Operation(error) => error.into(),
         }
