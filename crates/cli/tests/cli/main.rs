@@ -26,6 +26,7 @@ mod link_training;
 mod log_file;
 mod logging;
 mod mangled;
+mod many_relations;
 mod memory;
 mod one_result;
 mod pairwise;
