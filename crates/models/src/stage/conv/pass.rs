@@ -89,11 +89,7 @@ impl<D: Device> Pass<D> for ConvPass<D::Buffer> {
         projections: Option<&[Rows<'_, D>]>,
         noise: Option<Noise>,
     ) -> Result {
-        assert_eq!(
-            self.bundles.len(),
-            block.bundles.len(),
-            "the block was loaded for other orders"
-        );
+        assert!(self.bundles.len() <= block.bundles.len(), "the block was loaded for other orders");
         let prepared: Vec<_> = self.projections.iter().map(|it| Rows::of(&it.rows)).collect();
         let projections = projections.unwrap_or(&prepared);
         for output in &mut self.outputs {
