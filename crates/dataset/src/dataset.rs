@@ -11,7 +11,9 @@ use crate::manifest::{FORMAT, Manifest, relation_file};
 use crate::merged::MergedArrays;
 use crate::npy::Dtype;
 use crate::part::ListsEntry;
-use crate::{ArrayEntry, Column, LinkTask, NodeColumns, Part, TargetRelation, part_files};
+use crate::{
+    ArrayEntry, Column, LinkTask, NodeColumns, Part, Receivers, TargetRelation, part_files,
+};
 use crate::{Csc, Graph, Ids, Lists, MANIFEST_FILE, MAX_NODES, Relation, Table, Task};
 
 /// The nodes of one type.
@@ -379,6 +381,12 @@ impl Dataset {
             lists,
             held: self.part.as_ref().map(|part| part.held(stored.destination)),
         }
+    }
+
+    /// Per relation of a whole data set, the destinations that may have an edge in it. Merged lists
+    /// are read once for this, and the result then takes four bytes for each list.
+    pub fn receivers(&self) -> Result<Vec<Receivers>> {
+        self.graph().receivers().map_err(|list| self.damaged_relation(list.relation))
     }
 
     /// The error for a neighbour list of `relation` that turned out to be damaged.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use graphmill_base::{Key, Monitor, Purpose, Result, require_disk};
-use graphmill_dataset::{CscWriter, Dataset, DatasetWriter, Relation};
+use graphmill_dataset::{CscWriter, Dataset, DatasetWriter, FEW_RELATIONS, Receivers, Relation};
 use rayon::prelude::*;
 
 use crate::links::{MIN_NODES_PER_TASK, Pass};
@@ -17,10 +17,12 @@ pub(crate) fn one_way_relations(dataset: &Dataset, monitor: Monitor<'_>) -> Resu
     // determinant of two hashes of its two ends.
     let mut sums = HashMap::<_, u64>::new();
     let key = |node_type: usize| Key::new(Purpose::Split, node_type as u64);
+    let receivers = dataset.receivers()?;
     for (number, relation) in graph.relations.iter().enumerate() {
         let (source_key, destination_key) = (key(relation.source), key(relation.destination));
         let sources = graph.node_counts[relation.source];
-        let of_list = |node: u32| {
+        let of_list = |place: u32| {
+            let node = receivers[number].node(place);
             let list = relation.neighbors(node)?;
             let hashes = list.iter().map(|&source| source_key.with(source.into()).bits());
             let (from, from_turned) = hashes.fold((0_u64, 0_u64), |sums, hash| {
@@ -33,7 +35,7 @@ pub(crate) fn one_way_relations(dataset: &Dataset, monitor: Monitor<'_>) -> Resu
         };
         let total = sums.entry(pair(relation)).or_default();
         let pass = Pass { stage: "reading edges", monitor };
-        pass.blocks(graph.node_counts[relation.destination], |block| {
+        pass.blocks(receivers[number].count(), |block| {
             let terms = block.into_par_iter().with_min_len(MIN_NODES_PER_TASK).map(of_list);
             let sum = terms.try_reduce(|| 0, |a, b| Some(a.wrapping_add(b)));
             *total = total.wrapping_add(sum.ok_or_else(|| dataset.damaged_relation(number))?);
@@ -53,9 +55,8 @@ pub(crate) fn write_reversed(
 ) -> Result<Dataset> {
     let graph = dataset.graph();
     let nodes = |node_type: usize| graph.node_counts[node_type];
-    let bytes =
-        |&it: &usize| 4 * dataset.edge_count(it) + 8 * u64::from(nodes(graph.relations[it].source));
-    require_disk(folder, relations.iter().map(bytes).sum(), "reversing the edges")?;
+    require_disk(folder, bytes_of_reversed(dataset, relations), "reversing the edges")?;
+    let receivers = dataset.receivers()?;
     let mut writer = DatasetWriter::create(&folder.join("reversed"), dataset.name())?;
     for node_type in dataset.node_types() {
         writer.add_node_type(&node_type.name, node_type.count);
@@ -64,17 +65,33 @@ pub(crate) fn write_reversed(
         let relation = &graph.relations[number];
         let mut lists =
             writer.relation(relation.destination, &number.to_string(), relation.source)?;
-        let counts = [relation.source, relation.destination].map(nodes);
-        reverse(relation, counts, (buffer_bytes / 4).max(1), &mut lists, monitor)?;
+        let ends = Ends { sources: nodes(relation.source), receivers: &receivers[number] };
+        reverse(relation, ends, (buffer_bytes / 4).max(1), &mut lists, monitor)?;
         writer.add_relation(lists)?;
     }
     writer.finish(true)
 }
 
+/// About the most disk that the reverse of `relations` takes while it is written.
+fn bytes_of_reversed(dataset: &Dataset, relations: &[usize]) -> u64 {
+    let sources = |&relation: &usize| dataset.node_types()[dataset.relation(relation).source].count;
+    // Only the first relations get offsets of their own. Any more are all spilled, and then merged.
+    let offsets: u64 = relations.iter().take(FEW_RELATIONS + 1).map(sources).map(u64::from).sum();
+    let edges: u64 = relations.iter().map(|&relation| dataset.edge_count(relation)).sum();
+    8 * offsets + edges * if relations.len() > FEW_RELATIONS { 16 } else { 4 }
+}
+
+/// The nodes at the two ends of a relation.
+struct Ends<'a> {
+    /// Their number.
+    sources: u32,
+    receivers: &'a Receivers,
+}
+
 /// Each pass over the edges fills the next `window` entries of the reversed lists.
 fn reverse(
     relation: &Relation<'_>,
-    [sources, destinations]: [u32; 2],
+    Ends { sources, receivers }: Ends<'_>,
     window: u64,
     lists: &mut CscWriter,
     monitor: Monitor<'_>,
@@ -82,8 +99,8 @@ fn reverse(
     let pass = Pass { stage: "reversing edges", monitor };
     let neighbors = |node| relation.neighbors(node).unwrap_or_default();
     let mut degrees = vec![0_u64; sources as usize];
-    pass.each(destinations, |node| {
-        neighbors(node).iter().for_each(|&it| degrees[it as usize] += 1)
+    pass.each(receivers.count(), |place| {
+        neighbors(receivers.node(place)).iter().for_each(|&it| degrees[it as usize] += 1)
     })?;
     let (mut first, mut buffer) = (0, Vec::new());
     while first < degrees.len() {
@@ -95,7 +112,8 @@ fn reverse(
         }
         buffer.resize(length as usize, 0);
         let places = &mut degrees[first..last];
-        pass.each(destinations, |node| {
+        pass.each(receivers.count(), |receiver| {
+            let node = receivers.node(receiver);
             for &source in neighbors(node) {
                 if let Some(place) = places.get_mut((source as usize).wrapping_sub(first)) {
                     buffer[*place as usize] = node;
@@ -105,11 +123,13 @@ fn reverse(
         })?;
         let mut start = 0;
         for (source, &end) in (first as u32..).zip(&*places) {
-            lists.extend(&buffer[start..end as usize])?;
-            lists.skip_to(source + 1)?;
-            start = end as usize;
+            if start < end as usize {
+                lists.skip_to(source)?;
+                lists.extend(&buffer[start..end as usize])?;
+                start = end as usize;
+            }
         }
         first = last;
     }
-    Ok(())
+    lists.skip_to(sources)
 }
