@@ -106,6 +106,22 @@ fn a_few_nodes_get_the_predictions_that_they_have_among_all() {
 }
 
 #[test]
+fn info_counts_the_degree_of_every_node_in_each_of_many_relations() {
+    let printed = with(GRAPH).ok("info data");
+    let found = printed.last()["relations"].as_array().unwrap();
+    assert_eq!(found.len(), GRAPH.relations);
+    for (found, lists) in found.iter().zip(GRAPH.lists()) {
+        let mut expected = Vec::new();
+        for bounds in lists.view().offsets.windows(2) {
+            let bin = (u64::BITS - (bounds[1] - bounds[0]).leading_zeros()) as usize;
+            expected.resize(expected.len().max(bin + 1), 0);
+            expected[bin] += 1;
+        }
+        assert_eq!(found["degree_histogram"], Value::from(expected));
+    }
+}
+
+#[test]
 fn parts_of_many_relations_hold_every_edge_once() {
     let sandbox = with(GRAPH);
     sandbox.ok("partition data --parts 3 --out parts");

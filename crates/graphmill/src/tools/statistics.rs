@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use graphmill_base::{Error, Monitor};
-use graphmill_dataset::{Dataset, Marks, Parts, Relation};
+use graphmill_dataset::{Dataset, Marks, Parts, Receivers, Relation};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -71,8 +71,9 @@ pub fn statistics(context: &Context, data: &Path) -> Result<Statistics> {
             dataset.task().map(|task| LabelCensus::take(&dataset, task, monitor)).transpose()?;
         let types = dataset.node_types();
         let linked: Vec<_> = types.iter().map(|it| Marks::new(it.count, &[])).collect();
+        let receivers = dataset.receivers()?;
         let relations = (dataset.graph().relations.iter().enumerate())
-            .map(|(id, relation)| scan(&dataset, (id, relation), &linked, monitor))
+            .map(|(id, relation)| scan(&dataset, (id, relation), &receivers[id], &linked, monitor))
             .collect::<Result<_>>()?;
         let mut isolated = Vec::new();
         for (nodes, linked) in types.iter().zip(linked) {
@@ -87,6 +88,7 @@ pub fn statistics(context: &Context, data: &Path) -> Result<Statistics> {
 fn scan(
     dataset: &Dataset,
     (id, relation): (usize, &Relation<'_>),
+    receivers: &Receivers,
     linked: &[Marks],
     monitor: Monitor<'_>,
 ) -> Result<RelationStatistics> {
@@ -102,7 +104,7 @@ fn scan(
     // `None` stands for damage. Naming it reads the whole relation, so that is done once, below.
     let add_chunk = |mut tally: Tally, first: u32| -> Result<Tally, Option<Error>> {
         let mut edges = 0;
-        for node in (first..destinations).take(CHUNK) {
+        for node in (first..receivers.count()).take(CHUNK).map(|place| receivers.node(place)) {
             let list = lists.neighbors(node).filter(is_sound).ok_or(None)?;
             if !list.is_empty() {
                 linked[destination].set(node);
@@ -125,9 +127,13 @@ fn scan(
         monitor.advance(&stage, done.fetch_add(edges, Relaxed) + edges, lists.edge_count())?;
         Ok(tally)
     };
-    let chunks = (0..destinations).into_par_iter().step_by(CHUNK);
+    let chunks = (0..receivers.count()).into_par_iter().step_by(CHUNK);
     let tally = chunks.try_fold(empty, add_chunk).try_reduce(empty, |a, b| Ok(a.merged(b)));
-    Ok(tally.map_err(|error| error.unwrap_or_else(|| dataset.damaged_relation(id)))?.summary())
+    let mut tally = tally.map_err(|error| error.unwrap_or_else(|| dataset.damaged_relation(id)))?;
+    if let others @ 1.. = destinations - receivers.count() {
+        *tally.degrees.entry(0).or_default() += u64::from(others);
+    }
+    Ok(tally.summary())
 }
 
 /// Counts over some of a relation's neighbour lists.
