@@ -1,6 +1,6 @@
 //! Opening a data set.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use graphmill_base::{Error, Result, durable};
@@ -11,9 +11,7 @@ use crate::manifest::{FORMAT, Manifest, relation_file};
 use crate::merged::MergedArrays;
 use crate::npy::Dtype;
 use crate::part::ListsEntry;
-use crate::{
-    ArrayEntry, Column, LinkTask, NodeColumns, Part, Receivers, TargetRelation, part_files,
-};
+use crate::{ArrayEntry, Column, LinkTask, NodeColumns, Part, Receivers, part_files};
 use crate::{Csc, Graph, Ids, Lists, MANIFEST_FILE, MAX_NODES, Relation, Table, Task};
 
 /// The nodes of one type.
@@ -192,7 +190,7 @@ impl Dataset {
         let mut dataset =
             Self { path, manifest, part, node_types, relations, merged, task, links: None };
         dataset.check_merged_counts().map_err(damaged)?;
-        dataset.links = dataset.open_links(folder)?;
+        dataset.links = LinkTask::open(folder, &dataset.manifest)?;
         Ok(dataset)
     }
 
@@ -211,20 +209,6 @@ impl Dataset {
             }
         }
         Ok(())
-    }
-
-    fn open_links(&self, folder: &Path) -> Result<Option<LinkTask>> {
-        let Some(entry) = &self.manifest.links else { return Ok(None) };
-        let relations = self.graph().relations;
-        let numbers: HashMap<_, _> =
-            (0..relations.len()).map(|id| (self.triplet(id), id)).collect();
-        let find = |triplet: &str| {
-            let relation = *numbers.get(triplet)?;
-            let Relation { source, destination, .. } = relations[relation];
-            Some(TargetRelation { relation, reverse: None, source, destination })
-        };
-        let node_counts = self.node_types.iter().map(|nodes| nodes.count).collect();
-        LinkTask::open(folder, entry, node_counts, find).map(Some)
     }
 
     /// The arrays that it is made of.

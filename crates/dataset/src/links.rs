@@ -3,12 +3,14 @@
 //! The graph's relations hold the training pairs alone, so a held-out pair carries no message and
 //! counts in no degree.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use graphmill_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
+use crate::manifest::Manifest;
 use crate::npy::Dtype;
 use crate::{ArrayEntry, MANIFEST_FILE, Split};
 
@@ -152,16 +154,22 @@ pub struct LinkTask {
 }
 
 impl LinkTask {
-    /// `find` gives a relation of the graph by its triplet, as a target that has no reverse.
-    pub(crate) fn open(
-        folder: &Path,
-        entry: &LinksEntry,
-        node_counts: Vec<u32>,
-        find: impl Fn(&str) -> Option<TargetRelation>,
-    ) -> Result<Self> {
+    /// That of `manifest`, if it has one. Its arrays are in `folder`.
+    pub(crate) fn open(folder: &Path, manifest: &Manifest) -> Result<Option<Self>> {
+        let Some(entry) = &manifest.links else { return Ok(None) };
         let damaged = |problem: String| Error::damaged(folder.join(MANIFEST_FILE), problem);
+        let numbers: HashMap<_, _> =
+            manifest.relations.iter().map(|it| it.triplet()).zip(0..).collect();
+        let type_named = |name: &str| manifest.node_types.iter().position(|it| it.name == name);
+        let without_reverse = |triplet: &str| {
+            let relation: usize = *numbers.get(triplet)?;
+            let source = type_named(&manifest.relations[relation].source)?;
+            let destination = type_named(&manifest.relations[relation].destination)?;
+            Some(TargetRelation { relation, reverse: None, source, destination })
+        };
         let find = |triplet: &str| {
-            find(triplet).ok_or_else(|| damaged(format!("there is no relation '{triplet}'")))
+            without_reverse(triplet)
+                .ok_or_else(|| damaged(format!("there is no relation '{triplet}'")))
         };
         let mut relations = Vec::new();
         for TargetEntry { relation, reverse } in &entry.relations {
@@ -178,7 +186,8 @@ impl LinkTask {
         }
         let open = |split| LinkSplit::open(folder, split, relations.len());
         let splits = [open(&entry.train)?, open(&entry.valid)?, open(&entry.test)?];
-        Ok(Self { relations, metric: entry.metric.clone(), node_counts, splits })
+        let node_counts = manifest.node_types.iter().map(|nodes| nodes.count).collect();
+        Ok(Some(Self { relations, metric: entry.metric.clone(), node_counts, splits }))
     }
 
     pub(crate) fn arrays(&self) -> impl Iterator<Item = &Array> {

@@ -14,7 +14,7 @@ use self::manifest::CommonManifest;
 use crate::array::Array;
 use crate::npy::Dtype;
 use crate::part_files::{COMMON_FOLDER, holds_parts, part_folder, with_way_out};
-use crate::{ArrayEntry, MANIFEST_FILE, Task};
+use crate::{ArrayEntry, LinkTask, MANIFEST_FILE, Task};
 
 pub use self::manifest::PartSummary;
 pub use self::place::check_parts_outside;
@@ -29,6 +29,7 @@ pub struct Parts {
     path: PathBuf,
     manifest: CommonManifest,
     task: Option<Task>,
+    links: Option<LinkTask>,
 }
 
 /// A node type of the whole graph.
@@ -68,7 +69,8 @@ impl Parts {
                 let labelled = labelled.ok_or_else(|| damaged("the labelled type is unknown"))?;
                 Task::open(&common, entry, labelled, types[labelled].count)
             });
-            Ok(Self { task: task.transpose()?, path: folder.to_owned(), manifest })
+            let links = LinkTask::open(&common, &manifest.whole)?;
+            Ok(Self { task: task.transpose()?, links, path: folder.to_owned(), manifest })
         };
         durable::open_whole(folder, open).map_err(with_way_out)
     }
@@ -105,6 +107,11 @@ impl Parts {
     /// The labels and splits, unless the graph is unlabelled.
     pub fn task(&self) -> Option<&Task> {
         self.task.as_ref()
+    }
+
+    /// The edges that are to be predicted, if that is the task.
+    pub fn links(&self) -> Option<&LinkTask> {
+        self.links.as_ref()
     }
 
     /// What each part holds.

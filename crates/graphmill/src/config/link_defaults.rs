@@ -165,7 +165,15 @@ impl Options {
         });
         self.weight_decay.get_or_insert(0.0);
         self.lr.get_or_insert(if model.is_light() { 0.01 } else { 0.003 });
-        self.schedule.get_or_insert(Schedule::Constant);
+        // Free embeddings gain the most as the rate falls. A given length may yet be extended,
+        // which a cosine would forbid, so it only comes with a length of our own.
+        let is_open_ended =
+            self.epochs.is_none() && self.max_steps.is_none() && self.patience.is_none();
+        let anneals = is_open_ended && model == Model::Embedding;
+        let default = if anneals { Schedule::Cosine } else { Schedule::Constant };
+        if *self.schedule.get_or_insert(default) == Schedule::Cosine && anneals {
+            self.epochs = Some(if facts.pairs <= LARGE { 40 } else { 10 });
+        }
 
         // A step of LightGCN reads most of the graph however few its edges are, so it takes many.
         let steps_per_epoch = if model == Model::LightGcn { 100 } else { 1000 };

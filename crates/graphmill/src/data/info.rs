@@ -137,7 +137,8 @@ impl Info {
         let bytes = here.fold(parts.common_bytes(), u64::saturating_add);
         let (node_types, relations) = (parts.node_types(), parts.relations());
         let whole =
-            Self::new(parts.name(), parts.path(), bytes, node_types, relations, parts.task());
+            Self::new(parts.name(), parts.path(), bytes, node_types, relations, parts.task())
+                .with_links(parts.links());
         Ok(Self { partitioning: Some(partitioning), ..whole })
     }
 

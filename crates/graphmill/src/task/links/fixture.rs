@@ -19,7 +19,8 @@ impl Fixture {
         let context = Context::new(Some(1)).unwrap().with_cache(folder.path().join("cache"));
         let path = folder.path().join("edges.csv");
         std::fs::write(&path, edges.split_whitespace().collect::<Vec<_>>().join("\n")).unwrap();
-        let mut tables = Tables::new(path);
+        let mut tables = Tables::default();
+        tables.edges = path;
         change(&mut tables);
         let mut options = ImportOptions::default();
         options.task = Some(TaskType::Link);
