@@ -75,8 +75,8 @@ fn info_describes_the_parts_that_are_here() {
     sandbox.write("p/part-2/nodes-0.features.npy", bytes);
     sandbox.fails("info p --verify", 1, &["part-2/nodes-0.features.npy", "partition again"]);
     let manifest = sandbox.text("p/common/manifest.json");
-    sandbox.write("p/common/manifest.json", manifest.replace("\"version\": 1", "\"version\": 3"));
-    sandbox.fails("info p", 1, &["version 3", "upgrade"]);
+    sandbox.write("p/common/manifest.json", manifest.replace("\"version\": 1", "\"version\": 99"));
+    sandbox.fails("info p", 1, &["version 99", "upgrade"]);
 }
 
 #[test]

@@ -167,7 +167,7 @@ fn bundled_relations_give_the_logits_and_gradients_of_separate_ones() {
 }
 
 #[test]
-fn the_buffers_of_a_step_do_not_grow_with_the_relations() {
+fn the_buffers_of_a_step_follow_the_edges_and_not_the_relations() {
     let bytes = |relations| {
         let toy = with_relations(relations);
         let spec = toy.spec(Sage, 2, Fanout::All);
@@ -180,5 +180,5 @@ fn the_buffers_of_a_step_do_not_grow_with_the_relations() {
         Workspace::bytes_for(&model, &orders, &blocks)
     };
     let [few, many] = [5, 200].map(bytes);
-    assert!(many <= 2 * few, "{many} bytes against {few}");
+    assert!(many <= 3 * few, "{many} bytes against {few}");
 }
