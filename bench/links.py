@@ -52,7 +52,7 @@ def embeddings(run: Path, node_type: str, folder: Path) -> torch.Tensor:
 
 
 def recommending(folder: Path, run: Path, rounds: int) -> None:
-    """Ours is the whole command. torch gets the embeddings, leaves nothing out and writes nothing."""
+    """Ours is the whole command. torch gets the embeddings, and neither filters nor writes."""
     users, items = (embeddings(run, node_type, folder) for node_type in ["user", "item"])
     own, theirs = [], []
     for _ in range(rounds):

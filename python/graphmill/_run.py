@@ -230,7 +230,7 @@ class Run:
         relation: str | None = None,
         data: Any = None,
     ) -> Array:
-        """Under a model of links, the score of each pair of `src` and `dst`, which are your own ids.
+        """Under a model of links, the score of each pair of your own ids in `src` and `dst`.
 
         A higher score is a likelier link; it is no probability. A task on several relations needs
         the name of a `relation`.

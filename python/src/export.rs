@@ -32,6 +32,7 @@ fn role_of(kind: SideKind) -> &'static str {
     match kind {
         SideKind::Degrees => "degrees",
         SideKind::Labels => "labels",
+        SideKind::Features => "features",
     }
 }
 

@@ -45,6 +45,11 @@ impl TargetRelation {
         self.reverse == Some(self.relation)
     }
 
+    /// Whether only their direction tells a pair and its reverse apart, and not their node types.
+    pub fn needs_direction(&self) -> bool {
+        self.source == self.destination && !self.is_symmetric()
+    }
+
     /// The node type at one `end`.
     pub fn node_type(&self, end: End) -> usize {
         if end == End::Source { self.source } else { self.destination }

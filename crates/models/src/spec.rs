@@ -83,6 +83,8 @@ pub enum SideKind {
     Degrees,
     /// Its label, if the model may see that.
     Labels,
+    /// Its features, where its own input is a learned embedding.
+    Features,
 }
 
 /// One node type, as a model sees it.

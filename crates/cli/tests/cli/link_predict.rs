@@ -197,9 +197,11 @@ fn a_wrong_request_names_its_cause_and_writes_nothing() {
     add_papers(&sandbox);
     sandbox.ok("train labelled --epochs 1 --out of-nodes");
     sandbox.write("pairs.csv", "src,dst\nu1,2\nu1,777\n");
+    sandbox.write("other.csv", "src,dst,relation\nu1,2,sells\n");
     sandbox.write("empty.csv", "src,dst\n");
     for (words, status, cause) in [
         ("run --pairs pairs.csv", 1, "line 3: no 'item' has the id \"777\""),
+        ("run --pairs other.csv", 1, "no relation \"sells\""),
         ("run --pairs empty.csv", 1, "empty.csv"),
         ("run", 2, "--top"),
         ("run --top 0", 2, "at least 1"),

@@ -57,6 +57,34 @@ fn every_loss_learns_with_every_kind_of_negatives() {
 }
 
 #[test]
+fn every_decoder_trains_on_many_relations_and_a_symmetric_one_is_warned_of() {
+    let sandbox = Sandbox::new();
+    add_facts(&sandbox);
+    for decoder in ["dot", "cosine", "mlp", "distmult", "complex"] {
+        let printed = sandbox.ok(&format!("train facts --decoder {decoder} --hidden 8 --epochs 1"));
+        assert!(printed.test_score() > 0.0);
+        assert_eq!(printed.notes.contains("complex tells them apart"), decoder != "complex");
+    }
+    sandbox.ok("train facts --recipe link --hidden 8 --batch-size 50");
+}
+
+#[test]
+fn pairs_with_a_direction_are_scored_by_it() {
+    let sandbox = Sandbox::new();
+    // Each of three groups links to the next, and never to the one before.
+    let rows = (0..45)
+        .flat_map(|src| ((src + 1) % 3..45).step_by(3).map(move |dst| format!("{src},{dst}")));
+    write_rows(&sandbox, "edges.csv", "src,dst", &rows.collect::<Vec<_>>());
+    sandbox.ok("import --edges edges.csv --directed --task link --out data");
+    sandbox.ok("train data --epochs 15 --eval-every 0 --out run").says("decoder   complex");
+    sandbox.write("pairs.csv", "src,dst\n3,7\n7,3\n");
+    sandbox.ok("predict run --pairs pairs.csv --out scores.csv");
+    let scores = sandbox.table("scores.csv");
+    let [forwards, backwards] = [1, 2].map(|row| scores[row][2].parse::<f64>().unwrap());
+    assert!(forwards > backwards + 1.0, "{scores:?}");
+}
+
+#[test]
 fn other_test_edges_change_no_bit_of_the_weights() {
     let sandbox = with_shop();
     let (test, mut rows): (Vec<_>, Vec<_>) =
@@ -110,6 +138,7 @@ fn ranks_and_parts_train_and_recommend_as_one_process_does() {
     for (data, flags) in [
         ("shop", "--negative-sampler in-batch --num-neighbors 3,4"),
         ("facts", "--hidden 8 --num-negatives 20"),
+        ("papers", "--model lightgcn --decoder cosine --hidden 8 --standardize always"),
     ] {
         sandbox.ok(&format!("partition {data} --parts 3 --out {data}-parts"));
         assert_eq!(sandbox.ok(&format!("info {data}-parts")).last()["task"], "link");
@@ -193,6 +222,9 @@ fn a_flag_that_cannot_take_effect_is_refused() {
         ("train shop --negative-sampler uniform --num-negatives 1000000", "over the limit"),
         ("train facts --hidden 7", "needs an even --hidden"),
         ("train facts --model embedding --num-neighbors 5", "passes no messages"),
+        ("train facts --sampler labor", "passes no messages"),
+        ("train shop --standardize always", "--standardize needs --encoder"),
+        ("train shop --negative-sampler in-batch --batch-size 1", "at least 2"),
         ("train papers --label-inputs", "needs labels on nodes"),
     ] {
         sandbox.fails(words, 2, &[cause]);

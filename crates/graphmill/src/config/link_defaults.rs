@@ -3,7 +3,7 @@
 
 use std::num::NonZeroU32;
 
-use graphmill_dataset::{Dataset, End, LinkTask, Split};
+use graphmill_dataset::{Dataset, End, LinkTask, Split, TargetRelation};
 
 use super::choices::{Decoder, Eval, Featureless, Loss, Model, NegativeSampler, Schedule};
 use super::links::end_types;
@@ -23,11 +23,12 @@ struct Facts {
     pairs: usize,
     has_relations: bool,
     has_two_types: bool,
+    /// Whether a pair can have its two ends the other way round, and is then another pair.
+    has_direction: bool,
+    /// The nodes of the types at the ends.
+    nodes: u64,
     /// The most features that a node at an end has.
     widest: usize,
-    /// Of the node types at the ends of the pairs, whether any has features, and whether all have.
-    any_has_features: bool,
-    all_have_features: bool,
 }
 
 impl Facts {
@@ -36,30 +37,27 @@ impl Facts {
         let width_of = |&node_type: &usize| {
             dataset.node_types()[node_type].features.as_ref().map_or(0, |table| table.width())
         };
-        let has_features = |node_type: &usize| width_of(node_type) > 0;
         Self {
             pairs: task.pairs(Split::Train).len(),
             has_relations: task.relations.len() > 1,
             has_two_types: types.len() > 1,
+            has_direction: task.relations.iter().any(TargetRelation::needs_direction),
+            nodes: types.iter().map(|&it| u64::from(dataset.node_types()[it].count)).sum(),
             widest: types.iter().map(width_of).max().unwrap_or(0),
-            any_has_features: types.iter().any(has_features),
-            all_have_features: types.iter().all(has_features),
         }
     }
 
     fn model(&self) -> Model {
         match self {
             Self { has_relations: true, .. } => Model::Embedding,
-            Self { has_two_types: true, .. } | Self { any_has_features: false, .. } => {
-                Model::LightGcn
-            }
+            Self { has_two_types: true, .. } | Self { widest: 0, .. } => Model::LightGcn,
             _ => Model::Sage,
         }
     }
 
     fn decoder(&self) -> Decoder {
         match self {
-            Self { has_relations: true, .. } => Decoder::Complex,
+            Self { has_relations: true, .. } | Self { has_direction: true, .. } => Decoder::Complex,
             Self { has_two_types: true, .. } => Decoder::Cosine,
             _ => Decoder::Mlp,
         }
@@ -108,16 +106,17 @@ impl Options {
         };
         let model = *self.model.get_or_insert(default);
         let width = match model {
-            Model::Embedding => 512,
+            // Its width is all that it has, and takes memory for every node.
+            Model::Embedding if facts.nodes <= 10_000 => 1024,
+            Model::Embedding if facts.nodes <= 100_000 => 512,
+            Model::Embedding => 128,
             Model::LightGcn => 64,
             _ => 128_usize.next_multiple_of(self.heads.unwrap_or(1)),
         };
         let given_width = self.embedding_dim.filter(|_| model.is_light());
         self.hidden.get_or_insert(given_width.unwrap_or(width));
         if model.is_light() {
-            // With features on every side, an encoder would leave no node an embedding of its own.
-            let mixes = facts.any_has_features && !facts.all_have_features;
-            self.encoder.get_or_insert(mixes || self.degree_inputs == Some(true));
+            self.encoder.get_or_insert(facts.widest > 0 || self.degree_inputs == Some(true));
         }
 
         let listed = self.relation_neighbors.iter().flatten().next().map(|(_, list)| list.len());
@@ -163,7 +162,7 @@ impl Options {
             _ if facts.widest >= MANY_FEATURES && facts.pairs <= LARGE => 0.5,
             _ => 0.0,
         });
-        self.weight_decay.get_or_insert(0.0);
+        self.weight_decay.get_or_insert(if model == Model::Embedding { 3e-5 } else { 0.0 });
         self.lr.get_or_insert(if model.is_light() { 0.01 } else { 0.003 });
         // Free embeddings gain the most as the rate falls. A given length may yet be extended,
         // which a cosine would forbid, so it only comes with a length of our own.

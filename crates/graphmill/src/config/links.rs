@@ -5,7 +5,9 @@ use graphmill_kernels::PairLoss;
 use graphmill_models::{DecoderForm, DecoderSpec};
 use serde::{Deserialize, Serialize};
 
-use super::choices::{ClassWeights, Decoder, Featureless, Loss, Model, NegativeSampler, Norm};
+use super::choices::{
+    ClassWeights, Decoder, Featureless, Loss, Model, NegativeSampler, Norm, Sampler, Standardize,
+};
 use super::metric::Metric;
 use super::options::Options;
 use crate::{Error, Result};
@@ -99,8 +101,11 @@ impl LinkSettings {
         }
     }
 
-    /// Refuses batches of `edges` whose pairs would be too many to draw.
+    /// Refuses batches of `edges` that would have no negatives, or too many to draw.
     pub(super) fn check_size(&self, edges: usize) -> Result {
+        if edges == 1 && self.negative_sampler == NegativeSampler::InBatch {
+            return Err(Error::usage("in-batch negatives need a --batch-size of at least 2"));
+        }
         let pairs = edges as u64 * (self.negatives_per_edge(edges) as u64 + 1);
         let most = if self.lists_negatives() { MAX_LISTED_PAIRS } else { MAX_SHARED_PAIRS };
         if pairs <= most {
@@ -209,28 +214,27 @@ impl Options {
             &of_layers,
             &format!("has no effect on --model {model}, which has no hidden layer"),
         )?;
+        let problem =
+            format!("does not go with --model {model}, which learns every node's embedding");
+        refuse(&[("featureless mean", self.featureless == Some(Featureless::Mean))], &problem)?;
         let has_messages = self.num_neighbors.iter().flatten().any(|&fanout| fanout != 0);
         let of_messages = [
             ("num-neighbors", has_messages),
             ("num-layers", self.num_layers.is_some()),
             ("relation-neighbors", self.relation_neighbors.is_some()),
+            ("sampler", self.sampler == Some(Sampler::Labor)),
         ];
         if model == Model::Embedding {
             refuse(&of_messages, "has no effect on --model embedding, which passes no messages")?;
         }
         let of_encoder = [
-            ("featureless mean", self.featureless == Some(Featureless::Mean)),
+            ("standardize", self.standardize == Some(Standardize::Always)),
             ("embedding-dim", self.embedding_dim.is_some_and(|width| Some(width) != self.hidden)),
             ("input-dropout", is_positive(self.input_dropout) && has_messages),
         ];
         if is_on(self.encoder) {
             return Ok(());
         }
-        refuse(
-            &of_encoder,
-            &format!(
-                "needs --encoder under --model {model}, whose embeddings are as wide as --hidden"
-            ),
-        )
+        refuse(&of_encoder, &format!("needs --encoder under --model {model}"))
     }
 }

@@ -26,7 +26,7 @@ const RECIPES: [(&str, &str); 8] = [
 ];
 
 const MODEL: &str = "Model";
-const LINKS: &str = "Links";
+const LINKS: &str = "Links (where all defaults follow from the kind of graph)";
 const DEEP: &str = "Deep models";
 /// The heading of the help under which the options of sampling stand.
 pub const SAMPLING: &str = "Sampling";
@@ -147,7 +147,7 @@ graphmill_base::settings! {
         /// The score that is reported, and that picks the best model: accuracy, macro-f1, roc-auc,
         /// average-precision, mae, rmse, r2, mrr, hits@K, recall@K, ndcg@K or map@K.
         metric: Metric = parsed("METRIC", str::parse).under(EVALUATION),
-        /// Validate with every neighbour, or with the fan-outs of training.
+        /// Validate with every neighbour, or with the fan-outs of training; links, on all pairs or some.
         eval: Eval = choice("EVAL", Eval::NAMES).under(EVALUATION),
         /// Epochs between validations; 0 is never.
         eval_every: u32 = count("EPOCHS").under(EVALUATION).by_default("1"),

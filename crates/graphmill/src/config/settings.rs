@@ -239,11 +239,6 @@ impl Settings {
         self.fanouts(dataset).map(drop)
     }
 
-    /// Whether every node type has a learned embedding as its input, whatever features it has.
-    pub fn ignores_features(&self) -> bool {
-        self.model.is_light() && !self.extras.encoder
-    }
-
     /// The layers of the model, with its encoder and its head.
     pub fn layers(&self) -> usize {
         self.extras.layers(self.num_neighbors.len())
@@ -412,7 +407,8 @@ mod tests {
             "input-dropout": 0.1, "activation": "gelu", "aggregation": "max", "encoder": true,
             "residual": true, "feed-forward": true, "linear-head": true, "degree-inputs": true,
             "label-inputs": true, "optimizer": "adamw", "warmup-steps": 1, "schedule": "cosine",
-            "clip-norm": 1, "calibrate": true,
+            "clip-norm": 1, "calibrate": true, "decoder": "dot", "common-neighbors": false,
+            "loss": "bpr", "negative-sampler": "shared",
         });
         let settings = serde_json::from_value::<Settings>(stored).unwrap().to_value();
         let names = Options::settings().into_iter().map(|option| option.name);

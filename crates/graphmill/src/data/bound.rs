@@ -47,8 +47,14 @@ impl<'a, D: Device> BoundData<'a, D> {
     ) -> Result<Self> {
         let ModelShape { settings, encodings, readout, labels } = model;
         settings.check_shape(dataset)?;
-        let sides =
-            Arc::new(SideInputs::new(context, dataset, settings, readout.node_type, labels)?);
+        let sides = Arc::new(SideInputs::new(
+            context,
+            dataset,
+            settings,
+            encodings,
+            readout.node_type,
+            labels,
+        )?);
         let inputs = Arc::new(Inputs::open(context, dataset, encodings, readout, place)?);
         let spec = settings.spec(dataset, inputs.schema.clone(), sides.shapes())?;
         Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, sides, spec })

@@ -1,6 +1,6 @@
 //! What a model reads of each node type: stored features, derived ones or an embedding.
 
-use graphmill_dataset::{Dataset, MAX_WIDTH, Scaling};
+use graphmill_dataset::{Dataset, MAX_WIDTH, NodeType, Scaling, Table};
 use graphmill_features::{ColumnStatistics, Place, Scaled, plan_derivations};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -13,9 +13,20 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "input", rename_all = "kebab-case")]
 pub(crate) enum Encoding {
-    Features { width: usize, scaling: Option<Scaling> },
+    Features {
+        width: usize,
+        scaling: Option<Scaling>,
+    },
     NeighborMean,
-    Embedding { width: usize },
+    Embedding {
+        width: usize,
+    },
+    /// The encoder reads that many `features` as a side input.
+    EmbeddingAndFeatures {
+        width: usize,
+        features: usize,
+        scaling: Option<Scaling>,
+    },
 }
 
 /// An encoding for each node type, announced to the user.
@@ -26,15 +37,8 @@ pub(crate) fn choose_encodings(
     place: Place<'_>,
 ) -> Result<Vec<Encoding>> {
     let types = dataset.node_types();
-    if settings.ignores_features() {
-        if types.iter().any(|nodes| nodes.features.is_some()) {
-            context.note(format!(
-                "--model {} learns each node's embedding and reads no features; with --encoder, \
-                 or under --model sage, they are read",
-                settings.model
-            ));
-        }
-        return Ok(vec![Encoding::Embedding { width: settings.hidden }; types.len()]);
+    if settings.model.is_light() {
+        return embeddings_for_all(context, dataset, settings, place);
     }
     let has_features: Vec<_> = types.iter().map(|it| it.features.is_some()).collect();
     let plan = plan_derivations(dataset, &has_features);
@@ -43,21 +47,7 @@ pub(crate) fn choose_encodings(
         let (name, derivation) = (&nodes.name, plan.iter().find(|it| it.node_type == node_type));
         encodings.push(match (&nodes.features, derivation, settings.featureless) {
             (Some(table), ..) => {
-                let statistics =
-                    || context.compute(|| ColumnStatistics::of(node_type, table, place));
-                let scaling = match settings.standardize {
-                    Standardize::Auto => Some(statistics()?).filter(ColumnStatistics::look_raw),
-                    Standardize::Always => Some(statistics()?),
-                    Standardize::Never => None,
-                };
-                let scaling = scaling.and_then(|it| it.standardization());
-                if scaling.is_some() {
-                    context.note(format!("the numeric features of '{name}' are standardised"));
-                } else if settings.standardize == Standardize::Always {
-                    context.warn(format!(
-                        "--standardize leaves the features of '{name}' alone: all are 0 or 1"
-                    ));
-                }
+                let scaling = choose_scaling(context, dataset, node_type, settings, place)?;
                 Encoding::Features { width: table.width(), scaling }
             }
             (None, Some(derivation), Some(Featureless::Auto | Featureless::Mean)) => {
@@ -95,21 +85,86 @@ pub(crate) fn choose_encodings(
     Ok(encodings)
 }
 
+/// The standardisation of the features of `node_type`, if it has any and needs one.
+fn choose_scaling(
+    context: &Context,
+    dataset: &Dataset,
+    node_type: usize,
+    settings: &Settings,
+    place: Place<'_>,
+) -> Result<Option<Scaling>> {
+    let NodeType { name, features, .. } = &dataset.node_types()[node_type];
+    let Some(table) = features else { return Ok(None) };
+    let statistics = || context.compute(|| ColumnStatistics::of(node_type, table, place));
+    let scaling = match settings.standardize {
+        Standardize::Auto => Some(statistics()?).filter(ColumnStatistics::look_raw),
+        Standardize::Always => Some(statistics()?),
+        Standardize::Never => None,
+    };
+    let scaling = scaling.and_then(|it| it.standardization());
+    if scaling.is_some() {
+        context.note(format!("the numeric features of '{name}' are standardised"));
+    } else if settings.standardize == Standardize::Always {
+        context
+            .warn(format!("--standardize leaves the features of '{name}' alone: all are 0 or 1"));
+    }
+    Ok(scaling)
+}
+
+/// For a model whose layers have no weights. What it knows of a node's own edges is all in that
+/// node's embedding, so features come beside that, and never in its place.
+fn embeddings_for_all(
+    context: &Context,
+    dataset: &Dataset,
+    settings: &Settings,
+    place: Place<'_>,
+) -> Result<Vec<Encoding>> {
+    let width = settings.embedding_dim.unwrap_or(settings.hidden);
+    let mut encodings = Vec::new();
+    for (node_type, nodes) in dataset.node_types().iter().enumerate() {
+        encodings.push(match &nodes.features {
+            Some(table) if settings.extras.encoder => {
+                let scaling = choose_scaling(context, dataset, node_type, settings, place)?;
+                Encoding::EmbeddingAndFeatures { width, features: table.width(), scaling }
+            }
+            Some(_) => {
+                context.note(format!(
+                    "without --encoder, the features of '{}' are not read",
+                    nodes.name
+                ));
+                Encoding::Embedding { width }
+            }
+            None => Encoding::Embedding { width },
+        });
+    }
+    Ok(encodings)
+}
+
+/// The features of `nodes`, which must be as many as the `width` of training.
+pub(super) fn features_of<'a>(
+    dataset: &Dataset,
+    nodes: &'a NodeType,
+    width: usize,
+) -> Result<&'a Table> {
+    let found = nodes.features.as_ref().map_or(0, Table::width);
+    nodes.features.as_ref().filter(|_| found == width).ok_or_else(|| {
+        let name = &nodes.name;
+        let problem =
+            format!("'{name}' has {found} features, and the model was trained on {width}");
+        Error::in_file(dataset.path(), problem)
+    })
+}
+
 /// The stored features of each type that is encoded by them.
 pub(crate) fn stored_tables(
     dataset: &Dataset,
     encodings: &[Encoding],
 ) -> Result<Vec<Option<Scaled>>> {
     let types = dataset.node_types().iter().zip(encodings);
-    let tables = types.map(|(nodes, encoding)| match (encoding, &nodes.features) {
-        (Encoding::Features { width, scaling }, Some(table)) if table.width() == *width => {
-            Ok(Some(Scaled { table: table.clone(), scaling: scaling.clone() }))
-        }
-        (Encoding::Features { width, .. }, table) => {
-            let (name, found) = (&nodes.name, table.as_ref().map_or(0, |it| it.width()));
-            let problem =
-                format!("'{name}' has {found} features, and the model was trained on {width}");
-            Err(Error::in_file(dataset.path(), problem))
+    let tables = types.map(|(nodes, encoding)| match encoding {
+        Encoding::Features { width, scaling } => {
+            let table = features_of(dataset, nodes, *width)?.clone();
+            Ok(Some(Scaled { table, scaling: scaling.clone() }))
         }
         _ => Ok(None),
     });

@@ -93,7 +93,10 @@ impl Inputs {
         {
             let width = match (&table, encoding) {
                 (Some(it), _) => it.table.width(),
-                (None, Encoding::Embedding { width }) => *width,
+                (
+                    None,
+                    Encoding::Embedding { width } | Encoding::EmbeddingAndFeatures { width, .. },
+                ) => *width,
                 (None, _) => {
                     let problem = format!("'{}' has no neighbours with features", nodes.name);
                     return Err(Error::in_file(dataset.path(), problem));

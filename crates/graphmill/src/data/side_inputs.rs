@@ -1,10 +1,12 @@
-//! What an encoder reads of a node beside its features: its degrees, and its label if that may be
-//! seen. Both are made for each batch, and never stored.
+//! What an encoder reads of a node beside its own input: its degrees, its label if that may be seen,
+//! and its features if that input is an embedding. All are made for each batch, and never stored.
 
 use graphmill_cluster::Owners;
 use graphmill_dataset::{Dataset, Table};
+use graphmill_features::Scaled;
 use graphmill_models::{SideInput, SideKind};
 
+use super::encoding::{Encoding, features_of};
 use super::inputs::Indexed;
 use super::shown_labels::{LabelForm, ShownLabels};
 use crate::config::Settings;
@@ -17,6 +19,7 @@ enum Side {
         relations: Vec<usize>,
     },
     Labels(ShownLabels),
+    Features(Scaled),
 }
 
 /// The side inputs of a model, each with its node type.
@@ -28,6 +31,7 @@ impl SideInputs {
         context: &Context,
         dataset: &Dataset,
         settings: &Settings,
+        encodings: &[Encoding],
         target: usize,
         labels: LabelForm<'_>,
     ) -> Result<Self> {
@@ -54,6 +58,13 @@ impl SideInputs {
             }
             sides.push((target, Side::Labels(labels)));
         }
+        for (node_type, (nodes, encoding)) in dataset.node_types().iter().zip(encodings).enumerate()
+        {
+            if let Encoding::EmbeddingAndFeatures { features, scaling, .. } = encoding {
+                let table = features_of(dataset, nodes, *features)?.clone();
+                sides.push((node_type, Side::Features(Scaled { table, scaling: scaling.clone() })));
+            }
+        }
         Ok(Self(sides))
     }
 
@@ -65,6 +76,9 @@ impl SideInputs {
             }
             Side::Labels(labels) => {
                 SideInput { kind: SideKind::Labels, node_type, width: labels.width }
+            }
+            Side::Features(Scaled { table, .. }) => {
+                SideInput { kind: SideKind::Features, node_type, width: table.width() }
             }
         };
         self.0.iter().map(shape).collect()
@@ -84,9 +98,41 @@ impl SideInputs {
                 degree_rows(dataset, parts, relations, nodes[*node_type])
             }
             Side::Labels(labels) => Ok(labels.rows(dataset, nodes[*node_type], hidden)),
+            Side::Features(features) => {
+                feature_rows(dataset, parts, features, *node_type, nodes[*node_type])
+            }
         };
         self.0.iter().map(rows).collect()
     }
+}
+
+/// The standardised `features` of `nodes`. Without `parts`, this rank holds them all.
+fn feature_rows(
+    dataset: &Dataset,
+    parts: Option<Owners<'_>>,
+    features: &Scaled,
+    node_type: usize,
+    nodes: &[u32],
+) -> Result<Indexed> {
+    let Scaled { table, scaling } = features;
+    let own_rows = |nodes: &[u32]| -> Result<Indexed> {
+        let held = dataset.part().map(|part| part.held(node_type));
+        let row_of = |&node: &u32| held.map_or(node, |held| held.rank(node));
+        Ok((table.clone(), nodes.iter().map(row_of).collect()))
+    };
+    let in_order: Vec<_> = (0..nodes.len() as u32).collect();
+    let (found, rows) = match parts {
+        Some(owners) => {
+            (owners.fetch(node_type, nodes, table.row_bytes(), own_rows)?, in_order.clone())
+        }
+        None => own_rows(nodes)?,
+    };
+    let mut values = vec![0.0; nodes.len() * table.width()];
+    for (out, row) in values.chunks_exact_mut(table.width()).zip(rows) {
+        found.read_row(row, out);
+        scaling.iter().for_each(|scaling| scaling.apply(out));
+    }
+    Ok((Table::from_values(&values, table.width()), in_order))
 }
 
 fn degree_rows(

@@ -41,7 +41,7 @@ pub(crate) enum Findings<'a> {
     Nodes {
         task: &'a dyn Task,
         record: &'a TaskRecord,
-        breakdown: Option<Breakdown<'a>>,
+        breakdown: Option<Box<Breakdown<'a>>>,
         comparison: Option<Comparison>,
     },
     Links(Option<LinkFindings>),

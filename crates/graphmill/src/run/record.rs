@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use graphmill_base::durable::{self, Format};
-use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_WIDTH, TaskKind};
+use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_WIDTH, Scaling, TaskKind};
 use graphmill_features::Place;
 use graphmill_kernels::Device;
 use serde::{Deserialize, Serialize};
@@ -116,12 +116,16 @@ impl RunRecord {
     }
 
     fn is_consistent(&self) -> bool {
+        let scales = |scaling: &Option<Scaling>, width: usize| {
+            scaling.iter().all(|it| it.shift.len() == width && it.scale.len() == width)
+        };
         let fits = |it: &NodeTypeRecord| match &it.encoding {
-            Encoding::Features { width, scaling } => {
-                scaling.iter().all(|it| it.shift.len() == *width && it.scale.len() == *width)
-            }
+            Encoding::Features { width, scaling } => scales(scaling, *width),
             Encoding::NeighborMean => true,
             Encoding::Embedding { width } => (1..=MAX_WIDTH).contains(width),
+            Encoding::EmbeddingAndFeatures { width, features, scaling } => {
+                (1..=MAX_WIDTH).contains(width) && scales(scaling, *features)
+            }
         };
         let Settings { metric, links, model, .. } = self.settings;
         let task_fits = match &self.learned {

@@ -101,6 +101,7 @@ fn judge_nodes<'a, D: Device>(
         })?;
     }
     let comparison = compare_with_baseline(plan.context, task, &mut outcome)?;
+    let breakdown = breakdown.map(Box::new);
     Ok((outcome, Findings::Nodes { task, record, breakdown, comparison }))
 }
 

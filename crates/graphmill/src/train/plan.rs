@@ -11,7 +11,7 @@ use graphmill_sample::{Block, BlockBuilder, Draw, Sampler, Seeds};
 use super::goal::{Goal, NodeGoal};
 use super::resolved::{Resolved, resolve};
 use crate::batch::sampler;
-use crate::config::{Eval, Norm, Options, Settings, TaskDefaults};
+use crate::config::{Eval, Model as Family, Norm, Options, Settings, TaskDefaults};
 use crate::data::{BoundData, Data, choose_encodings, place};
 use crate::infer::Evaluation;
 use crate::run::RunRecord;
@@ -199,6 +199,12 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     fn warn_of_oddities(&self) -> Result {
         let context = self.context;
         self.goal.nodes().map_or(Ok(()), |nodes| self.warn_of_odd_nodes(nodes))?;
+        if self.settings().model == Family::Sage && self.bound.graph.has_many_relations() {
+            context.warn(
+                "sage adds a weight on a node's own row for every relation, so it learns badly from \
+                 this many; --model rgcn suits them",
+            );
+        }
         let warmup_steps = self.settings().optimization.warmup_steps;
         if warmup_steps > self.last_step() {
             let length = counted(self.last_step(), "step");

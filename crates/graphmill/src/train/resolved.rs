@@ -2,7 +2,7 @@
 
 use graphmill_dataset::{LinkTask, Split, Task as StoredTask};
 
-use crate::config::{Options, Settings};
+use crate::config::{Decoder, Options, Settings};
 use crate::data::Data;
 use crate::run::Learned;
 use crate::task::links::LinkRecord;
@@ -75,6 +75,15 @@ fn for_links(data: &Data, stored: &LinkTask, options: &Options, ranks: usize) ->
         warnings.push(format!(
             "a batch's own edges carry no messages, and one batch holds all {pairs} training \
              pairs; lower --batch-size"
+        ));
+    }
+    let decoder = settings.links.map(|links| links.decoder).filter(|&it| it != Decoder::Complex);
+    if let Some(decoder) =
+        decoder.filter(|_| stored.relations.iter().any(|it| it.needs_direction()))
+    {
+        warnings.push(format!(
+            "the pairs have a direction, and --decoder {decoder} gives a pair and its reverse one \
+             score; complex tells them apart"
         ));
     }
     let learned = Learned::Links(LinkRecord::of(&data.dataset, stored));

@@ -1,7 +1,9 @@
 //! Reading the pairs of a stored relation, and finding the relations that have them reversed.
 
+use std::cell::OnceCell;
+
 use graphmill_base::{Key, Monitor, Purpose};
-use graphmill_dataset::{Dataset, Graph};
+use graphmill_dataset::{Dataset, Graph, Receivers};
 
 use crate::Result;
 
@@ -12,9 +14,13 @@ pub(crate) struct StoredGraph<'a> {
     pub dataset: &'a Dataset,
     pub graph: Graph<'a>,
     monitor: Monitor<'a>,
+    /// Per relation, the destinations that may have edges. Both are found when first needed.
+    receivers: OnceCell<Vec<Receivers>>,
+    digests: Vec<OnceCell<Digests>>,
 }
 
 /// Hashes of a relation's pairs that ignore their order and how often they repeat.
+#[derive(Clone, Copy)]
 struct Digests {
     as_stored: u64,
     reversed: u64,
@@ -30,7 +36,17 @@ pub(super) struct Reverses {
 
 impl<'a> StoredGraph<'a> {
     pub fn new(dataset: &'a Dataset, monitor: Monitor<'a>) -> Self {
-        Self { dataset, graph: dataset.graph(), monitor }
+        let graph = dataset.graph();
+        let digests = vec![OnceCell::new(); graph.relations.len()];
+        Self { dataset, graph, monitor, receivers: OnceCell::new(), digests }
+    }
+
+    fn receivers(&self, relation: usize) -> Result<&Receivers> {
+        if let Some(all) = self.receivers.get() {
+            return Ok(&all[relation]);
+        }
+        let all = self.dataset.receivers()?;
+        Ok(&self.receivers.get_or_init(|| all)[relation])
     }
 
     /// Shows `visit` each destination of `relation` that has edges, with its ascending sources.
@@ -44,8 +60,10 @@ impl<'a> StoredGraph<'a> {
         let sources = self.graph.node_counts[stored.source];
         let destinations = self.graph.node_counts[stored.destination];
         let is_sound = |list: &&[u32]| list.is_sorted() && list.last() < Some(&sources);
-        for node in 0..destinations {
-            if node.is_multiple_of(NODES_PER_PROGRESS) {
+        let receivers = self.receivers(relation)?;
+        for place in 0..receivers.count() {
+            let node = receivers.node(place);
+            if place.is_multiple_of(NODES_PER_PROGRESS) {
                 self.monitor.advance(stage, node.into(), destinations.into())?;
             }
             match stored.neighbors(node).filter(is_sound) {
@@ -58,6 +76,9 @@ impl<'a> StoredGraph<'a> {
     }
 
     fn digests(&self, relation: usize) -> Result<Digests> {
+        if let Some(&known) = self.digests[relation].get() {
+            return Ok(known);
+        }
         let key = Key::new(Purpose::Generate, 0);
         let hash = |from: u32, to: u32| key.with(u64::from(from) << 32 | u64::from(to)).bits();
         let mut digests = Digests { as_stored: 0, reversed: 0 };
@@ -68,7 +89,7 @@ impl<'a> StoredGraph<'a> {
             }
             Ok(())
         })?;
-        Ok(digests)
+        Ok(*self.digests[relation].get_or_init(|| digests))
     }
 
     /// Goes by the edges and not by names, since a source may call a reverse anything.

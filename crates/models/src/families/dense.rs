@@ -41,6 +41,7 @@ fn side_term(layer: &mut LayerBuilder<'_>, input: usize, side: &SideInput) -> Si
     let path = match side.kind {
         SideKind::Degrees => layer.of_type("degree_encoder", side.node_type),
         SideKind::Labels => "label_encoder".into(),
+        SideKind::Features => layer.of_type("feature_encoder", side.node_type),
     };
     let outputs = layer.spec.hidden;
     let class = TorchClass::Linear { inputs: side.width, outputs, has_bias: false };

@@ -133,12 +133,14 @@ impl<D: Device> PairBatch<D> {
         if decoder.evidence > 0 {
             device.upload(&pairs.evidence, decoder.evidence, &mut evidence)?;
         }
+        // A decoder without vectors reads no relation.
+        let relations = if decoder.relation_vectors > 0 { pairs.relations } else { Vec::new() };
         let counted = pairs.counted.into_iter().flat_map(Counted::to_words);
         Ok(Self {
             placements,
             seeds,
             queries: Lookup::new(device, pairs.queries, seeds)?,
-            relations: Lookup::new(device, pairs.relations, decoder.relation_vectors.max(1))?,
+            relations: Lookup::new(device, relations, decoder.relation_vectors)?,
             queries_of_pairs: Lookup::new(device, queries_of_pairs, edges)?,
             answers: Lookup::new(device, pairs.answers, seeds)?,
             negatives,

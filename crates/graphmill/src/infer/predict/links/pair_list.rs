@@ -37,7 +37,7 @@ pub(super) fn read(context: &Context, path: &Path, links: &Links<'_>) -> Result<
     let names = RelationNames::new(links);
     let mut pairs = Vec::with_capacity(sources.len());
     for row in 0..sources.len() {
-        let name = relations.get(row).map(String::as_str).filter(|_| links.has_relations());
+        let name = relations.get(row).map(String::as_str);
         let relation = names.find(name).map_err(|problem| fail(row, problem))?;
         pairs.push(Pair { relation, source: 0, destination: 0 });
     }
