@@ -73,6 +73,20 @@ fn a_score_is_the_dot_product_of_the_embeddings_of_both_types() {
 }
 
 #[test]
+fn popularity_adds_the_logarithm_of_an_items_training_pairs_to_its_score() {
+    let sandbox = with_shop();
+    sandbox.write("pairs.csv", "src,dst\nu3,7\n");
+    let score_with = |weight: u32| {
+        sandbox.ok(&format!("train shop --epochs 1 --popularity {weight} --out run-{weight}"));
+        sandbox.ok(&format!("predict run-{weight} --pairs pairs.csv --out scores.csv"));
+        number(&sandbox.table("scores.csv")[1][2])
+    };
+    let buyers = purchases().iter().filter(|row| row.ends_with(",7,train")).count();
+    assert!(buyers > 0);
+    assert!((score_with(2) - score_with(0) - 2.0 * (buyers as f32).ln_1p()).abs() < 1e-4);
+}
+
+#[test]
 fn recommendations_in_parquet_can_be_read_back_as_pairs() {
     let sandbox = with_run();
     sandbox.write("ids.txt", "u9\nu2\n");

@@ -215,6 +215,7 @@ fn a_flag_that_cannot_take_effect_is_refused() {
         ("train shop --metric hits@0", "any number from 1 up"),
         ("train shop --common-neighbors", "nodes of two types share no neighbours"),
         ("train shop --decoder dot --temperature 0.5", "needs --decoder cosine"),
+        ("train papers --decoder cosine --popularity 1", "one relation between two node types"),
         ("train shop --temperature 0", "--temperature must be"),
         ("train shop --negative-sampler in-batch --num-negatives 4", "no effect on in-batch"),
         ("train shop --dropout 0.5", "which has no hidden layer"),

@@ -54,6 +54,7 @@ impl Options {
         number("clip-norm", self.clip_norm, |it| it >= 0.0, "a finite number from 0 up")?;
         within("warmup-steps", self.warmup_steps, 0..=MAX_INTEGER)?;
         number("temperature", self.temperature, |it| it >= 1e-6, "a finite number above 0")?;
+        number("popularity", self.popularity, |it| it >= 0.0, "a finite number from 0 up")?;
         number("lr", self.lr, |it| it > 0.0, "a finite number above 0")?;
         number("weight-decay", self.weight_decay, |it| it >= 0.0, "a finite number from 0 up")?;
 

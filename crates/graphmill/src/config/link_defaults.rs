@@ -6,12 +6,14 @@ use std::num::NonZeroU32;
 use graphmill_dataset::{Dataset, End, LinkTask, Split, TargetRelation};
 
 use super::choices::{Decoder, Eval, Featureless, Loss, Model, NegativeSampler, Schedule};
-use super::links::end_types;
+use super::links::{end_types, is_bipartite};
 use super::metric::Metric;
 use super::options::Options;
 
 /// Sampled validation takes about this many pairs or nodes, and is the default beyond that.
 pub(crate) const SAMPLED_VALIDATION: usize = 25_000;
+/// Below this many training pairs, wide embeddings learn them by heart.
+const SMALL: usize = 100_000;
 /// Beyond this many training pairs, a step cannot afford every neighbour.
 const LARGE: usize = 2_000_000;
 /// With this many features, a model of a small graph learns its nodes by heart unless some are dropped.
@@ -23,6 +25,7 @@ struct Facts {
     pairs: usize,
     has_relations: bool,
     has_two_types: bool,
+    is_bipartite: bool,
     /// Whether a pair can have its two ends the other way round, and is then another pair.
     has_direction: bool,
     /// The nodes of the types at the ends.
@@ -41,6 +44,7 @@ impl Facts {
             pairs: task.pairs(Split::Train).len(),
             has_relations: task.relations.len() > 1,
             has_two_types: types.len() > 1,
+            is_bipartite: is_bipartite(task),
             has_direction: task.relations.iter().any(TargetRelation::needs_direction),
             nodes: types.iter().map(|&it| u64::from(dataset.node_types()[it].count)).sum(),
             widest: types.iter().map(width_of).max().unwrap_or(0),
@@ -110,6 +114,7 @@ impl Options {
             Model::Embedding if facts.nodes <= 10_000 => 1024,
             Model::Embedding if facts.nodes <= 100_000 => 512,
             Model::Embedding => 128,
+            Model::LightGcn if facts.pairs >= SMALL && facts.nodes <= 200_000 => 256,
             Model::LightGcn => 64,
             _ => 128_usize.next_multiple_of(self.heads.unwrap_or(1)),
         };
@@ -133,7 +138,10 @@ impl Options {
         let default = if self.temperature.is_some() { Decoder::Cosine } else { facts.decoder() };
         let decoder = *self.decoder.get_or_insert(default);
         if decoder == Decoder::Cosine {
-            self.temperature.get_or_insert(0.1);
+            self.temperature.get_or_insert(0.08);
+        }
+        if decoder == Decoder::Cosine && facts.is_bipartite {
+            self.popularity.get_or_insert(0.3);
         }
         let can_count = !facts.has_two_types && !facts.has_relations;
         let counts = *self.common_neighbors.get_or_insert(decoder == Decoder::Mlp && can_count);
@@ -163,16 +171,22 @@ impl Options {
             _ => 0.0,
         });
         self.weight_decay.get_or_insert(if model == Model::Embedding { 3e-5 } else { 0.0 });
-        self.lr.get_or_insert(if model.is_light() { 0.01 } else { 0.003 });
         // Free embeddings gain the most as the rate falls. A given length may yet be extended,
         // which a cosine would forbid, so it only comes with a length of our own.
         let is_open_ended =
             self.epochs.is_none() && self.max_steps.is_none() && self.patience.is_none();
-        let anneals = is_open_ended && model == Model::Embedding;
+        let is_large_lightgcn = model == Model::LightGcn && facts.pairs >= SMALL;
+        let anneals = is_open_ended && (model == Model::Embedding || is_large_lightgcn);
         let default = if anneals { Schedule::Cosine } else { Schedule::Constant };
         if *self.schedule.get_or_insert(default) == Schedule::Cosine && anneals {
-            self.epochs = Some(if facts.pairs <= LARGE { 40 } else { 10 });
+            let is_quick = model == Model::Embedding && facts.pairs <= LARGE;
+            self.epochs = Some(if is_quick { 40 } else { 12 });
         }
+        self.lr.get_or_insert(match model {
+            _ if is_large_lightgcn => 0.02,
+            _ if model.is_light() => 0.01,
+            _ => 0.003,
+        });
 
         // A step of LightGCN reads most of the graph however few its edges are, so it takes many.
         let steps_per_epoch = if model == Model::LightGcn { 100 } else { 1000 };

@@ -22,6 +22,7 @@ const MAX_LISTED_PAIRS: u64 = 1 << 24;
 pub(crate) struct LinkSettings {
     pub decoder: Decoder,
     pub temperature: Option<f64>,
+    pub popularity: Option<f64>,
     pub common_neighbors: bool,
     pub loss: Loss,
     pub negative_sampler: NegativeSampler,
@@ -37,6 +38,7 @@ impl LinkSettings {
         Some(Self {
             decoder: options.decoder?,
             temperature: options.temperature,
+            popularity: options.popularity,
             common_neighbors: options.common_neighbors?,
             loss: options.loss?,
             negative_sampler: options.negative_sampler?,
@@ -98,6 +100,7 @@ impl LinkSettings {
             // One for each direction.
             relation_vectors: if has_vectors { 2 * task.relations.len() } else { 0 },
             evidence: if self.common_neighbors { Self::EVIDENCE } else { 0 },
+            popularity: self.popularity.unwrap_or(0.0) as f32,
         }
     }
 
@@ -139,6 +142,11 @@ pub(super) fn end_types(task: &LinkTask) -> Vec<usize> {
     types
 }
 
+/// Whether `task` has one relation, and that joins two node types.
+pub(super) fn is_bipartite(task: &LinkTask) -> bool {
+    matches!(task.relations[..], [only] if only.source != only.destination)
+}
+
 /// Fails with the first flag that is given, and what is wrong with it.
 fn refuse(flags: &[(&str, bool)], problem: &str) -> Result {
     match flags.iter().find(|(_, is_given)| *is_given) {
@@ -155,6 +163,7 @@ impl Options {
             ("model embedding", self.model == Some(Model::Embedding)),
             ("decoder", self.decoder.is_some()),
             ("temperature", self.temperature.is_some()),
+            ("popularity", self.popularity.is_some()),
             ("common-neighbors", self.common_neighbors.is_some()),
             ("loss", self.loss.is_some()),
             ("negative-sampler", self.negative_sampler.is_some()),
@@ -182,6 +191,9 @@ impl Options {
             &[("temperature", self.temperature.is_some() && !is_cosine)],
             "needs --decoder cosine",
         )?;
+        let can_favour = is_cosine && is_bipartite(task);
+        let problem = "needs --decoder cosine, and one relation between two node types";
+        refuse(&[("popularity", self.popularity.is_some() && !can_favour)], problem)?;
         let is_in_batch = self.negative_sampler == Some(NegativeSampler::InBatch);
         let problem = "has no effect on in-batch negatives, which follow --batch-size";
         refuse(&[("num-negatives", self.num_negatives.is_some() && is_in_batch)], problem)?;

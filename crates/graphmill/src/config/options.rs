@@ -86,7 +86,9 @@ graphmill_base::settings! {
         /// How a pair is scored from the outputs of its two nodes.
         decoder: Decoder = choice("NAME", Decoder::NAMES).under(LINKS),
         /// What the cosine decoder divides by.
-        temperature: f64 = value("X").under(LINKS).by_default("0.1"),
+        temperature: f64 = value("X").under(LINKS),
+        /// How much a finished cosine between two node types favours popular destinations.
+        popularity: f64 = value("X").under(LINKS),
         /// Tell the decoder how many neighbours the two nodes share.
         common_neighbors: bool = toggle().under(LINKS).also(&["common-neighbours"]),
         /// What training minimises.
@@ -228,7 +230,7 @@ impl Options {
             (base.degree_inputs, base.label_inputs) = (None, None);
         }
         if flags.decoder.is_some_and(|decoder| decoder != Decoder::Cosine) {
-            base.temperature = None;
+            (base.temperature, base.popularity) = (None, None);
         }
         if flags.negative_sampler == Some(NegativeSampler::InBatch) {
             base.num_negatives = None;

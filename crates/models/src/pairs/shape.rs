@@ -31,6 +31,9 @@ pub struct DecoderSpec {
     pub relation_vectors: usize,
     /// The number of values that are known of a pair beside its two rows, which may be zero.
     pub evidence: usize,
+    /// What a finished model adds to a score for each unit of the logarithm of the answer's number
+    /// of training pairs. Training leaves it out.
+    pub popularity: f32,
 }
 
 impl DecoderSpec {

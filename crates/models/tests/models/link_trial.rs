@@ -103,7 +103,13 @@ impl<'a, D: Device> LinkTrial<'a, D> {
         ];
         let toy = Toy::new(types.into(), relations, WIDTH);
         let Case { form, relation_vectors, evidence, .. } = case;
-        let decoder = DecoderSpec { form, end_types: vec![0, 1], relation_vectors, evidence };
+        let decoder = DecoderSpec {
+            form,
+            end_types: vec![0, 1],
+            relation_vectors,
+            evidence,
+            popularity: 0.0,
+        };
         let mut spec = toy.spec(case.architecture, 2, Fanout::AtMost(2));
         spec.hidden = WIDTH;
         let spec = spec.with_extras(Extras { decoder: Some(decoder.clone()), ..Extras::default() });

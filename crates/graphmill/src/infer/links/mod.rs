@@ -2,6 +2,7 @@
 //! all ranks. Rank 0 then scores pairs from those rows, on the host.
 
 mod baseline;
+mod embedder;
 mod findings;
 mod protocol;
 mod ranking;
@@ -11,6 +12,7 @@ mod split_scores;
 mod tests;
 mod trained;
 
+pub(crate) use self::embedder::Embedder;
 pub(crate) use self::findings::{Judged, LinkFindings};
 pub(crate) use self::ranking::Ranker;
 pub(crate) use self::trained::{ModelScorer, TrainedLinks};

@@ -3,6 +3,7 @@
 use graphmill_kernels::{Cpu, Device, Rows, Source};
 use graphmill_models::{Decoder, Model, Queries, Scoring};
 
+use super::embedder::Embedder;
 use super::scorer::{AllPairs, Asked, PairScorer};
 use crate::Result;
 use crate::data::{BoundData, Loaded};
@@ -27,23 +28,24 @@ impl TrainedLinks {
         purpose: &str,
     ) -> Result<Option<Self>> {
         let context = bound.context;
-        let decoder = Decoder::of(bound.device, model)?;
+        let embedder = Embedder::new(bound.device, model, links)?;
+        let width = embedder.decoder.width();
         let places = if context.ranks().is_first() { links.place_count() as usize } else { 0 };
-        let bytes = (places * decoder.width() * size_of::<f32>()) as u64;
+        let bytes = (places * width * size_of::<f32>()) as u64;
         let plan = |node_type: usize, count: u32| {
             Inference::of_type(bound, node_type, &(0..count).collect::<Vec<_>>(), model.depth())
         };
         let folder = plan(bound.spec.schema.target, 0)?.spill_folder(bytes)?;
-        let mut rows = RowsWriter::new(places, decoder.width(), folder.as_deref())?;
+        let mut rows = RowsWriter::new(places, width, folder.as_deref())?;
         for &node_type in bound.spec.output_types() {
             let mut inference = plan(node_type, bound.graph.node_counts[node_type])?;
             inference.reserved = if folder.is_none() { bytes } else { 0 };
-            inference.run(model, purpose, |_, outputs| {
-                rows.append(context.compute(|| decoder.embeddings(outputs))?)
+            inference.run(model, purpose, |nodes, outputs| {
+                rows.append(context.compute(|| embedder.rows(node_type, nodes, outputs))?)
             })?;
         }
         let rows = rows.finish()?;
-        Ok(context.ranks().is_first().then_some(Self { decoder, rows }))
+        Ok(context.ranks().is_first().then_some(Self { decoder: embedder.decoder, rows }))
     }
 
     /// The rows at some `places`, one after another.

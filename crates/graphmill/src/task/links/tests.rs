@@ -18,6 +18,7 @@ fn examples(
     let settings = LinkSettings {
         decoder: Decoder::Dot,
         temperature: None,
+        popularity: None,
         common_neighbors: false,
         loss: Loss::Binary,
         negative_sampler,

@@ -99,10 +99,10 @@ pub(in crate::infer::predict) fn predict_links<D: Device>(
     request.check()?;
     let ranks = context.ranks();
     let bound = &run.record.bind(context, device, dataset)?;
-    if request.options.prediction == Prediction::Embeddings {
-        return embeddings::write(bound, &run.load_model(bound)?, &request);
-    }
     let links = &Links::new(record, dataset)?;
+    if request.options.prediction == Prediction::Embeddings {
+        return embeddings::write(bound, &run.load_model(bound)?, links, &request);
+    }
     let work = ranks.on_first(|| ranks.patiently(|| request.work(context, links)))?;
     let neighbors = Neighbors::if_read(bound, links)?;
     let trained = TrainedLinks::compute(bound, &run.load_model(bound)?, links, "predicting")?;

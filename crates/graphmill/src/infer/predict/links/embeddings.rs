@@ -3,17 +3,19 @@
 use graphmill_base::durable::StagedFile;
 use graphmill_dataset::NodeType;
 use graphmill_kernels::Device;
-use graphmill_models::{Decoder, Model};
+use graphmill_models::Model;
 
 use super::command::LinkRequest;
 use super::names;
 use super::table_file::{Outline, TableFile};
 use crate::data::BoundData;
+use crate::infer::links::Embedder;
 use crate::infer::predict::destination::{self, FileKind};
 use crate::infer::predict::outputs::{Wanted, write_layerwise};
 use crate::infer::predict::parquet_table::{Cell, Column};
 use crate::infer::predict::rows::RowWriter;
 use crate::infer::predict::{csv_file, id_list};
+use crate::task::links::Links;
 use crate::{Error, Result};
 
 /// How many layers compute the embeddings of a node type. That is all of them for the ends of the
@@ -60,6 +62,7 @@ fn chosen_types<D: Device>(
 pub(super) fn write<D: Device>(
     bound: &BoundData<'_, D>,
     model: &Model<D>,
+    links: &Links<'_>,
     request: &LinkRequest<'_>,
 ) -> Result<usize> {
     let BoundData { context, dataset, .. } = *bound;
@@ -75,7 +78,8 @@ pub(super) fn write<D: Device>(
     let count_of = |&node_type: &usize| bound.graph.node_counts[node_type] as usize;
     let rows = listed.as_ref().map_or_else(|| types.iter().map(count_of).sum(), Vec::len);
 
-    let decoder = Decoder::of(bound.device, model)?;
+    let embedder = &Embedder::new(bound.device, model, links)?;
+    let width = embedder.decoder.width();
     let names_types = dataset.node_types().len() > 1;
     let staged = ranks.on_first(|| Ok(StagedFile::create_through_link(out)?))?;
     let are_integers = types.iter().all(|&it| !dataset.node_types()[it].ids.are_text());
@@ -83,8 +87,8 @@ pub(super) fn write<D: Device>(
     keys.extend(names_types.then(|| ("type".into(), Column::of_keys(false))));
     let outline = Outline {
         keys,
-        numbers: (0..decoder.width()).map(|column| format!("e_{column}")).collect(),
-        shape: vec![rows as u64, decoder.width() as u64],
+        numbers: (0..width).map(|column| format!("e_{column}")).collect(),
+        shape: vec![rows as u64, width as u64],
     };
     let mut file =
         staged.as_ref().map(|it| TableFile::new(it.file(), out, kind, outline)).transpose()?;
@@ -93,7 +97,7 @@ pub(super) fn write<D: Device>(
         let nodes = &dataset.node_types()[node_type];
         let layers = layers_of(bound, node_type).expect("only such types are chosen");
         let writer = file.as_mut().map(|file| {
-            Box::new(EmbeddingWriter { bound, decoder: &decoder, file, nodes, names_types })
+            Box::new(EmbeddingWriter { bound, embedder, node_type, file, nodes, names_types })
                 as Box<dyn RowWriter>
         });
         let listed = listed.clone().unwrap_or_else(|| (0..nodes.count).collect());
@@ -110,7 +114,8 @@ pub(super) fn write<D: Device>(
 
 struct EmbeddingWriter<'a, 'f, D: Device> {
     bound: &'a BoundData<'a, D>,
-    decoder: &'a Decoder,
+    embedder: &'a Embedder,
+    node_type: usize,
     file: &'a mut TableFile<'f>,
     nodes: &'a NodeType,
     names_types: bool,
@@ -118,9 +123,9 @@ struct EmbeddingWriter<'a, 'f, D: Device> {
 
 impl<D: Device> RowWriter for EmbeddingWriter<'_, '_, D> {
     fn write(&mut self, nodes: &[u32], outputs: &[f32]) -> Result {
-        let decoder = self.decoder;
-        let rows = self.bound.context.compute(|| decoder.embeddings(outputs))?;
-        for (&node, row) in nodes.iter().zip(rows.chunks_exact(decoder.width())) {
+        let Self { embedder, node_type, .. } = *self;
+        let rows = self.bound.context.compute(|| embedder.rows(node_type, nodes, outputs))?;
+        for (&node, row) in nodes.iter().zip(rows.chunks_exact(embedder.decoder.width())) {
             let id = self.nodes.ids.get(node)?;
             let keys = [Cell::of_id(&id), Cell::Text(Some(&self.nodes.name))];
             self.file.push(&keys[..1 + usize::from(self.names_types)], row)?;
