@@ -229,6 +229,11 @@ impl Options {
         let problem =
             format!("does not go with --model {model}, which learns every node's embedding");
         refuse(&[("featureless mean", self.featureless == Some(Featureless::Mean))], &problem)?;
+        let is_other_width = self.embedding_dim.is_some_and(|width| Some(width) != self.hidden);
+        refuse(
+            &[("embedding-dim", is_other_width)],
+            &format!("must be --hidden under --model {model}"),
+        )?;
         let has_messages = self.num_neighbors.iter().flatten().any(|&fanout| fanout != 0);
         let of_messages = [
             ("num-neighbors", has_messages),
@@ -241,7 +246,6 @@ impl Options {
         }
         let of_encoder = [
             ("standardize", self.standardize == Some(Standardize::Always)),
-            ("embedding-dim", self.embedding_dim.is_some_and(|width| Some(width) != self.hidden)),
             ("input-dropout", is_positive(self.input_dropout) && has_messages),
         ];
         if is_on(self.encoder) {

@@ -119,7 +119,7 @@ fn embeddings_for_all(
     settings: &Settings,
     place: Place<'_>,
 ) -> Result<Vec<Encoding>> {
-    let width = settings.embedding_dim.unwrap_or(settings.hidden);
+    let width = settings.hidden;
     let mut encodings = Vec::new();
     for (node_type, nodes) in dataset.node_types().iter().enumerate() {
         encodings.push(match &nodes.features {

@@ -107,6 +107,9 @@ impl SideInputs {
 }
 
 /// The standardised `features` of `nodes`. Without `parts`, this rank holds them all.
+///
+/// A row is scaled down to a length of 1 at most. A step of Adam then moves what it adds to an
+/// embedding about as far as it moves that embedding, however many features there are.
 fn feature_rows(
     dataset: &Dataset,
     parts: Option<Owners<'_>>,
@@ -131,6 +134,8 @@ fn feature_rows(
     for (out, row) in values.chunks_exact_mut(table.width()).zip(rows) {
         found.read_row(row, out);
         scaling.iter().for_each(|scaling| scaling.apply(out));
+        let length = out.iter().map(|value| value * value).sum::<f32>().sqrt().max(1.0);
+        out.iter_mut().for_each(|value| *value /= length);
     }
     Ok((Table::from_values(&values, table.width()), in_order))
 }

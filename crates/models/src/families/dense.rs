@@ -5,10 +5,12 @@ use std::sync::Arc;
 use graphmill_kernels::Device;
 
 use super::layer::LayerBuilder;
-use crate::spec::{Architecture, SideInput, SideKind};
+use crate::parameter::Initial;
+use crate::spec::{SideInput, SideKind};
 use crate::stage::chain::then;
 use crate::stage::conv::{Conv, Output, Side};
 use crate::stage::norm::Norm;
+use crate::stage::propagation::Propagation;
 use crate::stage::residual::Residual;
 use crate::stage::{Site, Stage};
 use crate::torch::{TorchClass, TorchUse};
@@ -19,22 +21,34 @@ const WIDENING: usize = 2;
 /// From each type's input rows and side inputs to hidden rows.
 pub(super) fn encoder(layer: &mut LayerBuilder<'_>) -> Conv {
     let spec = layer.spec;
-    // LightGCN is linear throughout.
-    let function = (spec.architecture != Architecture::Light).then(|| spec.activation());
-    let mut conv = layer.first_stage(function);
+    let mut conv = layer.first_stage(Some(spec.activation()));
     for node_type in layer.node_types() {
         let mut output = Output::new(node_type);
         layer.add_root(&layer.of_type("encoder", node_type), &conv, &mut output);
-
-        let places = spec.schema.node_types.len()..;
-        for (input, side) in places.zip(&spec.extras.side_inputs) {
-            if side.node_type == node_type {
-                output.sides.push(side_term(layer, input, side));
-            }
-        }
+        output.sides = side_terms(layer, node_type);
         conv.outputs.push(output);
     }
     conv
+}
+
+/// LightGCN's: each embedding as it is, plus the side inputs. Their weights start at zero, so that
+/// features which say nothing do not drown the embeddings.
+pub(super) fn light_encoder(layer: &mut LayerBuilder<'_>) -> Propagation {
+    let mut stage = Propagation::new(layer.spec, layer.hop, layer.is_computed);
+    for node_type in layer.node_types() {
+        stage.sides[node_type] = side_terms(layer, node_type);
+        for side in &stage.sides[node_type] {
+            layer.parameters[side.weight].initial = Initial::Constant(0.0);
+        }
+    }
+    stage
+}
+
+fn side_terms(layer: &mut LayerBuilder<'_>, node_type: usize) -> Vec<Side> {
+    let spec = layer.spec;
+    let places = spec.schema.node_types.len()..;
+    let own = places.zip(&spec.extras.side_inputs).filter(|(_, side)| side.node_type == node_type);
+    own.map(|(input, side)| side_term(layer, input, side)).collect()
 }
 
 fn side_term(layer: &mut LayerBuilder<'_>, input: usize, side: &SideInput) -> Side {

@@ -44,11 +44,14 @@ pub(crate) fn build<D: Device>(spec: &Spec) -> Built<D> {
         if layer.is_first() {
             layer.add_embeddings();
         }
-        built.stages.push(if hop >= convolution_hops.end {
+        let is_light = spec.architecture == Architecture::Light;
+        built.stages.push(if hop >= convolution_hops.end && is_light {
+            Arc::new(dense::light_encoder(&mut layer))
+        } else if hop >= convolution_hops.end {
             Arc::new(dense::encoder(&mut layer))
         } else if hop < convolution_hops.start {
             Arc::new(dense::head(&mut layer))
-        } else if spec.architecture == Architecture::Light {
+        } else if is_light {
             Arc::new(Propagation::new(spec, hop, &reached[hop]))
         } else {
             convolution_layer(&mut layer)

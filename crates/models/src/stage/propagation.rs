@@ -3,12 +3,17 @@
 //!
 //! The paper averages the rows of all layers. Adding to a node's own row weighs them by binomial
 //! coefficients instead, and needs only the layer before, as exact inference does.
+//!
+//! Its encoder is the same stage without edges, which adds each side input times a weight.
 
 use std::sync::Arc;
 
-use graphmill_kernels::{Block, Combine, Device, Gather, Result, Route, Rows, Term};
+use graphmill_kernels::{
+    Block, Combine, Device, Gather, Result, Route, Rows, Term, WeightGradient,
+};
 use graphmill_sample::Fanout;
 
+use super::conv::Side;
 use super::{
     Later, Noise, Operands, Order, Pass, Projection, Reads, RelationSize, Stage, own, pass_cost,
 };
@@ -26,6 +31,8 @@ pub(crate) struct Propagation {
     /// Per node type.
     is_computed: Vec<bool>,
     paths: Vec<Path>,
+    /// Per node type.
+    pub sides: Vec<Vec<Side>>,
 }
 
 impl Propagation {
@@ -37,7 +44,12 @@ impl Propagation {
                 paths.push(Path { relation, source: ends.source, destination: ends.destination });
             }
         }
-        Self { width: spec.hidden, is_computed: is_computed.into(), paths }
+        Self {
+            width: spec.hidden,
+            is_computed: is_computed.into(),
+            paths,
+            sides: vec![Vec::new(); is_computed.len()],
+        }
     }
 
     fn node_types(&self) -> impl Iterator<Item = usize> {
@@ -130,6 +142,10 @@ impl<D: Device> Pass<D> for PropagationPass<D::Buffer> {
                 let neighbors = Gather::Sources(route(block, path));
                 terms.push(Term::new(operands.input(path.source), neighbors));
             }
+            for side in &self.shape.sides[node_type] {
+                let rows = Term::new(operands.input(side.input), Gather::Own);
+                terms.push(rows.times(&operands.weights[side.weight], 1));
+            }
             let sum = Combine::sum(block.destinations[node_type], self.shape.width, terms);
             operands.device.combine(sum, &mut self.results[node_type])?;
         }
@@ -150,12 +166,21 @@ impl<D: Device> Pass<D> for PropagationPass<D::Buffer> {
         _: &Block<D>,
         _: Noise,
         later: Option<&Later<'_, D>>,
-        _: &mut [D::Buffer],
+        gradients: &mut [D::Buffer],
     ) -> Result {
-        let Some(later) = later else { return Ok(()) };
-        self.shape.node_types().try_for_each(|node_type| {
-            operands.device.combine(later.input_gradient(node_type), &mut self.results[node_type])
-        })
+        let device = operands.device;
+        for node_type in self.shape.node_types() {
+            let gradient = &mut self.results[node_type];
+            if let Some(later) = later {
+                device.combine(later.input_gradient(node_type), gradient)?;
+            }
+            for side in &self.shape.sides[node_type] {
+                let input = operands.input(side.input);
+                let wanted = WeightGradient { input, heads: 1, out: &mut gradients[side.weight] };
+                device.combine_backward(gradient, None, vec![wanted], None)?;
+            }
+        }
+        Ok(())
     }
 
     fn input_gradient<'a>(
