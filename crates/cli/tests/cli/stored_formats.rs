@@ -136,3 +136,12 @@ fn links_of_version_3_predict_what_they_did_and_resume() {
     };
     assert_eq!([counts("data"), counts("parts")], [[16, 4, 4, 2]; 2]);
 }
+
+#[test]
+fn merged_relations_of_version_3_predict_what_they_did_and_resume() {
+    let sandbox = sample("v3-relations");
+    assert_eq!(sandbox.ok("info data --verify").last()["edges"], 224);
+    sandbox.ok("predict run --data data --top 1 --relation r0 --out now.csv");
+    assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("run.csv").concat());
+    sandbox.ok("train data --out run --resume --max-steps 12").says("resuming after step 10");
+}
