@@ -192,10 +192,12 @@ impl DatasetWriter {
         };
         let mut offsets = open(offsets, size_of::<u64>()).cannot("read", folder)?;
         let mut sources = open(sources, 0).cannot("read", folder)?;
-        let (mut start, mut end, mut source) = (0, [0; 8], [0; 4]);
+        let mut start = 0;
         for destination in 0..destinations {
+            let mut end = [0; size_of::<u64>()];
             offsets.read_exact(&mut end).cannot("read", folder)?;
             for _ in start..u64::from_le_bytes(end) {
+                let mut source = [0; size_of::<u32>()];
                 sources.read_exact(&mut source).cannot("read", folder)?;
                 visit(u32::from_le_bytes(source), destination)?;
             }

@@ -188,8 +188,8 @@ impl Ranker<'_> {
                 negatives(first + number, &mut answers)?;
                 asked.resize(answers.len(), number as u32);
             }
-            let mut session = self.scorer.ask(&queries)?;
-            let mut scores = session.listed(asked.clone(), &answers)?;
+            let mut asking = self.scorer.ask(&queries)?;
+            let mut scores = asking.listed(asked.clone(), &answers)?;
             check_scores(scores)?;
             let mut ranks = vec![Rank::default(); edges.len()];
             for (rank, pairs) in ranks.iter_mut().zip(asked.chunk_by(|a, b| a == b)) {
