@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -56,6 +57,10 @@ class Dataset:
         ids: Any = None,
         class_names: Sequence[str] | None = None,
         task: str | None = None,
+        edge_attr: Any = None,
+        edge_weight: Any = None,
+        edge_time: Any = None,
+        node_time: Any = None,
         undirected: bool = False,
         path: PathLike | None = None,
     ) -> Dataset:
@@ -74,6 +79,12 @@ class Dataset:
             ids: Your own id for each node, all integers or all text, for predictions.
             class_names: A name for each class number, or for each column of `y`.
             task: "regression" takes whole numbers as amounts too.
+            edge_attr: A row of features per edge, which its messages carry. For a typed graph,
+                this and the next two are dicts from relation, and need not have every one.
+            edge_weight: How much each edge counts in a sum; none may be negative.
+            edge_time: When each edge came to be: datetime64 from 1971 on, Unix times, or any
+                other numbers. No example sees a later edge.
+            node_time: The same for each node. A labelled node is predicted at its own time.
             undirected: Add the missing reverse edges. By default they are taken as given.
             path: Where to keep it, in place of any data set there. By default it is temporary,
                 and lasts as long as the object.
@@ -83,21 +94,32 @@ class Dataset:
         graph = _ingest.Graph(edge_index, x, y, ids, num_nodes)
         splits = {"train": train, "valid": valid, "test": test}
         labelled = graph.labelled(splits, class_names, task)
+        nodes = graph.nodes(node_time)
+        edges = graph.edges(edge_attr, edge_weight, edge_time)
         with Progress() as progress:
-            _native.import_arrays(
-                folder, graph.nodes(), graph.edges(), labelled, undirected, progress
-            )
+            _native.import_arrays(folder, nodes, edges, labelled, undirected, progress)
         dataset = cls(folder)
         dataset._temporary = temporary
         return dataset
 
     @classmethod
-    def from_pyg(cls, data: Any, **arguments: Any) -> Dataset:
+    def from_pyg(cls, data: Any, *, edge_data: bool | None = None, **arguments: Any) -> Dataset:
         """Copy `edge_index`, `x`, `y` and the three masks of a PyG `Data` or `HeteroData`.
 
+        With `edge_data=True` it copies `edge_attr`, `edge_weight` and the times too, which changes
+        the model that is trained. Unless that is said either way, it warns of any that it leaves.
         The keyword arguments of `from_arrays` add to those, or replace them.
         """
-        return cls.from_arrays(**_ingest.arguments_of_pyg(data) | arguments)
+        arrays = _ingest.arguments_of_pyg(data)
+        carried = _ingest.edge_data_of_pyg(data)
+        left_out = [name for name in carried if name not in arguments]
+        if edge_data is None and left_out:
+            warnings.warn(
+                f"{' and '.join(left_out)} of this graph will not be used; "
+                "Dataset.from_pyg(data, edge_data=True) takes that, and edge_data=False is quiet",
+                stacklevel=2,
+            )
+        return cls.from_arrays(**arrays | (carried if edge_data else {}) | arguments)
 
     def __reduce__(self) -> tuple[Any, tuple[Path, str]]:
         if self._is_part:
@@ -162,7 +184,8 @@ class Dataset:
     def labels(self) -> Array:
         """The mapped, read-only class of each node, or its row of flags. Negative is unknown.
 
-        In a regression it is each node's amount, or its row of them, and NaN is unknown.
+        In a regression it is each node's amount, or its row of them, and NaN is unknown. Where
+        timed examples or edges are labelled, they take the place of nodes, here and in `split`.
         """
         if targets := self._info["targets"]:
             amounts: Array = self._native.labels().view(np.float64)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from graphmill._arrays import (
@@ -24,12 +24,39 @@ ONLY_TYPE = "node"
 ONLY_RELATION = (ONLY_TYPE, "to", ONLY_TYPE)
 MASKS = {"train": ["train_mask"], "valid": ["val_mask", "valid_mask"], "test": ["test_mask"]}
 
+# What PyG calls the data of edges and the times, by the keyword of `from_arrays` that takes each.
+EDGE_DATA = {
+    "edge_attr": ["edge_attr"],
+    "edge_weight": ["edge_weight"],
+    "edge_time": ["edge_time", "time"],
+}
+NODE_TIMES = ["node_time", "time"]
+
+
+class Nodes(NamedTuple):
+    name: str
+    size: int
+    features: Described | None
+    ids: Array | list[str] | None
+    times: Described | None
+
+
+class Edges(NamedTuple):
+    names: Relation
+    ends: Described
+    features: Described | None
+    weights: Described | None
+    times: Described | None
+
 
 def _described(name: str, value: Any) -> Described:
     if is_bfloat16(value):
         bits = value.detach().cpu().contiguous().view(sys.modules["torch"].int16).numpy()
         return name, "bf16", bits.shape, as_bytes(bits)
     array = as_array(value)
+    if array.dtype.kind == "M":
+        microseconds = array.astype("datetime64[us]").astype(np.int64)
+        array = np.where(np.isnat(array), np.nan, microseconds)
     kind, bits = array.dtype.kind, 8 * array.dtype.itemsize
     if kind not in "biuf" or bits > 64:
         raise TypeError(f"{name} must hold numbers, not {array.dtype}")
@@ -117,16 +144,41 @@ class Graph:
         by_type = value or {} if self._is_typed else {ONLY_TYPE: value}
         return {name: entry for name, entry in by_type.items() if entry is not None}
 
-    def nodes(self) -> list[tuple[str, int, Described | None, Array | list[str] | None]]:
+    def _optional(
+        self, argument: str, value: Any, known: Mapping[Any, Any], only: object
+    ) -> dict[Any, Described]:
+        """The arrays of `argument`, by those of the `known` node types or relations that have one."""
+        if value is not None and isinstance(value, Mapping) != self._is_typed:
+            raise TypeError(f"{argument} must be a dict if, and only if, edge_index is one")
+        given = value or {} if self._is_typed else {only: value}
+        if unknown := [key for key in given if key not in known]:
+            raise ValueError(f"{argument} has {unknown[0]!r}, which is not among {list(known)}")
+        return {
+            key: _described(self._name(argument, key), it)
+            for key, it in given.items()
+            if it is not None
+        }
+
+    def nodes(self, node_time: Any) -> list[Nodes]:
         features = {name: _described(self._name("x", name), it) for name, it in self._x.items()}
+        times = self._optional("node_time", node_time, self._counts, ONLY_TYPE)
         return [
-            (name, count, features.get(name), self._ids.get(name))
+            Nodes(name, count, features.get(name), self._ids.get(name), times.get(name))
             for name, count in self._counts.items()
         ]
 
-    def edges(self) -> list[tuple[Relation, Described]]:
+    def edges(self, edge_attr: Any, edge_weight: Any, edge_time: Any) -> list[Edges]:
+        features = self._optional("edge_attr", edge_attr, self._edges, ONLY_RELATION)
+        weights = self._optional("edge_weight", edge_weight, self._edges, ONLY_RELATION)
+        times = self._optional("edge_time", edge_time, self._edges, ONLY_RELATION)
         return [
-            (it, _described(self._name("edge_index", it), pairs))
+            Edges(
+                it,
+                _described(self._name("edge_index", it), pairs),
+                features.get(it),
+                weights.get(it),
+                times.get(it),
+            )
             for it, pairs in self._edges.items()
         ]
 
@@ -176,3 +228,20 @@ def arguments_of_pyg(data: Any) -> dict[str, Any]:
         "y": {name: stores[name].y for name in labelled},
         "num_nodes": {name: store.num_nodes for name, store in stores.items()},
     } | (masks(stores[labelled[0]]) if labelled else {})
+
+
+def edge_data_of_pyg(data: Any) -> dict[str, Any]:
+    """The data of the edges and the times that `data` has, as arguments of `from_arrays`."""
+    found: dict[str, dict[Any, Any]] = {}
+    for store in data.edge_stores:
+        for argument, keys in EDGE_DATA.items():
+            for key in keys:
+                if key in store and store.is_edge_attr(key):
+                    found.setdefault(argument, {}).setdefault(store._key, store[key])
+    for store in data.node_stores:
+        for key in NODE_TIMES:
+            if key in store and store.is_node_attr(key):
+                found.setdefault("node_time", {}).setdefault(store._key, store[key])
+    if hasattr(data, "node_types"):
+        return found
+    return {argument: arrays[None] for argument, arrays in found.items()}

@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
+from graphmill._ingest import Edges, Nodes
 from numpy.typing import NDArray
 
 __all__ = [
@@ -68,8 +69,8 @@ class Dataset:
 
 def import_arrays(
     out: Path,
-    nodes: Sequence[tuple[str, int, _Array | None, NDArray[np.int64] | list[str] | None]],
-    edges: Sequence[tuple[tuple[str, str, str], _Array]],
+    nodes: Sequence[Nodes],
+    edges: Sequence[Edges],
     labelled: tuple[str, _Array, list[str] | None, str | None, Sequence[_Array]] | None,
     undirected: bool,
     observer: _Observer,
@@ -166,7 +167,7 @@ class Exported(TypedDict):
 @final
 class Predictor:
     def __new__(cls, run: _Run, observer: _Observer) -> Predictor: ...
-    def predict(self, ids: Sequence[str] | None, what: str, observer: _Observer) -> _Bytes: ...
+    def predict(self, ids: Sequence[str] | None, at: str | None, what: str, observer: _Observer) -> _Bytes: ...
     def scores(
         self, pairs: Sequence[tuple[str, str]], relation: str | None, observer: _Observer
     ) -> NDArray[np.float32]: ...
@@ -196,5 +197,5 @@ def tune(
     observer: _Observer,
     trials: int | None,
 ) -> str: ...
-def evaluate(run: _Run, observer: _Observer, metric: str | None) -> str: ...
+def evaluate(run: _Run, observer: _Observer, metric: str | None, as_of: str | None) -> str: ...
 def export(run: _Run, observer: _Observer) -> Exported: ...

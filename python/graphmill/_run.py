@@ -38,6 +38,10 @@ def _as_texts(ids: Iterable[Any], name: str = "ids") -> list[str]:
     return [str(it) for it in (as_array(ids) if is_tensor(ids) else ids)]
 
 
+def _as_time(time: Any) -> str | None:
+    return None if time is None else str(time)
+
+
 class _Triplet(NamedTuple):
     source: str
     name: str
@@ -151,10 +155,13 @@ class Run:
         except (OSError, ValueError, LookupError, TypeError):
             return None  # The library says what is wrong with the run.
 
-    def evaluate(self, data: Any = None, *, metric: str | None = None) -> Scores:
-        """Score the validation and test nodes with every neighbour, by default under the run's own
-        metric."""
-        return Scores(json.loads(self._call(_native.evaluate, data, metric)[0]))
+    def evaluate(self, data: Any = None, *, metric: str | None = None, as_of: Any = None) -> Scores:
+        """Score the validation and test splits, by default under the run's own metric.
+
+        On a graph with times, `as_of` ends the data at a date or a number, so that a later example
+        is answered as it would have been then.
+        """
+        return Scores(json.loads(self._call(_native.evaluate, data, metric, _as_time(as_of))[0]))
 
     def _is_mask(self, ids: Any, texts: list[str]) -> bool:
         """Whether `ids`, which read as `texts`, have a truth value or a 0 or 1 for each node."""
@@ -168,28 +175,36 @@ class Run:
         counts = {entry["name"]: entry["count"] for entry in record["node_types"]}
         return is_mask_of_numbers(as_array(ids), counts[record["task"]["node_type"]])
 
-    def _output(self, what: str, ids: Iterable[Any] | None, data: Any) -> Array:
+    def _output(self, what: str, ids: Iterable[Any] | None, data: Any, at: Any = None) -> Array:
         texts = None if ids is None else _as_texts(ids)
         if texts and self._is_mask(ids, texts):
             raise TypeError("ids must be a list of ids, not a mask; index the result with the mask")
         predictor, _held = self._predictor(data)
         with Progress(shows_notes=False) as shown:
-            raw = predictor.predict(texts, what, shown)
+            raw = predictor.predict(texts, _as_time(at), what, shown)
         header = io.BytesIO(raw[:NPY_HEADER_BYTES].tobytes())
         np.lib.format.read_magic(header)
         shape, _, dtype = np.lib.format.read_array_header_1_0(header)
         return raw[NPY_HEADER_BYTES:].view(dtype).reshape(shape)
 
     def predict(
-        self, ids: Iterable[Any] | None = None, *, data: Any = None, probabilities: bool = False
+        self,
+        ids: Iterable[Any] | None = None,
+        *,
+        data: Any = None,
+        probabilities: bool = False,
+        at: Any = None,
     ) -> Array:
         """The label of each node of the labelled type, or of those with your own `ids`.
 
         Labels are the class names where there are any, else class numbers; in a multi-label task,
         a row of 0 and 1. With `probabilities`, it is a column per class. A regression gives amounts
         in the label's own units, with a column per target if there are several.
+
+        A forecast is made `at` a date or a number, by default the end of the data. A model of
+        labelled edges answers for each edge of the data set.
         """
-        output = self._output("probabilities" if probabilities else "labels", ids, data)
+        output = self._output("probabilities" if probabilities else "labels", ids, data, at)
         are_classes = output.dtype == np.int64
         names = self._record()["task"]["class_names"] if are_classes else None
         return np.array(names, dtype=object)[output] if names else output

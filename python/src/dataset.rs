@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use graphmill_batches::arrays::LoaderJob;
 use graphmill_dataset::{Csc, CscBuf, Id, Labels, Parts, Split, Table};
-use graphmill_import::arrays::{Array, Arrays, Labelled, NodeIds, Nodes};
+use graphmill_import::arrays::{Array, Arrays, Edges, Labelled, NodeIds, Nodes};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -152,8 +152,40 @@ pub enum IdsArgument<'py> {
     Texts(Vec<String>),
 }
 
+fn held(array: Option<ArrayArgument<'_>>) -> PyResult<Option<Array>> {
+    array.map(ArrayArgument::held).transpose()
+}
+
 #[derive(FromPyObject)]
-pub struct NodesArgument<'py>(String, u64, Option<ArrayArgument<'py>>, Option<IdsArgument<'py>>);
+pub struct NodesArgument<'py> {
+    name: String,
+    #[pyo3(attribute("size"))]
+    count: u64,
+    features: Option<ArrayArgument<'py>>,
+    ids: Option<IdsArgument<'py>>,
+    times: Option<ArrayArgument<'py>>,
+}
+
+#[derive(FromPyObject)]
+pub struct EdgesArgument<'py> {
+    names: [String; 3],
+    ends: ArrayArgument<'py>,
+    features: Option<ArrayArgument<'py>>,
+    weights: Option<ArrayArgument<'py>>,
+    times: Option<ArrayArgument<'py>>,
+}
+
+impl EdgesArgument<'_> {
+    fn held(self) -> PyResult<Edges> {
+        Ok(Edges {
+            names: self.names,
+            ends: self.ends.held()?,
+            features: held(self.features)?,
+            weights: held(self.weights)?,
+            times: held(self.times)?,
+        })
+    }
+}
 
 #[derive(FromPyObject)]
 pub struct LabelsArgument<'py>(
@@ -169,17 +201,17 @@ pub fn import_arrays(
     py: Python<'_>,
     out: PathBuf,
     nodes: Vec<NodesArgument<'_>>,
-    edges: Vec<([String; 3], ArrayArgument<'_>)>,
+    edges: Vec<EdgesArgument<'_>>,
     labelled: Option<LabelsArgument<'_>>,
     undirected: bool,
     observer: &Bound<'_, PyAny>,
 ) -> PyResult<()> {
-    let nodes = nodes.into_iter().map(|NodesArgument(name, count, features, ids)| {
+    let nodes = nodes.into_iter().map(|NodesArgument { name, count, features, ids, times }| {
         let ids = ids.map(|ids| match ids {
             IdsArgument::Integers(ids) => NodeIds::Integers(ids.as_array().to_vec()),
             IdsArgument::Texts(ids) => NodeIds::Texts(ids),
         });
-        Ok(Nodes { name, count, features: features.map(ArrayArgument::held).transpose()?, ids })
+        Ok(Nodes { name, count, features: held(features)?, ids, times: held(times)? })
     });
     let labelled = labelled.map(|LabelsArgument(node_type, labels, class_names, task, splits)| {
         let [train, valid, test] = splits.map(ArrayArgument::held);
@@ -196,10 +228,7 @@ pub fn import_arrays(
     });
     let arrays = Arrays {
         nodes: nodes.collect::<PyResult<_>>()?,
-        edges: edges
-            .into_iter()
-            .map(|(names, array)| Ok((names, array.held()?)))
-            .collect::<PyResult<_>>()?,
+        edges: edges.into_iter().map(EdgesArgument::held).collect::<PyResult<_>>()?,
         labelled: labelled.transpose()?,
         undirected,
     };

@@ -33,6 +33,7 @@ fn role_of(kind: SideKind) -> &'static str {
         SideKind::Degrees => "degrees",
         SideKind::Labels => "labels",
         SideKind::Features => "features",
+        SideKind::History => "history",
     }
 }
 

@@ -51,8 +51,15 @@ pub struct Graph(Arc<Topology>);
 #[pymethods]
 impl Graph {
     #[staticmethod]
-    fn of_dataset(dataset: &Dataset) -> Self {
-        Self(Arc::new(Topology::of_dataset(Arc::clone(&dataset.inner))))
+    fn of_dataset(dataset: &Dataset) -> PyResult<Self> {
+        let labels_edges = dataset.inner.task().is_some_and(|it| it.examples.edges().is_some());
+        if dataset.inner.time_scale().is_some() || labels_edges {
+            return Err(PyValueError::new_err(
+                "a loader cannot take a data set with times or labelled edges, whose examples each \
+                 see a part of their own; graphmill.train can",
+            ));
+        }
+        Ok(Self(Arc::new(Topology::of_dataset(Arc::clone(&dataset.inner)))))
     }
 
     #[staticmethod]

@@ -43,6 +43,7 @@ impl Predictor {
         &self,
         py: Python<'py>,
         ids: Option<Vec<String>>,
+        at: Option<&str>,
         what: &str,
         observer: &Bound<'_, PyAny>,
     ) -> PyResult<Bytes<'py>> {
@@ -53,7 +54,7 @@ impl Predictor {
         };
         // Each call has threads of its own, so that a fork finds none in a half-way state.
         let bytes = long_call(py, self.threads, Some(observer), |context| {
-            internal::predict_as_npy(&self.inner, context, ids.as_deref(), prediction)
+            internal::predict_as_npy(&self.inner, context, ids.as_deref(), at, prediction)
                 .map_err(exception)
         })?;
         Ok(bytes.into_pyarray(py))

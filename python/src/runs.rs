@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use graphmill::internal::{self, PrecisionName, WrongOption};
-use graphmill::{Context, Options, Output, TuneOptions};
+use graphmill::{Context, EvaluateOptions, Options, Output, TuneOptions};
 use graphmill_base::settings::Declared;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -115,12 +115,16 @@ pub fn evaluate(
     run: RunArgument,
     observer: &Bound<'_, PyAny>,
     metric: Option<String>,
+    as_of: Option<String>,
 ) -> PyResult<String> {
     let RunArgument(run, data, threads) = run;
     let metric = metric.map(|name| name.parse()).transpose();
     let metric = metric.map_err(|problem| PyValueError::new_err(format!("metric: {problem}")))?;
-    let evaluate = |context: &_| {
-        graphmill::evaluate_by(context, &run, data.as_deref(), metric).map_err(exception)
-    };
+    let mut options = EvaluateOptions::default();
+    options.data = data;
+    options.metric = metric;
+    options.as_of = as_of;
+    let evaluate =
+        |context: &_| graphmill::evaluate_with(context, &run, &options).map_err(exception);
     Ok(serde_json::json!(long_call(py, threads, Some(observer), evaluate)?).to_string())
 }

@@ -137,6 +137,9 @@ Examples:
         /// The score that is reported, as for `train` [default: the run's own]
         #[arg(long, value_parser = str::parse::<Metric>)]
         metric: Option<Metric>,
+        /// End the data at this time: a later example is answered as it would have been then
+        #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+        as_of: Option<String>,
         #[command(flatten)]
         device: DeviceFlags,
         #[command(flatten)]
@@ -148,6 +151,7 @@ Examples:
     #[command(after_help = "Examples:
   graphmill predict run --out labels.csv
   graphmill predict run --data newer --probabilities --out scores.parquet
+  graphmill predict run --at 2026-01-01 --out forecast.csv
   graphmill predict run --top 20 --out recommendations.csv")]
     Predict {
         /// The --out of `train`
@@ -306,7 +310,13 @@ pub struct PredictFlags {
     /// Write the output of the last hidden layer; for links, the rows that are scored
     #[arg(long)]
     embeddings: bool,
-    /// Score the pairs of this table, whose columns are src, dst and, if there are several, relation
+    /// Answer for every node that exists at this time, such as 2026-01-01 [default: the examples]
+    #[arg(long, value_name = "TIME", help_heading = "Times", allow_negative_numbers = true)]
+    at: Option<String>,
+    /// End the data at this time: a later example is answered as it would have been then
+    #[arg(long, value_name = "TIME", help_heading = "Times", allow_negative_numbers = true)]
+    as_of: Option<String>,
+    /// Score or label the pairs of this table: src, dst and, where the graph has them, relation and time
     #[arg(long, value_name = "FILE", help_heading = "Links")]
     pairs: Option<PathBuf>,
     /// Write each source's K best destinations, but for the training and validation pairs
@@ -326,6 +336,8 @@ impl PredictFlags {
         (options.data, options.ids) = (self.data, self.ids);
         options.pairs = self.pairs;
         options.top = self.top;
+        options.at = self.at;
+        options.as_of = self.as_of;
         options.relation = self.relation;
         options.node_type = self.node_type;
         options.prediction = match (self.probabilities, self.embeddings) {

@@ -11,7 +11,8 @@ use crate::training_flags::choice;
 const TABLES: &str = "Tables (a COLUMN is a name, or a number from 1; -1 is the last)";
 const COLUMNS: &str = "Columns that need another encoding";
 const TEXT: &str = "Text files, where they are ambiguous";
-const SPLIT: &str = "Split (of the nodes; with --task link, of the edges)";
+const SPLIT: &str = "Split (of the nodes; with --task link or --edge-label, of the edges)";
+const DATA: &str = "Times and edge data (for OGB and GraphBolt, the name of an array)";
 const LINKS: &str = "Link prediction (--task link)";
 
 #[derive(Args)]
@@ -194,7 +195,26 @@ pub struct ImportFlags {
     #[arg(long, help_heading = TABLES, value_name = "DATA")]
     like: Option<PathBuf>,
 
-    /// Which task to take, where a GraphBolt folder has several [default: the first]
+    /// What is to be predicted of each edge: a class or a number
+    #[arg(long, help_heading = DATA, value_name = "COLUMN")]
+    edge_label: Option<String>,
+    /// What messages along an edge carry; they reach no prediction of that edge itself
+    #[arg(long, help_heading = DATA, value_name = "COLUMN,...", value_delimiter = ',')]
+    edge_features: Vec<String>,
+    /// More such features, which are known before an edge's label is and so may help to predict it
+    #[arg(long, help_heading = DATA, value_name = "COLUMN,...", value_delimiter = ',')]
+    edge_known: Vec<String>,
+    /// How much each edge counts in a sum
+    #[arg(long, help_heading = DATA, value_name = "COLUMN")]
+    edge_weight: Option<String>,
+    /// When each edge came to be; no example sees a later one
+    #[arg(long, help_heading = DATA, value_name = "COLUMN")]
+    edge_time: Option<String>,
+    /// When each node came to be; a labelled node is predicted at its own time
+    #[arg(long, help_heading = DATA, value_name = "COLUMN")]
+    node_time: Option<String>,
+
+    /// Which task to take, where a GraphBolt or RelBench folder has several [default: the first]
     #[arg(long, value_name = "NAME")]
     task_name: Option<String>,
     /// The relations whose edges are to be predicted, where the graph has several
@@ -214,6 +234,12 @@ pub struct ImportFlags {
     /// Take the split from a column of train, valid and test [default for edges: the one named split]
     #[arg(long, help_heading = SPLIT, value_name = "COLUMN")]
     split_column: Option<String>,
+    /// Examples from this time on are for validation
+    #[arg(long, help_heading = SPLIT, value_name = "TIME")]
+    valid_from: Option<String>,
+    /// Examples from this time on are for testing
+    #[arg(long, help_heading = SPLIT, value_name = "TIME")]
+    test_from: Option<String>,
     /// Fixes a split that is drawn [default: 0]
     #[arg(long, help_heading = SPLIT, value_name = "N")]
     seed: Option<u64>,
@@ -238,7 +264,9 @@ impl ImportFlags {
         }
         copy! {
             deduplicate, feature_dtype, link, label, unlabelled, task, keep_first, unknown_nodes,
-            like, split_name, split_ratio, split_by, split_column, seed, task_name, target
+            like, split_name, split_ratio, split_by, split_column, seed, task_name, target,
+            valid_from, test_from, edge_label, edge_features, edge_known, edge_weight, edge_time,
+            node_time
         }
         options.undirected = (self.undirected || self.directed).then_some(self.undirected);
         options

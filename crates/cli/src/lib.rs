@@ -153,8 +153,12 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
             display.tuning(&tuning);
             display.outcome(&tuning.outcome);
         }
-        Command::Evaluate { run, data, metric, .. } => {
-            display.outcome(&graphmill::evaluate_by(&context, &run, data.as_deref(), metric)?);
+        Command::Evaluate { run, data, metric, as_of, .. } => {
+            let mut options = graphmill::EvaluateOptions::default();
+            options.data = data;
+            options.metric = metric;
+            options.as_of = as_of;
+            display.outcome(&graphmill::evaluate_with(&context, &run, &options)?);
         }
         Command::Predict { run, out, flags, .. } => {
             display.predicted(graphmill::predict(&context, &run, &out, &flags.options())?, &out);

@@ -39,7 +39,7 @@ pub(crate) fn encode(
             *next += HEAD + picks.len();
         }
     }
-    Ok(Edges { offsets, sources: words, degrees: None })
+    Ok(Edges::new(offsets, words))
 }
 
 /// Adds the lists in the words of a frontier to `picked`, which has an entry per relation.

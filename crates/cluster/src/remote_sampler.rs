@@ -60,10 +60,7 @@ impl Sampler for RemoteSampler<'_> {
         let mut unread: Vec<_> = replies.iter().map(Vec::as_slice).collect();
         let edges = |hop: &Hop<'_>| match (is_taken(&hop), hop.relation.destination) {
             (true, node_type) => merge(&requests[node_type], &mut unread),
-            (false, node_type) => {
-                let offsets = vec![0; frontiers[node_type].len() + 1];
-                Ok(Edges { offsets, sources: Vec::new(), degrees: None })
-            }
+            (false, node_type) => Ok(Edges::none_into(frontiers[node_type].len())),
         };
         hops.iter().map(edges).collect()
     }
@@ -122,5 +119,5 @@ fn merge(request: &Request, replies: &mut [&[u32]]) -> Result<Edges, Error> {
         sources.extend_from_slice(lists[place as usize]);
         offsets.push(sources.len() as u32);
     }
-    Ok(Edges { offsets, sources, degrees: None })
+    Ok(Edges::new(offsets, sources))
 }

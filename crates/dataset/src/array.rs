@@ -203,6 +203,22 @@ impl Array {
     }
 }
 
+/// A mapped array that is derived from a data set, and no part of it.
+#[derive(Debug)]
+pub struct MappedArray<T>(Array, PhantomData<T>);
+
+impl<T: Element> MappedArray<T> {
+    /// Maps the vector in `folder` that `entry` describes, which must have that `length`.
+    pub fn open(folder: &Path, entry: &ArrayEntry, length: u64) -> Result<Self> {
+        Ok(Self(Array::open(folder, entry)?.expect(T::DTYPE, &[Some(length)])?, PhantomData))
+    }
+
+    /// Its elements.
+    pub fn values(&self) -> &[T] {
+        self.0.values()
+    }
+}
+
 fn checksum_text(checksum: u64) -> String {
     format!("{checksum:016x}")
 }

@@ -4,11 +4,19 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-/// How the table of one node type was read.
+use crate::Table;
+
+/// How the table of one node type, or a table of edges, was read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodeColumns {
     /// The column of ids, if there was a table.
     pub id: Option<String>,
+    /// Whether its rows have no ids, so that their numbers stand for nothing.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub unnamed: bool,
+    /// The column of times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
     /// The column of labels.
     pub label: Option<String>,
     /// Any further ones, of a regression.
@@ -142,6 +150,13 @@ impl Column {
     /// The number of features.
     pub fn width(&self) -> usize {
         self.encoding.width().saturating_add(self.marks_missing.into())
+    }
+
+    /// Whether `columns`, if they are known, make just the `features` that are stored.
+    pub(crate) fn add_up_to(columns: Option<&NodeColumns>, features: Option<&Table>) -> bool {
+        let width =
+            |it: &NodeColumns| it.features.iter().map(Self::width).fold(0, usize::saturating_add);
+        columns.is_none_or(|columns| width(columns) == features.map_or(0, Table::width))
     }
 
     /// The version to give a file that describes `columns`: the oldest that can, so that an older

@@ -7,12 +7,14 @@ use graphmill_base::{Error, Result, durable};
 use rayon::prelude::*;
 
 use crate::array::Array;
+use crate::edge_data::EdgeArrays;
 use crate::manifest::{FORMAT, Manifest, relation_file};
 use crate::merged::MergedArrays;
 use crate::npy::Dtype;
 use crate::part::ListsEntry;
 use crate::{ArrayEntry, Column, LinkTask, NodeColumns, Part, Receivers, part_files};
 use crate::{Csc, Graph, Ids, Lists, MANIFEST_FILE, MAX_NODES, Relation, Table, Task};
+use crate::{EdgeRows, EdgeTable, Examples, Period, TimeScale, Times};
 
 /// The nodes of one type.
 #[derive(Debug)]
@@ -27,6 +29,8 @@ pub struct NodeType {
     pub ids: Ids,
     /// What import made of the type's table, if the source was tables.
     pub columns: Option<NodeColumns>,
+    /// When each node came to be, if the type has times.
+    pub times: Option<Times>,
 }
 
 #[derive(Debug)]
@@ -35,6 +39,7 @@ struct StoredRelation {
     destination: usize,
     /// Unless its lists are merged.
     separate: Option<SeparateArrays>,
+    data: EdgeArrays,
 }
 
 #[derive(Debug)]
@@ -62,6 +67,7 @@ pub struct Dataset {
     relations: Vec<StoredRelation>,
     /// Per node type, or empty if each relation has its own lists.
     merged: Vec<Option<MergedArrays>>,
+    edge_tables: Vec<EdgeTable>,
     task: Option<Task>,
     links: Option<LinkTask>,
 }
@@ -127,15 +133,12 @@ impl Dataset {
                 part.as_ref().map_or(&entry.features, |it| &it.manifest.features[number]);
             let features = features.as_ref().map(|it| Table::open(own_folder, it, held(number)));
             let features = features.transpose()?;
-            if let Some(columns) = &entry.columns {
-                let widths = columns.features.iter().map(Column::width);
-                if widths.fold(0, usize::saturating_add)
-                    != features.as_ref().map_or(0, Table::width)
-                {
-                    return Err(damaged(format!("the columns of '{}' do not add up", entry.name)));
-                }
+            if !Column::add_up_to(entry.columns.as_ref(), features.as_ref()) {
+                return Err(damaged(format!("the columns of '{}' do not add up", entry.name)));
             }
+            let times = entry.times.as_ref().map(|it| Times::open(folder, it, entry.count.into()));
             node_types.push(NodeType {
+                times: times.transpose()?,
                 name: entry.name.clone(),
                 count: entry.count,
                 features,
@@ -179,16 +182,33 @@ impl Dataset {
                 return Err(damaged(format!("the lists of '{}' are not stated", entry.triplet())));
             }
             let separate = arrays.map(|it| SeparateArrays::open(own_folder, it, held(destination)));
-            relations.push(StoredRelation { source, destination, separate: separate.transpose()? });
+            let separate = separate.transpose()?;
+            let data = EdgeArrays::open(folder, entry, manifest.edge_tables.len())?;
+            relations.push(StoredRelation { source, destination, separate, data });
         }
+        let edge_tables = manifest.edge_tables.iter().map(|entry| EdgeTable::open(folder, entry));
+        let edge_tables = edge_tables.collect::<Result<_>>()?;
         let task = manifest.task.as_ref().map(|entry| {
             let node_type = find(&entry.node_type)?;
-            Task::open(folder, entry, node_type, node_types[node_type].count)
+            let examples = Examples::open(folder, &manifest)?;
+            Task::open(folder, entry, node_type, node_types[node_type].count, examples)
         });
         let task = task.transpose()?;
         let path = path.to_owned();
-        let mut dataset =
-            Self { path, manifest, part, node_types, relations, merged, task, links: None };
+        let mut dataset = Self {
+            path,
+            manifest,
+            part,
+            node_types,
+            relations,
+            merged,
+            edge_tables,
+            task,
+            links: None,
+        };
+        if dataset.all_times().next().is_some() != dataset.time_scale().is_some() {
+            return Err(damaged("the scale of the times is not stated rightly".into()));
+        }
         dataset.check_merged_counts().map_err(damaged)?;
         dataset.links = LinkTask::open(folder, &dataset.manifest)?;
         Ok(dataset)
@@ -218,6 +238,9 @@ impl Dataset {
         let separate = self.relations.iter().flat_map(|it| &it.separate);
         arrays.extend(separate.flat_map(|it| [&it.offsets, &it.sources]));
         arrays.extend(self.merged.iter().flatten().flat_map(MergedArrays::arrays));
+        arrays.extend(self.node_types.iter().flat_map(|it| &it.times).map(|it| &it.array));
+        arrays.extend(self.edge_tables.iter().flat_map(EdgeTable::arrays));
+        arrays.extend(self.relations.iter().flat_map(|it| it.data.arrays()));
         arrays.extend(self.part.iter().flat_map(|part| &part.owners));
         arrays
     }
@@ -318,6 +341,47 @@ impl Dataset {
         &self.node_types
     }
 
+    /// The tables of those edges that have features, times or labels.
+    pub fn edge_tables(&self) -> &[EdgeTable] {
+        &self.edge_tables
+    }
+
+    /// The rows of one of those that the edges of `relation` stand for, if they do.
+    pub fn edge_rows(&self, relation: usize) -> Option<EdgeRows<'_>> {
+        self.relations[relation].data.rows()
+    }
+
+    /// Whether `relation` follows a key, so that no destination has more than one source.
+    pub fn is_single(&self, relation: usize) -> bool {
+        self.manifest.relations[relation].single
+    }
+
+    /// Whether the edges of any relation have weights.
+    pub fn has_weights(&self) -> bool {
+        self.manifest.relations.iter().any(|relation| relation.weights.is_some())
+    }
+
+    /// Whether it has times or tables of edges. What a node looks like then depends on the example
+    /// that reaches it, and on the edge by which it does.
+    pub fn has_history(&self) -> bool {
+        self.time_scale().is_some() || !self.edge_tables.is_empty()
+    }
+
+    /// What its times count, if it has any.
+    pub fn time_scale(&self) -> Option<TimeScale> {
+        self.manifest.time_scale
+    }
+
+    fn all_times(&self) -> impl Iterator<Item = &Times> {
+        let of_nodes = self.node_types.iter().flat_map(|nodes| &nodes.times);
+        of_nodes.chain(self.edge_tables.iter().flat_map(|table| &table.times))
+    }
+
+    /// From the earliest time of any node or edge to the latest.
+    pub fn period(&self) -> Option<Period> {
+        self.all_times().filter_map(|times| times.period).reduce(Period::joined)
+    }
+
     /// The labels and splits, unless the graph is unlabelled.
     pub fn task(&self) -> Option<&Task> {
         self.task.as_ref()
@@ -351,7 +415,10 @@ impl Dataset {
         let stored = &self.relations[number];
         let entry = &self.manifest.relations[number];
         let lists = match &stored.separate {
-            Some(it) => Csc { offsets: it.offsets.values(), sources: it.sources.values() }.into(),
+            Some(it) => {
+                let csc = Csc { offsets: it.offsets.values(), sources: it.sources.values() };
+                Lists::from(csc).with_weights(stored.data.weights())
+            }
             None => {
                 let merged = self.merged_into(stored.destination).view();
                 Lists::within(merged, number, entry.edge_count())
@@ -376,7 +443,8 @@ impl Dataset {
     /// The error for a neighbour list of `relation` that turned out to be damaged.
     pub fn damaged_relation(&self, relation: usize) -> Error {
         let arrays = self.relation_arrays(relation);
-        let cause = arrays.iter().try_for_each(|array| array.verify());
+        let mut all = arrays.iter().copied().chain(self.relations[relation].data.arrays());
+        let cause = all.try_for_each(Array::verify);
         let otherwise = || arrays[arrays.len() - 1].damaged("a neighbour list is out of range");
         self.with_way_out(cause.err().unwrap_or_else(otherwise))
     }

@@ -6,7 +6,10 @@
 mod array;
 mod columns;
 mod dataset;
+mod edge_data;
+mod examples;
 mod graph;
+mod history_writer;
 mod ids;
 mod incoming;
 mod links;
@@ -27,12 +30,16 @@ mod replace;
 mod sparse;
 mod table;
 mod task;
+mod time;
 mod writer;
 
-pub use array::{ArrayWriter, LinkWriter};
+pub use array::{ArrayWriter, LinkWriter, MappedArray};
 pub use columns::{Column, ColumnEncoding, NodeColumns, Transform, UnusedColumn};
 pub use dataset::{Dataset, NodeType};
+pub use edge_data::{EdgeRows, EdgeTable};
+pub use examples::{EdgeExamples, Examples, TimedExamples};
 pub use graph::{Csc, CscBuf, Graph, MAX_NODES, Relation};
+pub use history_writer::RowsOf;
 pub use ids::{Id, Ids};
 pub use incoming::{DamagedList, Incoming, List};
 pub use links::{End, LinkSplitEntry, LinkTask, Pair, Pairs, TargetRelation, WrongEnds};
@@ -48,4 +55,7 @@ pub use relation_writer::CscWriter;
 pub use sparse::SparseRows;
 pub use table::{MAX_WIDTH, Scaling, Table, Values};
 pub use task::{Labels, MAX_AMOUNT, MAX_CLASSES, Split, Task};
+pub use time::{
+    ALWAYS, DAY, MAX_TIME, NEVER, Period, TIME_UNIT, Time, TimeScale, Times, time_of_number,
+};
 pub use writer::{DatasetWriter, NewTask};

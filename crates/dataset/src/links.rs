@@ -1,7 +1,7 @@
 //! A task on pairs of nodes: which edges are to be predicted, their splits, and any given negatives.
 //!
 //! The graph's relations hold the training pairs alone, so a held-out pair carries no message and
-//! counts in no degree.
+//! counts in no degree. Where edges have times they hold all pairs, and each sees only earlier ones.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::array::Array;
 use crate::manifest::Manifest;
 use crate::npy::Dtype;
-use crate::{ArrayEntry, MANIFEST_FILE, Split};
+use crate::{ArrayEntry, MANIFEST_FILE, Split, Time};
 
 /// An edge that may or may not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -95,19 +95,23 @@ pub struct LinkSplitEntry {
     /// For each edge, a row of nodes that are not its destination.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wrong_destinations: Option<ArrayEntry>,
+    /// The time of each edge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<ArrayEntry>,
 }
 
 impl LinkSplitEntry {
     /// A split without negatives.
     pub fn of(pairs: ArrayEntry) -> Self {
-        Self { pairs, negatives: None, wrong_sources: None, wrong_destinations: None }
+        Self { pairs, negatives: None, wrong_sources: None, wrong_destinations: None, times: None }
     }
 }
 
 impl LinksEntry {
     pub fn arrays(&self) -> impl Iterator<Item = &ArrayEntry> {
         [&self.train, &self.valid, &self.test].into_iter().flat_map(|split| {
-            let others = [&split.negatives, &split.wrong_sources, &split.wrong_destinations];
+            let others =
+                [&split.negatives, &split.wrong_sources, &split.wrong_destinations, &split.times];
             std::iter::once(&split.pairs).chain(others.into_iter().flatten())
         })
     }
@@ -124,6 +128,7 @@ struct LinkSplit {
     negatives: Option<Array>,
     /// By [`End`].
     wrong_ends: [Option<Array>; 2],
+    times: Option<Array>,
 }
 
 impl LinkSplit {
@@ -139,7 +144,9 @@ impl LinkSplit {
             let open = |entry| Array::open(folder, entry)?.expect(Dtype::U32, &[Some(count), None]);
             entry.as_ref().map(open).transpose()
         };
+        let open_times = |entry| Array::open(folder, entry)?.expect(Dtype::I64, &[Some(count)]);
         Ok(Self {
+            times: entry.times.as_ref().map(open_times).transpose()?,
             negatives: entry.negatives.as_ref().map(open_pairs).transpose()?,
             wrong_ends: [open_ends(&entry.wrong_sources)?, open_ends(&entry.wrong_destinations)?],
             pairs,
@@ -191,6 +198,10 @@ impl LinkTask {
         }
         let open = |split| LinkSplit::open(folder, split, relations.len());
         let splits = [open(&entry.train)?, open(&entry.valid)?, open(&entry.test)?];
+        let is_timed = manifest.time_scale.is_some();
+        if splits.iter().any(|split| split.times.is_some() != is_timed) {
+            return Err(damaged("only some of the graph and its pairs have times".into()));
+        }
         let node_counts = manifest.node_types.iter().map(|nodes| nodes.count).collect();
         Ok(Some(Self { relations, metric: entry.metric.clone(), node_counts, splits }))
     }
@@ -198,13 +209,23 @@ impl LinkTask {
     pub(crate) fn arrays(&self) -> impl Iterator<Item = &Array> {
         self.splits.iter().flat_map(|split| {
             let others = split.negatives.iter().chain(split.wrong_ends.iter().flatten());
-            std::iter::once(&split.pairs).chain(others)
+            std::iter::once(&split.pairs).chain(others).chain(&split.times)
         })
     }
 
     /// The edges of `split`.
     pub fn pairs(&self, split: Split) -> Pairs<'_> {
         Pairs { task: self, array: &self.splits[split as usize].pairs }
+    }
+
+    /// The time of each of those edges, if they have times. A pair may then come more than once.
+    pub fn times(&self, split: Split) -> Option<&[Time]> {
+        self.splits[split as usize].times.as_ref().map(Array::values)
+    }
+
+    /// Whether its edges have times.
+    pub fn is_timed(&self) -> bool {
+        self.times(Split::Train).is_some()
     }
 
     /// The negatives that all edges of `split` share, if the source gave any.

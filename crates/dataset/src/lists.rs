@@ -14,6 +14,8 @@ use crate::{Csc, CscBuf};
 pub struct Lists<'a> {
     csc: Csc<'a>,
     share: Option<Share<'a>>,
+    /// One for each of the sources.
+    weights: Option<&'a [f32]>,
 }
 
 /// What tells the edges of one relation from the others in merged lists.
@@ -27,7 +29,7 @@ struct Share<'a> {
 
 impl<'a> From<Csc<'a>> for Lists<'a> {
     fn from(csc: Csc<'a>) -> Self {
-        Self { csc, share: None }
+        Self { csc, share: None, weights: None }
     }
 }
 
@@ -35,7 +37,18 @@ impl<'a> Lists<'a> {
     /// Those of `relation` within `merged`.
     pub(crate) fn within(merged: Merged<'a>, relation: usize, edge_count: u64) -> Self {
         let share = Share { relations: merged.relations, own: relation as u32, edge_count };
-        Self { csc: merged.csc, share: Some(share) }
+        Self { csc: merged.csc, share: Some(share), weights: None }
+    }
+
+    /// The same lists, with a weight for each of their [`stored_sources`](Self::stored_sources).
+    pub fn with_weights(self, weights: Option<&'a [f32]>) -> Self {
+        assert!(weights.is_none_or(|it| it.len() == self.csc.sources.len()));
+        Self { weights, ..self }
+    }
+
+    /// Those weights, if the edges have any.
+    pub fn stored_weights(&self) -> Option<&'a [f32]> {
+        self.weights
     }
 
     /// Its arrays, if it shares them with no other relation.

@@ -1,21 +1,25 @@
 //! `manifest.json`. Unknown keys are ignored, so optional arrays can be added within a version.
 
+use std::ops::Not;
 use std::path::{Path, PathBuf};
 
 use graphmill_base::{Result, durable};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::edge_data::{EdgeRowsEntry, EdgeTableEntry};
+use crate::examples::ExamplesEntry;
 use crate::links::LinksEntry;
 use crate::merged::MergedEntry;
 use crate::npy::{DATA_OFFSET, Dtype};
 use crate::provenance::Provenance;
-use crate::{Column, NodeColumns};
+use crate::time::TimesEntry;
+use crate::{Column, NodeColumns, TimeScale};
 
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";
 pub(crate) const FORMAT: durable::Format =
-    durable::Format { name: "graphmill-dataset", version: 3 };
+    durable::Format { name: "graphmill-dataset", version: 4 };
 
 /// One array of a data set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +61,10 @@ pub(crate) struct Manifest {
     /// points to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged: Vec<Option<MergedEntry>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edge_tables: Vec<EdgeTableEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_scale: Option<TimeScale>,
     pub task: Option<TaskEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub links: Option<LinksEntry>,
@@ -74,6 +82,8 @@ pub(crate) struct NodeTypeEntry {
     pub ids: Option<IdsEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<NodeColumns>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<TimesEntry>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,6 +108,13 @@ pub(crate) struct RelationEntry {
     pub edges: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<[String; 2]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<EdgeRowsEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weights: Option<ArrayEntry>,
+    /// Whether it follows a key, so that no destination has more than one source.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub single: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,6 +127,9 @@ pub(crate) struct TaskEntry {
     pub train: ArrayEntry,
     pub valid: ArrayEntry,
     pub test: ArrayEntry,
+    /// Unless they are the nodes themselves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub examples: Option<ExamplesEntry>,
 }
 
 /// What a node's label is.
@@ -132,10 +152,6 @@ impl TaskKind {
             Self::Regression => 2,
         }
     }
-}
-
-pub(crate) fn features_file(node_type: usize) -> String {
-    format!("nodes-{node_type}.features.npy")
 }
 
 pub(crate) fn relation_file(relation: usize, part: &str) -> String {
@@ -163,6 +179,10 @@ impl NodeTypeEntry {
 impl RelationEntry {
     pub fn triplet(&self) -> String {
         format!("{}:{}:{}", self.source, self.name, self.destination)
+    }
+
+    pub fn has_edge_data(&self) -> bool {
+        self.rows.is_some() || self.weights.is_some()
     }
 
     /// Its offsets and its sources, unless its lists are merged.
@@ -193,6 +213,9 @@ impl Manifest {
 
     /// The oldest version of the format that can hold it.
     pub fn format_version(&self) -> u32 {
+        if !self.history_arrays().is_empty() {
+            return 4;
+        }
         if self.links.is_some() || !self.merged.is_empty() {
             return 3;
         }
@@ -207,7 +230,21 @@ impl Manifest {
         let of_nodes = types.flat_map(|it| it.features.iter().chain(it.id_arrays()));
         let separate = self.relations.iter().filter_map(RelationEntry::arrays).flatten();
         let merged = self.merged.iter().flatten().flat_map(MergedEntry::arrays);
-        of_nodes.chain(separate).chain(merged).chain(self.task_arrays()).collect()
+        let of_graph = of_nodes.chain(separate).chain(merged);
+        of_graph.chain(self.task_arrays()).chain(self.history_arrays()).collect()
+    }
+
+    /// Those of times, of the data of edges, and of examples that are not simply nodes.
+    fn history_arrays(&self) -> Vec<&ArrayEntry> {
+        let mut arrays = Vec::new();
+        arrays.extend(self.node_types.iter().flat_map(|it| &it.times).map(|it| &it.values));
+        arrays.extend(self.edge_tables.iter().flat_map(EdgeTableEntry::arrays));
+        for relation in &self.relations {
+            arrays.extend(relation.rows.iter().map(|it| &it.values).chain(&relation.weights));
+        }
+        let examples = self.task.iter().flat_map(|it| &it.examples);
+        arrays.extend(examples.flat_map(ExamplesEntry::arrays));
+        arrays
     }
 
     /// The arrays that partitioning leaves whole.
@@ -225,6 +262,10 @@ impl Manifest {
         let mut digest = Xxh3::new();
         for array in self.arrays() {
             digest.update(format!("{} {:?} {};", array.dtype, array.shape, array.xxh3).as_bytes());
+        }
+        // Two tasks with the same arrays may still differ in what an example is told.
+        if let Some(examples) = self.task.as_ref().and_then(|task| task.examples.as_ref()) {
+            digest.update(serde_json::json!(examples).to_string().as_bytes());
         }
         format!("{:016x}", digest.digest())
     }

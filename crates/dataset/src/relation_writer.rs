@@ -130,6 +130,9 @@ impl DatasetWriter {
             sources: None,
             edges: None,
             columns: edges.columns,
+            rows: None,
+            weights: None,
+            single: false,
         };
         match edges.sink {
             Sink::Files(files) => {

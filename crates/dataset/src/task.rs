@@ -5,6 +5,7 @@ use std::path::Path;
 
 use graphmill_base::Result;
 
+use crate::Examples;
 use crate::array::Array;
 use crate::manifest::{TaskEntry, TaskKind};
 use crate::npy::Dtype;
@@ -78,8 +79,10 @@ impl Labels<'_> {
 /// What is to be predicted for the nodes of one type.
 #[derive(Debug)]
 pub struct Task {
-    /// The labelled node type.
+    /// The labelled node type; if edges are labelled, that of their sources.
     pub node_type: usize,
+    /// What the labels are of. Elsewhere in this type, a "node" is the number of an example.
+    pub examples: Examples,
     /// What a label is.
     pub kind: TaskKind,
     /// The number of classes; of a regression, that of its targets.
@@ -96,8 +99,9 @@ impl Task {
         entry: &TaskEntry,
         node_type: usize,
         nodes: u32,
+        examples: Examples,
     ) -> Result<Self> {
-        let (rows, classes) = (Some(u64::from(nodes)), entry.classes);
+        let (rows, classes) = (Some(u64::from(examples.count(nodes))), entry.classes);
         let labels = Array::open(folder, &entry.labels)?;
         let labels = match entry.kind {
             TaskKind::Multiclass => labels.expect(Dtype::I32, &[rows])?,
@@ -111,6 +115,7 @@ impl Task {
         let split = |entry| Array::open(folder, entry)?.expect(Dtype::U32, &[None]);
         Ok(Self {
             node_type,
+            examples,
             kind: entry.kind,
             classes,
             class_names: entry.class_names.clone(),
@@ -120,7 +125,12 @@ impl Task {
     }
 
     pub(crate) fn arrays(&self) -> impl Iterator<Item = &Array> {
-        [&self.labels].into_iter().chain(&self.splits)
+        [&self.labels].into_iter().chain(&self.splits).chain(self.examples.arrays())
+    }
+
+    /// The number of examples, labelled or not.
+    pub fn example_count(&self) -> u32 {
+        self.labels.entry.shape[0] as u32
     }
 
     /// Every node's label. Those of a split's nodes are checked by [`split`](Self::split).

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use graphmill_base::Result;
 use graphmill_base::durable::{self, Format, StagedFolder};
 
-use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, TaskEntry, features_file};
+use crate::manifest::{FORMAT, IdsEntry, Manifest, NodeTypeEntry, TaskEntry};
 use crate::merged::Spill;
 use crate::npy::Element;
 use crate::provenance::Provenance;
 use crate::{ArrayEntry, ArrayWriter, Dataset, Labels};
-use crate::{MANIFEST_FILE, NodeColumns, Split, TaskKind, replace};
+use crate::{MANIFEST_FILE, NodeColumns, RowsOf, Split, TaskKind, replace};
 
 /// The labels and splits of a data set being written.
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ impl DatasetWriter {
         ArrayWriter::create(self.folder.staging_path().join(file))
     }
 
-    fn whole<T: Element>(
+    pub(crate) fn whole<T: Element>(
         &self,
         file: String,
         values: &[T],
@@ -76,35 +76,49 @@ impl DatasetWriter {
     /// Adds a node type and returns its number.
     pub fn add_node_type(&mut self, name: &str, count: u32) -> usize {
         let (features, ids, columns) = (None, None, None);
-        let entry = NodeTypeEntry { name: name.into(), count, features, ids, columns };
+        let entry = NodeTypeEntry { name: name.into(), count, features, ids, columns, times: None };
         self.manifest.node_types.push(entry);
         self.manifest.node_types.len() - 1
     }
 
-    /// Starts the feature matrix of a node type; [`set_features`](Self::set_features) ends it.
-    pub fn features<T: Element>(&self, node_type: usize) -> Result<ArrayWriter<T>> {
-        self.array(features_file(node_type))
+    /// Starts the feature matrix of some `rows`; [`set_features`](Self::set_features) ends it.
+    pub fn features<T: Element>(&self, rows: RowsOf) -> Result<ArrayWriter<T>> {
+        self.array(rows.file("features"))
     }
 
-    /// Completes the feature matrix of a node type.
+    /// Completes the feature matrix of some `rows`.
     pub fn set_features<T: Element>(
         &mut self,
-        node_type: usize,
-        rows: ArrayWriter<T>,
+        rows: RowsOf,
+        values: ArrayWriter<T>,
         width: usize,
     ) -> Result<()> {
-        self.manifest.node_types[node_type].features = Some(rows.finish(Some(width))?);
+        self.link_features(rows, values.finish(Some(width))?);
         Ok(())
     }
 
-    /// Gives a node type features that lie elsewhere.
-    pub fn link_features(&mut self, node_type: usize, entry: ArrayEntry) {
-        self.manifest.node_types[node_type].features = Some(entry);
+    /// Gives some `rows` features that are written already, or lie elsewhere.
+    pub fn link_features(&mut self, rows: RowsOf, entry: ArrayEntry) {
+        match rows {
+            RowsOf::Nodes(node_type) => self.manifest.node_types[node_type].features = Some(entry),
+            RowsOf::Edges(table) => self.manifest.edge_tables[table].features = Some(entry),
+        }
     }
 
-    /// Records what was made of a node type's table.
-    pub fn set_columns(&mut self, node_type: usize, columns: NodeColumns) {
-        self.manifest.node_types[node_type].columns = Some(columns);
+    /// Records what was made of the table of some `rows`.
+    pub fn set_columns(&mut self, rows: RowsOf, columns: NodeColumns) {
+        match rows {
+            RowsOf::Nodes(node_type) => self.manifest.node_types[node_type].columns = Some(columns),
+            RowsOf::Edges(table) => self.manifest.edge_tables[table].columns = Some(columns),
+        }
+    }
+
+    /// How many `rows` there are.
+    pub fn count(&self, rows: RowsOf) -> u32 {
+        match rows {
+            RowsOf::Nodes(node_type) => self.manifest.node_types[node_type].count,
+            RowsOf::Edges(table) => self.manifest.edge_tables[table].count,
+        }
     }
 
     /// Gives the nodes of a type numbers as ids.
@@ -156,6 +170,7 @@ impl DatasetWriter {
             train: split(Split::Train)?,
             valid: split(Split::Valid)?,
             test: split(Split::Test)?,
+            examples: None,
         });
         Ok(())
     }

@@ -58,7 +58,7 @@ pub fn import_arrays(context: &Context, arrays: Arrays, out: &Path) -> Result {
 
 /// Whether `tune` takes the task that training has ended with this `outcome`.
 pub fn can_be_tuned(outcome: &crate::Outcome) -> bool {
-    outcome.valid.is_some() && !outcome.is_of_links
+    outcome.valid.is_some() && !outcome.cannot_be_tuned
 }
 
 /// The id of a candidate as a number, if the data set has it as one.

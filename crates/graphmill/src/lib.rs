@@ -36,13 +36,14 @@ pub use config::{
 };
 pub use data::{
     Info, NodeTypeInfo, PartInfo, PartitionMethod, PartitionOptions, Partitioning, RelationInfo,
-    import, import_tables, info, partition, verify,
+    TimeRange, import, import_tables, info, partition, verify,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use graphmill_features::{CachePolicy, FeaturesOn, GraphOn, Storage};
 pub use graphmill_import::{Decimal, FeatureDtype, ImportOptions, Tables, TaskType, UnknownNodes};
 pub use infer::{
-    Answer, PredictOptions, Prediction, Predictor, Recommendation, evaluate, evaluate_by, predict,
+    Answer, EvaluateOptions, PredictOptions, Prediction, Predictor, Recommendation, evaluate,
+    evaluate_with, predict,
 };
 pub use runtime::{
     Context, DeviceName, Epoch, Event, Exchange, LoggedSteps, Outcome, Precision, Profile,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use graphmill_dataset::npy::{Dtype, Header};
 
 use crate::builder::Builder;
+use crate::edge_arrays::EdgeArrays;
 use crate::files::{ArrayFile, Bytes, Numbers};
 use crate::label_rows::LabelRows;
 use crate::labels::{TaskParts, store_task};
@@ -40,6 +41,19 @@ pub struct Nodes {
     pub count: u64,
     pub features: Option<Array>,
     pub ids: Option<NodeIds>,
+    pub times: Option<Array>,
+}
+
+/// The edges of one relation.
+#[allow(missing_docs)]
+pub struct Edges {
+    /// Its source type, name and destination type.
+    pub names: [String; 3],
+    /// Of the shape `[2, edges]`.
+    pub ends: Array,
+    pub features: Option<Array>,
+    pub weights: Option<Array>,
+    pub times: Option<Array>,
 }
 
 /// The labels of one node type, and its splits.
@@ -57,8 +71,8 @@ pub struct Labelled {
 pub struct Arrays {
     /// Its node types.
     pub nodes: Vec<Nodes>,
-    /// Per relation: its source type, name and destination type, and its `[2, edges]` array.
-    pub edges: Vec<([String; 3], Array)>,
+    /// Its relations.
+    pub edges: Vec<Edges>,
     /// Its task.
     pub labelled: Option<Labelled>,
     /// Whether to add the missing reverse edges.
@@ -96,9 +110,10 @@ impl Arrays {
         let name = job.out.file_name().unwrap_or_default().to_string_lossy();
         let options = ImportOptions { undirected: Some(self.undirected), ..Default::default() };
         let mut builder = Builder::new(&name, options, job)?;
-        for Nodes { name, count, features, ids } in self.nodes {
+        for Nodes { name, count, features, ids, times } in self.nodes {
             let node_type = builder.add_node_type(&name, count, "num_nodes".as_ref())?;
             features.map(|array| builder.add_features(node_type, table(array)?)).transpose()?;
+            times.map(|array| builder.add_node_times(node_type, table(array)?)).transpose()?;
             match ids {
                 Some(NodeIds::Integers(ids)) => {
                     check_ids(&builder, node_type, &ids)?;
@@ -122,10 +137,13 @@ impl Arrays {
             let task = TaskParts::new(node_type, rows, Some([train?, valid?, test?]));
             store_task(&mut builder, TaskParts { declared, class_names, ..task })?;
         }
-        for (names, array) in self.edges {
+        for Edges { names, ends, features, weights, times } in self.edges {
             let triplet =
-                builder.triplet(names.each_ref().map(String::as_str), array.name.as_ref())?;
-            builder.add_edges(triplet, opened(array)?.edges_in_columns()?.into());
+                builder.triplet(names.each_ref().map(String::as_str), ends.name.as_ref())?;
+            let [features, weights, times] =
+                [features, weights, times].map(|it| it.map(table).transpose());
+            let data = EdgeArrays { features: features?, weights: weights?, times: times? };
+            builder.add_edges_with(triplet, opened(ends)?.edges_in_columns()?.into(), data)?;
         }
         builder.finish()
     }

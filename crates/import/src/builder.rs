@@ -1,10 +1,10 @@
 //! The checks and conventions that every source shares: node types, relations, disk and memory.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use graphmill_base::{Monitor, require_disk};
-use graphmill_dataset::{CscWriter, DatasetWriter, MAX_NODES};
+use graphmill_dataset::{CscWriter, DatasetWriter, FEW_RELATIONS, MAX_NODES, TimeScale};
 
 use crate::budget::Budget;
 use crate::edges::{EdgeSorter, Rules, Tally, write_held};
@@ -12,7 +12,7 @@ use crate::files::Numbers;
 use crate::inspect::{Extremes, Inspection};
 use crate::links::{StagedGraph, abridged, leak_warning};
 use crate::options::Wording;
-use crate::{ImportJob, ImportOptions, Imported, Result, invalid, shown};
+use crate::{Error, ImportJob, ImportOptions, Imported, Result, invalid, shown};
 
 /// The names that a homogeneous graph's one node type and one relation get.
 pub(crate) const DEFAULT_NODE_TYPE: &str = "node";
@@ -64,6 +64,9 @@ pub(crate) struct Builder<'a> {
     disk: (u64, u64),
     pub has_task: bool,
     pub has_features: bool,
+    /// What the times count, and the first file that had any.
+    pub time_scale: Option<(TimeScale, PathBuf)>,
+    pub has_used_cutoffs: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -89,6 +92,8 @@ impl<'a> Builder<'a> {
             disk: (0, 0),
             has_task: false,
             has_features: false,
+            time_scale: None,
+            has_used_cutoffs: false,
         };
         builder.budget().spare(0, "importing")?;
         Ok(builder)
@@ -180,10 +185,19 @@ impl<'a> Builder<'a> {
         if self.declared.insert(triplet.clone()) {
             return Ok(triplet);
         }
+        Err(invalid(origin, format!("relation {} is listed twice", self.full_name(&triplet))))
+    }
+
+    /// As `source:name:destination`.
+    pub fn full_name(&self, triplet: &Triplet) -> String {
         let [source, destination] =
             [triplet.source, triplet.destination].map(|node_type| &self.node_types[node_type].0);
-        let name = &triplet.name;
-        Err(invalid(origin, format!("relation {source}:{name}:{destination} is listed twice")))
+        format!("{source}:{}:{destination}", triplet.name)
+    }
+
+    /// Records that so many `edges` are only the reverses of others.
+    pub fn count_added(&mut self, edges: u64) {
+        self.tally.added += edges;
     }
 
     /// Reserves a name for the reverse of `triplet`: its own after `rev_`, as often as that takes.
@@ -260,7 +274,11 @@ impl<'a> Builder<'a> {
         self.staged.take()
     }
 
-    fn start_relation(&self, triplet: &Triplet, columns: Option<[String; 2]>) -> Result<CscWriter> {
+    pub fn start_relation(
+        &self,
+        triplet: &Triplet,
+        columns: Option<[String; 2]>,
+    ) -> Result<CscWriter> {
         let Triplet { source, name, destination } = triplet;
         let mut relation = self.graph_writer().relation(*source, name, *destination)?;
         relation.columns = columns;
@@ -356,8 +374,18 @@ impl<'a> Builder<'a> {
         if !self.has_features {
             self.options.refuse(&["--feature-dtype", "--link"], "a graph without features")?;
         }
+        if !self.has_used_cutoffs {
+            self.options.refuse(&["--valid-from", "--test-from"], "labels that have no times")?;
+        }
         self.run_deferred()?;
         let usual_direction = self.settle_direction()?;
+        if self.writer.has_edge_data() && self.relations.len() > FEW_RELATIONS {
+            return Err(Error::Usage(format!(
+                "a graph whose edges carry data has {FEW_RELATIONS} relations at most, and with the \
+                 reverses this has {}; make the kind of an edge one of its features",
+                self.relations.len()
+            )));
+        }
         let direction = self.direction.take().unwrap_or(usual_direction);
         self.writer.set_conventions(self.is_undirected(), self.options.deduplicate);
         let preview = self.writer.preview()?;
@@ -373,7 +401,7 @@ impl<'a> Builder<'a> {
             dataset: &preview,
             wording: self.wording,
             flattened: &self.flattened,
-            follows_earlier: self.job.like.is_some(),
+            follows_earlier: self.job.follows_earlier(),
         };
         self.warnings.extend(inspection.warnings(&self.extremes)?);
         self.writer.set_warnings(self.warnings);

@@ -1,14 +1,16 @@
 //! Rows of features into a data set: checked, and copied in the type that is wanted, or linked.
 
+use std::path::Path;
+
 use graphmill_dataset::npy::{Dtype, Element};
-use graphmill_dataset::{ArrayWriter, LinkWriter};
+use graphmill_dataset::{ArrayWriter, LinkWriter, RowsOf};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use crate::builder::Builder;
 use crate::files::{Numbers, check_still_in_place};
 use crate::inspect::Extremes;
-use crate::{Error, FeatureDtype, Result};
+use crate::{Error, FeatureDtype, Result, invalid};
 
 enum Sink {
     F32(ArrayWriter<f32>),
@@ -17,7 +19,7 @@ enum Sink {
     Link(Box<LinkWriter>),
 }
 
-/// Streams the features of one node type.
+/// Streams the features of one node type, or of one table of edges.
 pub(crate) struct FeatureWriter {
     dtype: Dtype,
     sink: Sink,
@@ -34,13 +36,13 @@ where
 }
 
 impl FeatureWriter {
-    pub fn new(builder: &Builder<'_>, node_type: usize, dtype: Dtype) -> Result<Self> {
+    pub fn new(builder: &Builder<'_>, rows: RowsOf, dtype: Dtype) -> Result<Self> {
         let sink = match dtype {
-            Dtype::F16 => Sink::F16(builder.writer.features(node_type)?),
-            Dtype::Bf16 => Sink::Bf16(builder.writer.features(node_type)?),
-            _ => Sink::F32(builder.writer.features(node_type)?),
+            Dtype::F16 => Sink::F16(builder.writer.features(rows)?),
+            Dtype::Bf16 => Sink::Bf16(builder.writer.features(rows)?),
+            _ => Sink::F32(builder.writer.features(rows)?),
         };
-        Ok(Self { dtype, sink, extremes: Extremes::new(node_type) })
+        Ok(Self { dtype, sink, extremes: Extremes::new(rows) })
     }
 
     /// The place of the first of `values` that cannot be stored, and the end of a sentence on it.
@@ -85,16 +87,14 @@ impl FeatureWriter {
     }
 
     pub fn finish(self, builder: &mut Builder<'_>, width: usize) -> Result<()> {
-        let node_type = self.extremes.node_type;
+        let rows = self.extremes.rows;
         builder.extremes.push(self.extremes);
-        let shape = [builder.count(node_type).into(), width as u64];
+        let shape = [builder.writer.count(rows).into(), width as u64];
         match self.sink {
-            Sink::F32(array) => builder.writer.set_features(node_type, array, width)?,
-            Sink::F16(array) => builder.writer.set_features(node_type, array, width)?,
-            Sink::Bf16(array) => builder.writer.set_features(node_type, array, width)?,
-            Sink::Link(link) => {
-                builder.writer.link_features(node_type, link.finish(self.dtype, shape))
-            }
+            Sink::F32(array) => builder.writer.set_features(rows, array, width)?,
+            Sink::F16(array) => builder.writer.set_features(rows, array, width)?,
+            Sink::Bf16(array) => builder.writer.set_features(rows, array, width)?,
+            Sink::Link(link) => builder.writer.link_features(rows, link.finish(self.dtype, shape)),
         }
         Ok(())
     }
@@ -112,11 +112,25 @@ impl Builder<'_> {
     }
 
     /// Stores a row of features per node.
-    pub fn add_features(&mut self, node_type: usize, mut table: Numbers) -> Result<()> {
+    pub fn add_features(&mut self, node_type: usize, table: Numbers) -> Result<()> {
+        self.add_features_of(RowsOf::Nodes(node_type), table)
+    }
+
+    fn expect_rows_of(&self, of: RowsOf, rows: u64, path: &Path) -> Result<()> {
+        match (of, u64::from(self.writer.count(of))) {
+            (RowsOf::Nodes(node_type), _) => self.expect_rows(node_type, rows, path),
+            (_, count) if count == rows => Ok(()),
+            (_, count) => Err(invalid(path, format!("{rows} rows, but there are {count} edges"))),
+        }
+    }
+
+    /// Stores a row of features for each node of a type, or for each row of a table of edges.
+    pub fn add_features_of(&mut self, of: RowsOf, mut table: Numbers) -> Result<()> {
         let path = table.path().to_owned();
         if let Some(rows) = table.rows() {
-            self.expect_rows(node_type, rows, &path)?;
+            self.expect_rows_of(of, rows, &path)?;
         }
+        let noun = if matches!(of, RowsOf::Nodes(_)) { "node" } else { "edge" };
         let array = if let Numbers::Array(array) = &table { Some(array) } else { None };
         let dtype = self.stored_dtype(array.map_or(Dtype::F32, |it| it.dtype));
         let link = match array.filter(|it| it.dtype == dtype && it.is_mappable()) {
@@ -135,14 +149,14 @@ impl Builder<'_> {
                 path.display()
             ));
         }
-        let bytes = u64::from(self.count(node_type)) * (table.width()? * dtype.size()) as u64;
+        let bytes = u64::from(self.writer.count(of)) * (table.width()? * dtype.size()) as u64;
         self.defer(if link.is_some() { 0 } else { bytes }, move |builder| {
             let mut writer = match link {
                 Some(link) => {
-                    let extremes = Extremes::new(node_type);
+                    let extremes = Extremes::new(of);
                     FeatureWriter { dtype, sink: Sink::Link(link), extremes }
                 }
-                None => FeatureWriter::new(builder, node_type, dtype)?,
+                None => FeatureWriter::new(builder, of, dtype)?,
             };
             let mut width = table.width()?.max(1);
             let rows = table.read::<f32>(builder.monitor(), "reading features", |chunk| {
@@ -151,12 +165,12 @@ impl Builder<'_> {
                     let (node, column) = (chunk.first_row + (at / width) as u64, at % width + 1);
                     return Err(chunk.error(
                         at,
-                        format!("the feature of node {node} in column {column} {problem}"),
+                        format!("the feature of {noun} {node} in column {column} {problem}"),
                     ));
                 }
                 writer.append(chunk.values, width)
             })?;
-            builder.expect_rows(node_type, rows, &path)?;
+            builder.expect_rows_of(of, rows, &path)?;
             if builder.options.link {
                 check_still_in_place(&path)?;
             }

@@ -119,6 +119,20 @@ impl LabelRows {
         blank
     }
 
+    /// The labels of just the rows that are `kept`.
+    pub fn select(&self, kept: &[u32]) -> Self {
+        fn select<T: Copy>(values: &[T], width: usize, kept: &[u32]) -> Vec<T> {
+            let row = |&row: &u32| values.get(row as usize * width..(row as usize + 1) * width);
+            kept.iter().filter_map(row).flatten().copied().collect()
+        }
+        Self {
+            classes: select(&self.classes, self.width, kept),
+            flags: select(&self.flags, self.width, kept),
+            amounts: select(&self.amounts, self.width, kept),
+            ..*self
+        }
+    }
+
     pub fn rows(&self) -> usize {
         (self.classes.len() + self.flags.len() + self.amounts.len()) / self.width
     }

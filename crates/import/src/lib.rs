@@ -7,6 +7,9 @@ mod amount_summary;
 pub mod arrays;
 mod budget;
 mod builder;
+mod carrying;
+mod earlier;
+mod edge_arrays;
 mod edges;
 mod features;
 mod fetch;
@@ -22,15 +25,18 @@ mod reverse;
 mod source;
 mod splits;
 mod tables;
+mod time_split;
+mod times;
 
 use std::path::{Path, PathBuf};
 
 use graphmill_base::Monitor;
 use graphmill_dataset::Dataset;
 
+pub use crate::earlier::Earlier;
 pub use crate::options::{FeatureDtype, ImportOptions, TaskType, UnknownNodes};
 pub use crate::source::Source;
-pub use crate::tables::{ColumnCells, NamedColumn, read_columns};
+pub use crate::tables::{ColumnCells, NamedColumn, read_columns, read_features, read_time};
 pub use crate::tables::{Decimal, Tables, relation_name};
 
 /// Why an import failed.
@@ -73,6 +79,8 @@ pub struct ImportJob<'a> {
     pub downloads: Option<&'a Path>,
     /// The data set that [`ImportOptions::like`] names.
     pub like: Option<&'a Dataset>,
+    /// How the tables were encoded for the model that is to score them.
+    pub trained: Option<&'a Earlier>,
     /// The most bytes that the process may hold.
     pub memory: Option<u64>,
     /// Gets the progress.
@@ -84,8 +92,21 @@ pub struct ImportJob<'a> {
 impl<'a> ImportJob<'a> {
     /// A job with no cache and no budget.
     pub fn new(out: &'a Path, monitor: Monitor<'a>) -> Self {
-        let (downloads, like, memory) = (None, None, None);
-        Self { out, keep_existing: false, downloads, like, memory, monitor, announce: &|_| {} }
+        Self {
+            out,
+            keep_existing: false,
+            downloads: None,
+            like: None,
+            trained: None,
+            memory: None,
+            monitor,
+            announce: &|_| {},
+        }
+    }
+
+    /// Whether the tables are a newer version of some that have been imported before.
+    fn follows_earlier(&self) -> bool {
+        self.like.is_some() || self.trained.is_some()
     }
 }
 

@@ -56,7 +56,8 @@ impl Wording {
         match (self, key) {
             (Self::Flags, _) => format!("--{key}"),
             (Self::Schema, "nodes-header" | "edges-header") => "the schema's key `header`".into(),
-            (Self::Schema, _) => format!("the schema's key `{key}`"),
+            (Self::Schema, "node-time") => "the schema's key `time`".into(),
+            (Self::Schema, _) => format!("the schema's key `{}`", key.trim_start_matches("edge-")),
         }
     }
 }
@@ -93,6 +94,10 @@ pub struct ImportOptions {
     pub split_by: Option<String>,
     /// Takes the split from this column of a table.
     pub split_column: Option<String>,
+    /// Examples from this time on are for validation, and no earlier label reaches past it.
+    pub valid_from: Option<String>,
+    /// Likewise, for testing.
+    pub test_from: Option<String>,
     /// Fixes a split that is drawn.
     pub seed: Option<u64>,
     /// What becomes of an edge whose end is not in the table of nodes.
@@ -103,7 +108,29 @@ pub struct ImportOptions {
     pub feature_dtype: Option<FeatureDtype>,
     /// Whether to leave arrays of features where they lie, in place of copying them.
     pub link: bool,
+    /// The column of the edges that is to be predicted.
+    pub edge_label: Option<String>,
+    /// The columns, or a layout's array, that become features of the edges.
+    pub edge_features: Vec<String>,
+    /// More such columns, which are known before an edge's label is, and so may help to predict it.
+    pub edge_known: Vec<String>,
+    /// The column or array that weighs each edge.
+    pub edge_weight: Option<String>,
+    /// The column or array that says when each edge came to be.
+    pub edge_time: Option<String>,
+    /// The same for each node.
+    pub node_time: Option<String>,
 }
+
+/// The flags that give a graph times, or data on its edges.
+pub(crate) const DATA_FLAGS: [&str; 6] = [
+    "--edge-label",
+    "--edge-features",
+    "--edge-known",
+    "--edge-weight",
+    "--edge-time",
+    "--node-time",
+];
 
 impl TaskType {
     /// The task of labels that are stored as `kind`.
@@ -133,6 +160,11 @@ impl ImportOptions {
         let ways = [
             ("--split-name", self.split_name.is_some()),
             ("--split-column", self.split_column.is_some()),
+            // A schema may have these beside a column of splits, which then decides.
+            (
+                if self.valid_from.is_some() { "--valid-from" } else { "--test-from" },
+                self.has_cutoffs() && self.split_column.is_none(),
+            ),
             // These two go together.
             (
                 if self.split_ratio.is_some() { "--split-ratio" } else { "--split-by" },
@@ -165,6 +197,14 @@ impl ImportOptions {
             "--like" => self.like.is_some(),
             "--feature-dtype" => self.feature_dtype.is_some(),
             "--link" => self.link,
+            "--valid-from" => self.valid_from.is_some(),
+            "--test-from" => self.test_from.is_some(),
+            "--edge-label" => self.edge_label.is_some(),
+            "--edge-features" => !self.edge_features.is_empty(),
+            "--edge-known" => !self.edge_known.is_empty(),
+            "--edge-weight" => self.edge_weight.is_some(),
+            "--edge-time" => self.edge_time.is_some(),
+            "--node-time" => self.node_time.is_some(),
             other => unreachable!("{other} is not a flag"),
         };
         match flags.iter().find(is_given) {
@@ -175,7 +215,7 @@ impl ImportOptions {
 
     /// Fails if an option is given that only concerns the labels of nodes.
     pub(crate) fn refuse_for_links(&self) -> Result<()> {
-        self.refuse(&["--label", "--unlabelled", "--split-name"], "a task on links")
+        self.refuse(&["--label", "--unlabelled", "--split-name", "--edge-label"], "a task on links")
     }
 
     /// Puts the options of the labels and the split back to those `given`.
@@ -190,6 +230,10 @@ impl ImportOptions {
     /// Whether a split is to be made, in place of any that the source has.
     pub(crate) fn makes_split(&self) -> bool {
         self.split_ratio.is_some() || self.split_by.is_some()
+    }
+
+    pub(crate) fn has_cutoffs(&self) -> bool {
+        self.valid_from.is_some() || self.test_from.is_some()
     }
 
     pub(crate) fn ratio(&self) -> [f64; 3] {

@@ -9,7 +9,8 @@ use graphmill_dataset::Dataset;
 use crate::builder::Builder;
 use crate::fetch::{self, Archive, Download};
 use crate::files::{KeptSources, open_source, refuse_leftovers};
-use crate::layouts::{self, Layout, demo_links};
+use crate::layouts::{self, Layout, demo_links, demo_shop};
+use crate::options::DATA_FLAGS;
 use crate::tables::{self, Schema};
 use crate::{Error, ImportJob, ImportOptions, Imported, Result, Tables, TaskType, invalid, links};
 
@@ -27,11 +28,12 @@ pub struct Source {
 enum Kind {
     Demo,
     DemoLinks,
+    DemoShop,
     Dataset(PathBuf),
     Download(&'static Download),
     Archive(Archive, PathBuf),
     Layout(Layout, PathBuf),
-    Tables(Schema),
+    Tables(Box<Schema>),
 }
 
 fn absolute(path: &Path) -> PathBuf {
@@ -45,6 +47,7 @@ impl Source {
         let named = match name {
             DEMO => Some(Kind::Demo),
             demo_links::NAME => Some(Kind::DemoLinks),
+            demo_shop::NAME => Some(Kind::DemoShop),
             _ => Download::named(name).map(Kind::Download),
         };
         match (Self::detect_on_disk(path), named) {
@@ -65,13 +68,16 @@ impl Source {
             let (layout, place) = Layout::find(path)?;
             Ok(Kind::Layout(layout, place))
         } else if !path.exists() {
-            let names = Download::names().chain([demo_links::NAME]).collect::<Vec<_>>().join(", ");
+            let names = Download::names()
+                .chain([demo_links::NAME, demo_shop::NAME])
+                .collect::<Vec<_>>()
+                .join(", ");
             let cause = format!("no such file or folder, and none of the names {DEMO}, {names}");
             Ok(Err(io::Error::new(io::ErrorKind::NotFound, cause)).cannot("open", path)?)
         } else if let Some(archive) = Archive::by_name(path) {
             Ok(Kind::Archive(archive, path.into()))
         } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
-            Schema::read(path).map(Kind::Tables)
+            Schema::read(path).map(|schema| Kind::Tables(schema.into()))
         } else if let Some(layout) = Layout::of_file(path)? {
             Ok(Kind::Layout(layout, path.into()))
         } else {
@@ -85,7 +91,7 @@ impl Source {
     /// A table of edges, and perhaps one of nodes.
     pub fn tables(tables: &Tables) -> Self {
         let origin = absolute(tables.nodes.as_ref().unwrap_or(&tables.edges));
-        Self { kind: Kind::Tables(Schema::of(tables)), origin }
+        Self { kind: Kind::Tables(Schema::of(tables).into()), origin }
     }
 
     /// What finds it again from any working folder: an absolute path, or a name.
@@ -101,7 +107,7 @@ impl Source {
     /// The same, under the paths that readers open them by.
     fn parts_as_given(&self) -> Vec<PathBuf> {
         match &self.kind {
-            Kind::Demo | Kind::DemoLinks | Kind::Download(_) => Vec::new(),
+            Kind::Demo | Kind::DemoLinks | Kind::DemoShop | Kind::Download(_) => Vec::new(),
             Kind::Archive(_, path) | Kind::Dataset(path) => vec![path.clone()],
             Kind::Layout(layout, place) => layout.parts(place),
             Kind::Tables(schema) => schema.files().chain([self.origin.clone()]).collect(),
@@ -111,7 +117,7 @@ impl Source {
     /// Whether its convention is to add the reverse edges. An archive's is not known yet.
     pub fn is_undirected_by_default(&self) -> Option<bool> {
         match &self.kind {
-            Kind::Demo | Kind::DemoLinks | Kind::Download(_) => Some(true),
+            Kind::Demo | Kind::DemoLinks | Kind::DemoShop | Kind::Download(_) => Some(true),
             Kind::Archive(..) | Kind::Dataset(_) => None,
             Kind::Layout(layout, _) => Some(layout.is_undirected_by_default()),
             Kind::Tables(schema) => Some(schema.directed != Some(true)),
@@ -128,7 +134,7 @@ impl Source {
     /// It goes by the kind of source, since importing a large download again takes hours.
     pub fn import_version(&self) -> u32 {
         match &self.kind {
-            Kind::Demo | Kind::DemoLinks | Kind::Download(_) => 2,
+            Kind::Demo | Kind::DemoLinks | Kind::DemoShop | Kind::Download(_) => 2,
             Kind::Archive(..) | Kind::Dataset(_) | Kind::Layout(..) | Kind::Tables(_) => 3,
         }
     }
@@ -192,10 +198,14 @@ impl Source {
         let job = builder.job;
         let is_for_links = options.task == Some(TaskType::Link);
         let scratch = builder.writer.scratch_folder().to_owned();
+        if matches!(self.kind, Kind::Demo | Kind::DemoLinks | Kind::DemoShop) {
+            options.refuse(&DATA_FLAGS, "a demo")?;
+        }
         match &self.kind {
             Kind::Demo if is_for_links => links::of_graph(builder, layouts::demo::generate)?,
             Kind::Demo => layouts::demo::generate(builder)?,
             Kind::DemoLinks => demo_links::generate(builder)?,
+            Kind::DemoShop => demo_shop::generate(builder)?,
             Kind::Dataset(path) => links::of_dataset(path, builder)?,
             Kind::Layout(layout, place) => {
                 if place.is_file() && self.origin.is_dir() {

@@ -8,6 +8,7 @@ mod device;
 
 pub use cpu::{Cpu, ParallelTime};
 pub use device::bundle::{Bundle, MessageGradients, Messages};
+pub use device::coefficients::Coefficients;
 pub use device::operands::{
     Activation, AdamState, AdamStep, Attended, AttentionGradients, Block, Combine, Counted,
     Dropout, Function, Gather, Loss, Maxima, Multiplication, PairLoss, Product, Ranked, Route,

@@ -26,6 +26,8 @@ enum Form {
     Separate,
     /// In these bundles, of which there may be none.
     Bundled(Vec<BundleLoader>),
+    /// Node type by node type, from rows to their views.
+    Views { is_reversible: bool },
 }
 
 impl BlockLoader {
@@ -51,10 +53,12 @@ impl BlockLoader {
         let destination_types = relations.iter().map(|relation| relation.destination).collect();
         let mut loader =
             Self { weightings, source_types, destination_types, reversible, forms: Vec::new() };
+        let is_reversible = orders.is_some();
         let orders = orders.cloned().unwrap_or_else(|| Orders::for_inference(model));
         for (block, (stage, orders)) in model.stages.iter().zip(&orders.0).enumerate() {
             let reads_none_of_many = orders.is_empty() && spec.schema.has_many_relations();
             loader.forms.push(match is_bundled(orders) || reads_none_of_many {
+                _ if spec.views_block() == Some(block) => Form::Views { is_reversible },
                 true => Form::Bundled(loader.bundles(block, stage.relations())),
                 false => Form::Separate,
             });
@@ -94,7 +98,16 @@ impl BlockLoader {
         first: usize,
         blocks: Vec<graphmill_sample::Block>,
     ) -> Result<Vec<Block<D>>> {
-        (first..).zip(blocks).map(|(number, block)| self.load_one(device, number, block)).collect()
+        let mut loaded: Vec<Block<D>> = Vec::with_capacity(blocks.len());
+        for (number, block) in (first..).zip(blocks) {
+            // The nodes of the block of views are its destinations, which outnumber its sources.
+            let sources = match loaded.last() {
+                Some(before) => before.destinations.clone(),
+                None => block.nodes.iter().map(Vec::len).collect(),
+            };
+            loaded.push(self.load_one(device, number, block, sources)?);
+        }
+        Ok(loaded)
     }
 
     /// Gives each relation the degrees of its sources, over all the relations that point to them.
@@ -116,6 +129,7 @@ impl BlockLoader {
         device: &D,
         number: usize,
         mut block: graphmill_sample::Block,
+        sources: Vec<usize>,
     ) -> Result<Block<D>> {
         let mut edges = Vec::new();
         let mut bundles = Vec::new();
@@ -125,12 +139,23 @@ impl BlockLoader {
                 bundles =
                     loaders.iter().map(|it| it.load(device, &block)).collect::<Result<_>>()?;
             }
+            &Form::Views { is_reversible } => {
+                for (node_type, to_views) in block.edges.drain(..).enumerate() {
+                    let rows = &block.nodes[node_type][..sources[node_type]];
+                    edges.push(device.load_edges(
+                        to_views,
+                        rows,
+                        Weighting::Mean,
+                        is_reversible,
+                    )?);
+                }
+            }
         }
         let graphmill_sample::Block { nodes, destinations, .. } = block;
         Ok(Block {
             edges,
             bundles,
-            sources: nodes.iter().map(Vec::len).collect(),
+            sources,
             nodes: nodes.into_iter().map(|ids| device.load_index(ids)).collect::<Result<_>>()?,
             destinations,
         })

@@ -35,7 +35,7 @@ pub(crate) struct BundleLoader {
 impl BundleLoader {
     /// Joins the lists of its relations that have picks, and copies them to `device`.
     pub fn load<D: Device>(&self, device: &D, block: &Block) -> Result<Bundle<D>> {
-        let mut joined = Edges { offsets: vec![0], sources: Vec::new(), degrees: None };
+        let mut joined = Edges::new(vec![0], Vec::new());
         let mut stored = Vec::new();
         let mut list_destinations = Vec::new();
         let mut runs = Vec::with_capacity(self.relations.len());

@@ -3,12 +3,14 @@
 //! The choice follows from widths, fan-outs and the sizes of the graph and the global batch, so it is
 //! the same however the work is shared out.
 
+use std::sync::Arc;
+
 use graphmill_kernels::Device;
 use graphmill_sample::Fanout;
 
 use crate::model::Model;
 use crate::spec::RelationSpec;
-use crate::stage::{Order, RelationSize};
+use crate::stage::{Order, RelationSize, Stage};
 
 /// An [`Order`] for each relation of each stage.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +25,26 @@ impl Orders {
     /// The orders of exact inference.
     pub fn for_inference<D: Device>(model: &Model<D>) -> Self {
         Self(model.stages.iter().map(|stage| stage.inference_orders()).collect())
+    }
+
+    /// The orders of a model with views. They follow from which relations are `single`, with one
+    /// source for each destination, and not from any count, which rows yet to come would change.
+    pub fn for_views<D: Device>(model: &Model<D>, single: &[bool]) -> Self {
+        const FEW: f64 = 1024.0;
+        const MANY: f64 = 8.0 * FEW;
+        let spec = model.spec();
+        let innermost = spec.fanouts.len() - 1 - spec.convolution_hops().start;
+        let orders_of = |(block, stage): (usize, &Arc<dyn Stage<D>>)| {
+            let size_of = |relation: usize| match single.get(relation) {
+                // Beyond the seed nodes, many rows share the row that their key names.
+                Some(true) if block < innermost => {
+                    RelationSize { destinations: MANY, sources: FEW, edges: MANY }
+                }
+                _ => RelationSize { destinations: FEW, sources: MANY, edges: MANY },
+            };
+            stage.training_orders(&stage.relations().into_iter().map(size_of).collect::<Vec<_>>())
+        };
+        Self(model.stages.iter().enumerate().map(orders_of).collect())
     }
 
     /// The cheaper orders for batches of `batch_size` seed nodes, given each relation's edge count.

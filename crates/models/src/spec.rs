@@ -51,7 +51,10 @@ pub struct Extras {
     pub aggregation: Aggregation,
     /// A dense layer before the first convolution.
     pub encoder: bool,
-    /// What the encoder reads beside a node's own input row.
+    /// Whether a layer follows the encoder that turns each row into its *views*: one for each
+    /// time, and each edge, at which a batch meets it. All later layers work on those.
+    pub views: bool,
+    /// What the encoder, or else that layer, reads beside a node's own input row.
     pub side_inputs: Vec<SideInput>,
     /// Whether a hidden convolution adds to its input, where that is as wide, instead of replacing it.
     pub residual: bool,
@@ -63,6 +66,13 @@ pub struct Extras {
     pub drops_inputs: bool,
     /// What scores a pair of nodes from their two outputs, in a model of links.
     pub decoder: Option<DecoderSpec>,
+}
+
+impl Extras {
+    /// The layers before the first convolution.
+    pub fn input_layers(&self) -> usize {
+        usize::from(self.encoder) + usize::from(self.views)
+    }
 }
 
 /// Some more columns for each node of one type, which are not stored with its features.
@@ -85,6 +95,8 @@ pub enum SideKind {
     Labels,
     /// Its features, where its own input is a learned embedding.
     Features,
+    /// What one view of it knows: its age, the summaries of its past, and the edge that led to it.
+    History,
 }
 
 /// One node type, as a model sees it.
@@ -194,15 +206,19 @@ impl Spec {
         if extras.head {
             self.fanouts.insert(0, no_edges.clone());
         }
-        if extras.encoder {
-            self.fanouts.push(no_edges);
-        }
+        self.fanouts.extend(std::iter::repeat_n(no_edges, extras.input_layers()));
         Self { extras, ..self }
     }
 
     /// The hops that convolutions compute.
     pub fn convolution_hops(&self) -> Range<usize> {
-        usize::from(self.extras.head)..self.fanouts.len() - usize::from(self.extras.encoder)
+        usize::from(self.extras.head)..self.fanouts.len() - self.extras.input_layers()
+    }
+
+    /// The number of the block whose edges lead from rows to their views, if there is one. It has
+    /// a set of edges for each node type, and not for each relation.
+    pub fn views_block(&self) -> Option<usize> {
+        self.extras.views.then_some(1)
     }
 
     /// The function between its layers.

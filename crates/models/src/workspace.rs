@@ -55,10 +55,12 @@ fn next_inputs<'a, D: Device>(
     earlier: &'a [Box<dyn Pass<D>>],
     noise: Option<Noise>,
 ) -> Vec<Option<Rows<'a, D>>> {
-    match earlier.last() {
-        Some(previous) => as_inputs(previous.results()),
-        None => batch.inputs(model, noise),
+    let Some(previous) = earlier.last() else { return batch.inputs(model, noise) };
+    let mut inputs = as_inputs(previous.results());
+    if model.spec().views_block() == Some(earlier.len()) {
+        inputs.extend(batch.inputs(model, None).split_off(previous.results().len()));
     }
+    inputs
 }
 
 impl<D: Device> Workspace<D> {

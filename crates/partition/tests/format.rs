@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use graphmill_base::{Error, Monitor, Progress, Result};
 use graphmill_dataset::npy::Dtype;
-use graphmill_dataset::{Dataset, Parts, PartsWriter, Split};
+use graphmill_dataset::{Dataset, Parts, PartsWriter, RowsOf, Split};
 use graphmill_dataset::{DatasetWriter, LinkWriter, MAX_WIDTH};
 use graphmill_partition::{random_owners, write_parts};
 use graphmill_testing::{Papers, UserIds};
@@ -178,7 +178,7 @@ fn linked(file: &Path, shape: [u64; 2], seen: &[u8]) -> Dataset {
     let (node_type, mut link) =
         (writer.add_node_type("node", shape[0] as u32), LinkWriter::new(file, 0).unwrap());
     link.append(seen);
-    writer.link_features(node_type, link.finish(Dtype::Bf16, shape));
+    writer.link_features(RowsOf::Nodes(node_type), link.finish(Dtype::Bf16, shape));
     writer.finish(true).unwrap()
 }
 

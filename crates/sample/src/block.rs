@@ -3,10 +3,12 @@
 use graphmill_dataset::Graph;
 
 use crate::id_map::IdMap;
-use crate::{Degrees, Draw, Edges, Error, Fanout, Hop, LeftOut, MAX_EDGES, Sampler, Seeds};
+use crate::{
+    Degrees, Draw, Edges, Error, Fanout, Hop, LeftOut, MAX_EDGES, Sampler, Seeds, weighted,
+};
 
 /// The nodes and edges of one layer of one batch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Block {
     /// Per node type, the ids of the source nodes. The destinations come first.
     pub nodes: Vec<Vec<u32>>,
@@ -95,7 +97,12 @@ impl<'a> BlockBuilder<'a> {
             let nodes = &first.nodes[relation.destination];
             let mut all = self.sampler.degrees(id, relation, nodes)?;
             left_out.subtract_from(id, nodes, &mut all, relation.has_self_loops);
+            let totals = weighted::totals(relation, nodes).unwrap_or_default();
             for Block { nodes, destinations, edges, .. } in &mut *blocks {
+                if let Some(weights) = &mut edges[id].weights {
+                    let own = totals.get(..nodes[relation.destination].len());
+                    weights.totals = own.ok_or(Error::Damaged { relation: id })?.to_vec();
+                }
                 let column = |count, at: usize| all[..count].iter().map(|it| it[at]).collect();
                 edges[id].degrees = Some(Degrees {
                     stored: column(destinations[relation.destination], 0),

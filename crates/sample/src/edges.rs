@@ -1,7 +1,7 @@
 //! What a sampler picks.
 
 /// The picked edges of one relation, grouped by destination.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Edges {
     /// Destination `i` hears from `sources[offsets[i]..offsets[i + 1]]`.
     pub offsets: Vec<u32>,
@@ -9,13 +9,31 @@ pub struct Edges {
     pub sources: Vec<u32>,
     /// Degrees in the whole graph, where asked for.
     pub degrees: Option<Degrees>,
+    /// If the relation's edges have weights.
+    pub weights: Option<Weights>,
 }
 
 impl Edges {
+    /// Without degrees and weights.
+    pub fn new(offsets: Vec<u32>, sources: Vec<u32>) -> Self {
+        Self { offsets, sources, degrees: None, weights: None }
+    }
+
+    /// No edge into any of that many `destinations`.
+    pub fn none_into(destinations: usize) -> Self {
+        Self::new(vec![0; destinations + 1], Vec::new())
+    }
+
     /// The sources of one destination.
     #[inline]
     pub fn of(&self, destination: usize) -> &[u32] {
-        &self.sources[self.offsets[destination] as usize..self.offsets[destination + 1] as usize]
+        &self.sources[self.span(destination)]
+    }
+
+    /// Where those lie among all sources.
+    #[inline]
+    pub fn span(&self, destination: usize) -> std::ops::Range<usize> {
+        self.offsets[destination] as usize..self.offsets[destination + 1] as usize
     }
 }
 
@@ -26,4 +44,14 @@ pub struct Degrees {
     pub without_loops: Vec<u32>,
     /// Per destination node, as stored.
     pub stored: Vec<u32>,
+}
+
+/// The weights of some picked edges.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Weights {
+    /// Each pick's weight, divided by its chance of being picked. A sum over the picks then
+    /// estimates that over all neighbours.
+    pub picked: Vec<f32>,
+    /// With [`Degrees`], the weights of the edges that those count `without_loops`, added up.
+    pub totals: Vec<f32>,
 }

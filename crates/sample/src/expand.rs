@@ -4,7 +4,7 @@ use graphmill_base::{Key, Purpose, prefetch};
 use graphmill_dataset::{Graph, Relation};
 use rayon::prelude::*;
 
-use crate::{Edges, Error, ListedEdges, listed};
+use crate::{Edges, Error, ListedEdges, listed, weighted};
 
 /// Nodes whose picks are requested together before any is read.
 const GROUP: usize = 64;
@@ -65,6 +65,13 @@ pub struct Hop<'a> {
     pub source_count: u32,
     /// Picks per node.
     pub fanout: Fanout,
+}
+
+impl Hop<'_> {
+    /// What keys the draws of its nodes. The relation fixes their type, so that needs no part of its own.
+    pub(crate) fn key(&self) -> Key {
+        self.draw.key.with(self.draw.step).with(self.depth as u64).with(self.relation_id as u64)
+    }
 }
 
 /// A way of choosing neighbours.
@@ -137,10 +144,13 @@ pub(crate) fn expand_with<S: Default>(
     choose: impl Fn(&mut S, u32, &[u32], &mut [u32]) + Sync,
 ) -> Result<Edges, Error> {
     if hop.fanout == Fanout::AtMost(0) {
-        return Ok(Edges {
-            offsets: vec![0; frontier.len() + 1],
-            sources: Vec::new(),
-            degrees: None,
+        return Ok(Edges::none_into(frontier.len()));
+    }
+    if hop.relation.lists.stored_weights().is_some() {
+        return weighted::expand_by(hop, frontier, |scratch, node, list, picks| {
+            picks.equally_likely(list, hop.fanout, |positions| {
+                choose(scratch, node, list.sources, positions)
+            });
         });
     }
     let damaged = || Error::Damaged { relation: hop.relation_id };
@@ -194,5 +204,5 @@ pub(crate) fn expand_with<S: Default>(
         let in_range = picks.iter().max().is_none_or(|&source| source < hop.source_count);
         if in_range { Ok(()) } else { Err(damaged()) }
     })?;
-    Ok(Edges { offsets, sources, degrees: None })
+    Ok(Edges::new(offsets, sources))
 }

@@ -1,4 +1,4 @@
-//! Seed nodes into blocks: neighbour and LABOR sampling.
+//! Seed nodes into blocks: neighbour, LABOR and weighted sampling.
 //!
 //! Every draw is a pure function of its [`Key`](graphmill_base::Key), so a sample never depends on threads or on the
 //! order of work. A [`Sampler`] expands one frontier; a [`BlockBuilder`] strings the hops together.
@@ -14,10 +14,11 @@ mod listed;
 mod neighbor;
 mod reach;
 mod seeds;
+mod weighted;
 
 pub use block::{Block, BlockBuilder};
 pub use communities::communities;
-pub use edges::{Degrees, Edges};
+pub use edges::{Degrees, Edges, Weights};
 pub use expand::{Draw, Fanout, Hop, MAX_EDGES, Sampler};
 pub use graphmill_dataset::FEW_RELATIONS;
 pub use id_map::IdMap;
@@ -27,6 +28,7 @@ pub use listed::ListedEdges;
 pub use neighbor::{NeighborSampler, choose_uniformly};
 pub use reach::with_neighbors;
 pub use seeds::Seeds;
+pub use weighted::WeightedSampler;
 
 /// Why a sample could not be drawn.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

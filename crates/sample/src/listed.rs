@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::{Degrees, Edges, Error, Fanout, Hop, Sampler};
 
 /// The picks of one relation, for only those nodes of a frontier that have neighbours in it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ListedEdges {
     /// Their positions in the frontier, ascending.
     pub positions: Vec<u32>,
@@ -18,17 +18,14 @@ pub struct ListedEdges {
 impl Default for ListedEdges {
     fn default() -> Self {
         let degrees = Some(Degrees { without_loops: Vec::new(), stored: Vec::new() });
-        Self {
-            positions: Vec::new(),
-            edges: Edges { offsets: vec![0], sources: Vec::new(), degrees },
-        }
+        Self { positions: Vec::new(), edges: Edges { degrees, ..Edges::none_into(0) } }
     }
 }
 
 impl ListedEdges {
     /// Adds the `picks` of the node at `position`, which has `degree` neighbours.
     pub fn push(&mut self, position: u32, degree: u32, picks: &[u32]) {
-        let Edges { offsets, sources, degrees } = &mut self.edges;
+        let Edges { offsets, sources, degrees, .. } = &mut self.edges;
         self.positions.push(position);
         sources.extend_from_slice(picks);
         offsets.push(sources.len() as u32);

@@ -12,9 +12,7 @@ pub struct NeighborSampler;
 
 impl Sampler for NeighborSampler {
     fn expand(&self, hop: &Hop<'_>, frontier: &[u32]) -> Result<Edges, Error> {
-        // The relation fixes the node type, so that needs no part of its own.
-        let key = hop.draw.key.with(hop.draw.step).with(hop.depth as u64);
-        let key = key.with(hop.relation_id as u64);
+        let key = hop.key();
         expand_with(hop, frontier, false, |marks: &mut Vec<u64>, node, list, positions| {
             choose_uniformly(key.with(node.into()), list.len() as u32, marks, positions);
         })

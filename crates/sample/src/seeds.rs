@@ -28,7 +28,7 @@ impl Seeds {
         self
     }
 
-    /// The same seeds, each with a time. Only the sampling of subgraphs looks at times.
+    /// The same seeds, each with a time. The [`BlockBuilder`](crate::BlockBuilder) does not look at those.
     pub fn with_times(self, times: Vec<i64>) -> Self {
         Self { times, ..self }
     }

@@ -7,7 +7,7 @@ mod relations;
 use std::path::Path;
 
 use graphmill_base::{Key, Purpose};
-use graphmill_dataset::{CscBuf, DatasetWriter, Labels, NewTask};
+use graphmill_dataset::{CscBuf, DatasetWriter, Labels, NewTask, RowsOf};
 
 pub use relations::ManyRelations;
 
@@ -137,9 +137,9 @@ impl Papers {
 
         let papers = writer.add_node_type("paper", count);
         if self.features != Features::None {
-            let mut rows = writer.features(papers)?;
+            let mut rows = writer.features(RowsOf::Nodes(papers))?;
             self.order.iter().try_for_each(|&paper| rows.append(&self.row(paper)))?;
-            writer.set_features(papers, rows, self.row(0).len())?;
+            writer.set_features(RowsOf::Nodes(papers), rows, self.row(0).len())?;
         }
         match &self.ids {
             UserIds::Positions => {}

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use graphmill_base::{Key, Purpose, Result};
-use graphmill_dataset::{CscBuf, DatasetWriter, Labels, NewTask};
+use graphmill_dataset::{CscBuf, DatasetWriter, Labels, NewTask, RowsOf};
 
 const CLASSES: u32 = 3;
 const WIDTH: u32 = 8;
@@ -60,9 +60,9 @@ impl ManyRelations {
             let noise = Key::new(Purpose::Generate, 12).with(at.into()).signed_unit();
             noise + f32::from(at % WIDTH == at / WIDTH % CLASSES)
         };
-        let mut rows = writer.features(items)?;
+        let mut rows = writer.features(RowsOf::Nodes(items))?;
         rows.append(&(0..self.items * WIDTH).map(value).collect::<Vec<_>>())?;
-        writer.set_features(items, rows, WIDTH as usize)?;
+        writer.set_features(RowsOf::Nodes(items), rows, WIDTH as usize)?;
 
         for (number, lists) in self.lists().iter().enumerate() {
             let [source, destination] = self.ends(number);

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use graphmill::Info;
 use graphmill::internal::{RelationStatistics, Statistics, TargetStatistics, shown_score};
+use graphmill::{Info, TimeRange};
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
 
@@ -66,6 +66,7 @@ fn describe(info: &Info, statistics: Option<&Statistics>) -> String {
             None => "no".into(),
         };
         let mut line = format!("  {}: {}, with {features} features", it.name, HumanCount(it.nodes));
+        line.extend(it.times.as_ref().map(period));
         let isolated = statistics.and_then(|it| it.isolated.get(id));
         line.extend(isolated.map(|&nodes| format!("; {} isolated", HumanCount(nodes))));
         lines.push(line);
@@ -73,18 +74,22 @@ fn describe(info: &Info, statistics: Option<&Statistics>) -> String {
     lines.push(format!("edges    {}", HumanCount(info.edges)));
     let unlisted = info.relations.len().saturating_sub(LISTED_RELATIONS);
     for (id, it) in info.relations.iter().enumerate().take(LISTED_RELATIONS) {
-        lines.push(format!("  {}: {}", it.name, HumanCount(it.edges)));
+        let mut line = format!("  {}: {}", it.name, HumanCount(it.edges));
+        line.extend(it.features.map(|features| format!(", with {} features", count(features))));
+        line.extend(it.weighted.then_some(", weighted"));
+        line.extend(it.times.as_ref().map(period));
+        lines.push(line);
         let more = statistics.and_then(|it| it.relations.get(id)).filter(|_| unlisted == 0);
         lines.extend(more.into_iter().flat_map(relation_lines));
     }
     if unlisted > 0 {
         lines.push(format!("  ... {} more relations; --json lists all", count(unlisted)));
     }
-    if !info.target_relations.is_empty() {
+    if !info.target_relations.is_empty() && info.labelled.is_none() {
         lines.extend(link_lines(info));
         return lines.join("\n");
     }
-    let Some(node_type) = &info.labelled_type else {
+    let Some(node_type) = info.labelled_type.as_ref().or(info.target_relations.first()) else {
         return lines.join("\n") + "\nlabels   none";
     };
     let any_number = if info.multilabel { ", any number per node" } else { "" };
@@ -93,18 +98,30 @@ fn describe(info: &Info, statistics: Option<&Statistics>) -> String {
         1 => format!("labels   a number to predict on '{node_type}'"),
         targets => format!("labels   {} numbers to predict on '{node_type}'", count(targets)),
     };
+    if info.labelled == Some("examples") {
+        line += " at given times";
+    }
+    line.extend(info.horizon.as_ref().map(|horizon| format!(", {horizon} ahead")));
     let unlabelled = statistics.and_then(|it| it.unlabelled);
     line.extend(unlabelled.map(|nodes| format!("; {} unlabelled", HumanCount(nodes))));
     lines.push(line);
     if let Some((statistics, unlabelled)) = statistics.zip(unlabelled) {
         let nodes =
             info.node_types.iter().find(|it| it.name == *node_type).map_or(0, |it| it.nodes);
-        lines.extend(class_lines(&statistics.class_counts, nodes.saturating_sub(unlabelled)));
+        let labelled = match info.labelled {
+            Some(_) => statistics.class_counts.iter().map(|(_, examples)| examples).sum(),
+            None => nodes.saturating_sub(unlabelled),
+        };
+        lines.extend(class_lines(&statistics.class_counts, labelled));
         lines.extend(statistics.targets.iter().take(LISTED_TARGETS).map(target_line));
     }
     let [train, valid, test] = [info.train, info.valid, info.test].map(count);
     lines.push(format!("split    {train} train, {valid} valid, {test} test"));
     lines.join("\n")
+}
+
+fn period(times: &TimeRange) -> String {
+    format!(", from {} to {}", times.first, times.last)
 }
 
 fn link_lines(info: &Info) -> Vec<String> {

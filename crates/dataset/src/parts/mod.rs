@@ -11,6 +11,7 @@ use graphmill_base::{Error, Result, durable};
 use rayon::prelude::*;
 
 use self::manifest::CommonManifest;
+use crate::Examples;
 use crate::array::Array;
 use crate::npy::Dtype;
 use crate::part_files::{COMMON_FOLDER, holds_parts, part_folder, with_way_out};
@@ -67,7 +68,7 @@ impl Parts {
             let task = manifest.whole.task.as_ref().map(|entry| {
                 let labelled = types.iter().position(|it| it.name == entry.node_type);
                 let labelled = labelled.ok_or_else(|| damaged("the labelled type is unknown"))?;
-                Task::open(&common, entry, labelled, types[labelled].count)
+                Task::open(&common, entry, labelled, types[labelled].count, Examples::Nodes)
             });
             let links = LinkTask::open(&common, &manifest.whole)?;
             Ok(Self { task: task.transpose()?, links, path: folder.to_owned(), manifest })

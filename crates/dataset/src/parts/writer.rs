@@ -9,8 +9,9 @@ use graphmill_base::{Error, IoContext, Monitor, Result, require_disk};
 
 use super::manifest::{CommonManifest, PartSummary, digest};
 use super::{MAX_PARTS, Parts, place};
+use crate::RowsOf;
 use crate::array::Array;
-use crate::manifest::{features_file, relation_file};
+use crate::manifest::relation_file;
 use crate::merged::{MergedEntry, MergedWriter};
 use crate::npy::{DATA_OFFSET, Element};
 use crate::part::{ListsEntry, PartManifest};
@@ -47,6 +48,11 @@ impl<'a> PartsWriter<'a> {
     pub fn create(dataset: &'a Dataset, count: usize, out: &Path) -> Result<Self> {
         if dataset.part().is_some() {
             return Err(Error::invalid(dataset.path(), "only a whole data set can be partitioned"));
+        }
+        if dataset.has_history() || dataset.has_weights() {
+            let problem = "a graph with times, or with data on its edges, cannot be divided into \
+                           parts; give each rank the whole data set";
+            return Err(Error::invalid(dataset.path(), problem));
         }
         if !(1..=MAX_PARTS).contains(&count) {
             return Err(Error::invalid(out, format!("{count} parts; expected 1 to {MAX_PARTS}")));
@@ -206,7 +212,7 @@ impl Pass<'_> {
         let entry = &features.entry;
         let (owners, width) = (&self.owners[node_type], entry.shape[1]);
         let row_bytes = width as usize * entry.dtype.size();
-        let mut files = self.create::<u8>(&features_file(node_type))?;
+        let mut files = self.create::<u8>(&RowsOf::Nodes(node_type).file("features"))?;
         let (mut rows, mut done) = (vec![0; files.len()], 0);
         features.stream(row_bytes, |chunk| {
             for (row, &owner) in chunk.chunks(row_bytes).zip(&owners[done..]) {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use cubecl::prelude::*;
-use graphmill_kernels::{Result, Weighting};
+use graphmill_kernels::{Coefficients, Result, Weighting};
 
 use crate::error::expect;
 use crate::parallel::{first_at_least, row_of, unit, unit_count};
@@ -283,13 +283,17 @@ impl Picks {
     }
 }
 
+fn longest_list(offsets: &[u32]) -> usize {
+    offsets.windows(2).map(|pair| (pair[1] - pair[0]) as usize).max().unwrap_or(0)
+}
+
 pub fn load(
     gpu: &Gpu,
     edges: &graphmill_sample::Edges,
     nodes: &[u32],
     weighting: Weighting,
 ) -> Result<Edges> {
-    let graphmill_sample::Edges { offsets, sources, degrees } = edges;
+    let graphmill_sample::Edges { offsets, sources, degrees, .. } = edges;
     // Kernels loop from one offset to the next, so a wrong one could keep the device for ever.
     let ascending = offsets.windows(2).take_while(|pair| pair[0] <= pair[1]).count();
     expect(
@@ -299,12 +303,23 @@ pub fn load(
         offsets.len().max(1),
     )?;
     expect("load_edges", "sources", sources.len(), offsets[ascending] as usize)?;
-    let lengths = offsets.windows(2).map(|pair| (pair[1] - pair[0]) as usize);
+    if let Some(Coefficients { offsets, sources, values }) =
+        Coefficients::of(edges, nodes, weighting)?
+    {
+        let by_destination = Lists {
+            offsets: gpu.send(&offsets)?,
+            inputs: gpu.send(&sources)?,
+            weights: Some(gpu.send(bytemuck::cast_slice::<f32, u32>(&values))?),
+            edge_ids: None,
+            longest: longest_list(&offsets),
+        };
+        return Ok(Edges { by_destination, by_source: OnceLock::new(), sources: nodes.len() });
+    }
     let mut picks = Picks {
         offsets: gpu.send(offsets)?,
         sources: gpu.send(sources)?,
         degrees: None,
-        longest: lengths.max().unwrap_or(0),
+        longest: longest_list(offsets),
         loops: 0,
     };
     let reads_degrees =

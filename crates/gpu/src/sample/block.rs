@@ -55,7 +55,7 @@ impl SampledBlock {
                 })
             });
             let (offsets, sources) = (gpu.receive(&picks.offsets)?, gpu.receive(&picks.sources)?);
-            Ok(Edges { offsets, sources, degrees: degrees.transpose()? })
+            Ok(Edges { degrees: degrees.transpose()?, ..Edges::new(offsets, sources) })
         };
         Ok(graphmill_sample::Block {
             nodes: self.nodes.iter().map(|nodes| nodes.download(gpu)).collect::<Result<_>>()?,

@@ -59,7 +59,7 @@ fn rows_and_offsets_that_do_not_exist_are_refused() {
     let error = gpu.load_rows(Table::from_values(&[1.0_f32; 6], 2), None, vec![0, 3]).unwrap_err();
     assert_eq!(error.to_string(), "load_rows got 3 rows in the table, and expected 4");
     for offsets in [vec![], vec![0, u32::MAX], vec![0, 9, 2]] {
-        let edges = Edges { offsets, sources: vec![0, 1], degrees: None };
+        let edges = Edges::new(offsets, vec![0, 1]);
         assert!(gpu.load_edges(edges, &[0, 1], Weighting::Attention, true).is_err());
     }
 }

@@ -29,9 +29,8 @@ fn two_hubs(count: u32) -> Edges {
     let mut degrees = vec![1; count as usize];
     (degrees[0], degrees[count as usize - 1]) = (count - 1, count - 1);
     Edges {
-        offsets,
-        sources,
         degrees: Some(Degrees { without_loops: degrees.clone(), stored: degrees }),
+        ..Edges::new(offsets, sources)
     }
 }
 

@@ -4,6 +4,7 @@ use graphmill_features::Lookahead;
 use graphmill_kernels::{Block, Device};
 
 use super::resident::Resident;
+use super::views;
 use crate::data::{BoundData, Loaded};
 use crate::{Error, Result};
 
@@ -49,9 +50,13 @@ fn fetch_features<D: Device>(
     }
     let nodes =
         block.nodes.iter().map(|it| device.read_index(it)).collect::<Result<Vec<_>, _>>()?;
+    let step = lookahead.as_ref().map(|lookahead| lookahead.step);
     let fetched =
         inputs.fetch(parts, &nodes.iter().map(AsRef::as_ref).collect::<Vec<_>>(), lookahead)?;
     let load = |(node_type, rows): (usize, Option<_>)| {
+        if bound.history.is_some() {
+            return views::load_rows(bound, node_type, &nodes[node_type], rows, step);
+        }
         rows.map(|(table, index)| Ok(device.load_rows(table, inputs.scaling(node_type), index)?))
             .transpose()
     };

@@ -8,7 +8,9 @@ use graphmill_kernels::{Block, Device};
 use graphmill_models::{BlockLoader, Model, Orders};
 use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, Seeds};
 
+use super::fetch::BatchFeatures;
 use super::resident::Resident;
+use super::views;
 use crate::data::BoundData;
 use crate::runtime::{StageTimes, timed};
 use crate::{Error, Result};
@@ -34,6 +36,8 @@ pub(crate) struct ReadyBatch<D: Device, Rows> {
     /// One for each layer, the input layer's first.
     pub blocks: Vec<Block<D>>,
     pub rows: Rows,
+    /// The side inputs of its views, which follow its features.
+    pub of_views: BatchFeatures<D>,
     /// What sampling and fetching it took.
     pub times: StageTimes,
 }
@@ -46,6 +50,7 @@ pub(crate) struct BatchLoader<'a, D: Device> {
     fanouts: &'a [Vec<Fanout>],
     first_layer: usize,
     blocks: BlockLoader,
+    is_training: bool,
     waits: Waits<'a>,
     resident: Option<&'a dyn Resident<D>>,
 }
@@ -74,6 +79,7 @@ impl<'a, D: Device> BatchLoader<'a, D> {
             fanouts: &bound.spec.fanouts,
             first_layer: 0,
             blocks: BlockLoader::new(model, orders),
+            is_training: orders.is_some(),
             waits,
             resident: None,
         }
@@ -149,6 +155,16 @@ impl<'a, D: Device, S: BatchSource<D>> BatchMaker for DeviceMaker<'a, D, S> {
         let draw = self.source.draw(number);
         let mut times = StageTimes::default();
 
+        let of_views = || views::draw(bound, seeds, draw, self.loader.is_training);
+        if let Some(drawn) = timed(&mut times.sample, of_views).transpose()? {
+            let sides =
+                drawn.sides.into_iter().map(|it| views::load_whole(bound.device, it).map(Some));
+            let of_views = timed(&mut times.load, || sides.collect::<Result<_>>())?;
+            let blocks =
+                timed(&mut times.load, || self.loader.blocks.load(bound.device, 0, drawn.blocks))?;
+            return Ok(ReadyBatch { number, blocks, rows: (), of_views, times });
+        }
+
         let on_device = || resident?.sample(seeds, draw, &self.loader.blocks);
         let blocks = match timed(&mut times.sample, on_device) {
             Some(blocks) => blocks?,
@@ -160,12 +176,12 @@ impl<'a, D: Device, S: BatchSource<D>> BatchMaker for DeviceMaker<'a, D, S> {
                 })?
             }
         };
-        Ok(ReadyBatch { number, blocks, rows: (), times })
+        Ok(ReadyBatch { number, blocks, rows: (), of_views: Vec::new(), times })
     }
 
     fn fetch(&self, sampled: Self::Sampled) -> Result<Self::Batch> {
-        let ReadyBatch { number, blocks, mut times, .. } = sampled;
+        let ReadyBatch { number, blocks, of_views, mut times, .. } = sampled;
         let rows = timed(&mut times.load, || self.source.fetch(number, &blocks[0]))?;
-        Ok(ReadyBatch { number, blocks, rows, times })
+        Ok(ReadyBatch { number, blocks, rows, of_views, times })
     }
 }

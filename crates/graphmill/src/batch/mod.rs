@@ -4,11 +4,14 @@
 
 mod fetch;
 mod loader;
+mod loans;
 mod resident;
 mod sampler;
+mod views;
 
 pub(crate) use self::fetch::{BatchFeatures, InTraining, fetch};
 pub(crate) use self::loader::{BatchLoader, BatchSource, ReadyBatch};
+pub(crate) use self::loans::Loans;
 pub(crate) use self::resident::Resident;
 pub(crate) use self::sampler::sampler;
 #[cfg(feature = "gpu")]

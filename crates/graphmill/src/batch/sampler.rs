@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use graphmill_cluster::RemoteSampler;
 use graphmill_kernels::Device;
-use graphmill_sample::{LaborSampler, NeighborSampler, Sampler};
+use graphmill_sample::{LaborSampler, NeighborSampler, Sampler, WeightedSampler};
 
-use crate::config::Settings;
+use crate::config::{Sampler as Choice, Settings};
 use crate::data::BoundData;
 
 /// LABOR with its options, if that is the sampler.
 pub(crate) fn labor(settings: &Settings) -> Option<LaborSampler> {
     match settings.sampler {
-        crate::config::Sampler::Neighbor => None,
-        crate::config::Sampler::Labor => Some(LaborSampler {
+        Choice::Neighbor | Choice::Weighted | Choice::Latest => None,
+        Choice::Labor => Some(LaborSampler {
             layer_dependency: settings.layer_dependency.unwrap_or(false),
             batch_dependency: settings
                 .batch_dependency
@@ -32,6 +32,7 @@ pub(crate) fn sampler<'a, D: Device>(
     let BoundData { context, dataset, .. } = bound;
     let local: Arc<dyn Sampler + Send> = match labor(settings) {
         Some(labor) => Arc::new(labor),
+        None if settings.sampler == Choice::Weighted => Arc::new(WeightedSampler),
         None => Arc::new(NeighborSampler),
     };
     match context.ranks().parts_ahead(dataset) {

@@ -63,6 +63,10 @@ graphmill_base::choices! {
         Neighbor = "neighbor",
         /// LABOR-0: uniformly for each node, but so that nodes share their picks.
         Labor = "labor",
+        /// In proportion to the weights of the edges.
+        Weighted = "weighted",
+        /// The latest that an example can see.
+        Latest = "latest",
     }
 
     /// How validation sees the graph.

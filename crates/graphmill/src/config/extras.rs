@@ -109,6 +109,7 @@ impl ModelExtras {
                 Some(Aggregation::Max) => Combining::Max,
             },
             encoder: self.encoder,
+            views: false,
             side_inputs,
             residual: self.residual,
             feed_forward: self.feed_forward,

@@ -1,6 +1,7 @@
 //! The settings that only a model of links has.
 
 use graphmill_dataset::LinkTask;
+use graphmill_history::PAIR_EVIDENCE;
 use graphmill_kernels::PairLoss;
 use graphmill_models::{DecoderForm, DecoderSpec};
 use serde::{Deserialize, Serialize};
@@ -99,7 +100,11 @@ impl LinkSettings {
             end_types: end_types(task),
             // One for each direction.
             relation_vectors: if has_vectors { 2 * task.relations.len() } else { 0 },
-            evidence: if self.common_neighbors { Self::EVIDENCE } else { 0 },
+            evidence: match self.decoder {
+                Decoder::Mlp if task.is_timed() => PAIR_EVIDENCE,
+                _ if self.common_neighbors => Self::EVIDENCE,
+                _ => 0,
+            },
             popularity: self.popularity.unwrap_or(0.0) as f32,
         }
     }
@@ -148,7 +153,7 @@ pub(super) fn is_bipartite(task: &LinkTask) -> bool {
 }
 
 /// Fails with the first flag that is given, and what is wrong with it.
-fn refuse(flags: &[(&str, bool)], problem: &str) -> Result {
+pub(super) fn refuse(flags: &[(&str, bool)], problem: &str) -> Result {
     match flags.iter().find(|(_, is_given)| *is_given) {
         Some((flag, _)) => Err(Error::usage(format!("--{flag} {problem}"))),
         None => Ok(()),
@@ -185,6 +190,9 @@ impl Options {
         ];
         refuse(&of_nodes, "needs labels on nodes, and this task is on links")?;
         self.metric.map_or(Ok(()), Metric::check_for_links)?;
+        if task.is_timed() {
+            self.check_for_timed_links()?;
+        }
 
         let is_cosine = self.decoder == Some(Decoder::Cosine);
         refuse(

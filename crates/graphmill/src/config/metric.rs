@@ -77,6 +77,16 @@ impl Metric {
         )))
     }
 
+    /// Refuses one that needs a list of the best among all candidates, which each time has its own of.
+    pub(crate) fn check_for_timed_links(self) -> crate::Result {
+        if self.list_length().is_none() {
+            return Ok(());
+        }
+        Err(crate::Error::usage(format!(
+            "--metric {self} cannot score links that have times; choose from mrr, hits@K and roc-auc"
+        )))
+    }
+
     /// How many of each node's best candidates it looks at, if it scores such lists.
     pub(crate) fn list_length(self) -> Option<NonZeroU32> {
         match self {

@@ -7,6 +7,7 @@ mod checks;
 mod choices;
 mod command_line;
 mod extras;
+mod history;
 mod keywords;
 mod link_defaults;
 mod links;
@@ -20,6 +21,7 @@ pub use self::choices::{
     NegativeSampler, Norm, Optimizer, Sampler, Schedule, Standardize,
 };
 pub(crate) use self::command_line::quoted;
+pub(crate) use self::history::training_period;
 pub use self::keywords::{WrongOption, options_from_json};
 pub(crate) use self::link_defaults::SAMPLED_VALIDATION;
 pub(crate) use self::links::LinkSettings;

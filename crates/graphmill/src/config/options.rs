@@ -105,8 +105,13 @@ graphmill_base::settings! {
         /// Other fan-outs for one relation, named alone or as source:name:destination; repeatable.
         relation_neighbors: BTreeMap<String, Vec<i32>> =
             repeated("RELATION=N,...", add_relation_fanouts).under(SAMPLING),
-        /// How neighbours are drawn; labor reads fewer nodes.
-        sampler: Sampler = choice("SAMPLER", Sampler::NAMES).under(SAMPLING).by_default("neighbor"),
+        /// How neighbours are drawn; labor reads fewer nodes, weighted follows the edges' weights,
+        /// and latest their times.
+        sampler: Sampler = choice("SAMPLER", Sampler::NAMES)
+            .under(SAMPLING)
+            .by_default("neighbor; with times, latest"),
+        /// With times, how far back the counts and means of a node's past reach, as in 7d,30d; or none.
+        windows: String = value("LENGTH,...").under(SAMPLING).by_default("1, 4 and 16 horizons"),
         /// LABOR: use the same random numbers at every hop.
         layer_dependency: bool = switch().under(SAMPLING),
         /// LABOR: keep each node's random number for K batches.
@@ -238,7 +243,7 @@ impl Options {
         if flags.model == Some(Model::Embedding) {
             (base.num_neighbors, base.num_layers, base.relation_neighbors) = (None, None, None);
         }
-        if flags.sampler == Some(Sampler::Neighbor) {
+        if flags.sampler.is_some_and(|sampler| sampler != Sampler::Labor) {
             (base.layer_dependency, base.batch_dependency) = (None, None);
         }
         if flags.featureless == Some(Featureless::Mean) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphmill_dataset::{Dataset, LinkTask, Split, Task};
+use graphmill_dataset::{Dataset, LinkTask, Split, Task, Time};
 use graphmill_models::{AdamSettings, Architecture, Extras, Schedule, Schema, SideInput, Spec};
 use graphmill_sample::Fanout;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use super::choices::{
     ClassWeights, Eval, Featureless, Model, Norm, Optimizer, Sampler, Standardize,
 };
 use super::extras::{ModelExtras, is_default};
+use super::history::read_windows;
 use super::links::LinkSettings;
 use super::metric::Metric;
 use super::optimization::Optimization;
@@ -61,6 +62,9 @@ pub(crate) struct Settings {
     pub num_neighbors: Vec<i32>,
     pub relation_neighbors: Option<BTreeMap<String, Vec<i32>>>,
     pub sampler: Sampler,
+    /// Every run on a graph with times or tables of edges has this, and no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub windows: Option<String>,
     pub layer_dependency: Option<bool>,
     pub batch_dependency: Option<u32>,
     pub batch_size: usize,
@@ -98,9 +102,14 @@ impl Settings {
         ranks: usize,
     ) -> Result<Self> {
         options.check_for_nodes()?;
+        options.check_for_graph(dataset)?;
         let [train, valid, _] = Split::ALL.map(|split| task.split_len(split));
-        let examples = Examples { train, valid, noun: "nodes" };
-        Self::fill_in(options.clone(), dataset, examples, defaults, ranks)
+        let examples = Examples { train, valid, noun: task.examples.noun() };
+        let options = match dataset.has_history() {
+            true => options.completed_for_history(dataset, train)?,
+            false => options.clone(),
+        };
+        Self::fill_in(options, dataset, examples, defaults, ranks)
     }
 
     /// The same for a task on links.
@@ -110,10 +119,14 @@ impl Settings {
         task: &LinkTask,
         ranks: usize,
     ) -> Result<Self> {
-        let options = options.completed_for_links(dataset, task);
+        options.check_for_graph(dataset)?;
+        let [train, valid, _] = Split::ALL.map(|split| task.pairs(split).len());
+        let options = match dataset.has_history() {
+            true => options.completed_for_history(dataset, train)?,
+            false => options.completed_for_links(dataset, task),
+        };
         options.check()?;
         options.check_for_links(task)?;
-        let [train, valid, _] = Split::ALL.map(|split| task.pairs(split).len());
         let examples = Examples { train, valid, noun: "pairs" };
         let defaults = TaskDefaults { metric: Metric::RocAuc, class_weights: ClassWeights::None };
         let settings = Self::fill_in(options, dataset, examples, defaults, ranks)?;
@@ -193,6 +206,7 @@ impl Settings {
             num_neighbors,
             relation_neighbors: options.relation_neighbors.filter(|it| !it.is_empty()),
             sampler: options.sampler.unwrap_or(Sampler::Neighbor),
+            windows: options.windows,
             layer_dependency: is_labor.then(|| options.layer_dependency.unwrap_or(false)),
             batch_dependency: is_labor.then(|| options.batch_dependency.unwrap_or(1)),
             batch_size: options.batch_size.or(of_all_ranks).unwrap_or(batch_size),
@@ -235,13 +249,28 @@ impl Settings {
                 self.hidden
             )));
         }
+        if self.has_history() != dataset.has_history() {
+            let problem =
+                "either it or the graph of training has times or edge features, and not both";
+            return Err(Error::in_file(dataset.path(), problem));
+        }
         self.extras.check(self.num_neighbors.len())?;
         self.fanouts(dataset).map(drop)
     }
 
-    /// The layers of the model, with its encoder and its head.
+    /// Whether they are for a graph with times or tables of edges.
+    pub fn has_history(&self) -> bool {
+        self.windows.is_some()
+    }
+
+    /// How far back the windows reach, in the times of `dataset`.
+    pub fn window_lengths(&self, dataset: &Dataset) -> Result<Vec<Time>> {
+        self.windows.as_ref().map_or(Ok(Vec::new()), |text| read_windows(text, dataset))
+    }
+
+    /// The layers of the model, with its encoder, its views and its head.
     pub fn layers(&self) -> usize {
-        self.extras.layers(self.num_neighbors.len())
+        self.extras.layers(self.num_neighbors.len()) + usize::from(self.has_history())
     }
 
     /// The first version of `run.json` that can hold them. The release before would ignore the
@@ -249,6 +278,7 @@ impl Settings {
     pub fn format_version(&self) -> u32 {
         let is_plain = is_default(&self.extras) && is_default(&self.optimization);
         match self.links {
+            _ if self.has_history() => 4,
             Some(_) => 3,
             None if is_plain && !self.calibrate => 1,
             None => 2,
@@ -298,6 +328,15 @@ impl Settings {
     }
 
     pub fn spec(&self, dataset: &Dataset, schema: Schema, sides: Vec<SideInput>) -> Result<Spec> {
+        let mut fanouts = self.fanouts(dataset)?;
+        let stored_relations = fanouts[0].len();
+        if schema.relations.len() > stored_relations {
+            // A pair hears from its two ends in a layer of its own, after all others.
+            let mut of_pairs = vec![Fanout::AtMost(0); stored_relations];
+            of_pairs.resize(schema.relations.len(), Fanout::All);
+            fanouts.iter_mut().for_each(|hop| hop.resize(of_pairs.len(), Fanout::AtMost(0)));
+            fanouts.insert(0, of_pairs);
+        }
         let plain = Spec {
             architecture: match self.model {
                 Model::Sage => Architecture::Sage,
@@ -308,22 +347,35 @@ impl Settings {
                 Model::LightGcn | Model::Embedding => Architecture::Light,
             },
             schema,
-            fanouts: self.fanouts(dataset)?,
+            fanouts,
             hidden: self.hidden,
             heads: self.heads.unwrap_or(1),
             layer_norm: self.norm == Norm::Layer,
             extras: Extras::default(),
         };
         let decoder = self.links.zip(dataset.links()).map(|(links, task)| links.decoder_spec(task));
-        Ok(plain.with_extras(Extras { decoder, ..self.extras.of_model(sides) }))
+        let mut extras =
+            Extras { decoder, views: self.has_history(), ..self.extras.of_model(sides) };
+        // The inputs of views come with their dropout.
+        extras.drops_inputs &= !extras.views;
+        Ok(plain.with_extras(extras))
+    }
+
+    /// Whether a setting that is off, and so is not stored, may be on by default.
+    fn has_other_defaults(&self) -> bool {
+        self.links.is_some() || self.has_history()
     }
 
     /// The options that resolve to these settings.
     pub fn to_options(&self) -> Options {
         let mut options: Options =
             serde_json::from_value(self.to_value()).expect("every setting is an option");
-        if self.links.is_some() {
-            // These are not stored when they are off, and for links the default may be on.
+        if self.has_history() {
+            options.residual = Some(self.extras.residual);
+            options.feed_forward = Some(self.extras.feed_forward);
+            options.optimizer.get_or_insert(Optimizer::Adam);
+        }
+        if self.has_other_defaults() {
             options.encoder = Some(self.extras.encoder);
             options.input_dropout = Some(self.extras.input_dropout);
             options.schedule.get_or_insert(super::choices::Schedule::Constant);
@@ -345,9 +397,9 @@ impl Settings {
     }
 
     pub fn to_toml(&self) -> String {
-        let text = match self.links {
-            Some(_) => toml::to_string(&self.to_options()),
-            None => toml::to_string(self),
+        let text = match self.has_other_defaults() {
+            true => toml::to_string(&self.to_options()),
+            false => toml::to_string(self),
         };
         text.expect("checked settings fit TOML")
     }
@@ -408,7 +460,7 @@ mod tests {
             "residual": true, "feed-forward": true, "linear-head": true, "degree-inputs": true,
             "label-inputs": true, "optimizer": "adamw", "warmup-steps": 1, "schedule": "cosine",
             "clip-norm": 1, "calibrate": true, "decoder": "dot", "common-neighbors": false,
-            "loss": "bpr", "negative-sampler": "shared",
+            "windows": "7d", "loss": "bpr", "negative-sampler": "shared",
         });
         let settings = serde_json::from_value::<Settings>(stored).unwrap().to_value();
         let names = Options::settings().into_iter().map(|option| option.name);

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use graphmill_cluster::Owners;
-use graphmill_dataset::{Dataset, Graph};
+use graphmill_dataset::{Dataset, Graph, Time};
 use graphmill_features::Place;
+use graphmill_history::{Pairs, Past, Scales, ViewSampler};
 use graphmill_kernels::Device;
-use graphmill_models::{Model, Spec};
+use graphmill_models::{Model, Orders, Spec};
 
 use super::encoding::Encoding;
+use super::history::{AskedTimes, BoundHistory};
 use super::inputs::{Inputs, Loaded, Readout};
+use super::meaning::Meaning;
 use super::shown_labels::LabelForm;
 use super::side_inputs::SideInputs;
 use crate::config::Settings;
@@ -23,6 +26,8 @@ pub(crate) struct ModelShape<'a> {
     pub encodings: &'a [Encoding],
     pub readout: Readout,
     pub labels: LabelForm<'a>,
+    /// Those of a model with views.
+    pub scales: Option<&'a Scales>,
 }
 
 /// All that training and inference read, but for the targets and the weights.
@@ -34,6 +39,11 @@ pub(crate) struct BoundData<'a, D: Device> {
     pub inputs: Arc<Inputs>,
     pub sides: Arc<SideInputs>,
     pub spec: Spec,
+    /// If the data set has times or tables of edges.
+    pub history: Option<Arc<BoundHistory>>,
+    pub times: AskedTimes,
+    /// The pairs whose labels are asked for. By default they are the data set's labelled edges.
+    pub pairs: Option<Pairs<'a>>,
 }
 
 impl<'a, D: Device> BoundData<'a, D> {
@@ -45,7 +55,7 @@ impl<'a, D: Device> BoundData<'a, D> {
         model: ModelShape<'_>,
         place: Place<'_>,
     ) -> Result<Self> {
-        let ModelShape { settings, encodings, readout, labels } = model;
+        let ModelShape { settings, encodings, readout, labels, scales } = model;
         settings.check_shape(dataset)?;
         let sides = Arc::new(SideInputs::new(
             context,
@@ -56,8 +66,59 @@ impl<'a, D: Device> BoundData<'a, D> {
             labels,
         )?);
         let inputs = Arc::new(Inputs::open(context, dataset, encodings, readout, place)?);
-        let spec = settings.spec(dataset, inputs.schema.clone(), sides.shapes())?;
-        Ok(Self { context, device, dataset, graph: dataset.graph(), inputs, sides, spec })
+        let schema = inputs.schema.clone();
+        let open_history =
+            |scales| BoundHistory::open(context, dataset, scales, settings, encodings, &schema);
+        let history = scales.map(open_history).transpose()?.map(Arc::new);
+        let shapes = history.as_ref().map_or_else(|| sides.shapes(), |it| it.sides.clone());
+        Ok(Self {
+            context,
+            device,
+            dataset,
+            graph: dataset.graph(),
+            spec: settings.spec(dataset, schema, shapes)?,
+            inputs,
+            sides,
+            history,
+            times: AskedTimes::default(),
+            pairs: Pairs::stored(dataset).filter(|_| readout.pairs_of.is_some()),
+        })
+    }
+
+    /// The nodes of one type, as a command asks about them.
+    pub fn nodes_now(&self, node_type: usize) -> Meaning<'a> {
+        Meaning::at(node_type, self.times.now(self.dataset))
+    }
+
+    /// The last time that those see, if the data set has times.
+    pub fn seen_until(&self) -> Option<Time> {
+        let now = self.times.now(self.dataset)?;
+        Some(self.times.as_of.map_or(now, |end| end.min(now)))
+    }
+
+    /// Whether each relation's sum or its product comes first in `model`, which has views.
+    pub fn orders_for_views(&self, model: &Model<D>) -> Orders {
+        let relations = 0..self.graph.relations.len();
+        Orders::for_views(
+            model,
+            &relations.map(|it| self.dataset.is_single(it)).collect::<Vec<_>>(),
+        )
+    }
+
+    /// What each example can see, if the model has views.
+    pub fn past(&self) -> Option<Past<'_>> {
+        Some(self.history.as_ref()?.past(self.dataset))
+    }
+
+    /// Gives `work` the sampler of the model's views, if it has any.
+    pub fn with_views<T>(
+        &self,
+        work: impl FnOnce(&BoundHistory, &ViewSampler<'_>) -> Result<T, graphmill_sample::Error>,
+    ) -> Option<Result<T>> {
+        let history = self.history.as_ref()?;
+        let past = history.past(self.dataset);
+        let result = work(history, &history.sampler(&past, self.times, self.pairs));
+        Some(result.map_err(|error| Error::from_sampling(error, self.dataset)))
     }
 
     /// The side inputs of a block's `nodes` on the device, as [`SideInputs::rows`] makes them.
@@ -68,7 +129,7 @@ impl<'a, D: Device> BoundData<'a, D> {
         hidden: &[u32],
     ) -> Result<Vec<Option<Loaded<D>>>> {
         // Reading the nodes back from a GPU takes time.
-        if self.spec.extras.side_inputs.is_empty() {
+        if self.spec.extras.side_inputs.is_empty() || self.history.is_some() {
             return Ok(Vec::new());
         }
         let device = self.device;

@@ -18,6 +18,8 @@ pub(crate) enum Encoding {
         scaling: Option<Scaling>,
     },
     NeighborMean,
+    /// All its nodes have one input, and only their views tell them apart.
+    Constant,
     Embedding {
         width: usize,
     },
@@ -39,6 +41,9 @@ pub(crate) fn choose_encodings(
     let types = dataset.node_types();
     if settings.model.is_light() {
         return embeddings_for_all(context, dataset, settings, place);
+    }
+    if settings.has_history() {
+        return Ok(encodings_for_views(dataset, settings));
     }
     let has_features: Vec<_> = types.iter().map(|it| it.features.is_some()).collect();
     let plan = plan_derivations(dataset, &has_features);
@@ -83,6 +88,19 @@ pub(crate) fn choose_encodings(
         ));
     }
     Ok(encodings)
+}
+
+/// For a model with views, which has scales of its own. An embedding would learn from a node's
+/// later examples what its earlier ones are to predict, so there is none unless it is asked for.
+fn encodings_for_views(dataset: &Dataset, settings: &Settings) -> Vec<Encoding> {
+    let learns = settings.featureless == Some(Featureless::Embedding);
+    let width = settings.embedding_dim.unwrap_or(DEFAULT_EMBEDDING_DIM);
+    let encoding = |nodes: &NodeType| match &nodes.features {
+        Some(table) => Encoding::Features { width: table.width(), scaling: None },
+        None if learns => Encoding::Embedding { width },
+        None => Encoding::Constant,
+    };
+    dataset.node_types().iter().map(encoding).collect()
 }
 
 /// The standardisation of the features of `node_type`, if it has any and needs one.

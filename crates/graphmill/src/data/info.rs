@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use graphmill_dataset::{Dataset, End, LinkTask, NodeTypeOutline, Parts, Split, Task, TaskKind};
+use graphmill_dataset::{
+    Dataset, End, Examples, LinkTask, NodeTypeOutline, Parts, Split, Task, TaskKind, Times,
+};
 use graphmill_import::TaskType;
 use serde::Serialize;
 
@@ -42,7 +44,7 @@ pub struct Info {
     pub valid: usize,
     /// Test nodes or pairs.
     pub test: usize,
-    /// The relations whose links are predicted, each as `source:name:destination`.
+    /// The relations whose links or labels are predicted, each as `source:name:destination`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub target_relations: Vec<String>,
     /// The given negatives that all validation pairs share.
@@ -57,6 +59,13 @@ pub struct Info {
     /// The metric that the makers of a task on links judge it by.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metric: Option<String>,
+    /// What the labels are of, unless that is the nodes themselves: "examples", which are nodes at
+    /// given times, or "edges".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labelled: Option<&'static str>,
+    /// How long after an example's time its label is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub horizon: Option<String>,
     /// Each node type.
     pub node_types: Vec<NodeTypeInfo>,
     /// Each relation.
@@ -78,6 +87,19 @@ pub struct NodeTypeInfo {
     pub features: usize,
     /// The type that they are stored in.
     pub dtype: Option<String>,
+    /// When its nodes came to be, if they have times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub times: Option<TimeRange>,
+}
+
+/// The earliest and the latest of some times, as `--at` takes them.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TimeRange {
+    /// The earliest.
+    pub first: String,
+    /// The latest.
+    pub last: String,
 }
 
 /// The edges of one relation.
@@ -88,6 +110,15 @@ pub struct RelationInfo {
     pub name: String,
     /// The number of edges.
     pub edges: u64,
+    /// The feature columns of its edges, if they have any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub features: Option<usize>,
+    /// Whether they have weights.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub weighted: bool,
+    /// When they came to be, if they have times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub times: Option<TimeRange>,
 }
 
 fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
@@ -106,6 +137,35 @@ impl Info {
         let (name, path, task) = (dataset.name(), dataset.path(), dataset.task());
         Self::new(name, path, dataset.bytes(), node_types, relations, task)
             .with_links(dataset.links())
+            .with_history(dataset)
+    }
+
+    fn with_history(mut self, dataset: &Dataset) -> Self {
+        let range = |times: &Option<Times>| {
+            let (scale, period) = dataset.time_scale().zip(times.as_ref()?.period)?;
+            Some(TimeRange { first: scale.show(period.first), last: scale.show(period.last) })
+        };
+        for (info, nodes) in self.node_types.iter_mut().zip(dataset.node_types()) {
+            info.times = range(&nodes.times);
+        }
+        for (number, info) in self.relations.iter_mut().enumerate() {
+            info.weighted = dataset.relation(number).lists.stored_weights().is_some();
+            if let Some(table) =
+                dataset.edge_rows(number).map(|it| &dataset.edge_tables()[it.table])
+            {
+                info.features = table.features.as_ref().map(|features| features.width());
+                info.times = range(&table.times);
+            }
+        }
+        let Some(examples) = dataset.task().map(|task| &task.examples) else { return self };
+        self.labelled = (!matches!(examples, Examples::Nodes)).then(|| examples.noun());
+        let horizon = examples.timed().and_then(|timed| timed.horizon).zip(dataset.time_scale());
+        self.horizon = horizon.map(|(horizon, scale)| scale.show_length(horizon));
+        if let Some(edges) = examples.edges() {
+            self.labelled_type = None;
+            self.target_relations = vec![dataset.triplet(edges.relation)];
+        }
+        self
     }
 
     fn with_links(self, links: Option<&LinkTask>) -> Self {
@@ -156,10 +216,18 @@ impl Info {
                 nodes: it.count.into(),
                 features: it.features.map_or(0, |(width, _)| width),
                 dtype: it.features.map(|(_, dtype)| dtype.to_string()),
+                times: None,
             })
             .collect();
-        let relations: Vec<_> =
-            relations.map(|(name, edges)| RelationInfo { name, edges }).collect();
+        let relations: Vec<_> = relations
+            .map(|(name, edges)| RelationInfo {
+                name,
+                edges,
+                features: None,
+                weighted: false,
+                times: None,
+            })
+            .collect();
         let [train, valid, test] = Split::ALL.map(|it| task.map_or(0, |task| task.split_len(it)));
         let outputs = task.map_or(0, |task| task.classes);
         let is_regression = task.is_some_and(|task| task.kind == TaskKind::Regression);
@@ -183,6 +251,8 @@ impl Info {
             test_negatives: None,
             negatives_per_pair: None,
             metric: None,
+            labelled: None,
+            horizon: None,
             node_types,
             relations,
             partitioning: None,

@@ -33,6 +33,25 @@ pub(crate) type Loaded<D> = (<D as Device>::Features, <D as Device>::Index);
 pub(crate) struct Readout {
     pub node_type: usize,
     pub width: usize,
+    /// The relation whose edges are labelled, if it is read at their pairs instead.
+    pub pairs_of: Option<usize>,
+}
+
+/// The names of the node type that stands for labelled edges, and of the relations from their two
+/// ends. No name of the user's has a colon.
+const PAIR_TYPE: &str = ":pair";
+const PAIR_RELATIONS: [&str; 2] = ["source", "destination"];
+
+/// Adds that type and those relations, for edges that are those of `relation`.
+fn add_pairs(schema: &mut Schema, relation: usize) {
+    let RelationSpec { source, destination, .. } = schema.relations[relation];
+    let pairs = schema.node_types.len();
+    let name = PAIR_TYPE.into();
+    schema.node_types.push(NodeSpec { name, count: 1, width: 1, nonzeros: None, learned: false });
+    for (name, source) in PAIR_RELATIONS.into_iter().zip([source, destination]) {
+        schema.relations.push(RelationSpec { source, name: name.into(), destination: pairs });
+    }
+    schema.target = pairs;
 }
 
 /// Where the features of `dataset` are read from.
@@ -44,7 +63,7 @@ pub(crate) fn place<'a>(
     if let Some(folder) = context.storage().temp_dir.as_ref().filter(|it| !it.is_dir()) {
         return Err(Error::usage(format!("--temp-dir {}: no such folder", folder.display())));
     }
-    let derives = settings.featureless != Some(Featureless::Embedding);
+    let derives = settings.featureless != Some(Featureless::Embedding) && !settings.has_history();
     let storage = context.storage();
     let on_disk =
         Footprint::of(dataset, derives, context.ranks().on_machine()).is_on_disk(storage)?;
@@ -97,6 +116,7 @@ impl Inputs {
                     None,
                     Encoding::Embedding { width } | Encoding::EmbeddingAndFeatures { width, .. },
                 ) => *width,
+                (None, Encoding::Constant) => 1,
                 (None, _) => {
                     let problem = format!("'{}' has no neighbours with features", nodes.name);
                     return Err(Error::in_file(dataset.path(), problem));
@@ -104,12 +124,14 @@ impl Inputs {
             };
             let (name, count) = (nodes.name.clone(), nodes.count);
             let nonzeros = match table {
-                Some(Scaled { table, scaling: None }) => context.monitored(|monitor| {
-                    make_sparse_if_worthwhile(node_types.len(), table, place, monitor)
-                })?,
+                Some(Scaled { table, scaling: None }) if !dataset.has_history() => context
+                    .monitored(|monitor| {
+                        make_sparse_if_worthwhile(node_types.len(), table, place, monitor)
+                    })?,
                 _ => None,
             };
-            node_types.push(NodeSpec { name, count, width, nonzeros, learned: table.is_none() });
+            let learned = table.is_none() && *encoding != Encoding::Constant;
+            node_types.push(NodeSpec { name, count, width, nonzeros, learned });
         }
         let relations = (dataset.graph().relations.iter())
             .map(|it| RelationSpec {
@@ -118,8 +140,12 @@ impl Inputs {
                 destination: it.destination,
             })
             .collect();
-        let schema =
+        let mut schema =
             Schema { node_types, relations, target: readout.node_type, outputs: readout.width };
+        if let Some(relation) = readout.pairs_of {
+            add_pairs(&mut schema, relation);
+            tables.push(None);
+        }
 
         let scalings = tables.iter().map(|it| it.as_ref()?.scaling.clone()).collect();
         let tables: Vec<_> = tables.into_iter().map(|it| Some(it?.table)).collect();

@@ -3,9 +3,11 @@
 
 mod bound;
 mod encoding;
+mod history;
 mod info;
 mod inputs;
 mod inspect;
+mod meaning;
 mod open;
 mod partition;
 mod partitioning;
@@ -16,9 +18,11 @@ mod target_scale;
 
 pub(crate) use self::bound::{BoundData, ModelShape};
 pub(crate) use self::encoding::{Encoding, choose_encodings};
-pub use self::info::{Info, NodeTypeInfo, RelationInfo};
+pub(crate) use self::history::{AskedTimes, BoundHistory};
+pub use self::info::{Info, NodeTypeInfo, RelationInfo, TimeRange};
 pub(crate) use self::inputs::{Indexed, Inputs, Loaded, Readout, place};
 pub use self::inspect::{info, verify};
+pub(crate) use self::meaning::Meaning;
 pub(crate) use self::open::{AsTrained, Data};
 pub use self::open::{import, import_tables};
 pub use self::partition::{PartitionMethod, PartitionOptions, partition};

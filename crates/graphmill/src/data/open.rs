@@ -7,8 +7,8 @@ use graphmill_base::durable;
 use graphmill_cluster::{check_part_count, facts_of};
 use graphmill_dataset::{Dataset, Parts, TaskKind};
 use graphmill_features::{Footprint, spare_memory};
-use graphmill_import::{ImportJob, Imported, Source, TaskType};
-use xxhash_rust::xxh3::Xxh3;
+use graphmill_import::{Earlier, ImportJob, Imported, Source, TaskType};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::info::Info;
 use crate::runtime::Context;
@@ -19,7 +19,7 @@ use crate::{ImportOptions, Tables};
 const MAX_DEPTH: usize = 9;
 
 /// Converts `source` into a data set at `out`. It is a folder or an archive in a known layout, a
-/// schema of tables, the name of a data set to download, `demo` or `demo-links` (`docs/data.md`).
+/// schema of tables, the name of a data set to download, or that of a demo (`docs/data.md`).
 /// For a task on links, it may also be a data set (`docs/link-data.md`).
 ///
 /// A data set that is already there is replaced; any other contents are refused. A failure leaves
@@ -30,7 +30,7 @@ pub fn import(
     out: &Path,
     options: &ImportOptions,
 ) -> Result<Info> {
-    Ok(Info::of(&convert(context, &Source::detect(source)?, out, options, false)?))
+    Ok(Info::of(&convert(context, &Source::detect(source)?, out, options, Purpose::Kept)?))
 }
 
 /// As [`import`], for a table of edges and perhaps one of nodes.
@@ -42,7 +42,16 @@ pub fn import_tables(
 ) -> Result<Info> {
     let mut options = options.clone();
     options.edges = None;
-    Ok(Info::of(&convert(context, &Source::tables(tables), out, &options, false)?))
+    Ok(Info::of(&convert(context, &Source::tables(tables), out, &options, Purpose::Kept)?))
+}
+
+/// What an import is for.
+#[derive(Clone, Copy)]
+enum Purpose<'a> {
+    /// The user keeps it.
+    Kept,
+    /// It lies in the cache, perhaps encoded as the data of a run was.
+    Cached(Option<&'a Earlier>),
 }
 
 fn convert(
@@ -50,8 +59,12 @@ fn convert(
     source: &Source,
     out: &Path,
     options: &ImportOptions,
-    keep_existing: bool,
+    purpose: Purpose<'_>,
 ) -> Result<Dataset> {
+    let (keep_existing, trained) = match purpose {
+        Purpose::Kept => (false, None),
+        Purpose::Cached(trained) => (true, trained),
+    };
     let earlier = options.like.as_ref().map(|path| Data::open(context, path)).transpose()?;
     let downloads = context.cache().ok().map(|cache| cache.join("downloads"));
     let spare = spare_memory(None, Footprint::NONE).bytes;
@@ -61,7 +74,7 @@ fn convert(
         let announce = &|text: &str| context.note(text);
         source.import(
             options,
-            ImportJob { out, keep_existing, downloads, like, memory, monitor, announce },
+            ImportJob { out, keep_existing, downloads, like, trained, memory, monitor, announce },
         )
     })?;
     notes.iter().chain([&direction]).for_each(|note| context.note(note));
@@ -80,11 +93,13 @@ pub(crate) struct Data {
 
 /// How a source is imported so that it suits an earlier run.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct AsTrained {
+pub(crate) struct AsTrained<'a> {
     pub undirected: Option<bool>,
     pub deduplicate: bool,
     /// Release 0.1.0 took labels with fractions for classes, and its runs need them so again.
     pub has_classes: bool,
+    /// The tables of a run with views. Newer ones would otherwise be encoded by a later period.
+    pub tables: Option<&'a Earlier>,
 }
 
 impl Data {
@@ -92,13 +107,13 @@ impl Data {
         Self::open_as(context, path, AsTrained::default())
     }
 
-    pub fn open_as(context: &Context, path: &Path, trained: AsTrained) -> Result<Self> {
+    pub fn open_as(context: &Context, path: &Path, trained: AsTrained<'_>) -> Result<Self> {
         let ranks = context.ranks();
         let data = ranks.in_turn(|| Self::open_alone(context, path, trained))?;
         ranks.compare_facts(&facts_of(&data.dataset)).map(|()| data)
     }
 
-    fn open_alone(context: &Context, path: &Path, trained: AsTrained) -> Result<Self> {
+    fn open_alone(context: &Context, path: &Path, trained: AsTrained<'_>) -> Result<Self> {
         let stored = |dataset| {
             let origin = path.canonicalize().unwrap_or_else(|_| path.into());
             Self { dataset, origin, source_parts: Vec::new() }
@@ -118,11 +133,11 @@ impl Data {
             options.undirected = options.undirected.filter(|&is_undirected| !is_undirected);
         }
         options.deduplicate = trained.deduplicate;
-        let data = Self::cached(context, path, &source, &options)?;
+        let data = Self::cached(context, path, &source, &options, trained.tables)?;
         let has_amounts = data.dataset.task().is_some_and(|it| it.kind == TaskKind::Regression);
         if trained.has_classes && has_amounts {
             options.task = Some(TaskType::Classification);
-            return Self::cached(context, path, &source, &options);
+            return Self::cached(context, path, &source, &options, trained.tables);
         }
         Ok(data)
     }
@@ -133,9 +148,14 @@ impl Data {
         path: &Path,
         source: &Source,
         options: &ImportOptions,
+        trained: Option<&Earlier>,
     ) -> Result<Self> {
         let (origin, source_parts) = (source.origin().to_owned(), source.parts());
-        let (name, key) = (source.name(), cache_key(source, &origin, &source_parts, options));
+        let name = source.name();
+        let mut key = cache_key(source, &origin, &source_parts, options);
+        if let Some(trained) = trained {
+            key = format!("{:016x}", xxh3_64(format!("{key} {trained:?}").as_bytes()));
+        }
         let folder = context.cache()?.join("data").join(format!("{name:.40}-{key}"));
         let folder = under_another_spelling(&folder, source, options).unwrap_or(folder);
         // Asked first: a folder that appears later is another process's finished import.
@@ -148,9 +168,9 @@ impl Data {
         }
         context.note(format!("importing {} into {}", path.display(), folder.display()));
         Ok(Self {
-            dataset: context
-                .ranks()
-                .patiently(|| convert(context, source, &folder, options, true))?,
+            dataset: context.ranks().patiently(|| {
+                convert(context, source, &folder, options, Purpose::Cached(trained))
+            })?,
             origin,
             source_parts,
         })

@@ -1,6 +1,6 @@
-//! `evaluate`: the exact scores of a stored model.
+//! `evaluate`: the scores of a stored model.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use graphmill_dataset::Split;
 use graphmill_kernels::Device;
@@ -9,46 +9,61 @@ use serde_json::json;
 use super::final_scores::{FinalScores, compare_with_baseline};
 use super::links::Judged;
 use crate::config::Metric;
-use crate::data::{BoundData, Data};
+use crate::data::{AskedTimes, BoundData, Data};
 use crate::run::{Learned, StoredRun};
 use crate::runtime::{Context, Outcome, check_for_inference, on_device};
 use crate::task::links::{Links, Neighbors};
 use crate::task::{TaskRecord, open_task};
 use crate::{Error, Result};
 
-/// Scores the model in `run` on the validation and test splits of `data`, with every neighbour.
-/// By default that is the data it was trained on.
-pub fn evaluate(context: &Context, run: &Path, data: Option<&Path>) -> Result<Outcome> {
-    evaluate_by(context, run, data, None)
+/// The options of [`evaluate_with`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct EvaluateOptions {
+    /// The graph to score on, with the types and features of training; by default, the run's own.
+    pub data: Option<PathBuf>,
+    /// By default, the run's own.
+    pub metric: Option<Metric>,
+    /// A time at which the data ends. A later example is answered as it would have been then.
+    pub as_of: Option<String>,
 }
 
-/// As [`evaluate`], under another `metric` than the run's own if one is given.
-pub fn evaluate_by(
-    context: &Context,
-    run: &Path,
-    data: Option<&Path>,
-    metric: Option<Metric>,
-) -> Result<Outcome> {
-    context.ranks().compare("--", &json!({"metric": metric}))?;
+/// Scores the model in `run` on the validation and test splits of `data`, as the end of training
+/// does. By default that is the data it was trained on.
+pub fn evaluate(context: &Context, run: &Path, data: Option<&Path>) -> Result<Outcome> {
+    evaluate_with(
+        context,
+        run,
+        &EvaluateOptions { data: data.map(Into::into), ..Default::default() },
+    )
+}
+
+/// As [`evaluate`], with all of its options.
+pub fn evaluate_with(context: &Context, run: &Path, options: &EvaluateOptions) -> Result<Outcome> {
+    context.ranks().compare("--", &json!({"metric": options.metric, "as-of": options.as_of}))?;
     check_for_inference(context)?;
     let run = StoredRun::open(context, run)?;
-    let metric = metric.unwrap_or(run.record.settings.metric);
+    let metric = options.metric.unwrap_or(run.record.settings.metric);
     match &run.record.learned {
         Learned::Nodes(task) => task.check_metric(metric)?,
         Learned::Links(_) => metric.check_for_links()?,
     }
-    on_device!(context, |device| evaluate_on(context, &device, &run, data, metric))
+    if run.record.task().is_none() && run.record.history.is_some() {
+        metric.check_for_timed_links()?;
+    }
+    on_device!(context, |device| evaluate_on(context, &device, &run, options, metric))
 }
 
 fn evaluate_on<D: Device>(
     context: &Context,
     device: &D,
     run: &StoredRun,
-    data: Option<&Path>,
+    options: &EvaluateOptions,
     metric: Metric,
 ) -> Result<Outcome> {
-    let data = run.open_data(context, data)?;
-    let bound = run.record.bind(context, device, &data.dataset)?;
+    let data = run.open_data(context, options.data.as_deref())?;
+    let times = AskedTimes::read(&data.dataset, options.as_of.as_deref(), None)?;
+    let bound = BoundData { times, ..run.record.bind(context, device, &data.dataset)? };
     match &run.record.learned {
         Learned::Nodes(record) => score_nodes(&bound, run, &data, record, metric),
         Learned::Links(record) => {
@@ -78,13 +93,13 @@ fn score_nodes<D: Device>(
     if let Some(difference) = record.difference(&data.dataset, stored) {
         return Err(Error::in_file(&data.origin, difference));
     }
-    let task = open_task(record, stored);
+    let task = open_task(record, &data.dataset, stored);
     let splits = [Split::Valid, Split::Test];
     let scores = FinalScores::new(bound, &*task, record, metric, &splits)?;
     let model = run.load_model(bound)?;
     let purpose = format!("the metric {metric}");
     context.ranks().agree(bound.inputs.require_memory(context, scores.bytes(), &purpose))?;
     let mut outcome = scores.take(&model, "evaluating", |_, _, _| {})?;
-    compare_with_baseline(context, &*task, &mut outcome)?;
+    compare_with_baseline(bound, &*task, &mut outcome)?;
     Ok(outcome)
 }

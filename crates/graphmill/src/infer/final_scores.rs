@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphmill_dataset::Split;
+use graphmill_dataset::{Split, Time};
 use graphmill_kernels::Device;
 use graphmill_models::Model;
 
@@ -11,7 +11,7 @@ use crate::Result;
 use crate::config::Metric;
 use crate::data::BoundData;
 use crate::runtime::{Context, Outcome, shown_score};
-use crate::task::{Baseline, Task, TaskRecord};
+use crate::task::{Baseline, BaselineKind, Task, TaskRecord};
 
 /// A metric that nobody has asked for is left out if its scores would take more than this.
 const MAX_BYTES_UNASKED: u64 = 64 << 20;
@@ -109,31 +109,36 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    fn of(task: &dyn Task, outcome: &Outcome) -> Result<Option<Self>> {
+    fn of(task: &dyn Task, outcome: &Outcome, as_of: Option<Time>) -> Result<Option<Self>> {
         let (split, score) = match (outcome.test, outcome.valid) {
             (Some(score), _) => (Split::Test, score),
             (None, Some(score)) => (Split::Valid, score),
             (None, None) => return Ok(None),
         };
-        let Some(baseline) = Baseline::of(task, outcome.metric, split)? else { return Ok(None) };
+        let Some(baseline) = Baseline::of(task, outcome.metric, split, as_of)? else {
+            return Ok(None);
+        };
         let is_model_better = task.scorer(outcome.metric).is_better(score, baseline.score);
         Ok(Some(Self { split, baseline, is_model_better }))
     }
 
     /// What the trivial predictor does, and what it gets.
     pub fn sentence(&self) -> String {
-        let Baseline { answer, score, ranks_pairs } = self.baseline;
+        let Baseline { answer, score, kind, noun } = self.baseline;
         let scores = format!("scores {} on the {}", shown_score(score), self.examples());
-        match ranks_pairs {
-            true => format!("ranking by {answer} {scores}"),
-            false => format!("always answering {answer} of the training nodes {scores}"),
+        match kind {
+            BaselineKind::Ranking => format!("ranking by {answer} {scores}"),
+            BaselineKind::OwnPast => format!("answering with {answer} {scores}"),
+            BaselineKind::Constant => {
+                format!("always answering {answer} of the training {noun} {scores}")
+            }
         }
     }
 
     /// Such as "test nodes".
     pub fn examples(&self) -> String {
         let split = if self.split == Split::Test { "test" } else { "validation" };
-        format!("{split} {}", if self.baseline.ranks_pairs { "pairs" } else { "nodes" })
+        format!("{split} {}", self.baseline.noun)
     }
 
     /// Warns if the model does no better, and says what an [`Outcome`] has no place for.
@@ -148,13 +153,15 @@ impl Comparison {
 
 /// Fills in the baseline of `outcome`, and warns if the model does no better. Only rank 0 gets the
 /// comparison.
-pub(crate) fn compare_with_baseline(
-    context: &Context,
+pub(crate) fn compare_with_baseline<D: Device>(
+    bound: &BoundData<'_, D>,
     task: &dyn Task,
     outcome: &mut Outcome,
 ) -> Result<Option<Comparison>> {
+    let context = bound.context;
     let ranks = context.ranks();
-    let compare = || ranks.patiently(|| context.compute(|| Comparison::of(task, outcome)));
+    let as_of = bound.times.as_of;
+    let compare = || ranks.patiently(|| context.compute(|| Comparison::of(task, outcome, as_of)));
     let comparison = ranks.on_first(compare)?.flatten();
     let of_test = comparison.filter(|it| it.split == Split::Test).map(|it| it.baseline.score);
     outcome.baseline = ranks.asking_first(|| Ok(of_test))?;

@@ -1,5 +1,5 @@
-//! Using a trained model: exact inference, a layer at a time or in one batch, and the scores and
-//! predictions that are made from it.
+//! Using a trained model: exact inference, a layer at a time or in one batch; sampled inference, for
+//! a model with views; and the scores and predictions that are made from either.
 
 mod evaluate;
 mod evaluation;
@@ -8,8 +8,9 @@ mod layerwise;
 mod links;
 mod one_batch;
 mod predict;
+mod sampled;
 
-pub use self::evaluate::{evaluate, evaluate_by};
+pub use self::evaluate::{EvaluateOptions, evaluate, evaluate_with};
 pub(crate) use self::evaluation::Evaluation;
 pub(crate) use self::final_scores::{Comparison, FinalScores, OtherMetrics, compare_with_baseline};
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Curves over the epochs, as SVG. Places are percentages, so text keeps its size at any width.
+//! Curves over the epochs or over periods, as SVG. Places are percentages, so text keeps its size at any width.
 
 use maud::{Markup, html};
 
@@ -17,6 +17,12 @@ pub(super) struct Curve {
     pub points: Vec<(f64, f64)>,
 }
 
+/// What the points of a curve are numbered by, from 1.
+pub(super) struct Across {
+    pub noun: &'static str,
+    pub count: usize,
+}
+
 /// Unlike taking every nth point, this keeps the spikes.
 fn thinned(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
     let mut kept = Vec::from_iter(points.first().copied());
@@ -33,9 +39,14 @@ fn thinned(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
 }
 
 /// Draws the `curves` that have points, and marks the epoch whose model was `kept`.
-pub(super) fn chart(label: &str, curves: &[Curve], epochs: usize, kept: Option<u32>) -> Markup {
+pub(super) fn chart(
+    label: &str,
+    curves: &[Curve],
+    Across { noun, count: points }: Across,
+    kept: Option<u32>,
+) -> Markup {
     let curves = curves.iter().filter(|it| !it.points.is_empty());
-    let across = Axis::of_epochs(epochs);
+    let across = Axis::of_epochs(points);
     let up = Axis::around_curve(curves.clone().flat_map(|it| &it.points).map(|point| point.1));
     let x = |epoch| format!("{:.2}%", across.percent(epoch));
     let y = |value| format!("{:.2}%", 100.0 - up.percent(value));
@@ -60,7 +71,7 @@ pub(super) fn chart(label: &str, curves: &[Curve], epochs: usize, kept: Option<u
                     @if curve.points.len() <= MAX_DOTS {
                         @for &(epoch, value) in &curve.points {
                             circle class=(curve.name) cx=(x(epoch)) cy=(y(value)) r="2.5" {
-                                title { (format!("epoch {epoch}: {}", score(Some(value)))) }
+                                title { (format!("{noun} {epoch}: {}", score(Some(value)))) }
                             }
                         }
                     }

@@ -10,10 +10,12 @@ const LISTED_COLUMNS: usize = 100;
 
 /// Nothing, unless the data set was imported from tables with columns to speak of.
 pub(super) fn used_and_dropped(dataset: &Dataset) -> Markup {
-    let is_typed = dataset.node_types().len() > 1;
-    let tables = dataset.node_types().iter().filter_map(|nodes| {
-        let columns = nodes.columns.as_ref()?;
-        let prefix = if is_typed { format!("{}.", nodes.name) } else { String::new() };
+    let is_typed = dataset.node_types().len() + dataset.edge_tables().len() > 1;
+    let of_nodes = dataset.node_types().iter().map(|it| (&it.name, &it.columns));
+    let of_edges = dataset.edge_tables().iter().map(|it| (&it.name, &it.columns));
+    let tables = of_nodes.chain(of_edges).filter_map(|(name, columns)| {
+        let columns = columns.as_ref()?;
+        let prefix = if is_typed { format!("{name}.") } else { String::new() };
         (columns.features.len() + columns.unused.len() > 0).then(|| rows(&prefix, columns))
     });
     let tables: Vec<_> = tables.collect();

@@ -32,7 +32,7 @@ fn by_metric(findings: &LinkFindings) -> Markup {
         } }
     };
     let note = format!(
-        "The {} pairs. The baseline ranks by {} in the training pairs.",
+        "The {} pairs. The baseline ranks by {}.",
         split_name(findings.split),
         findings.baseline
     );

@@ -21,7 +21,7 @@ use crate::infer::{Comparison, LinkFindings};
 use crate::run::{Position, RunRecord, SearchRecord};
 use crate::runtime::{Epoch, Outcome};
 use crate::task::{Breakdown, Detail, Task, TaskRecord};
-use chart::{Curve, chart};
+use chart::{Across, Curve, chart};
 use elements::{bar, count, duration, legible, legible_within, metric_name, score, section};
 
 /// Should any markup ever slip through, it can neither run nor fetch anything.
@@ -114,7 +114,7 @@ impl Report<'_> {
                         Detail::Classes(it) => (classes::sections(it, split, record)),
                         Detail::Targets(it) => (targets::sections(it, split, record)),
                     }
-                    (scores::by_degree(&mut breakdown, self.record))
+                    (scores::by_band(&mut breakdown, task, self.record))
                 }
                 (scores::by_metric(self.outcome, task, record))
             },
@@ -123,8 +123,12 @@ impl Report<'_> {
 
     /// The columns of the labels, if they came from a table.
     fn label(&self) -> Option<String> {
-        let labelled = &self.dataset.node_types()[self.dataset.task()?.node_type];
-        let names = labelled.columns.as_ref()?.label_names();
+        let task = self.dataset.task()?;
+        let columns = match task.examples.edges() {
+            Some(edges) => &self.dataset.edge_tables()[edges.table].columns,
+            None => &self.dataset.node_types()[task.node_type].columns,
+        };
+        let names = columns.as_ref()?.label_names();
         (!names.is_empty()).then(|| names.join(", "))
     }
 
@@ -148,9 +152,10 @@ impl Report<'_> {
             1 => "target",
             _ => "targets",
         };
+        let noun = info.labelled.unwrap_or("nodes");
         format!(
             "{nodes} nodes · {edges} edges · {classes} {kind} · \
-             {train} training, {valid} validation and {test} test nodes"
+             {train} training, {valid} validation and {test} test {noun}"
         )
     }
 
@@ -239,7 +244,12 @@ impl Report<'_> {
             Curve { name, points: points.collect() }
         };
         let draw = |label: &str, curves: &[Curve]| {
-            chart(label, curves, history.len(), best.map(|it| it.epoch))
+            chart(
+                label,
+                curves,
+                Across { noun: "epoch", count: history.len() },
+                best.map(|it| it.epoch),
+            )
         };
         let loss = [curve("training", |it| Some(it.loss)), curve("validation", |it| it.valid_loss)];
         let of_loss = match self.record.task().map(TaskRecord::is_regression) {

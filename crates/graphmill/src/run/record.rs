@@ -6,10 +6,12 @@ use std::path::Path;
 use graphmill_base::durable::{self, Format};
 use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_WIDTH, Scaling, TaskKind};
 use graphmill_features::Place;
+use graphmill_import::Earlier;
 use graphmill_kernels::Device;
 use serde::{Deserialize, Serialize};
 
 use super::files::RECORD_FILE;
+use super::history_record::HistoryRecord;
 use crate::config::Settings;
 use crate::data::{AsTrained, BoundData, Data, Encoding, LabelForm, ModelShape, Readout, place};
 use crate::runtime::Context;
@@ -17,7 +19,7 @@ use crate::task::TaskRecord;
 use crate::task::links::LinkRecord;
 use crate::{Error, Result};
 
-const FORMAT: Format = Format { name: "graphmill-run", version: 3 };
+const FORMAT: Format = Format { name: "graphmill-run", version: 4 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RunRecord {
@@ -34,6 +36,11 @@ pub(crate) struct RunRecord {
     pub learned: Learned,
     pub relations: Vec<String>,
     pub node_types: Vec<NodeTypeRecord>,
+    /// The relations whose edges have weights.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub weighted: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<HistoryRecord>,
 }
 
 /// What the model predicts.
@@ -60,12 +67,18 @@ fn triplets(dataset: &Dataset) -> Vec<String> {
     (0..dataset.graph().relations.len()).map(|id| dataset.triplet(id)).collect()
 }
 
+fn weighted_triplets(dataset: &Dataset) -> BTreeSet<String> {
+    let has_weights = |&id: &usize| dataset.relation(id).lists.stored_weights().is_some();
+    (0..dataset.graph().relations.len()).filter(has_weights).map(|id| dataset.triplet(id)).collect()
+}
+
 impl RunRecord {
     pub fn new(
         data: &Data,
         learned: Learned,
         settings: Settings,
         encodings: Vec<Encoding>,
+        history: Option<HistoryRecord>,
     ) -> Self {
         let types = data.dataset.node_types();
         Self {
@@ -77,6 +90,8 @@ impl RunRecord {
             settings,
             learned,
             relations: triplets(&data.dataset),
+            weighted: weighted_triplets(&data.dataset),
+            history,
             node_types: (types.iter().zip(encodings))
                 .map(|(it, encoding)| NodeTypeRecord {
                     name: it.name.clone(),
@@ -89,9 +104,27 @@ impl RunRecord {
     }
 
     /// How the source of training was imported when it was given as `DATA`.
-    pub fn as_trained(&self) -> AsTrained {
+    pub fn as_trained(&self) -> AsTrained<'static> {
         let has_classes = self.task().is_some_and(|task| task.kind == TaskKind::Multiclass);
         AsTrained { has_classes, ..AsTrained::default() }
+    }
+
+    /// How a model with views has had its tables encoded.
+    pub fn tables(&self) -> Option<Earlier> {
+        let of_edges = self.history.as_ref()?.edge_tables.iter().map(|it| (&it.name, &it.columns));
+        let of_nodes =
+            self.node_types.iter().filter_map(|it| Some((&it.name, it.columns.as_ref()?)));
+        Some(Earlier::of_run(of_nodes.chain(of_edges), self.relations.clone()))
+    }
+
+    /// Whether the model predicts the labels of edges.
+    pub fn labels_edges(&self) -> bool {
+        self.history.as_ref().is_some_and(HistoryRecord::labels_edges)
+    }
+
+    /// All layers of the model.
+    pub fn layers(&self) -> usize {
+        self.settings.layers() + usize::from(self.labels_edges())
     }
 
     /// Its task on nodes, unless it predicts links.
@@ -121,7 +154,8 @@ impl RunRecord {
         };
         let fits = |it: &NodeTypeRecord| match &it.encoding {
             Encoding::Features { width, scaling } => scales(scaling, *width),
-            Encoding::NeighborMean => true,
+            Encoding::NeighborMean => self.history.is_none(),
+            Encoding::Constant => self.history.is_some(),
             Encoding::Embedding { width } => (1..=MAX_WIDTH).contains(width),
             Encoding::EmbeddingAndFeatures { width, features, scaling } => {
                 (1..=MAX_WIDTH).contains(width) && scales(scaling, *features)
@@ -138,14 +172,23 @@ impl RunRecord {
             }
             Learned::Links(_) => links.is_some() && metric.check_for_links().is_ok(),
         };
-        task_fits && self.node_types.iter().all(fits)
+        let history_fits = match &self.history {
+            Some(history) => {
+                let extras = &self.settings.extras;
+                let has_layers = extras.encoder && extras.linear_head && model.has_aggregation();
+                self.settings.has_history() && has_layers && history.scales.is_consistent()
+            }
+            None => !self.settings.has_history(),
+        };
+        task_fits && history_fits && self.node_types.iter().all(fits)
     }
 
     pub fn write(&self, folder: &Path) -> Result {
         let columns = self.node_types.iter().flat_map(|it| it.columns.iter().flatten());
         let of_data = Column::format_version(columns)
             .max(self.task().map_or(1, |it| it.kind.format_version()));
-        let version = of_data.max(self.settings.format_version());
+        let of_edges = if self.weighted.is_empty() { 1 } else { 4 };
+        let version = of_data.max(of_edges).max(self.settings.format_version());
         let format = Format { version, ..FORMAT };
         Ok(durable::write(&folder.join(RECORD_FILE), format.to_json(self).as_bytes())?)
     }
@@ -169,6 +212,7 @@ impl RunRecord {
         dataset: &'a Dataset,
     ) -> Result<BoundData<'a, D>> {
         let encodings = self.match_types(dataset)?;
+        self.history.iter().try_for_each(|history| history.check(dataset, &self.data))?;
         let (readout, labels) = match &self.learned {
             Learned::Nodes(task) => self.outputs_for_nodes(task, dataset)?,
             Learned::Links(links) => {
@@ -176,10 +220,12 @@ impl RunRecord {
                 self.settings.to_options().check_for_links(stored)?;
                 let node_type = stored.relations[0].source;
                 let no_labels = LabelForm { kind: TaskKind::Multiclass, count: 0, scales: &[] };
-                (Readout { node_type, width: self.settings.hidden }, no_labels)
+                (Readout { node_type, width: self.settings.hidden, pairs_of: None }, no_labels)
             }
         };
-        let model = ModelShape { settings: &self.settings, encodings: &encodings, readout, labels };
+        let scales = self.history.as_ref().map(|history| &history.scales);
+        let model =
+            ModelShape { settings: &self.settings, encodings: &encodings, readout, labels, scales };
         BoundData::new(context, device, dataset, model, place)
     }
 
@@ -196,7 +242,10 @@ impl RunRecord {
         let node_type = dataset.node_types().iter().position(|it| it.name == task.node_type);
         let node_type = node_type.expect("the record names its own type");
         let labels = LabelForm { kind: task.kind, count: task.classes, scales: &task.scales };
-        Ok((Readout { node_type, width: task.output_width() }, labels))
+        let edges =
+            dataset.task().and_then(|it| it.examples.edges()).filter(|_| self.labels_edges());
+        let pairs_of = edges.map(|edges| edges.relation);
+        Ok((Readout { node_type, width: task.output_width(), pairs_of }, labels))
     }
 
     /// The encoding of each node type of `dataset`. Types and relations are matched by name, and
@@ -204,13 +253,14 @@ impl RunRecord {
     fn match_types(&self, dataset: &Dataset) -> Result<Vec<Encoding>> {
         let names = || dataset.node_types().iter().map(|it| it.name.clone());
         let trained = self.node_types.iter().map(|it| it.name.clone()).collect();
-        let kinds: [(_, BTreeSet<_>, BTreeSet<_>); 2] = [
+        let kinds: [(_, BTreeSet<_>, BTreeSet<_>); 3] = [
             ("node types", trained, names().collect()),
             (
                 "relations",
                 self.relations.iter().cloned().collect(),
                 triplets(dataset).into_iter().collect(),
             ),
+            ("weighted relations", self.weighted.clone(), weighted_triplets(dataset)),
         ];
         if let Some((what, trained, found)) =
             kinds.iter().find(|(_, trained, found)| trained != found)

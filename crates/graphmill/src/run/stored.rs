@@ -58,7 +58,9 @@ impl StoredRun {
     /// Opens `data`, or else what the run was trained on.
     pub fn open_data(&self, context: &Context, data: Option<&Path>) -> Result<Data> {
         if let Some(path) = data {
+            let tables = self.record.tables();
             let newer = AsTrained {
+                tables: tables.as_ref(),
                 undirected: Some(self.record.undirected),
                 deduplicate: self.record.deduplicated,
                 ..self.record.as_trained()

@@ -131,7 +131,7 @@ pub struct Outcome {
     #[serde(flatten)]
     pub spread: Option<Spread>,
     #[serde(skip)]
-    pub(crate) is_of_links: bool,
+    pub(crate) cannot_be_tuned: bool,
 }
 
 /// Sample standard deviations over several runs.
@@ -156,7 +156,7 @@ impl Outcome {
             baseline: None,
             scores: BTreeMap::new(),
             spread: None,
-            is_of_links: false,
+            cannot_be_tuned: false,
         }
     }
 

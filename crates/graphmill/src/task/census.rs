@@ -51,7 +51,7 @@ impl LabelCensus {
     /// Reads every label, and refuses one that is out of range.
     pub fn take(dataset: &Dataset, stored: &StoredTask, monitor: Monitor<'_>) -> Result<Self> {
         let labels = stored.labels();
-        let nodes = dataset.node_types()[stored.node_type].count;
+        let nodes = stored.example_count();
         let labels_per_node = if stored.kind == TaskKind::Multiclass { 1 } else { stored.classes };
         let nodes_per_report = LABELS_PER_REPORT.div_ceil(labels_per_node) as u32;
         let names = stored.names();

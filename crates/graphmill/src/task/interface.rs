@@ -1,20 +1,27 @@
 //! What training and evaluation ask of a task.
 
-use graphmill_batches::Examples;
-use graphmill_dataset::Split;
+use graphmill_dataset::{Dataset, Split};
 use graphmill_kernels::Loss;
 
 use super::record::TaskRecord;
 use super::scorer::Scorer;
 use crate::Result;
 use crate::config::{Metric, Settings, TaskDefaults};
+use crate::data::Meaning;
 
 /// The examples of a data set, and what a model's output for them is measured against.
 ///
-/// An example is named by a number. In a task on nodes, that is the number of a labelled node.
+/// An example is named by a number. That is its place among the stored labels.
 pub(crate) trait Task: Send + Sync {
     /// Which seed nodes each example is sampled from.
-    fn meaning(&self) -> &dyn Examples;
+    fn meaning(&self) -> &Meaning<'_>;
+
+    /// The data set that has its labels.
+    fn dataset(&self) -> &Dataset;
+
+    /// The output that answers with `means` of some labels: the share of each class, or the mean of
+    /// each target.
+    fn output_of_means(&self, means: &[f64]) -> Vec<f32>;
 
     /// The examples of `split`, in ascending order. This checks them, so it reads them all.
     fn examples(&self, split: Split) -> Result<&[u32]>;

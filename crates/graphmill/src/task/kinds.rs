@@ -35,10 +35,16 @@ pub(crate) fn survey_task(dataset: &Dataset, stored: &StoredTask) -> Result<Task
 }
 
 /// The task of a run, on labels that do not [differ](TaskRecord::difference) from its `record`.
-pub(crate) fn open_task<'a>(record: &TaskRecord, stored: &'a StoredTask) -> Box<dyn Task + 'a> {
+pub(crate) fn open_task<'a>(
+    record: &TaskRecord,
+    dataset: &'a Dataset,
+    stored: &'a StoredTask,
+) -> Box<dyn Task + 'a> {
     match Kind::of(stored) {
-        Kind::Classification(labels) => Box::new(Classification::new(record, stored, labels)),
-        Kind::Regression(amounts) => Box::new(Regression::new(record, stored, amounts)),
+        Kind::Classification(labels) => {
+            Box::new(Classification::new(record, dataset, stored, labels))
+        }
+        Kind::Regression(amounts) => Box::new(Regression::new(record, dataset, stored, amounts)),
     }
 }
 

@@ -12,13 +12,13 @@ mod classification;
 mod interface;
 mod kinds;
 pub(crate) mod links;
-mod nodes_of_type;
+mod past_means;
 mod record;
 mod regression;
 mod scorer;
 
-pub(crate) use self::baseline::Baseline;
-pub(crate) use self::breakdown::{Breakdown, degree_band};
+pub(crate) use self::baseline::{Baseline, BaselineKind};
+pub(crate) use self::breakdown::{Breakdown, Grouping, degree_band};
 pub(crate) use self::calibration::CalibrationSample;
 pub use self::census::TargetStatistics;
 pub(crate) use self::census::{LabelCensus, single_classes};
@@ -27,6 +27,7 @@ pub(crate) use self::classification::{
 };
 pub(crate) use self::interface::{Objective, Task};
 pub(crate) use self::kinds::{Detail, open_task, survey_task};
+pub(crate) use self::past_means::PastMeans;
 pub(crate) use self::record::TaskRecord;
 pub(crate) use self::regression::ByTarget;
 pub(crate) use self::scorer::Scorer;

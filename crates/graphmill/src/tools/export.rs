@@ -76,6 +76,12 @@ pub fn export(context: &Context, run: &Path, data: Option<&Path>) -> Result<Expo
             "a model of links cannot be built in PyG; predict gives its embeddings and scores",
         ));
     }
+    if run.record.history.is_some() || !run.record.weighted.is_empty() {
+        return Err(crate::Error::usage(
+            "a model that reads times or the data of edges cannot be built in PyG; predict gives \
+             its embeddings and predictions",
+        ));
+    }
     let data = run.open_data(context, data)?;
     let bound = run.record.bind(context, &device, &data.dataset)?;
     let model = run.load_model(&bound)?;

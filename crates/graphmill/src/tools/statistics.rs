@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use graphmill_base::{Error, Monitor};
-use graphmill_dataset::{Dataset, Marks, Parts, Receivers, Relation};
+use graphmill_dataset::{Dataset, Examples, Marks, Parts, Receivers, Relation};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -94,7 +94,8 @@ fn scan(
 ) -> Result<RelationStatistics> {
     let Relation { source, destination, lists, .. } = *relation;
     let [sources, destinations] = [source, destination].map(|it| dataset.node_types()[it].count);
-    let task = dataset.task().filter(|task| [source, destination] == [task.node_type; 2]);
+    let task = dataset.task().filter(|task| matches!(task.examples, Examples::Nodes));
+    let task = task.filter(|task| [source, destination] == [task.node_type; 2]);
     let (labels, classes) =
         task.and_then(|task| Some((single_classes(task)?, task.classes))).unwrap_or_default();
     let class_of = |node: u32| usize::try_from(*labels.get(node as usize)?).ok();

@@ -18,6 +18,15 @@ pub(crate) fn announce_model<D: Device>(plan: &TrainingPlan<'_, D>, model: &Mode
     if settings.model != Family::Embedding {
         context.note(format!("sampler   {}: {}", describe_sampler(settings), describe_hops(plan)));
     }
+    match settings.windows.as_deref() {
+        Some(_) if plan.bound.dataset.time_scale().is_none() => {
+            context.note("inputs    each node's counts and means over all its edges");
+        }
+        Some(windows) => context.note(format!(
+            "inputs    each row's age, and the counts, means and recency of its past; windows {windows}"
+        )),
+        None => {}
+    }
     if let ranks @ 2.. = context.ranks().size() {
         let data = if plan.bound.parts().is_some() { "one part" } else { "the whole graph" };
         let share = settings.batch_size.div_ceil(ranks);
@@ -102,11 +111,14 @@ fn describe_sampler(settings: &Settings) -> String {
 fn describe_hops<D: Device>(plan: &TrainingPlan<'_, D>) -> String {
     let mut hops = Vec::new();
     let spec = &plan.bound.spec;
-    for (hop, fanouts) in spec.fanouts[spec.convolution_hops()].iter().enumerate() {
+    // Any layer of pairs has no fan-out of the user's.
+    let end = spec.convolution_hops().end;
+    let given = &spec.fanouts[end - plan.settings().num_neighbors.len()..end];
+    for (hop, fanouts) in given.iter().enumerate() {
         let usual =
             u32::try_from(plan.settings().num_neighbors[hop]).map_or(Fanout::All, Fanout::AtMost);
         let mut others = Vec::new();
-        for (relation, &fanout) in fanouts.iter().enumerate() {
+        for (relation, &fanout) in fanouts[..plan.bound.graph.relations.len()].iter().enumerate() {
             if fanout != usual {
                 others.push(format!(
                     "{} {}",

@@ -12,7 +12,7 @@ use crate::infer::{FinalScores, compare_with_baseline};
 use crate::report::{Findings, Report};
 use crate::run::{Learned, RunFolder, RunRecord, SearchRecord};
 use crate::runtime::{Context, Outcome, timed};
-use crate::task::{Breakdown, CalibrationSample, Task, TaskRecord};
+use crate::task::{Breakdown, CalibrationSample, Grouping, Task, TaskRecord};
 use crate::{Error, Result};
 
 /// Ends a run whose last step has left `model`, and returns the scores of the model that it keeps.
@@ -71,7 +71,10 @@ pub(crate) fn finish<D: Device>(
             folder.write_report(&context.compute(|| report.page(findings, search.as_ref())))
         })?;
     }
-    Ok(Outcome { is_of_links: plan.goal.nodes().is_none(), ..outcome })
+    Ok(Outcome {
+        cannot_be_tuned: plan.goal.nodes().is_none() || plan.bound.history.is_some(),
+        ..outcome
+    })
 }
 
 /// Tests a model of nodes. Without a test, its outcome is the one that is given.
@@ -100,7 +103,7 @@ fn judge_nodes<'a, D: Device>(
             }
         })?;
     }
-    let comparison = compare_with_baseline(plan.context, task, &mut outcome)?;
+    let comparison = compare_with_baseline(&plan.bound, task, &mut outcome)?;
     let breakdown = breakdown.map(Box::new);
     Ok((outcome, Findings::Nodes { task, record, breakdown, comparison }))
 }
@@ -175,9 +178,12 @@ fn empty_breakdown<'a, D: Device>(
         if examples.iter().any(|&example| task.is_labelled(example)) {
             // Only rank 0 fills it in, but on parts the others must answer for their nodes.
             let asked = if plan.context.ranks().is_first() { examples } else { &[] };
-            let degrees = plan.bound.in_degrees(asked)?;
+            let grouping = match plan.bound.history {
+                Some(_) => Grouping::by_time(task, asked),
+                None => Grouping::Degrees(plan.bound.in_degrees(asked)?),
+            };
             let metric = plan.settings().metric;
-            return Breakdown::new(task, record, stored, metric, split, degrees).map(Some);
+            return Breakdown::new(task, record, stored, metric, split, grouping).map(Some);
         }
     }
     Ok(None)

@@ -34,7 +34,7 @@ impl<'a> Goal<'a> {
                 let stored = dataset.task().expect("the record is that of its labels");
                 let train = stored.split(Split::Train)?;
                 Ok(Self::Nodes(NodeGoal {
-                    task: open_task(task, stored),
+                    task: open_task(task, dataset, stored),
                     record: task.clone(),
                     train,
                 }))
@@ -132,7 +132,10 @@ impl Teacher<'_> {
             }
             Self::Links(examples) => {
                 let decoder = spec.extras.decoder.as_ref().expect("a model of links has a decoder");
-                let pairs = PairBatch::load(*device, decoder, examples.pairs(share)?)?;
+                let history = bound.history.as_ref().filter(|_| decoder.evidence > 0);
+                let past = history.map(|history| history.past(bound.dataset));
+                let pairs =
+                    PairBatch::load(*device, decoder, examples.pairs(share, past.as_ref())?)?;
                 Ok(Targets::Pairs(examples.settings.pair_loss(), Box::new(pairs)))
             }
         }

@@ -61,6 +61,16 @@ fn suits_sampling_on_gpu(plan: &TrainingPlan<'_, Gpu>) -> bool {
         || !plan.bound.spec.fanouts.iter().flatten().any(is_large)
 }
 
+/// What a GPU cannot sample for, if the run has any of it.
+fn why_the_host_samples(plan: &TrainingPlan<'_, Gpu>) -> Option<&'static str> {
+    let reasons = [
+        (plan.bound.history.is_some(), "times and edge features"),
+        (plan.settings().links.is_some(), "links, since it leaves a batch's own edges out"),
+        (plan.bound.dataset.has_weights(), "edges with weights"),
+    ];
+    reasons.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
+}
+
 /// The places of the graph and of the features. Of what is left to choose, the graph goes to the
 /// GPU first if it fits in `room`, since it is read more per byte.
 fn choose(plan: &TrainingPlan<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]> {
@@ -78,23 +88,32 @@ fn choose(plan: &TrainingPlan<'_, Gpu>, mut room: u64) -> Result<[Placement; 2]>
         _ if storage.num_gpu_cached_edges.is_some() => Some(Placement::Pinned),
         _ => (on_parts || !suits_sampling_on_gpu(plan)).then_some(Placement::Cpu),
     };
-    let graph = match plan.settings().links {
+    let graph = match why_the_host_samples(plan) {
         None => graph,
         Some(_) if graph.is_none_or(|it| it == Placement::Cpu) => Some(Placement::Cpu),
-        Some(_) => {
-            return Err(Error::usage(
-                "the host samples for links, since it leaves a batch's own edges out; so the graph \
-                 cannot be pinned, cached or on the GPU",
-            ));
+        Some(reason) => {
+            return Err(Error::usage(format!(
+                "the host samples for {reason}; so the graph cannot be pinned, cached or on the GPU"
+            )));
         }
     };
-    let stays = on_parts || bound.inputs.store.is_on_disk() || storage.gpu_cache_size.is_some();
+    let has_views = bound.history.is_some();
+    let stays = on_parts
+        || has_views
+        || bound.inputs.store.is_on_disk()
+        || storage.gpu_cache_size.is_some();
     let features = match storage.features_on.unwrap_or(FeaturesOn::Auto) {
         FeaturesOn::Pinned => Some(Placement::Pinned),
         FeaturesOn::Gpu => Some(Placement::Gpu),
         FeaturesOn::Auto if !stays => None,
         _ => Some(Placement::Cpu),
     };
+    if has_views && (features != Some(Placement::Cpu) || storage.gpu_cache_size.is_some()) {
+        return Err(Error::usage(
+            "with times or edge features, the host makes each batch's inputs; so the features \
+             cannot be pinned, cached or on the GPU",
+        ));
+    }
     if on_parts && [graph, features] != [Some(Placement::Cpu); 2] {
         return Err(Error::usage(
             "a part serves the other ranks from the host, so its graph and features cannot be pinned \

@@ -4,8 +4,8 @@ use graphmill_cluster::Owners;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Parameter, Role};
 
-use super::loans::Loans;
 use crate::Result;
+use crate::batch::Loans;
 use crate::batch::Resident;
 use crate::data::BoundData;
 

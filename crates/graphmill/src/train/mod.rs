@@ -16,7 +16,6 @@ mod goal;
 mod gpu_placement;
 mod gradient_sum;
 mod ledger;
-mod loans;
 mod meter;
 mod needs;
 mod periodic_test;

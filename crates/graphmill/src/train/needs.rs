@@ -88,7 +88,8 @@ impl<D: Device> Forecast<'_, D> {
         let seeds = blocks[blocks.len() - 1].destinations[schema.target];
         let logits = (seeds * schema.outputs * size_of::<f32>()) as u64;
         // The targets of a batch are as large as its logits.
-        let waiting = edges as u64 * BYTES_PER_EDGE + logits;
+        let of_views = bound.history.as_ref().map_or(0, |history| history.bytes_for(blocks));
+        let waiting = edges as u64 * BYTES_PER_EDGE + logits + of_views;
         waiting * bound.context.batches_under_way()
             + COPIES_OF_THE_LOGITS * logits
             + self.bytes_of_pairs(seeds)

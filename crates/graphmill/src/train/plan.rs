@@ -11,10 +11,12 @@ use graphmill_sample::{Block, BlockBuilder, Draw, Sampler, Seeds};
 use super::goal::{Goal, NodeGoal};
 use super::resolved::{Resolved, resolve};
 use crate::batch::sampler;
-use crate::config::{Eval, Model as Family, Norm, Options, Settings, TaskDefaults};
+use crate::config::{
+    Aggregation, Eval, Model as Family, Norm, Options, Sampler as Choice, Settings, TaskDefaults,
+};
 use crate::data::{BoundData, Data, choose_encodings, place};
 use crate::infer::Evaluation;
-use crate::run::RunRecord;
+use crate::run::{HistoryRecord, RunRecord};
 use crate::runtime::Context;
 use crate::task::{Scorer, Task};
 use crate::{Error, Result};
@@ -43,19 +45,18 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         let dataset = &data.dataset;
         let Resolved { settings, learned, warnings } =
             resolve(data, options, context.ranks().size())?;
-        if context.storage().temp_dir.is_some()
-            && settings.no_test
-            && !settings.calibrate
-            && settings.eval != Some(Eval::Exact)
-        {
+        let skips_inference =
+            settings.no_test && !settings.calibrate && settings.eval != Some(Eval::Exact);
+        if context.storage().temp_dir.is_some() && (skips_inference || settings.has_history()) {
             return Err(Error::usage(
-                "--temp-dir is for exact inference; this run has no test and no exact validation",
+                "--temp-dir is for exact inference; this run has no exact test and no exact validation",
             ));
         }
         approve(&settings)?;
         let place = place(context, dataset, &settings)?;
         let encodings = choose_encodings(context, dataset, &settings, place)?;
-        let record = RunRecord::new(data, learned, settings, encodings);
+        let history = context.ranks().patiently(|| HistoryRecord::fit(dataset, &settings))?;
+        let record = RunRecord::new(data, learned, settings, encodings, history);
         let bound = record.bind_in(place, context, device, dataset)?;
         let goal = Goal::open(&record, &bound)?;
         let plan = Self { context, device, bound, record, goal };
@@ -79,6 +80,9 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
 
     /// Whether each relation's sum or its product comes first in a step of `model`.
     pub fn orders(&self, model: &Model<D>) -> Orders {
+        if self.bound.history.is_some() {
+            return self.bound.orders_for_views(model);
+        }
         let relations = 0..self.bound.graph.relations.len();
         let edge_counts: Vec<_> = relations.map(|id| self.bound.dataset.edge_count(id)).collect();
         let edges = self.settings().batch_size;
@@ -183,7 +187,12 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
         seeds: &Seeds,
         draw: Draw,
     ) -> Result<Vec<Block>> {
-        let blocks = builder.sample(seeds, &self.bound.spec.fanouts, draw);
+        let fanouts = &self.bound.spec.fanouts;
+        let of_views = self.bound.with_views(|_, sampler| sampler.sample(seeds, fanouts, draw));
+        if let Some(sampled) = of_views {
+            return Ok(sampled?.blocks);
+        }
+        let blocks = builder.sample(seeds, fanouts, draw);
         blocks.map_err(|error| Error::from_sampling(error, self.bound.dataset))
     }
 
@@ -205,6 +214,15 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
                  this many; --model rgcn suits them",
             );
         }
+        let Settings { model, sampler, extras, .. } = self.settings();
+        let reads_weights = *model == Family::Gcn
+            || (model.has_aggregation() && extras.aggregation != Some(Aggregation::Max));
+        if self.bound.dataset.has_weights() && !reads_weights && *sampler != Choice::Weighted {
+            context.warn(
+                "this model does not read the weights of the edges; gcn does, and so do sage and \
+                 rgcn with a mean or a sum",
+            );
+        }
         let warmup_steps = self.settings().optimization.warmup_steps;
         if warmup_steps > self.last_step() {
             let length = counted(self.last_step(), "step");
@@ -218,8 +236,11 @@ impl<'a, D: Device> TrainingPlan<'a, D> {
     fn warn_of_odd_nodes(&self, NodeGoal { task, train, .. }: &NodeGoal<'_>) -> Result {
         let context = self.context;
         let checked = train.iter().step_by(train.len().div_ceil(CHECKED_NODES));
-        let degrees = self.bound.in_degrees(&checked.copied().collect::<Vec<_>>())?;
-        let percent = 100 * degrees.iter().filter(|&&it| it == 0).count() / degrees.len();
+        let nodes: Vec<_> = checked.map(|&example| task.meaning().node(example)).collect();
+        // A pair always hears from its two ends.
+        let degrees =
+            if self.bound.pairs.is_some() { Vec::new() } else { self.bound.in_degrees(&nodes)? };
+        let percent = 100 * degrees.iter().filter(|&&it| it == 0).count() / nodes.len();
         if percent > 50 {
             context.warn(format!(
                 "{percent}% of the training nodes have no incoming edge, so the model sees only \

@@ -54,7 +54,7 @@ fn for_nodes(
     let survey = survey_task(&data.dataset, stored)?;
     survey.record.check_options(options)?;
     let settings = Settings::resolve(options, &data.dataset, stored, survey.defaults, ranks)?;
-    check_last_batch(&settings, nodes, "nodes")?;
+    check_last_batch(&settings, nodes, stored.examples.noun())?;
     if settings.extras.label_inputs && settings.batch_size >= nodes {
         return Err(Error::usage(format!(
             "--label-inputs hides a batch's own labels, and one batch holds all {nodes} training \
@@ -71,13 +71,16 @@ fn for_links(data: &Data, stored: &LinkTask, options: &Options, ranks: usize) ->
     check_last_batch(&settings, pairs, "pairs")?;
     let mut warnings = Vec::new();
     let has_messages = settings.num_neighbors.iter().any(|&fanout| fanout != 0);
-    if has_messages && settings.batch_size >= pairs {
+    if has_messages && settings.batch_size >= pairs && !stored.is_timed() {
         warnings.push(format!(
             "a batch's own edges carry no messages, and one batch holds all {pairs} training \
              pairs; lower --batch-size"
         ));
     }
-    let decoder = settings.links.map(|links| links.decoder).filter(|&it| it != Decoder::Complex);
+    let decoder = settings.links.map(|links| links.decoder).filter(|&it| {
+        // With times, that network is told the earlier edges of each direction.
+        it != Decoder::Complex && !(it == Decoder::Mlp && stored.is_timed())
+    });
     if let Some(decoder) =
         decoder.filter(|_| stored.relations.iter().any(|it| it.needs_direction()))
     {

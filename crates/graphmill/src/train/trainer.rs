@@ -14,11 +14,11 @@ use super::batch_rows::{EpochBatches, TrainingBatch};
 use super::budget::share_memory;
 use super::goal::{Targets, Teacher};
 use super::gradient_sum::GradientSum;
-use super::loans::Loans;
 use super::needs::Forecast;
 use super::plan::TrainingPlan;
 use super::step::{Step, Then};
 use super::unread::{PendingResults, UnreadSteps};
+use crate::batch::Loans;
 use crate::batch::{BatchLoader, Resident};
 use crate::run::ModelState;
 use crate::runtime::{StageTimes, timed};
@@ -103,7 +103,8 @@ impl<'a, D: Device> Trainer<'a, D> {
         times: &mut StageTimes,
     ) -> Result<PendingResults<'a>> {
         let TrainingPlan { context, device, ref bound, .. } = *self.plan;
-        let TrainingBatch { number, blocks, rows, .. } = batch;
+        let TrainingBatch { number, blocks, mut rows, of_views, .. } = batch;
+        rows.features.extend(of_views);
         let noise = self.dropout_noise(number);
         let scale = weight.recip() as f32;
         let Self { state: ModelState { model, adam }, workspace, resident, gradient_sum, .. } =
@@ -151,7 +152,8 @@ impl<'a, D: Device> Trainer<'a, D> {
     fn dropout_noise(&self, step: u64) -> Noise {
         let settings = self.plan.settings();
         let key = Key::new(Purpose::Dropout, settings.seed).with(step);
-        let input_dropout = settings.extras.input_dropout as f32;
+        let drops_inputs = self.plan.bound.spec.extras.drops_inputs;
+        let input_dropout = if drops_inputs { settings.extras.input_dropout as f32 } else { 0.0 };
         Noise { dropout: settings.dropout as f32, input_dropout, key }
     }
 

@@ -8,11 +8,11 @@ use graphmill_models::Batch;
 use graphmill_sample::{Draw, Seeds};
 
 use super::goal::{Goal, NodeGoal, judged};
-use super::loans::Loans;
 use super::plan::TrainingPlan;
 use super::trainer::Trainer;
 use super::validation_tally::{Validated, ValidationTally};
 use crate::Result;
+use crate::batch::Loans;
 use crate::batch::{BatchFeatures, BatchLoader, BatchSource, ReadyBatch, Resident, fetch};
 use crate::config::Eval;
 use crate::infer::Evaluation;
@@ -25,7 +25,7 @@ pub(crate) enum Validation<'a, D: Device> {
     Nodes {
         task: &'a dyn Task,
         objective: Box<dyn Objective + 'a>,
-        /// With every neighbour, a layer at a time. Without it, validation goes in batches with the
+        /// As in the final test. Without it, validation goes in batches with the
         /// fan-outs of training, and with the same sample each time.
         exact: Option<Box<Evaluation<'a, D>>>,
     },
@@ -40,7 +40,8 @@ impl<'a, D: Device> Validation<'a, D> {
         let is_sampled = eval == Eval::Sampled;
         Ok(Some(match &plan.goal {
             Goal::Nodes(NodeGoal { task, .. }) => {
-                let exact = (!is_sampled).then(|| plan.evaluation(&**task, &[Split::Valid]));
+                let is_as_in_the_test = !is_sampled || plan.bound.history.is_some();
+                let exact = is_as_in_the_test.then(|| plan.evaluation(&**task, &[Split::Valid]));
                 let exact = exact.transpose()?.map(Box::new);
                 Self::Nodes { task: &**task, objective: task.objective(plan.settings())?, exact }
             }

@@ -39,6 +39,9 @@ impl Facts {
         if dataset.links().is_some() {
             return Err(lacks("labels on nodes, and this task is on links; use train"));
         }
+        if dataset.has_history() {
+            return Err(lacks("a graph without times and edge features; use train"));
+        }
         fixed.check_for_nodes()?;
         let stored = dataset.task().ok_or_else(|| lacks("labels, and the graph has none"))?;
         for (split, name) in [(Split::Train, "training"), (Split::Valid, "validation")] {

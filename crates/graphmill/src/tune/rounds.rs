@@ -17,7 +17,8 @@ pub(super) fn run_trials<D: Backend>(
 ) -> Result {
     let facts = runner.facts;
     let stored = runner.data.dataset.task().expect("the facts are those of its labels");
-    let task = open_task(&survey_task(&runner.data.dataset, stored)?.record, stored);
+    let task =
+        open_task(&survey_task(&runner.data.dataset, stored)?.record, &runner.data.dataset, stored);
     let scorer = task.scorer(facts.metric);
     let is_better = &|a, b| scorer.is_better(a, b);
     context.note(format!("search    for the best {} on the validation nodes", facts.metric));

@@ -1,6 +1,8 @@
 //! The least and the greatest value of each feature. A sample could miss the one cell that matters,
 //! so they are kept while all rows are written.
 
+use graphmill_dataset::RowsOf;
+
 /// Of one feature.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bounds {
@@ -8,16 +10,16 @@ pub(crate) struct Bounds {
     pub greatest: f32,
 }
 
-/// Of all features of one node type.
+/// Of all features of one table.
 pub(crate) struct Extremes {
-    pub node_type: usize,
+    pub rows: RowsOf,
     least: Vec<f32>,
     greatest: Vec<f32>,
 }
 
 impl Extremes {
-    pub fn new(node_type: usize) -> Self {
-        Self { node_type, least: Vec::new(), greatest: Vec::new() }
+    pub fn new(rows: RowsOf) -> Self {
+        Self { rows, least: Vec::new(), greatest: Vec::new() }
     }
 
     /// Takes in whole rows of `width` finite values.

@@ -4,13 +4,17 @@
 //! and take the same time on any graph.
 
 mod extremes;
+mod hindsight;
 mod leaks;
 mod outliers;
 mod sample;
+mod twins;
 
 use std::ops::Range;
 
-use graphmill_dataset::{Column, ColumnEncoding, Dataset, NodeType, Table};
+use graphmill_dataset::{
+    Column, ColumnEncoding, Dataset, Examples, NodeColumns, NodeType, RowsOf, Table,
+};
 
 pub(crate) use self::extremes::Extremes;
 use self::leaks::Targets;
@@ -54,11 +58,11 @@ impl Subject<'_> {
 }
 
 /// Each number by itself, and the features of a column of categories together.
-fn subjects(nodes: &NodeType, width: usize) -> Vec<Subject<'_>> {
+fn subjects(columns: Option<&NodeColumns>, width: usize) -> Vec<Subject<'_>> {
     let each_alone = |features: Range<usize>, column| {
         features.map(move |at| Subject { features: at..at + 1, column })
     };
-    let Some(columns) = &nodes.columns else { return each_alone(0..width, None).collect() };
+    let Some(columns) = columns else { return each_alone(0..width, None).collect() };
     let mut subjects = Vec::new();
     let mut start = 0;
     for column in &columns.features {
@@ -106,6 +110,7 @@ pub(crate) struct Inspection<'a> {
 
 /// One node type's features.
 struct Features<'a> {
+    node_type: usize,
     nodes: &'a NodeType,
     table: &'a Table,
     extremes: &'a Extremes,
@@ -118,17 +123,28 @@ impl Inspection<'_> {
         let mut warnings = Vec::new();
         let types = self.dataset.node_types();
         for extremes in extremes {
-            let nodes = &types[extremes.node_type];
+            let RowsOf::Nodes(node_type) = extremes.rows else { continue };
+            let nodes = &types[node_type];
             let Some(table) = nodes.features.as_ref().filter(|_| nodes.count > 1) else { continue };
-            let subjects = subjects(nodes, table.width());
-            let features = Features { nodes, table, extremes, subjects };
-            let mut found = vec![self.of_outliers(&features)?];
+            let subjects = subjects(nodes.columns.as_ref(), table.width());
+            let features = Features { node_type, nodes, table, extremes, subjects };
+            let mut found = Vec::new();
+            // A model that reads each example's past damps extreme values itself.
+            if !self.dataset.has_history() {
+                found.push(self.of_outliers(&features)?);
+            }
             if !self.follows_earlier {
                 found.insert(0, self.of_leaks(&features)?);
                 found.push(self.of_constants(&features));
+                found.extend(self.of_hindsight(&features)?.into_iter().map(Some));
             }
             let place = if types.len() > 1 { format!("in '{}', ", nodes.name) } else { "".into() };
             warnings.extend(found.into_iter().flatten().map(|text| format!("{place}{text}")));
+        }
+        if !self.follows_earlier {
+            warnings.extend(self.of_late_edge_dates()?);
+            warnings.extend(hindsight::of_days(self.dataset));
+            warnings.extend(twins::warning(self.dataset));
         }
         Ok(warnings)
     }
@@ -151,10 +167,21 @@ impl Inspection<'_> {
     }
 
     fn of_leaks(&self, features: &Features<'_>) -> Result<Option<String>> {
-        let task = self.dataset.task().filter(|it| it.node_type == features.extremes.node_type);
+        let task = self.dataset.task().filter(|it| it.node_type == features.node_type);
         let Some(task) = task else { return Ok(None) };
-        let nodes = sample::labelled_nodes(task, features.table)?;
-        let targets = Targets::of(task, &nodes);
+        let mut examples = sample::labelled_nodes(task, features.table)?;
+        let nodes = match &task.examples {
+            Examples::Edges(_) => return Ok(None),
+            Examples::Nodes => examples.clone(),
+            Examples::Timed(timed) => {
+                // Among many examples of few nodes, a column that tells them apart seems to know all.
+                let node = |example: &u32| timed.nodes()[*example as usize];
+                examples.sort_by_key(node);
+                examples.dedup_by_key(|example| node(example));
+                examples.iter().map(node).collect()
+            }
+        };
+        let targets = Targets::of(task, &examples);
         let sample = Sample::read(features.table, &nodes)?;
         let subjects = features.subjects.iter();
         let leaks: Vec<_> =
@@ -170,7 +197,7 @@ impl Inspection<'_> {
     }
 
     fn of_outliers(&self, features: &Features<'_>) -> Result<Option<String>> {
-        let Features { nodes, table, extremes, subjects } = features;
+        let Features { nodes, table, extremes, subjects, .. } = features;
         let sample = Sample::read(table, &sample::any_nodes(nodes.count, table))?;
         let mut phrases = Vec::new();
         let mut are_numbers = true;

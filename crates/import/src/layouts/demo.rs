@@ -2,6 +2,7 @@
 //! share that class, so a model must use the edges to do well.
 
 use graphmill_base::{Key, Purpose};
+use graphmill_dataset::RowsOf;
 use graphmill_dataset::npy::Dtype;
 
 use crate::Result;
@@ -31,7 +32,7 @@ pub(crate) fn generate(builder: &mut Builder<'_>) -> Result<()> {
     let node_type = builder.add_node_type(DEFAULT_NODE_TYPE, NODES.into(), origin)?;
 
     let dtype = builder.stored_dtype(Dtype::F32);
-    let mut features = FeatureWriter::new(builder, node_type, dtype)?;
+    let mut features = FeatureWriter::new(builder, RowsOf::Nodes(node_type), dtype)?;
     for node in 0..NODES {
         let (centre, noise) =
             (key("centre").with(class_of(node).into()), key("noise").with(node.into()));

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::fused_csc::FusedCsc;
 use super::read_yaml;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, DEFAULT_RELATION};
+use crate::edge_arrays::NamedArrays;
 use crate::files::{ArrayFile, Numbers, TorchFile};
 use crate::label_rows::LabelRows;
 use crate::labels::{TaskParts, add_task};
@@ -76,6 +77,7 @@ struct Reader<'a, 'b> {
     builder: &'a mut Builder<'b>,
     /// What an entry without a type refers to: the node type, if there is just one.
     only_type: Option<String>,
+    named: NamedArrays,
 }
 
 impl Entry {
@@ -201,7 +203,12 @@ pub(super) fn read(folder: &Path, builder: &mut Builder<'_>) -> Result<()> {
     }
 
     let only_type = (names.len() == 1).then(|| names[0].to_owned());
-    let mut reader = Reader { root: &root, metadata: path, builder, only_type };
+    if topology.is_some() {
+        let flags = ["--edge-features", "--edge-weight", "--edge-time"];
+        builder.options.refuse(&flags, "a GraphBolt folder that lacks its raw edges")?;
+    }
+    let named = NamedArrays::of(&builder.options)?;
+    let mut reader = Reader { root: &root, metadata: path, builder, only_type, named };
     let features = metadata.feature_data.as_deref().unwrap_or_default();
     reader.features(features, &names)?;
     let task = metadata.task(&root, &reader.builder.options)?;
@@ -210,7 +217,8 @@ pub(super) fn read(folder: &Path, builder: &mut Builder<'_>) -> Result<()> {
         reader.task(task, features)?;
     }
     let mut edges = metadata.graph.iter().flat_map(|graph| graph.edges.iter().flatten());
-    edges.try_for_each(|entry| reader.edges(entry))?;
+    edges.try_for_each(|entry| reader.edges(entry, features))?;
+    reader.named.check_found()?;
     topology.map_or(Ok(()), |graph| graph.add_relations(builder))
 }
 
@@ -236,6 +244,8 @@ impl Reader<'_, '_> {
             }
         }
         for (node_type, mut entries) in by_type.into_iter().enumerate() {
+            let open = |name: &str| open_named(entries.iter().copied(), name, self.root);
+            self.named.add_times(node_type, &open, self.builder)?;
             let chosen = match entries.iter().position(|it| it.name.as_deref() == Some("feat")) {
                 Some(at) => entries.remove(at),
                 None if entries.is_empty() => continue,
@@ -252,13 +262,19 @@ impl Reader<'_, '_> {
             self.builder.add_features(node_type, chosen.open(self.root)?)?;
             left_out.extend(entries);
         }
+        left_out.retain(|entry| !entry.name.as_ref().is_some_and(|name| self.named.includes(name)));
         if !left_out.is_empty() {
-            self.builder.notes.push(format!("left out of feature_data: {}", names_of(&left_out)));
+            let mut note = format!("left out of feature_data: {}", names_of(&left_out));
+            if left_out.iter().any(|entry| entry.domain.as_deref() == Some("edge")) {
+                note +=
+                    " (import --edge-features, --edge-weight and --edge-time take those of edges)";
+            }
+            self.builder.notes.push(note);
         }
         Ok(())
     }
 
-    fn edges(&mut self, entry: &Entry) -> Result<()> {
+    fn edges(&mut self, entry: &Entry, features: &[Entry]) -> Result<()> {
         let names: Vec<&str> = match (&entry.r#type, &self.only_type) {
             (Some(triplet), _) => triplet.split(':').collect(),
             (None, Some(only)) => vec![only, DEFAULT_RELATION, only],
@@ -272,8 +288,11 @@ impl Reader<'_, '_> {
             Numbers::Array(array) => ArrayFile::edges_in_columns(array)?.into(),
             text => text,
         };
-        self.builder.add_edges(triplet, table);
-        Ok(())
+        let own = features
+            .iter()
+            .filter(|it| it.domain.as_deref() == Some("edge") && it.r#type == entry.r#type);
+        let data = self.named.of_edges(&|name| open_named(own.clone(), name, self.root))?;
+        self.builder.add_edges_with(triplet, table, data)
     }
 
     /// The feature that `--split-by` names.
@@ -353,6 +372,14 @@ impl Reader<'_, '_> {
             (self.times(node_type, features)?, TaskParts::new(node_type, labels, Some(splits)));
         add_task(self.builder, TaskParts { declared, times, ..task })
     }
+}
+
+fn open_named<'a>(
+    mut entries: impl Iterator<Item = &'a Entry>,
+    name: &str,
+    root: &Path,
+) -> Result<Option<Numbers>> {
+    entries.find(|it| it.name.as_deref() == Some(name)).map(|it| it.open(root)).transpose()
 }
 
 fn names_of(entries: &[&Entry]) -> String {

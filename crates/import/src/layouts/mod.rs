@@ -2,6 +2,7 @@
 
 pub(crate) mod demo;
 pub(crate) mod demo_links;
+pub(crate) mod demo_shop;
 mod dgl_csv;
 mod fused_csc;
 mod graph_file;
@@ -17,6 +18,7 @@ mod ogb_links;
 mod ogb_task;
 mod planetoid;
 mod pyg_parts;
+mod relbench;
 mod search;
 
 use std::fs;
@@ -26,13 +28,14 @@ use graphmill_base::durable;
 use serde::de::DeserializeOwned;
 
 use crate::builder::Builder;
+use crate::options::DATA_FLAGS;
 use crate::{Result, TaskType, invalid, links};
 
 pub(crate) const TABLE_FLAGS: [&str; 5] =
     ["--split-column", "--unknown-nodes", "--like", "--unlabelled", "--keep-first"];
 const NOT_TABLES: &str = "a source that is not tables";
 pub(crate) const NO_LAYOUT: &str = "it holds no layout that graphmill knows: those of OGB, \
-    MAG240M, IGB, GraphBolt, Planetoid, PyG's partitions and DGL's CSV data sets, or a graph in \
+    MAG240M, IGB, GraphBolt, Planetoid, RelBench, PyG's partitions and DGL's CSV data sets, or a graph in \
     one .npz or .pt file. Tables are read with \
     `graphmill import --nodes FILE --edges FILE`";
 
@@ -44,6 +47,7 @@ pub(crate) enum Layout {
     GraphBolt,
     PygParts,
     DglCsv,
+    RelBench,
     /// From here on, a layout's place is a file and not a folder.
     Npz,
     Torch,
@@ -53,9 +57,10 @@ pub(crate) enum Layout {
 impl Layout {
     fn at(folder: &Path) -> Option<Self> {
         type Test = fn(&Path) -> bool;
-        let tests: [(Self, Test); 6] = [
+        let tests: [(Self, Test); 7] = [
             (Self::GraphBolt, graphbolt::is_at),
             (Self::DglCsv, dgl_csv::is_at),
+            (Self::RelBench, relbench::is_at),
             (Self::Mag240m, mag240m::is_at),
             (Self::Igb, igb::is_at),
             (Self::PygParts, pyg_parts::is_at),
@@ -65,7 +70,10 @@ impl Layout {
     }
 
     pub fn is_undirected_by_default(self) -> bool {
-        matches!(self, Self::Ogb | Self::Mag240m | Self::Igb | Self::Npz | Self::Planetoid)
+        matches!(
+            self,
+            Self::Ogb | Self::Mag240m | Self::Igb | Self::Npz | Self::Planetoid | Self::RelBench
+        )
     }
 
     /// The files and folders that an import reads.
@@ -78,6 +86,7 @@ impl Layout {
             Self::GraphBolt => graphbolt::parts(place),
             Self::PygParts => pyg_parts::parts(place),
             Self::DglCsv => dgl_csv::parts(place),
+            Self::RelBench => relbench::parts(place),
             Self::Npz | Self::Torch => vec![place.into()],
             Self::Planetoid => planetoid::parts(place),
         }
@@ -85,6 +94,13 @@ impl Layout {
 
     pub fn read(self, place: &Path, builder: &mut Builder<'_>) -> Result<()> {
         let options = &builder.options;
+        if self == Self::RelBench {
+            options.refuse(&DATA_FLAGS, "a RelBench folder")?;
+            return relbench::read(place, builder);
+        }
+        if !matches!(self, Self::Ogb | Self::GraphBolt | Self::DglCsv) {
+            options.refuse(&DATA_FLAGS, "this source; they serve tables, OGB and GraphBolt")?;
+        }
         if options.edges.is_none() {
             if self == Self::Ogb && ogb_links::is_at(place) {
                 options.refuse(&TABLE_FLAGS, NOT_TABLES)?;
@@ -117,6 +133,7 @@ impl Layout {
             Self::GraphBolt => graphbolt::read(place, builder),
             Self::PygParts => pyg_parts::read(place, builder),
             Self::DglCsv => dgl_csv::read(place, builder),
+            Self::RelBench => relbench::read(place, builder),
             Self::Npz => graph_file::read_npz(place, builder),
             Self::Torch => graph_file::read_torch(place, builder),
             Self::Planetoid => planetoid::read(place, builder),

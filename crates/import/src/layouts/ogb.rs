@@ -4,6 +4,7 @@ use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use graphmill_base::IoContext;
+use graphmill_dataset::RowsOf;
 use graphmill_dataset::npy::Dtype;
 
 use super::ogb_facts::Facts;
@@ -11,9 +12,13 @@ use super::ogb_files::{find, require};
 use super::ogb_task::TaskReader;
 use super::relation_folders;
 use crate::builder::{Builder, DEFAULT_NODE_TYPE, HOMOGENEOUS};
+use crate::edge_arrays::NamedArrays;
 use crate::features::FeatureWriter;
 use crate::files::{ArrayFile, Number, NumberLines, Numbers, TorchFile, ZipMembers};
 use crate::{Error, Result, invalid, shown};
+
+const EDGE_FEATURES: &str = "edge-feat";
+const TAKES_THEM: &str = " (import --edge-features edge-feat takes them)";
 
 pub(super) fn is_at(folder: &Path) -> bool {
     let raw = folder.join("raw");
@@ -35,14 +40,21 @@ pub(super) fn read(root: &Path, builder: &mut Builder<'_>) -> Result<()> {
         builder.notes.push(format!("this is {name}: OGB scores it by {metric}{inverses}"));
     }
     let task = TaskReader::new(root, facts, builder)?;
+    let named = &mut NamedArrays::of(&builder.options)?;
     match find(&raw, "num-node-dict") {
-        Some(counts) => read_typed(&raw, &counts, &task, builder),
-        None if raw.join("data.npz").exists() => read_binary(&raw, &task, builder),
-        None => read_homogeneous(&raw, adds_inverse_edges, &task, builder),
-    }
+        Some(counts) => read_typed(&raw, &counts, &task, named, builder),
+        None if raw.join("data.npz").exists() => read_binary(&raw, &task, named, builder),
+        None => read_homogeneous(&raw, adds_inverse_edges, &task, named, builder),
+    }?;
+    named.check_found()
 }
 
-fn read_binary(raw: &Path, task: &TaskReader<'_>, builder: &mut Builder<'_>) -> Result<()> {
+fn read_binary(
+    raw: &Path,
+    task: &TaskReader<'_>,
+    named: &mut NamedArrays,
+    builder: &mut Builder<'_>,
+) -> Result<()> {
     let (data, scratch) =
         (ZipMembers::open(&raw.join("data.npz"))?, builder.writer.scratch_folder().to_owned());
     let optional = |key: &str| Ok(ArrayFile::in_npz(&data, key, &scratch)?.map(Numbers::Array));
@@ -62,36 +74,44 @@ fn read_binary(raw: &Path, task: &TaskReader<'_>, builder: &mut Builder<'_>) -> 
         task.read((node_type, None), labels, optional, builder)?;
     }
     let triplet = builder.triplet(HOMOGENEOUS, &data.path)?;
-    builder.add_edges(triplet, required(&data, "edge_index")?.edges_in_columns()?.into());
-    Ok(())
+    named.add_times(node_type, &optional, builder)?;
+    let ends = required(&data, "edge_index")?.edges_in_columns()?;
+    builder.add_edges_with(triplet, ends.into(), named.of_edges(&optional)?)
 }
 
 fn read_homogeneous(
     raw: &Path,
     adds_inverse_edges: bool,
     task: &TaskReader<'_>,
+    named: &mut NamedArrays,
     builder: &mut Builder<'_>,
 ) -> Result<()> {
     let counts = require(raw, "num-node-list")?;
     let node_type = builder.add_node_type(DEFAULT_NODE_TYPE, read_count(&counts)?, &counts)?;
-    match (text_column(raw, "node-feat")?, text_column(raw, "edge-feat")?) {
+    named.add_times(node_type, &|name| text_column(raw, name), builder)?;
+    let unnamed_features =
+        text_column(raw, EDGE_FEATURES)?.filter(|_| !named.includes(EDGE_FEATURES));
+    match (text_column(raw, "node-feat")?, unnamed_features) {
         (None, Some(of_edges)) => average_edge_features(raw, of_edges, node_type, builder)?,
         (of_nodes, of_edges) => {
             of_nodes.map(|table| builder.add_features(node_type, table)).transpose()?;
-            builder.notes.extend(of_edges.map(|_| "the edge features are left out".into()));
+            builder
+                .notes
+                .extend(of_edges.map(|_| format!("the edge features are left out{TAKES_THEM}")));
         }
     }
     if task.split.is_some() || find(raw, "node-label").is_some() {
         let labels = Numbers::text(&require(raw, "node-label")?)?;
         task.read((node_type, None), labels, |name| text_column(raw, name), builder)?;
     }
-    read_relation(raw, HOMOGENEOUS, adds_inverse_edges, &counts, builder)
+    read_relation(raw, HOMOGENEOUS, adds_inverse_edges, &counts, named, builder)
 }
 
 fn read_typed(
     raw: &Path,
     counts: &Path,
     task: &TaskReader<'_>,
+    named: &mut NamedArrays,
     builder: &mut Builder<'_>,
 ) -> Result<()> {
     let rows = NumberLines::open(counts)?.cells()?;
@@ -115,6 +135,11 @@ fn read_typed(
         if let Some(table) = features.or(added.transpose()?.map(Numbers::Array)) {
             builder.add_features(node_type, table)?;
         }
+        named.add_times(
+            node_type,
+            &|array| text_column(&raw.join("node-feat").join(name), array),
+            builder,
+        )?;
         let labels = find(&raw.join("node-label").join(name), "node-label");
         labelled.extend(labels.map(|path| (node_type, name, path)));
     }
@@ -139,10 +164,19 @@ fn read_typed(
     }
 
     for (folder, names) in relations(raw)? {
-        if find(&folder, "edge-feat").is_some() {
-            builder.notes.push(format!("the edge features of {} are left out", names.join(":")));
+        if find(&folder, EDGE_FEATURES).is_some() && !named.includes(EDGE_FEATURES) {
+            builder
+                .notes
+                .push(format!("the edge features of {} are left out{TAKES_THEM}", names.join(":")));
         }
-        read_relation(&folder, names.each_ref().map(String::as_str), false, counts, builder)?;
+        read_relation(
+            &folder,
+            names.each_ref().map(String::as_str),
+            false,
+            counts,
+            named,
+            builder,
+        )?;
     }
     Ok(())
 }
@@ -166,9 +200,14 @@ fn read_relation(
     names: [&str; 3],
     adds_inverse_edges: bool,
     origin: &Path,
+    named: &mut NamedArrays,
     builder: &mut Builder<'_>,
 ) -> Result<()> {
     let (triplet, path) = (builder.triplet(names, origin)?, require(folder, "edge")?);
+    let data = named.of_edges(&|name| text_column(folder, name))?;
+    if !data.is_empty() {
+        return builder.add_edges_with(triplet, Numbers::text(&path)?, data);
+    }
     let declared = find(folder, "num-edge-list").map(|path| read_count(&path)).transpose()?;
     let counts = builder.ends(&triplet);
     builder.add_relation(triplet, declared.unwrap_or(0), move |sorter, monitor| {
@@ -233,7 +272,7 @@ fn average_edge_features(
         if rows != edges || rows == 0 {
             return Err(invalid(path, format!("{rows} rows of features for {edges} edges")));
         }
-        let mut writer = FeatureWriter::new(builder, node_type, dtype)?;
+        let mut writer = FeatureWriter::new(builder, RowsOf::Nodes(node_type), dtype)?;
         for (sums, degree) in sums.chunks(width).zip(degrees) {
             writer.append(
                 &sums.iter().map(|sum| (sum / degree.max(1) as f64) as f32).collect::<Vec<_>>(),

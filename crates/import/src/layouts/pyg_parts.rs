@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use graphmill_base::durable;
 use graphmill_dataset::MAX_NODES;
+use graphmill_dataset::RowsOf;
 use serde::Deserialize;
 
 use super::subfolders;
@@ -186,7 +187,7 @@ fn read_features(
     }
     let dtype = builder.stored_dtype(tables[0].dtype);
     builder.defer(u64::from(count) * (width * dtype.size()) as u64, move |builder| {
-        let mut writer = FeatureWriter::new(builder, node_type, dtype)?;
+        let mut writer = FeatureWriter::new(builder, RowsOf::Nodes(node_type), dtype)?;
         for (node, place) in (0_u64..).zip(places) {
             if node.is_multiple_of(1 << 14) {
                 builder.monitor().advance("reading features", node, count.into())?;

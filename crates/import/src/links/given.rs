@@ -8,6 +8,7 @@ use super::reverses::{StoredGraph, distinct};
 use super::store::{Links, Reverse, Target};
 use super::stored::{Plan, Role, copy, note_left_out, triplet_of};
 use crate::builder::Builder;
+use crate::options::DATA_FLAGS;
 use crate::{Error, ImportOptions, Result, TaskType};
 
 /// Refuses the options that cannot take effect on the task on links that `source` has.
@@ -15,6 +16,7 @@ pub(crate) fn refuse_for_given_split(options: &ImportOptions, source: &str) -> R
     if let Some(task) = options.task.filter(|&task| task != TaskType::Link) {
         return Err(Error::Usage(format!("--task {task}: the task of {source} is on links")));
     }
+    options.refuse(&DATA_FLAGS, "a task on the links of a source that is not tables")?;
     let flags = ["--label", "--target", "--split-ratio", "--split-by", "--seed"];
     options.refuse(&flags, &format!("{source}, which lists its held-out pairs itself"))
 }

@@ -15,7 +15,8 @@ const MAX_SHARE: f64 = 0.9;
 
 /// A warning about the first relation that gives nearly all test pairs away.
 pub(crate) fn leak_warning(dataset: &Dataset) -> Result<Option<String>> {
-    let Some(links) = dataset.links() else { return Ok(None) };
+    // With times, an edge sees only what came before it in any relation.
+    let Some(links) = dataset.links().filter(|links| !links.is_timed()) else { return Ok(None) };
     let test = links.pairs(Split::Test);
     let places = (0..test.len()).step_by(test.len().div_ceil(SAMPLE).max(1));
     let sample = places.map(|at| test.get(at)).collect::<Result<Vec<_>, _>>()?;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use graphmill_base::{IoContext, require_disk};
 use graphmill_dataset::npy::Header;
-use graphmill_dataset::{Dataset, DatasetWriter, Id, NodeColumns, NodeType};
+use graphmill_dataset::{Dataset, DatasetWriter, Id, NodeColumns, NodeType, RowsOf};
 use tempfile::TempDir;
 
 use super::reverses::StoredGraph;
 use super::stored::split_at_random;
 use crate::builder::Builder;
 use crate::files::{ArrayFile, Bytes};
+use crate::options::DATA_FLAGS;
 use crate::{Error, ImportOptions, Result, TaskType, invalid, tables};
 
 /// A stored edge, and its share of the list of pairs.
@@ -67,6 +68,7 @@ pub(crate) fn settle_staged_direction(builder: &mut Builder<'_>) -> Result<()> {
 fn refuse_unused_options(options: &ImportOptions) -> Result<()> {
     options.refuse_for_links()?;
     options.refuse(&["--like", "--keep-first", "--task-name"], "this source")?;
+    options.refuse(&DATA_FLAGS, "a task on the links of a source that is not tables")?;
     if options.edges.is_none() {
         let flags = ["--split-column", "--split-by", "--unknown-nodes"];
         options.refuse(&flags, "edges that are not a table; --edges gives one")?;
@@ -97,6 +99,11 @@ pub(crate) fn of_dataset(path: &Path, builder: &mut Builder<'_>) -> Result<()> {
     }
     refuse_unused_options(&builder.options)?;
     let dataset = Dataset::open(path)?;
+    if dataset.has_history() || dataset.has_weights() {
+        let problem = "this data set has times or data on its edges, which a task on links made from \
+                       it would lose; import its tables with --task link";
+        return Err(invalid(path, problem));
+    }
     if builder.options.edges.is_none() {
         adopt_conventions(&dataset, builder)?;
     }
@@ -149,7 +156,7 @@ fn copy_nodes(nodes: &NodeType, origin: &Path, builder: &mut Builder<'_>) -> Res
     copy_ids(nodes, node_type, builder)?;
     if let Some(NodeColumns { id, features, unused, .. }) = nodes.columns.clone() {
         let without_labels = NodeColumns { id, features, unused, ..NodeColumns::default() };
-        builder.writer.set_columns(node_type, without_labels);
+        builder.writer.set_columns(RowsOf::Nodes(node_type), without_labels);
     }
     let Some(table) = &nodes.features else { return Ok(()) };
     let (file, data_offset) = table.open_file().expect("a data set maps its features")?;

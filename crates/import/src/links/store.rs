@@ -73,7 +73,17 @@ impl Links {
         let relations = self.store_graph(&train, builder)?;
         self.splits[Split::Train as usize].pairs = train;
 
-        let [train, valid, test] = Split::ALL.map(|split| self.store_split(split, builder));
+        self.store_splits(relations, builder)
+    }
+
+    /// Writes the splits as they are, for target `relations` that have been written.
+    pub fn store_splits(
+        self,
+        relations: Vec<TargetRelation>,
+        builder: &mut Builder<'_>,
+    ) -> Result<()> {
+        let [train, valid, test] =
+            Split::ALL.map(|split| self.store_split(split, relations.len(), builder));
         let splits = [train?, valid?, test?];
         set_links(builder, NewLinks { relations, metric: self.metric, splits })
     }
@@ -116,9 +126,13 @@ impl Links {
         Ok(relations)
     }
 
-    fn store_split(&self, split: Split, builder: &Builder<'_>) -> Result<LinkSplitEntry> {
+    fn store_split(
+        &self,
+        split: Split,
+        relations: usize,
+        builder: &Builder<'_>,
+    ) -> Result<LinkSplitEntry> {
         let own = &self.splits[split as usize];
-        let relations = self.targets.len();
         let write = |mut writer: PairsWriter, pairs: &[Pair]| {
             pairs.iter().try_for_each(|&pair| writer.push(pair))?;
             writer.finish()
@@ -130,6 +144,7 @@ impl Links {
             negatives: own.negatives.as_deref().map(write_negatives).transpose()?,
             wrong_sources: own.wrong_sources.clone(),
             wrong_destinations: own.wrong_destinations.clone(),
+            times: None,
         })
     }
 }

@@ -35,6 +35,8 @@ pub(super) struct Chooser<'a> {
     pub candidate: Candidate<'a>,
     /// The number of features that free text becomes.
     pub text_width: usize,
+    /// Whether empty cells among numbers and dates get their flag unasked.
+    pub marks_gaps: bool,
 }
 
 impl Chooser<'_> {
@@ -56,7 +58,9 @@ impl Chooser<'_> {
                 left => return Ok(left),
             },
         };
-        feature.stored.marks_missing = marks_missing;
+        let has_gaps =
+            feature.stored.encoding.is_numeric() && self.profile.filled < self.profile.rows;
+        feature.stored.marks_missing = marks_missing || (self.marks_gaps && has_gaps);
         let (has_scale, can_be_marked) = match feature.stored.encoding {
             ColumnEncoding::Number { .. } => (true, true),
             ColumnEncoding::Time { .. } => (scale != Some(Scale::Log), true),
@@ -249,7 +253,7 @@ impl Chooser<'_> {
         self.leave(reason)
     }
 
-    fn like(&self, earlier: &Column) -> Result<Feature> {
+    pub fn like(&self, earlier: &Column) -> Result<Feature> {
         let own = match earlier.encoding {
             ColumnEncoding::Number { .. } => self.number()?,
             ColumnEncoding::Time { .. } => self.time()?,

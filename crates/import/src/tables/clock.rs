@@ -1,8 +1,9 @@
 //! Times that are written as numbers.
 
+use graphmill_dataset::{MAX_TIME, time_of_number};
 use jiff::civil::{Date, Time};
-use jiff::tz::Offset;
 
+use super::moment::EPOCH;
 use super::values::SECONDS_PER_DAY;
 
 /// Unix times from 1971 to 2200. A thousand times the first is beyond the last, so the size of a
@@ -12,7 +13,7 @@ const UNITS: [&str; 4] = ["seconds", "milliseconds", "microseconds", "nanosecond
 
 /// One way to read a number as a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Clock {
+pub(crate) enum Clock {
     /// 20241231, 202412312359 or 20241231235959.
     Digits,
     /// Since 1970, in seconds divided this many times by 1,000.
@@ -30,8 +31,21 @@ impl Clock {
     #[inline]
     pub fn days(self, number: f64) -> Option<f64> {
         match self {
-            Self::Digits => days_of_digits(number),
+            Self::Digits => Some(seconds_of_digits(number)? / SECONDS_PER_DAY),
             Self::Unix(unit) => Some(number / per_second(unit) / SECONDS_PER_DAY),
+        }
+    }
+
+    /// The time that a data set keeps.
+    pub fn time(self, number: f64) -> Option<graphmill_dataset::Time> {
+        match self {
+            Self::Digits => time_of_number(seconds_of_digits(number)?),
+            Self::Unix(0) => time_of_number(number),
+            Self::Unix(unit) => {
+                let micros =
+                    if unit == 1 { number * 1e3 } else { number / per_second(unit - 2) }.round();
+                (micros.abs() <= MAX_TIME as f64).then_some(micros as graphmill_dataset::Time)
+            }
         }
     }
 
@@ -47,7 +61,7 @@ fn per_second(unit: u8) -> f64 {
     1000_f64.powi(unit.into())
 }
 
-fn days_of_digits(number: f64) -> Option<f64> {
+fn seconds_of_digits(number: f64) -> Option<f64> {
     let digits = match number {
         _ if number.fract() != 0.0 => return None,
         1e7..1e8 => number as i64 * 1_000_000,
@@ -58,8 +72,7 @@ fn days_of_digits(number: f64) -> Option<f64> {
     let pair = |place: u32| (digits / 10_i64.pow(place) % 100) as i8;
     let date = Date::new((digits / 10_i64.pow(10)) as i16, pair(8), pair(6)).ok()?;
     let time = Time::new(pair(4), pair(2), pair(0), 0).ok()?;
-    let epoch = Offset::UTC.to_datetime(jiff::Timestamp::UNIX_EPOCH);
-    Some(date.to_datetime(time).duration_since(epoch).as_secs_f64() / SECONDS_PER_DAY)
+    Some(date.to_datetime(time).duration_since(EPOCH).as_secs_f64())
 }
 
 #[cfg(test)]

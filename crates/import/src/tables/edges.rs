@@ -33,13 +33,13 @@ pub(super) struct EdgeRows<'a> {
     /// Whether an id that is not known can become a node.
     pub adds_nodes: bool,
     /// Those of the two ends.
-    columns: [usize; 2],
+    pub columns: [usize; 2],
     /// What each column is for.
     fates: Vec<&'static str>,
     /// These three are known once it has been read.
     rows: u64,
     skipped: u64,
-    warning: Option<String>,
+    pub warning: Option<String>,
 }
 
 /// Resolves the ids that a plain lookup did not.
@@ -110,7 +110,7 @@ impl Strangers<'_> {
                 let among =
                     nodes.listed.as_ref().map_or("the rows of the side file".into(), |it| {
                         let table = &it.rows.table;
-                        let (title, flag) = (table.title(it.rows.id), self.schema.flag("id"));
+                        let (title, flag) = (it.rows.id_title(), self.schema.flag("id"));
                         format!("{title} of {} ({flag} names another)", table.path.display())
                     });
                 format!(
@@ -207,6 +207,19 @@ impl<'a> EdgeRows<'a> {
         bytes_after: impl Fn(u64) -> u64 + Sync,
         mut take: impl FnMut(Line<'_>, [u32; 2]) -> Result<()> + Send,
     ) -> Result<()> {
+        self.read_all(nodes, builder, bytes_after, |line, edge| {
+            edge.map_or(Ok(()), |it| take(line, it))
+        })
+    }
+
+    /// The same, and also the lines that are no edge.
+    pub fn read_all(
+        &mut self,
+        nodes: &mut [Nodes<'_>],
+        builder: &Builder<'_>,
+        bytes_after: impl Fn(u64) -> u64 + Sync,
+        mut take: impl FnMut(Line<'_>, Option<[u32; 2]>) -> Result<()> + Send,
+    ) -> Result<()> {
         let Self { schema, spec, ref table, types, adds_nodes, columns, .. } = *self;
         let budget = builder.budget();
         let policy = builder.options.unknown_nodes.unwrap_or(UnknownNodes::Error);
@@ -261,9 +274,7 @@ impl<'a> EdgeRows<'a> {
                         }
                         _ => Some(pair.into()),
                     };
-                    if let Some(edge) = edge {
-                        take(Line { batch, row }, edge)?;
-                    }
+                    take(Line { batch, row }, edge)?;
                 }
             }
             if let Some(seen) = &mut seen {
@@ -293,10 +304,13 @@ impl<'a> EdgeRows<'a> {
     pub fn summary(&self) -> String {
         let fates: Vec<_> = self.fates.iter().map(|&fate| fate.into()).collect();
         let mut summary = summary(&self.table, self.rows, &fates);
-        if self.skipped > 0 {
-            summary += &format!("\n  {} edges with an unknown end are left out", self.skipped);
-        }
+        summary.extend(self.note_on_skipped().map(|note| format!("\n  {note}")));
         summary
+    }
+
+    pub fn note_on_skipped(&self) -> Option<String> {
+        (self.skipped > 0)
+            .then(|| format!("{} edges with an unknown end are left out", self.skipped))
     }
 
     /// Tells the user that, and what is doubtful about it.
@@ -348,7 +362,7 @@ fn check_listed_end(
         return Ok(());
     };
     let table = &listed.rows.table;
-    let id = &table.names[listed.rows.id];
+    let Some(id) = listed.rows.id.map(|id| &table.names[id]) else { return Ok(()) };
     if !table.has_header || !names::same(id, destination) || names::same(id, source) {
         return Ok(());
     }

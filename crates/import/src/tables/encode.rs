@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use graphmill_dataset::npy::Dtype;
-use graphmill_dataset::{Column, ColumnEncoding, NodeColumns};
+use graphmill_dataset::{Column, ColumnEncoding, NodeColumns, RowsOf};
 use rayon::prelude::*;
 
 use super::feature::{CellEncoder, Feature};
@@ -41,14 +41,7 @@ impl Cells<'_> {
                 let out;
                 (out, rest) = rest.split_at_mut(stored.width());
                 let cell = row.cell(*column);
-                // An infinite cell spoils the mean too, and is the one to name.
-                if encoder.is_empty(cell) {
-                    encoder.fill(out, counts);
-                    continue;
-                }
-                let problem = encoder.encode(cell, out, counts, &mut list).err();
-                let unfit = || Some(FeatureWriter::find_unfit(self.dtype, out)?.1);
-                if let Some(problem) = problem.or_else(unfit) {
+                if let Err(problem) = encoder.write(cell, self.dtype, out, counts, &mut list) {
                     let (cell, title) = (shown(&cell.text()), self.table.title(*column));
                     return Err(row.error(*column, format!("{cell} in {title} {problem}")));
                 }
@@ -145,17 +138,14 @@ impl Nodes<'_> {
         }
     }
 
-    fn write_features(
-        &mut self,
-        node_type: usize,
-        builder: &mut Builder<'_>,
-    ) -> Result<Vec<Counts>> {
+    fn write_features(&mut self, of: RowsOf, builder: &mut Builder<'_>) -> Result<Vec<Counts>> {
         let (width, listed, dtype) =
             (self.width(), self.listed.as_ref(), builder.stored_dtype(self.dtype()));
         let own_width = self.own_width();
+        let count = self.count();
         let features = listed.map_or(&[][..], |it| &it.features);
         let counts = vec![Counts::default(); features.len() + 1];
-        let writer = FeatureWriter::new(builder, node_type, dtype)?;
+        let writer = FeatureWriter::new(builder, of, dtype)?;
         let side = self.side.as_mut().map(|it| &mut it.0);
         let mut encoder = Encoder {
             columns: features.iter().map(CellEncoder::new).collect(),
@@ -176,9 +166,9 @@ impl Nodes<'_> {
                 rows.chunks(step).try_for_each(|rows| encoder.add_rows(rows, &table_rows.table))
             })?;
         }
-        for end in [self.rows, self.ids.len()] {
+        for end in [self.rows, count] {
             while encoder.next < end {
-                monitor.advance(stage, encoder.next.into(), self.ids.len().into())?;
+                monitor.advance(stage, encoder.next.into(), count.into())?;
                 encoder.add_unlisted(
                     encoder.next..end.min(encoder.next.saturating_add(step as u32)),
                     end == self.rows,
@@ -189,39 +179,56 @@ impl Nodes<'_> {
         Ok(encoder.counts)
     }
 
-    /// Stores the ids and the features, and says what was made of each column.
-    pub fn store(mut self, node_type: usize, builder: &mut Builder<'_>) -> Result<()> {
-        self.ids.store(node_type, &mut builder.writer)?;
+    /// Stores the ids, the times and the features, and says what was made of each column.
+    pub fn store(mut self, of: RowsOf, builder: &mut Builder<'_>) -> Result<()> {
+        if let RowsOf::Nodes(node_type) = of {
+            self.ids.store(node_type, &mut builder.writer)?;
+        }
+        self.times.iter().try_for_each(|times| builder.set_times(of, times))?;
         let is_array_alone = self.encodings().count() == 1 && self.rows == self.ids.len();
         let side = self.side.as_ref().map(|it| it.1.clone());
         let counts =
             match self.side.take_if(|it| is_array_alone && matches!(it.0, SideFile::Array(_))) {
                 Some((SideFile::Array(array), _)) => {
-                    builder.add_features(node_type, (*array).into()).map(|()| Vec::new())?
+                    builder.add_features_of(of, (*array).into()).map(|()| Vec::new())?
                 }
                 _ if self.width() == 0 => Vec::new(),
                 _ => {
                     builder.options.refuse(&["--link"], "features that are not just an array")?;
-                    self.write_features(node_type, builder)?
+                    self.write_features(of, builder)?
                 }
             };
+        let columns = self.report(side, &counts, builder);
+        builder.writer.set_columns(of, columns);
+        Ok(())
+    }
+
+    /// Tells the user what was made of each column, and of any `side` file, and returns that.
+    pub fn report(
+        self,
+        side: Option<ColumnEncoding>,
+        counts: &[Counts],
+        builder: &mut Builder<'_>,
+    ) -> NodeColumns {
         let mut columns = NodeColumns::default();
         if let Some(Listed { rows, mut roles, features, notes, .. }) = self.listed {
             let NodeRows { table, repeated, .. } = &rows;
-            columns.id = Some(table.names[rows.id].clone());
+            columns.id = rows.id.map(|id| table.names[id].clone());
+            columns.unnamed = rows.id.is_none();
+            columns.time = roles.time.map(|time| table.names[time].clone());
             if !roles.labels.is_empty() {
                 let mut names = roles.labels.iter().map(|&it| table.names[it].clone());
                 columns.label = names.next();
                 columns.more_labels = names.collect();
                 columns.unlabelled = roles.unlabelled.values.into();
             }
-            for (feature, &counts) in features.into_iter().zip(&counts) {
+            for (feature, &counts) in features.into_iter().zip(counts) {
                 let Feature { column, stored, clock, hint, .. } = feature;
                 roles.fates[column] = describe(&stored, clock, counts) + &hint;
                 columns.features.push(Column { imputed: counts.empty, ..stored });
             }
             columns.unused = unused_columns(table, &roles.fates);
-            let last = self.ids.id(self.rows - 1);
+            let last = rows.id.and(self.rows.checked_sub(1)).map_or("", |last| self.ids.id(last));
             if ["total", "grand total", "sum"].iter().any(|it| it.eq_ignore_ascii_case(last)) {
                 builder.notes.push(format!(
                     "the last row, {}, is taken as a node; remove it if it is none",
@@ -241,7 +248,6 @@ impl Nodes<'_> {
             builder.notes.push(format!("{}: {}", path.display(), describe(&column, None, counts)));
             columns.features.push(column);
         }
-        builder.writer.set_columns(node_type, columns);
-        Ok(())
+        columns
     }
 }

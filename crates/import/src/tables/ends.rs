@@ -25,9 +25,13 @@ pub(super) fn earlier_ends<'a>(
     earlier.edge_columns(earlier.graph().relations.iter().position(is_of_table)?)
 }
 
-/// The columns that are known to hold something else: the relation, the split or the time.
+fn is_split(edges: &EdgeTable) -> bool {
+    edges.target || edges.label.is_some()
+}
+
+/// The columns that are known to hold something else: the relation, the split or an edge's data.
 fn other_columns(table: &Table, schema: &Schema, spec: &EdgeTable) -> Vec<usize> {
-    let names = other_names(schema, spec).chain(spec.target.then_some(USUAL_SPLIT_COLUMN));
+    let names = other_names(schema, spec).chain(is_split(spec).then_some(USUAL_SPLIT_COLUMN));
     names.filter_map(|name| table.column(name, "").ok()).collect()
 }
 
@@ -36,8 +40,8 @@ pub(super) fn other_names<'a>(
     schema: &'a Schema,
     spec: &'a EdgeTable,
 ) -> impl Iterator<Item = &'a str> {
-    let of_split = schema.split_column.iter().chain(&schema.split_by).filter(|_| spec.target);
-    spec.relation.iter().chain(of_split).map(|name| name.0.as_str())
+    let of_split = schema.split_column.iter().chain(&schema.split_by).filter(|_| is_split(spec));
+    spec.relation.iter().chain(spec.data_columns()).chain(of_split).map(|name| name.0.as_str())
 }
 
 pub(super) fn end_columns(
@@ -52,7 +56,7 @@ pub(super) fn end_columns(
         .collect();
     let [source, _, destination] = schema.triplet(spec)?;
     // Two columns for a task on nodes have always been taken in their order.
-    let goes_by_types = source != destination && (spec.target || real.len() > 2);
+    let goes_by_types = source != destination && (spec.target || spec.has_data() || real.len() > 2);
     let named_as_type = |end: usize| {
         let is_named =
             |&it: &usize| names::is_of_type(&table.names[it], [source, destination][end]);

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use graphmill_dataset::npy::Dtype;
 use graphmill_dataset::{Column, ColumnEncoding};
 use unicode_segmentation::UnicodeSegmentation;
 use xxhash_rust::xxh3::xxh3_64;
@@ -11,6 +12,7 @@ use super::clock::Clock;
 use super::lists::for_each_item;
 use super::summary::Counts;
 use super::values::{Reading, is_missing, is_null, read_list, without_zero_fraction};
+use crate::features::FeatureWriter;
 
 pub(super) struct Feature {
     pub column: usize,
@@ -40,7 +42,27 @@ impl<'a> CellEncoder<'a> {
         Self { feature, places: values.iter().map(String::as_str).zip(0..).collect() }
     }
 
-    pub fn is_empty(&self, cell: Cell<'_>) -> bool {
+    /// Writes any cell into `out`, which is zeros and will be stored as `dtype`. `list` is working
+    /// memory. An error is the end of a sentence on the cell.
+    #[inline]
+    pub fn write(
+        &self,
+        cell: Cell<'_>,
+        dtype: Dtype,
+        out: &mut [f32],
+        counts: &mut Counts,
+        list: &mut Vec<f32>,
+    ) -> Result<(), String> {
+        // An infinite cell spoils the mean too, and is the one to name.
+        if self.is_empty(cell) {
+            self.fill(out, counts);
+            return Ok(());
+        }
+        self.encode(cell, out, counts, list)?;
+        FeatureWriter::find_unfit(dtype, out).map_or(Ok(()), |(_, problem)| Err(problem))
+    }
+
+    fn is_empty(&self, cell: Cell<'_>) -> bool {
         let Cell::Text(text) = cell else { return false };
         if self.feature.stored.encoding.is_numeric() { is_missing(text) } else { is_null(text) }
     }
@@ -59,8 +81,7 @@ impl<'a> CellEncoder<'a> {
         counts.empty += 1;
     }
 
-    /// Writes a cell that is not empty into `out`, which is zeros. `list` is working memory.
-    pub fn encode(
+    fn encode(
         &self,
         cell: Cell<'_>,
         out: &mut [f32],

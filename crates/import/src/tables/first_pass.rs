@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use graphmill_dataset::Dataset;
+use graphmill_dataset::{Dataset, MAX_NODES};
 
 use super::ends::{earlier_ends, end_columns};
 use super::exact_ids::ExactIds;
@@ -15,7 +15,7 @@ use super::readings::Readings;
 use super::request::Request;
 use super::roles::Roles;
 use super::rows::{NodeRows, Row};
-use super::selection::Selection;
+use super::selection::{SeenRows, Selection};
 use super::survey::Survey;
 use super::table::Table;
 use super::text::{Clues, Format};
@@ -37,25 +37,35 @@ pub(super) struct Listed<'a> {
     pub label_plan: LabelPlan,
     /// What follows its summary.
     pub notes: Vec<String>,
+    /// The number of its rows.
+    pub count: u32,
 }
 
-/// Reads the table at `path`, and adds its nodes to `ids`.
+/// Reads `rows`, and adds any ids of theirs to `ids`.
 pub(super) fn read<'a>(
-    path: &Path,
+    mut rows: NodeRows,
     request: &Request<'a>,
     ids: &mut IdTable,
     builder: &mut Builder<'_>,
 ) -> Result<Listed<'a>> {
-    let mut rows = open_rows(path, request, builder)?;
     let mut roles = request.roles(&rows)?;
     let mut survey = Survey::new(&roles, rows.id);
-    let wanted: Vec<_> = survey.columns().chain([rows.id]).collect();
+    if !request.defers_features() {
+        survey.add_candidates(&roles);
+    }
+    // Some column must be read for the rows to be counted.
+    let others =
+        rows.id.into_iter().chain(roles.time).chain(request.taken.first().map(|it| it.column));
+    let keys = request.key_columns(&rows.table)?;
+    let wanted: Vec<_> =
+        survey.columns().chain(others.chain(keys.first().map(|it| it.0)).take(1)).collect();
     let mut register = Register {
         rows: &rows,
         request,
         budget: builder.budget(),
-        exact: ExactIds::of(&rows.table, rows.id),
+        exact: rows.id.map(|id| ExactIds::of(&rows.table, id)),
         ids,
+        unnamed: 0,
         repeated: 0,
     };
     let budget = builder.budget();
@@ -65,9 +75,12 @@ pub(super) fn read<'a>(
     };
     let is_node = |line: Line<'_>| register.add(line);
     rows.read_own(&wanted, builder.monitor(), "reading nodes", is_node, &mut add_rows)?;
-    rows.repeated = register.repeated;
-    if ids.len() == 0 {
-        return Err(invalid(path, "the table has no rows"));
+    let Register { unnamed, repeated, .. } = register;
+    rows.repeated = repeated;
+    // A table of events may have none yet, in the period that an export covers.
+    let may_be_empty = roles.time.is_some() && roles.labels.is_empty();
+    if ids.len() + unnamed == 0 && !may_be_empty {
+        return Err(invalid(&rows.table.path, "the table has no rows"));
     }
     let mut notes = Vec::new();
     if let Some(joined) = &mut rows.joined {
@@ -77,9 +90,14 @@ pub(super) fn read<'a>(
     survey.check_guessed_id(&rows.table, request)?;
 
     let readings = Readings::new(&rows, request, survey.profiles());
-    let profiles = &survey.candidates;
-    let selection = Selection { request, rows: &rows, ids, readings: &readings, profiles };
-    let features = selection.features(&mut roles, builder)?;
+    let count = ids.len() + unnamed;
+    let mut features = Vec::new();
+    if !request.defers_features() {
+        let rows = SeenRows { rows: &rows, ids, count, is_seen: &|_| true };
+        let selection =
+            Selection { request, rows, readings: &readings, profiles: &survey.candidates };
+        features = selection.features(&mut roles, builder)?;
+    }
     let time_reading = match &survey.order {
         Some(profile) => readings.order_reading(profile)?,
         None => Reading::Point,
@@ -93,10 +111,14 @@ pub(super) fn read<'a>(
         return Err(Error::Usage(format!("{flag} is {asked}, and that of --like is {earlier}")));
     }
     let label_plan = LabelPlan::choose(&survey, &readings, task, request.schema)?;
-    Ok(Listed { rows, roles, features, time_reading, label_plan, notes })
+    Ok(Listed { rows, roles, features, time_reading, label_plan, notes, count })
 }
 
-fn open_rows(path: &Path, request: &Request<'_>, builder: &Builder<'_>) -> Result<NodeRows> {
+pub(super) fn open_rows(
+    path: &Path,
+    request: &Request<'_>,
+    builder: &Builder<'_>,
+) -> Result<NodeRows> {
     let spec = request.spec;
     let open = |path: &Path, header: Option<bool>, header_key| {
         let format = Format::new(header, spec.delimiter.as_deref(), spec.encoding.as_deref())?;
@@ -112,7 +134,8 @@ fn open_rows(path: &Path, request: &Request<'_>, builder: &Builder<'_>) -> Resul
     let id = request.id_column(&table)?;
     let joined = spec.joined_table().map(|path| {
         let second = open(path, spec.node_features_header, "node-features-header")?;
-        let id_name = (table.has_header && second.has_header).then(|| table.names[id].as_str());
+        let id_name =
+            id.filter(|_| table.has_header && second.has_header).map(|id| &*table.names[id]);
         Joined::read(second, id_name, request, builder)
     });
     let joined = joined.transpose()?;
@@ -124,7 +147,7 @@ fn open_rows(path: &Path, request: &Request<'_>, builder: &Builder<'_>) -> Resul
 /// them, as Neo4j exports a graph. Where each row has ends, or is an end itself, it is both.
 fn edge_ends(
     table: &Table,
-    id: usize,
+    id: Option<usize>,
     request: &Request<'_>,
     builder: &Builder<'_>,
 ) -> Result<Option<[usize; 2]>> {
@@ -135,7 +158,7 @@ fn edge_ends(
             continue;
         }
         let ends = end_columns(table, schema, edges, earlier_ends(builder.job.like, edges, names))?;
-        if ends.contains(&id) {
+        if id.is_none_or(|id| ends.contains(&id)) {
             continue;
         }
         let mut has_nodes = false;
@@ -155,15 +178,24 @@ struct Register<'a> {
     rows: &'a NodeRows,
     request: &'a Request<'a>,
     budget: Budget,
-    exact: ExactIds<'a>,
+    exact: Option<ExactIds<'a>>,
     ids: &'a mut IdTable,
+    /// The rows so far, if they have no ids.
+    unnamed: u32,
     repeated: u64,
 }
 
 impl Register<'_> {
     /// Returns whether `line` is a node.
     fn add(&mut self, line: Line<'_>) -> Result<bool> {
-        let id = self.exact.text(line)?;
+        let Some(exact) = &self.exact else {
+            if u64::from(self.unnamed) == MAX_NODES {
+                return Err(line.error(format!("over the limit of {MAX_NODES} rows")));
+            }
+            self.unnamed += 1;
+            return Ok(true);
+        };
+        let id = exact.text(line)?;
         let is_repeated = self.ids.node(&id).is_some();
         if is_repeated && self.request.options.keep_first {
             self.repeated += 1;
@@ -190,7 +222,7 @@ impl Register<'_> {
                 flag("keep-first")
             ),
         };
-        let title = self.rows.table.title(self.rows.id);
+        let title = self.rows.id_title();
         line.error(format!("{problem}; the ids are {title}, and {} names another", flag("id")))
     }
 }

@@ -88,6 +88,8 @@ impl Hints<'_> {
                 let is_skewed = tallies[0].least >= 0.0
                     && magnitudes.sizes.mean() > SKEW * magnitudes.typical();
                 let skewed = || format!("{} suits its long tail", self.schema.flag("skewed"));
+                // A model that reads each example's past damps long tails itself.
+                let is_skewed = is_skewed && !self.schema.has_times();
                 advice.extend(self.times().or_else(|| is_skewed.then(skewed)));
             }
             ColumnEncoding::Categories { .. } if self.are_lists() => advice.extend(self.parts()),

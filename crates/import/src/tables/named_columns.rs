@@ -1,12 +1,23 @@
-//! Some columns of any table as text, for a command that reads a table and imports nothing.
+//! Some columns of any table, as text or as features, for a command that reads a table and imports nothing.
 
 use std::path::Path;
 
 use graphmill_base::{IoContext, Monitor};
+use graphmill_dataset::Column;
+use graphmill_dataset::npy::Dtype;
 
+use super::choose::Chooser;
+use super::feature::{CellEncoder, Feature};
+use super::hints::Hints;
+use super::line::Line;
+use super::profile::Profile;
+use super::readings::Readings;
+use super::schema::Schema;
+use super::summary::Counts;
 use super::table::Table;
 use super::text::{Clues, Format};
-use crate::{Result, invalid};
+use super::wish::{Candidate, Wish};
+use crate::{Result, invalid, shown};
 
 /// A column that is looked for by its name, in any letter case.
 pub struct NamedColumn<'a> {
@@ -26,12 +37,7 @@ pub struct ColumnCells {
     pub places: Vec<String>,
 }
 
-/// Reads `columns` of the table at `path`, which has a header.
-pub fn read_columns(
-    path: &Path,
-    columns: &[NamedColumn<'_>],
-    monitor: Monitor<'_>,
-) -> Result<ColumnCells> {
+fn open(path: &Path, scratch: &Path) -> Result<Table> {
     let clues = Clues {
         columns: Vec::new(),
         is_id: &|_| Some(false),
@@ -40,8 +46,17 @@ pub fn read_columns(
     };
     let mut format = Format::default();
     format.header = Some(true);
+    Table::open(path, format, &clues, scratch)
+}
+
+/// Reads `columns` of the table at `path`, which has a header.
+pub fn read_columns(
+    path: &Path,
+    columns: &[NamedColumn<'_>],
+    monitor: Monitor<'_>,
+) -> Result<ColumnCells> {
     let scratch = tempfile::tempdir().cannot("write to", &std::env::temp_dir())?;
-    let table = Table::open(path, format, &clues, scratch.path())?;
+    let table = open(path, scratch.path())?;
     let mut found = Vec::new();
     for NamedColumn { name, other_name, is_required } in columns {
         let column = table.named(name).or_else(|| table.named((*other_name)?));
@@ -65,4 +80,72 @@ pub fn read_columns(
         Ok(())
     })?;
     Ok(read)
+}
+
+/// Encodes the table at `path` as `columns` were encoded before. Returns the features of each
+/// column, row after row.
+pub fn read_features(
+    path: &Path,
+    columns: &[&Column],
+    monitor: Monitor<'_>,
+) -> Result<Vec<Vec<f32>>> {
+    let scratch = tempfile::tempdir().cannot("write to", &std::env::temp_dir())?;
+    let table = &open(path, scratch.path())?;
+    let read = |&earlier: &&Column| {
+        let column = table.named(&earlier.name).ok_or_else(|| {
+            let problem = format!(
+                "the model reads the column '{}' of each edge, and {}",
+                earlier.name,
+                table.listing()
+            );
+            invalid(path, problem)
+        })?;
+        let feature = feature_like(table, table.readable(column)?, earlier, monitor)?;
+        let encoder = CellEncoder::new(&feature);
+        let mut values = Vec::new();
+        let mut list = Vec::new();
+        table.read(&[column], monitor, "reading", |batches| {
+            Line::all(batches).try_for_each(|line| {
+                let start = values.len();
+                values.resize(start + earlier.width(), 0.0);
+                let encoded = encoder.write(
+                    line.cell(column),
+                    Dtype::F32,
+                    &mut values[start..],
+                    &mut Counts::default(),
+                    &mut list,
+                );
+                let (cell, title) = (line.cell(column), || table.title(column));
+                encoded.map_err(|problem| {
+                    line.error(format!("{} in {} {problem}", shown(&cell.text()), title()))
+                })
+            })
+        })?;
+        Ok(values)
+    };
+    columns.iter().map(read).collect()
+}
+
+fn feature_like(
+    table: &Table,
+    column: usize,
+    earlier: &Column,
+    monitor: Monitor<'_>,
+) -> Result<Feature> {
+    let mut profile = Profile::new(column, 0);
+    table.read(&[column], monitor, "reading", |batches| {
+        Line::all(batches).for_each(|line| profile.add_line(line));
+        Ok(())
+    })?;
+    let (schema, profile) = (&Schema::default(), &profile);
+    let chooser = Chooser {
+        table,
+        readings: &Readings::of_column(table, schema, profile),
+        hints: Hints { profile, schema },
+        profile,
+        candidate: Candidate::new(column, Wish::Like(earlier)),
+        text_width: 0,
+        marks_gaps: false,
+    };
+    chooser.like(earlier)
 }

@@ -1,14 +1,24 @@
-//! The nodes of one type: their ids, and where their features come from.
+//! The nodes of one type: their ids, and where their features come from. The rows of a table of
+//! edges or of examples are read in the same way, without ids.
 
 use graphmill_dataset::{Column, ColumnEncoding, MAX_WIDTH};
 
 use super::first_pass::{self, Listed};
 use super::ids::IdTable;
 use super::joined::Joined;
+use super::profile::Profile;
+use super::readings::Readings;
 use super::request::Request;
+use super::rows::{NodeRows, Row};
+use super::selection::{SeenRows, Selection};
 use super::side_file::SideFile;
+use super::survey::Survey;
+use super::table::Table;
+use super::time_column::{TimeColumn, Zones};
+use super::values::Reading;
 use crate::builder::Builder;
-use crate::{Error, Result, invalid};
+use crate::times::RowTimes;
+use crate::{Error, Result, invalid, shown};
 
 pub(super) struct Nodes<'a> {
     pub request: Request<'a>,
@@ -19,21 +29,16 @@ pub(super) struct Nodes<'a> {
     pub side: Option<(SideFile, ColumnEncoding)>,
     /// Whether they are those of another source, whose edges a table replaces.
     pub is_of_source: bool,
+    pub times: Option<RowTimes>,
+    pub zones: Zones,
 }
 
 impl<'a> Nodes<'a> {
     pub fn read(request: Request<'a>, builder: &mut Builder<'_>) -> Result<Self> {
         let spec = request.spec;
-        let mut nodes = Self {
-            request,
-            ids: IdTable::default(),
-            rows: 0,
-            listed: None,
-            side: None,
-            is_of_source: false,
-        };
+        let mut nodes = Self::new(request, IdTable::default());
         if let Some(path) = &spec.file {
-            nodes.listed = Some(first_pass::read(path, &nodes.request, &mut nodes.ids, builder)?);
+            nodes.read_table(first_pass::open_rows(path, &nodes.request, builder)?, builder)?;
         } else if nodes
             .request
             .like
@@ -45,20 +50,144 @@ impl<'a> Nodes<'a> {
             )));
         }
         nodes.open_side_file(builder)?;
-        nodes.rows = nodes.ids.len();
-        if nodes.width() > MAX_WIDTH {
-            let path =
-                spec.file.iter().chain(&spec.node_features).next().expect("features have a file");
-            return Err(invalid(
-                path,
-                format!("{} features is over the limit of {MAX_WIDTH}", nodes.width()),
-            ));
+        nodes.rows = nodes.count();
+        nodes.check_width().map(|()| nodes)
+    }
+
+    fn new(request: Request<'a>, ids: IdTable) -> Self {
+        Self {
+            request,
+            rows: ids.len(),
+            ids,
+            listed: None,
+            side: None,
+            is_of_source: false,
+            times: None,
+            zones: Zones::Plain,
         }
-        Ok(nodes)
     }
 
     pub fn of_source(request: Request<'a>, ids: IdTable) -> Self {
-        Self { request, rows: ids.len(), ids, listed: None, side: None, is_of_source: true }
+        Self { is_of_source: true, ..Self::new(request, ids) }
+    }
+
+    /// All lines of a `table` of edges or of examples.
+    pub fn of_lines(request: Request<'a>, table: Table, builder: &mut Builder<'_>) -> Result<Self> {
+        let mut lines = Self::new(request, IdTable::default());
+        lines.read_table(NodeRows::new(table, None, None, None), builder).map(|()| lines)
+    }
+
+    fn read_table(&mut self, rows: NodeRows, builder: &mut Builder<'_>) -> Result<()> {
+        let listed = first_pass::read(rows, &self.request, &mut self.ids, builder)?;
+        let time = listed.roles.time;
+        self.rows = listed.count;
+        self.listed = Some(listed);
+        if let Some(column) = time {
+            let TimeColumn { times, fate, zones } = TimeColumn::read(self, column, builder)?;
+            self.set_fate(column, fate);
+            self.times = Some(times);
+            self.zones = zones;
+        }
+        Ok(())
+    }
+
+    fn check_width(&self) -> Result<()> {
+        if self.width() <= MAX_WIDTH {
+            return Ok(());
+        }
+        let spec = self.request.spec;
+        let path =
+            spec.file.iter().chain(&spec.node_features).next().expect("features have a file");
+        Err(invalid(path, format!("{} features is over the limit of {MAX_WIDTH}", self.width())))
+    }
+
+    /// Chooses the features that were put off, from the rows that are seen in training.
+    pub fn choose_features(
+        &mut self,
+        is_seen: &(dyn Fn(u32) -> bool + Sync),
+        builder: &mut Builder<'_>,
+    ) -> Result<()> {
+        let Some(listed) = self.listed.as_mut().filter(|it| !it.roles.candidates.is_empty()) else {
+            return Ok(());
+        };
+        // Where the encoding is settled, all rows show how their numbers are written.
+        let is_seen = if self.request.like.is_some() { &|_| true } else { is_seen };
+        let rows = SeenRows { rows: &listed.rows, ids: &self.ids, count: self.rows, is_seen };
+        let mut survey = Survey::default();
+        survey.add_candidates(&listed.roles);
+        let budget = builder.budget();
+        rows.read(&survey.columns().collect::<Vec<_>>(), builder, "reading columns", |rows| {
+            survey.add(rows);
+            budget.spare(survey.bytes(), "holding the values of the columns").map(drop)
+        })?;
+        let readings = &Readings::new(&listed.rows, &self.request, survey.profiles());
+        let selection =
+            Selection { request: &self.request, rows, readings, profiles: &survey.candidates };
+        listed.features = selection.features(&mut listed.roles, builder)?;
+        self.check_width()
+    }
+
+    /// Their number, with those that edges have added.
+    pub fn count(&self) -> u32 {
+        self.rows.max(self.ids.len())
+    }
+
+    fn listed(&self) -> &Listed<'a> {
+        self.listed.as_ref().expect("only a table has columns")
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.listed().rows.table
+    }
+
+    /// Says what has become of a column of that table.
+    pub fn set_fate(&mut self, column: usize, fate: String) {
+        self.listed.as_mut().expect("only a table has columns").roles.fates[column] = fate;
+    }
+
+    /// Gives `take` all rows of that table, in order.
+    pub fn read_rows(
+        &self,
+        wanted: &[usize],
+        builder: &Builder<'_>,
+        stage: &str,
+        take: impl FnMut(&[Row<'_>]) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.listed().rows.read(wanted, &self.ids, self.rows, builder.monitor(), stage, take)
+    }
+
+    /// The number in each of those rows, or NaN. `check` may refuse one, with the end of a sentence.
+    pub fn read_numbers(
+        &self,
+        column: usize,
+        builder: &Builder<'_>,
+        check: impl Fn(f64) -> Option<&'static str> + Sync,
+    ) -> Result<Vec<f64>> {
+        let mut profile = Profile::new(column, 0);
+        self.read_rows(&[column], builder, "reading numbers", |rows| {
+            rows.iter().for_each(|&row| profile.add(row));
+            Ok(())
+        })?;
+        let readings = Readings::new(&self.listed().rows, &self.request, std::iter::once(&profile));
+        // A cell that is no number at all is named below, with advice that suits this column.
+        let reading = match profile.readable[0] == profile.filled {
+            true => readings.number_reading(&profile)?,
+            false => Reading::Point,
+        };
+        let mut numbers = Vec::with_capacity(self.rows as usize);
+        self.read_rows(&[column], builder, "reading numbers", |rows| {
+            for row in rows {
+                let number = reading.value(row.cell(column));
+                if let Some(problem) = number.map_or(Some("is not a number"), &check) {
+                    let (cell, title) =
+                        (shown(&row.cell(column).text()), self.table().title(column));
+                    return Err(row.error(column, format!("{cell} in {title} {problem}")));
+                }
+                numbers.extend(number);
+            }
+            Ok(())
+        })?;
+        Ok(numbers)
     }
 
     pub fn name(&self) -> &'a str {

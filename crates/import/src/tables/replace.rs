@@ -52,9 +52,7 @@ pub(crate) fn replace_edges(tables: &Tables, builder: &mut Builder<'_>) -> Resul
     for (number, (spec, stored)) in schema.nodes.iter().zip(source.node_types()).enumerate() {
         let is_an_end = ends.contains(&number);
         let ids = if is_an_end { ids_of(stored, builder.budget())? } else { IdTable::default() };
-        let request =
-            Request { schema, spec, options: &options, like: None, may_guess_label: false };
-        nodes.push(Nodes::of_source(request, ids));
+        nodes.push(Nodes::of_source(Request::new(schema, spec, &options), ids));
     }
     let rows = EdgeRows::open(schema, spec, None, &nodes, builder)?;
     let links = link_task::read(rows, asks_symmetry, &mut nodes, builder)?;

@@ -7,6 +7,7 @@ use super::request::{Request, is_named_index};
 use super::rows::NodeRows;
 use super::schema::ColumnName;
 use super::table::Table;
+use super::target_rows::USUAL_SPLIT_COLUMN;
 use super::unlabelled::Unlabelled;
 use super::wish::{Candidate, Wish};
 use super::wishes::Wishes;
@@ -19,6 +20,7 @@ pub(super) struct Roles<'a> {
     /// Only a regression has more than one.
     pub labels: Vec<usize>,
     pub unlabelled: Unlabelled<'a>,
+    pub time: Option<usize>,
     pub split_column: Option<usize>,
     pub split_by: Option<usize>,
     pub masks: Vec<(usize, Split)>,
@@ -46,6 +48,7 @@ impl<'a> Request<'a> {
             is_id_a_guess: false,
             labels: labels.iter().map(|&it| table.readable(it)).collect::<Result<_>>()?,
             unlabelled: self.unlabelled(),
+            time: self.column(table, self.spec.time.as_ref().map(|it| &it.0), "time")?,
             split_column: of_task(&self.options.split_column, "split-column")?,
             split_by: of_task(&self.options.split_by, "split-by")?,
             masks: (0..table.names.len())
@@ -54,16 +57,28 @@ impl<'a> Request<'a> {
             candidates: Vec::new(),
             fates: vec![String::new(); table.names.len()],
         };
-        let is_named = self.spec.id.is_some()
-            || self.like.is_some()
-            || is_named_index(table, *id)
-            || names::is_id(&table.names[*id], self.spec.type_name());
-        roles.is_id_a_guess = table.has_header && !is_named;
+        let is_named = |id: usize| {
+            self.spec.id.is_some()
+                || self.like.is_some()
+                || is_named_index(table, id)
+                || names::is_id(&table.names[id], self.spec.type_name())
+        };
+        roles.is_id_a_guess = table.has_header && !id.is_none_or(is_named);
+        // Any other table's column of splits is found by its cells, along with the features.
+        let asks_split = self.options.makes_split() || self.options.has_cutoffs();
+        if self.defers_features() && !labels.is_empty() && !asks_split {
+            roles.split_column = roles.split_column.or(table.named(USUAL_SPLIT_COLUMN));
+        }
         // A lone `is_valid` is a fact about the node, and not a split.
         if !roles.masks.iter().any(|it| it.1 == Split::Train) {
             roles.masks.retain(|it| table.names[it.0].to_lowercase().contains("mask"));
         }
-        let mut taken = vec![(*id, "the id")];
+        let mut taken = Vec::from_iter(id.map(|id| (id, "the id")));
+        taken.extend(self.taken.iter().map(|it| (it.column, it.role)));
+        taken.extend(roles.time.map(|column| (column, "the time")));
+        // A table that extends another has that one's ids.
+        let keys = self.key_columns(table)?.into_iter().filter(|&(column, _)| Some(column) != *id);
+        taken.extend(keys.map(|(column, _)| (column, "a key")));
         taken.extend(labels.iter().map(|&column| (column, "the label")));
         taken.extend(roles.split_column.map(|column| (column, "the split")));
         for (column, role) in taken {
@@ -120,6 +135,8 @@ impl<'a> Request<'a> {
                 "unused: no feature of the earlier data set".into()
             } else if wishes.ignored.contains(&column) || graph == Some(column) {
                 "unused: ignored".into()
+            } else if spec.is_of_others && spec.r#type.is_some() {
+                format!("unused: not given to {}", self.flag("features"))
             } else if only.is_some() {
                 "unused: not among the features".into()
             } else if is_form_of_label(&table.names[column]) {

@@ -1,5 +1,6 @@
 //! The rows of a table that are nodes, each with the cells that a second table has for its id.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use graphmill_base::Monitor;
@@ -25,10 +26,15 @@ impl<'a> Row<'a> {
     pub fn cell(self, column: usize) -> Cell<'a> {
         match (column.checked_sub(self.rows.own_columns), self.own, self.joined) {
             (None, Some(own), _) => own.cell(column),
-            (None, None, Some(joined)) if column == self.rows.id => Joined::id_in(joined),
+            (None, None, Some(joined)) if Some(column) == self.rows.id => Joined::id_in(joined),
             (Some(column), _, Some(joined)) => joined.cell(0, column),
             _ => Cell::Text(""),
         }
+    }
+
+    /// Its id, which is empty if the rows have none.
+    pub fn id(self) -> Cow<'a, str> {
+        self.rows.id.map(|id| self.cell(id).text()).unwrap_or_default()
     }
 
     /// The line that has the cell in `column`, or else the node's only one.
@@ -53,8 +59,8 @@ impl<'a> Row<'a> {
 pub(super) struct NodeRows {
     /// Its columns are followed by those of the joined table.
     pub table: Table,
-    /// The column of ids.
-    pub id: usize,
+    /// The column of ids. Edges, examples and rows that nothing refers to may have none.
+    pub id: Option<usize>,
     pub joined: Option<Joined>,
     /// The lines that have a value in these columns are edges, and no nodes.
     pub edge_ends: Option<[usize; 2]>,
@@ -66,7 +72,7 @@ pub(super) struct NodeRows {
 impl NodeRows {
     pub fn new(
         mut table: Table,
-        id: usize,
+        id: Option<usize>,
         edge_ends: Option<[usize; 2]>,
         joined: Option<Joined>,
     ) -> Self {
@@ -75,6 +81,11 @@ impl NodeRows {
             table.join(&joined.table, &joined.columns);
         }
         Self { table, id, joined, edge_ends, repeated: 0, own_columns }
+    }
+
+    /// What messages call the column of ids.
+    pub fn id_title(&self) -> String {
+        self.id.map(|id| self.table.title(id)).unwrap_or_default()
     }
 
     /// Gives `take` the lines of the table that `is_node` accepts, in order.
@@ -89,7 +100,7 @@ impl NodeRows {
         let is_own = |column: &usize| *column < self.own_columns;
         let joined = self.joined.as_ref().filter(|_| !wanted.iter().all(is_own));
         let mut own: Vec<_> = wanted.iter().copied().filter(is_own).collect();
-        own.extend((joined.is_some() || self.repeated > 0).then_some(self.id));
+        own.extend(self.id.filter(|_| joined.is_some() || self.repeated > 0));
         own.extend(self.edge_ends.into_iter().flatten());
         own.sort_unstable();
         own.dedup();
@@ -103,7 +114,7 @@ impl NodeRows {
             }
             let Some(joined) = joined else { return take(&rows) };
             for rows in rows.chunks(joined.rows_at_once()) {
-                let load = |row: &Row<'_>| joined.row_of(&row.cell(self.id).text());
+                let load = |row: &Row<'_>| joined.row_of(&row.id());
                 let loaded: Vec<_> = rows.par_iter().map(load).collect::<Result<_>>()?;
                 let pairs = rows.iter().zip(&loaded);
                 let whole = pairs.map(|(row, joined)| Row { joined: joined.as_ref(), ..*row });
@@ -138,7 +149,8 @@ impl NodeRows {
         // A line that was left out has the id of an earlier node.
         let mut next = 0;
         let is_node = |line: Line<'_>| {
-            let is_next = self.repeated == 0 || ids.node(&line.cell(self.id).text()) == Some(next);
+            let id = self.id.filter(|_| self.repeated > 0);
+            let is_next = id.is_none_or(|id| ids.node(&line.cell(id).text()) == Some(next));
             next += u32::from(is_next);
             Ok(is_next)
         };

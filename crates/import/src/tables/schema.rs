@@ -1,10 +1,12 @@
 //! Which tables make a graph, and what their columns are for: from flags, or from a TOML file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use graphmill_base::{durable, location};
 use serde::Deserialize;
 
+use super::database_schema::{ExampleTable, Forecast, Typed};
 use super::side_file::SideFile;
 use super::wish::{Demand, Scale, Wish};
 use crate::builder::{DEFAULT_NODE_TYPE, DEFAULT_RELATION, check_name};
@@ -89,7 +91,7 @@ pub struct Tables {
 }
 
 /// A column's name, or its number.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "NameOrNumber")]
 pub(crate) struct ColumnName(pub String);
 
@@ -109,7 +111,9 @@ impl From<NameOrNumber> for ColumnName {
     }
 }
 
-fn texts_or_numbers<'de, D: serde::Deserializer<'de>>(values: D) -> Result<Vec<String>, D::Error> {
+pub(super) fn texts_or_numbers<'de, D: serde::Deserializer<'de>>(
+    values: D,
+) -> Result<Vec<String>, D::Error> {
     Ok(Vec::<ColumnName>::deserialize(values)?.into_iter().map(|value| value.0).collect())
 }
 
@@ -140,8 +144,14 @@ pub(crate) struct Schema {
     pub task: Option<TaskType>,
     #[serde(alias = "keep_first")]
     pub keep_first: bool,
+    #[serde(alias = "valid_from")]
+    pub valid_from: Option<Typed>,
+    #[serde(alias = "test_from")]
+    pub test_from: Option<Typed>,
     pub nodes: Vec<NodeTable>,
     pub edges: Vec<EdgeTable>,
+    pub examples: Option<ExampleTable>,
+    pub forecast: Option<Forecast>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -150,6 +160,11 @@ pub(crate) struct NodeTable {
     pub r#type: Option<String>,
     pub file: Option<PathBuf>,
     pub id: Option<ColumnName>,
+    #[serde(alias = "node-time", alias = "node_time")]
+    pub time: Option<ColumnName>,
+    /// The node type that each of some columns names a node of.
+    #[serde(alias = "foreign_keys")]
+    pub foreign_keys: BTreeMap<String, String>,
     pub label: Option<ColumnName>,
     #[serde(deserialize_with = "texts_or_numbers")]
     pub unlabelled: Vec<String>,
@@ -180,10 +195,13 @@ pub(crate) struct NodeTable {
     /// Set for DGL's tables, where this column is never a feature, and `feat` is the only one.
     #[serde(skip)]
     pub dgl_graph_column: Option<ColumnName>,
+    /// Set if its rows are no nodes, but edges or examples.
+    #[serde(skip)]
+    pub is_of_others: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct EdgeTable {
     /// `source:name:destination`.
     pub r#type: Option<String>,
@@ -196,9 +214,43 @@ pub(crate) struct EdgeTable {
     #[serde(default)]
     pub target: bool,
     pub negatives: Option<PathBuf>,
+    #[serde(alias = "edge-label", alias = "edge_label")]
+    pub label: Option<ColumnName>,
+    #[serde(default, deserialize_with = "texts_or_numbers")]
+    pub unlabelled: Vec<String>,
+    #[serde(default, alias = "edge-features", alias = "edge_features")]
+    pub features: Vec<ColumnName>,
+    #[serde(default, alias = "edge-known", alias = "edge_known")]
+    pub known: Vec<ColumnName>,
+    #[serde(alias = "edge-weight", alias = "edge_weight")]
+    pub weight: Option<ColumnName>,
+    #[serde(alias = "edge-time", alias = "edge_time")]
+    pub time: Option<ColumnName>,
+    #[serde(default)]
+    pub numbers: Vec<ColumnName>,
+    #[serde(default)]
+    pub categories: Vec<ColumnName>,
+    #[serde(default)]
+    pub commonest: Vec<ColumnName>,
+    #[serde(default)]
+    pub lists: Vec<ColumnName>,
+    #[serde(default)]
+    pub text: Vec<ColumnName>,
+    #[serde(default)]
+    pub times: Vec<ColumnName>,
+    #[serde(default)]
+    pub skewed: Vec<ColumnName>,
+    #[serde(default)]
+    pub center: Vec<ColumnName>,
+    #[serde(alias = "text_width")]
+    pub text_width: Option<usize>,
     pub header: Option<bool>,
     pub delimiter: Option<String>,
+    pub decimal: Option<Decimal>,
     pub encoding: Option<String>,
+    /// Its label, time and features, which are read as those of nodes are.
+    #[serde(skip)]
+    pub rows: NodeTable,
 }
 
 impl NodeTable {
@@ -254,6 +306,8 @@ impl NodeTable {
         let single_keys = [
             ("id", self.id.is_some()),
             ("label", self.label.is_some()),
+            ("node-time", self.time.is_some()),
+            ("foreign-keys", !self.foreign_keys.is_empty()),
             ("features", self.features.is_some()),
             ("text-width", self.text_width.is_some()),
             ("decimal", self.decimal.is_some()),
@@ -289,15 +343,18 @@ impl Schema {
             schema.nodes.iter_mut().flat_map(|it| it.file.iter_mut().chain(&mut it.node_features));
         let of_edges =
             schema.edges.iter_mut().flat_map(|it| it.negatives.iter_mut().chain([&mut it.file]));
-        for file in of_nodes.chain(of_edges) {
+        let of_examples = schema.examples.iter_mut().map(|examples| &mut examples.file);
+        for file in of_nodes.chain(of_edges).chain(of_examples) {
             // An import of a schema is cached until its files change, which a pipe does not show.
             if is_pipe(file) {
                 return Err(invalid(path, "a schema cannot name a pipe; save the table to a file"));
             }
             *file = folder.join(&*file);
         }
-        if schema.edges.is_empty() {
-            return Err(invalid(path, "not a schema of tables: there is no [[edges]]"));
+        if schema.edges.is_empty() && !schema.has_keys() {
+            let problem =
+                "not a schema of tables: there is no [[edges]], and no table has foreign-keys";
+            return Err(invalid(path, problem));
         }
         Ok(Self { origin: Some(path.into()), ..schema })
     }
@@ -340,11 +397,11 @@ impl Schema {
             src: one(&tables.src),
             dst: one(&tables.dst),
             relation: one(&tables.relation),
-            target: false,
             negatives: tables.negatives.clone(),
             header: tables.edges_header,
             delimiter,
             encoding,
+            ..EdgeTable::default()
         };
         Self { nodes: vec![nodes], edges: vec![edges], ..Self::default() }
     }
@@ -352,7 +409,7 @@ impl Schema {
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         let of_nodes = self.nodes.iter().flat_map(|it| it.file.iter().chain(&it.node_features));
         let of_edges = self.edges.iter().flat_map(|it| [&it.file].into_iter().chain(&it.negatives));
-        of_nodes.chain(of_edges).cloned()
+        of_nodes.chain(of_edges).chain(self.examples.iter().map(|it| &it.file)).cloned()
     }
 
     /// Whether it predicts the links of several relations, and says nothing on their direction.
@@ -396,12 +453,20 @@ impl Schema {
         options.undirected = options.undirected.or(self.directed.map(|it| !it));
         options.deduplicate |= self.deduplicate;
         options.keep_first |= self.keep_first;
-        options.task = options.task.or(self.task);
+        options.task = options.task.or(self.examples.as_ref().and_then(|it| it.task)).or(self.task);
+        if !options.makes_split() {
+            options.valid_from =
+                options.valid_from.take().or(self.valid_from.clone().map(|it| it.0));
+            options.test_from = options.test_from.take().or(self.test_from.clone().map(|it| it.0));
+        }
         options.unknown_nodes = options.unknown_nodes.or(self.unknown_nodes);
         if options.split_by.is_none() && options.split_column.is_none() {
             options.split_by = self.split_by.clone().map(|it| it.0);
-            options.split_column =
-                self.split_column.clone().map(|it| it.0).filter(|_| !options.makes_split());
+            let of_examples = self.examples.as_ref().and_then(|it| it.split_column.clone());
+            options.split_column = of_examples
+                .or(self.split_column.clone())
+                .map(|it| it.0)
+                .filter(|_| !options.makes_split());
         }
         // Beside a column of splits, a seed can still choose the pairs that are for validation.
         if options.task == Some(TaskType::Link) {
@@ -438,7 +503,9 @@ impl Schema {
                 ));
             }
         }
+        schema.settle_data(options)?;
         schema.nodes.iter_mut().try_for_each(|nodes| nodes.settle_files(self.wording()))?;
+        schema.check_database(options)?;
         Ok(schema)
     }
 }

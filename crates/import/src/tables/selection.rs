@@ -12,7 +12,8 @@ use super::profile::Profile;
 use super::readings::Readings;
 use super::request::Request;
 use super::roles::Roles;
-use super::rows::NodeRows;
+use super::rows::{NodeRows, Row};
+use super::table::Table;
 use super::vocabulary::Vocabulary;
 use super::wish::{Candidate, Wish};
 use crate::builder::Builder;
@@ -20,11 +21,36 @@ use crate::{Error, FeatureDtype, Result, invalid, shown};
 
 const DEFAULT_TEXT_WIDTH: usize = 1024;
 
-/// A table that has been read once.
-pub(super) struct Selection<'a> {
-    pub request: &'a Request<'a>,
+/// Those rows of a table that decide how its columns are encoded.
+#[derive(Clone, Copy)]
+pub(super) struct SeenRows<'a> {
     pub rows: &'a NodeRows,
     pub ids: &'a IdTable,
+    /// Of all rows.
+    pub count: u32,
+    pub is_seen: &'a (dyn Fn(u32) -> bool + Sync),
+}
+
+impl SeenRows<'_> {
+    pub fn read(
+        &self,
+        wanted: &[usize],
+        builder: &Builder<'_>,
+        stage: &str,
+        mut take: impl FnMut(&[Row<'_>]) -> Result<()> + Send,
+    ) -> Result<()> {
+        let mut numbers = 0..;
+        self.rows.read(wanted, self.ids, self.count, builder.monitor(), stage, |rows| {
+            let seen = rows.iter().zip(&mut numbers).filter(|&(_, number)| (self.is_seen)(number));
+            take(&seen.map(|(&row, _)| row).collect::<Vec<_>>())
+        })
+    }
+}
+
+/// A table whose columns have been profiled.
+pub(super) struct Selection<'a> {
+    pub request: &'a Request<'a>,
+    pub rows: SeenRows<'a>,
     pub readings: &'a Readings<'a>,
     /// One for each candidate of the roles.
     pub profiles: &'a [Profile],
@@ -46,7 +72,8 @@ impl<'a> Selection<'a> {
     ) -> Result<Vec<Feature>> {
         let mut chosen = self.choose(roles)?;
         // With a constant as its only feature, a type would learn no embeddings either.
-        let has_side_file = self.request.spec.node_features.is_some() && self.rows.joined.is_none();
+        let has_side_file =
+            self.request.spec.node_features.is_some() && self.rows.rows.joined.is_none();
         if !has_side_file && chosen.iter().all(Chosen::is_idle) {
             for Chosen { feature, .. } in chosen.drain(..) {
                 let fate = format!("unused: all its cells have one value{}", feature.hint);
@@ -57,7 +84,7 @@ impl<'a> Selection<'a> {
         for Chosen { feature, profile, .. } in chosen.iter().filter(|_| self.request.like.is_none())
         {
             let Some(problem) = self.hints(profile).of_rounding(feature, dtype) else { continue };
-            builder.warnings.push(format!("{} {problem}", self.rows.table.title(feature.column)));
+            builder.warnings.push(format!("{} {problem}", self.table().title(feature.column)));
             builder.flattened.push(feature.stored.name.clone());
         }
         let mut features: Vec<_> = chosen.into_iter().map(|chosen| chosen.feature).collect();
@@ -65,6 +92,10 @@ impl<'a> Selection<'a> {
             self.count_values(&mut features, builder)?;
         }
         Ok(features)
+    }
+
+    fn table(&self) -> &'a Table {
+        &self.rows.rows.table
     }
 
     fn hints(&self, profile: &'a Profile) -> Hints<'a> {
@@ -86,13 +117,15 @@ impl<'a> Selection<'a> {
     }
 
     fn choose<'b: 'a>(&self, roles: &mut Roles<'b>) -> Result<Vec<Chosen<'a>>> {
-        let table = &self.rows.table;
+        let table = self.table();
         let text_width = self.text_width()?;
+        let marks_gaps = self.request.schema.has_times() || self.request.spec.is_of_others;
         let mut chosen = Vec::new();
         for (&candidate, profile) in roles.candidates.iter().zip(self.profiles) {
             let Candidate { column, wish, .. } = candidate;
             if holds_a_split(profile) && !matches!(wish, Wish::Like(_)) {
                 let is_taken = !roles.labels.is_empty()
+                    && !self.request.defers_features()
                     && roles.split_column.is_none()
                     && !self.request.options.makes_split();
                 roles.fates[column] =
@@ -106,7 +139,9 @@ impl<'a> Selection<'a> {
                 continue;
             }
             let (readings, hints) = (self.readings, self.hints(profile));
-            match (Chooser { table, readings, hints, profile, candidate, text_width }).choose()? {
+            match (Chooser { table, readings, hints, profile, candidate, text_width, marks_gaps })
+                .choose()?
+            {
                 Choice::Leave(reason) => roles.fates[column] = format!("unused: {reason}"),
                 Choice::Use(feature) => chosen.push(Chosen { feature, candidate, profile }),
             }
@@ -125,11 +160,11 @@ impl<'a> Selection<'a> {
         if counted.is_empty() {
             return Ok(());
         }
-        let table = &self.rows.table;
+        let table = self.table();
         let wanted: Vec<_> = counted.iter().map(|(feature, _)| feature.column).collect();
         let stage = "counting categories";
         let budget = builder.budget();
-        self.rows.read(&wanted, self.ids, self.ids.len(), builder.monitor(), stage, |rows| {
+        self.rows.read(&wanted, builder, stage, |rows| {
             let results = counted.par_iter_mut().map(|(feature, vocabulary)| {
                 rows.iter().try_for_each(|row| {
                     let cell = row.cell(feature.column);
@@ -141,7 +176,7 @@ impl<'a> Selection<'a> {
             });
             results.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
             let held: u64 = counted.iter().map(|(_, vocabulary)| vocabulary.bytes()).sum();
-            budget.spare(self.ids.bytes() + held, "counting the categories").map(drop)
+            budget.spare(self.rows.ids.bytes() + held, "counting the categories").map(drop)
         })?;
         for (feature, vocabulary) in counted {
             vocabulary.complete(&mut feature.stored.encoding);

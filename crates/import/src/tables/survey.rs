@@ -15,6 +15,7 @@ use crate::{Error, Result};
 
 const COLUMNS_PER_TASK: usize = 16;
 
+#[derive(Default)]
 pub(super) struct Survey<'a> {
     /// One for each candidate of the roles.
     pub candidates: Vec<Profile>,
@@ -29,20 +30,22 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(roles: &Roles<'a>, id: usize) -> Self {
-        let mut candidates = Vec::new();
+    /// Of all columns but the candidates.
+    pub fn new(roles: &Roles<'a>, id: Option<usize>) -> Self {
+        Self {
+            order: roles.split_by.map(|column| Profile::new(column, MAX_CATEGORIES)),
+            guessed_id: id.filter(|_| roles.is_id_a_guess).map(|id| Profile::new(id, 0)),
+            labels: roles.labels.iter().map(|&column| Profile::new(column, 0)).collect(),
+            unlabelled: roles.unlabelled,
+            ..Self::default()
+        }
+    }
+
+    pub fn add_candidates(&mut self, roles: &Roles<'_>) {
         for candidate in &roles.candidates {
             let mut profile = Profile::new(candidate.column, candidate.most_categories());
             profile.keeps_logs = candidate.scale == Some(Scale::Log);
-            candidates.push(profile);
-        }
-        Self {
-            candidates,
-            order: roles.split_by.map(|column| Profile::new(column, MAX_CATEGORIES)),
-            guessed_id: roles.is_id_a_guess.then(|| Profile::new(id, 0)),
-            labels: roles.labels.iter().map(|&column| Profile::new(column, 0)).collect(),
-            unlabelled: roles.unlabelled,
-            label_signs: LabelSigns::default(),
+            self.candidates.push(profile);
         }
     }
 

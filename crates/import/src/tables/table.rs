@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use graphmill_base::Monitor;
+use graphmill_dataset::Split;
 
 use super::batch::{Batch, Part};
 use super::heading::{Declared, Heading};
@@ -104,11 +105,42 @@ fn mixed_formats(part: &Part) -> Error {
 impl Table {
     pub fn open(path: &Path, format: Format, clues: &Clues<'_>, scratch: &Path) -> Result<Self> {
         keep_if_piped(path, scratch)?;
-        let LiveFiles { files, are_of_delta } = if path.is_dir() {
+        let files = if path.is_dir() {
             lake::live_files_in(path)?
         } else {
             LiveFiles { files: vec![path.into()], are_of_delta: false }
         };
+        Self::of_files(path, files, format, clues, scratch)
+    }
+
+    /// The table in `folder` that has a file for each split, which one more `column` names.
+    pub fn of_splits(
+        folder: &Path,
+        files: &[PathBuf; 3],
+        column: &str,
+        clues: &Clues<'_>,
+        scratch: &Path,
+    ) -> Result<Self> {
+        let files = LiveFiles { files: files.into(), are_of_delta: false };
+        let mut table = Self::of_files(folder, files, Format::default(), clues, scratch)?;
+        for (part, split) in table.parts.iter_mut().zip(Split::ALL) {
+            let constants = vec![split.to_string()];
+            *part =
+                Arc::new(Part { path: part.path.clone(), is_parquet: part.is_parquet, constants });
+        }
+        table.names.push(column.into());
+        table.index_names();
+        Ok(table)
+    }
+
+    fn of_files(
+        path: &Path,
+        files: LiveFiles,
+        format: Format,
+        clues: &Clues<'_>,
+        scratch: &Path,
+    ) -> Result<Self> {
+        let LiveFiles { files, are_of_delta } = files;
         let mut parts = Vec::new();
         for file in files {
             let is_parquet = ParquetReader::recognises(&file)?;

@@ -18,6 +18,11 @@ impl Schema {
             return Ok(());
         }
         options.refuse_for_links()?;
+        if self.edges.is_empty() {
+            return Err(Error::Usage(
+                "a task on links needs a table of [[edges]] to predict".into(),
+            ));
+        }
         let target = self.find_target(options)?;
         for (number, edges) in self.edges.iter_mut().enumerate() {
             edges.target = number == target;

@@ -1,6 +1,7 @@
-//! The labels and the split of a table of nodes.
+//! The labels and the split of a table of nodes, of edges or of examples.
 
-use graphmill_dataset::{Dataset, Split};
+use graphmill_base::Key;
+use graphmill_dataset::{Dataset, Split, Time};
 
 use super::first_pass::Listed;
 use super::ids::IdTable;
@@ -13,13 +14,14 @@ use crate::builder::Builder;
 use crate::label_rows::LabelRows;
 use crate::labels::{TaskParts, note_drawn_split, split_in_time, store_task};
 use crate::splits::{SplitNodes, Splits, stratified};
+use crate::time_split::TimedExamples;
 use crate::{Result, shown};
 
 pub(super) struct Task {
-    labels: LabelRows,
-    class_names: Option<Vec<String>>,
-    classes: u64,
-    splits: Splits,
+    pub labels: LabelRows,
+    pub class_names: Option<Vec<String>>,
+    pub classes: u64,
+    pub splits: Splits,
 }
 
 /// The cells of the columns that make the task.
@@ -40,7 +42,7 @@ impl Cells<'_> {
         let masks = roles.masks.iter().map(|&(column, _)| column);
         let masks = masks.filter(|&column| self.has_split && rows.table.readable(column).is_ok());
         let splits = roles.split_column.into_iter().chain(roles.split_by).chain(masks);
-        [rows.id].into_iter().chain(roles.labels.iter().copied()).chain(splits).collect()
+        rows.id.into_iter().chain(roles.labels.iter().copied()).chain(splits).collect()
     }
 
     fn add(&mut self, row: Row<'_>) -> Result<()> {
@@ -63,9 +65,9 @@ impl Cells<'_> {
         let splits = if self.has_split { splits_of(row, self.listed)? } else { Vec::new() };
         if !can_train && splits.contains(&Split::Train) {
             let problem = format!(
-                "node {} is in the training split but has no label; label or remove it, or draw a \
+                "{} is in the training split but has no label; label or remove it, or draw a \
                  split with --split-ratio",
-                shown(&row.cell(rows.id).text())
+                rows.id.map_or("the row".into(), |_| format!("node {}", shown(&row.id())))
             );
             return Err(row.error(roles.labels[0], problem));
         }
@@ -75,8 +77,12 @@ impl Cells<'_> {
 }
 
 impl Task {
-    /// `None` if the table has no labels.
-    pub fn read(nodes: &mut Nodes<'_>, builder: &mut Builder<'_>) -> Result<Option<Self>> {
+    /// `None` if the table has no labels. Those of rows with times are known after any `horizon`.
+    pub fn read(
+        nodes: &mut Nodes<'_>,
+        horizon: Option<Time>,
+        builder: &mut Builder<'_>,
+    ) -> Result<Option<Self>> {
         let Some(listed) = nodes.listed.as_mut() else { return Ok(None) };
         let Listed { rows, roles, label_plan, .. } = &*listed;
         let schema = nodes.request.schema;
@@ -131,9 +137,18 @@ impl Task {
             masks.for_each(|(column, split)| {
                 listed.roles.fates[*column] = format!("marks the {split} split")
             });
+            if builder.options.has_cutoffs() && nodes.times.is_some() {
+                builder.cutoffs()?;
+                builder
+                    .notes
+                    .push("the table's own split is taken, and not the two cut-offs".into());
+            }
             stored
-        } else if listed.roles.split_by.is_some() {
+        } else if listed.roles.split_by.is_some_and(|it| Some(it) != listed.roles.time) {
             split_in_time(builder, &task.labels, &times)?
+        } else if let Some(times) = &nodes.times {
+            let examples = TimedExamples { times: &times.values, horizon };
+            examples.split(task.labels.known_nodes(), builder.options.ratio(), builder)?
         } else {
             task.draw_split(&nodes.ids, builder)?
         };
@@ -144,10 +159,9 @@ impl Task {
     /// trained on.
     fn draw_split(&self, ids: &IdTable, builder: &mut Builder<'_>) -> Result<Splits> {
         let (labels, mut kept) = (self.labels.view(), vec![None; self.labels.rows()]);
-        let earlier = builder
-            .job
-            .like
-            .filter(|_| !builder.options.makes_split() && builder.options.seed.is_none());
+        let earlier = builder.job.like.filter(|_| {
+            ids.len() > 0 && !builder.options.makes_split() && builder.options.seed.is_none()
+        });
         if let Some((dataset, task)) = earlier.and_then(|it| Some((it, it.task()?))) {
             for split in Split::ALL {
                 for &old in task.split(split)? {
@@ -161,8 +175,11 @@ impl Task {
             builder.notes.push("nodes of the earlier data set keep their split".into());
         }
         let new = self.labels.known_nodes().filter(|&node| kept[node as usize].is_none());
-        let mut splits =
-            stratified(new, labels, &builder.options, |key, node| key.with_name(ids.id(node)));
+        let with_name = |key: Key, row: u32| match ids.len() {
+            0 => key.with(row.into()),
+            _ => key.with_name(ids.id(row)),
+        };
+        let mut splits = stratified(new, labels, &builder.options, with_name);
         if !splits[0].is_empty() {
             note_drawn_split(builder, &self.labels);
         }
@@ -172,13 +189,13 @@ impl Task {
         Ok(splits)
     }
 
+    /// It must have a label for each of its examples by now.
     pub fn store(
-        mut self,
+        self,
         node_type: usize,
         path: &std::path::Path,
         builder: &mut Builder<'_>,
     ) -> Result<()> {
-        self.labels.resize(builder.count(node_type) as usize);
         let task = TaskParts::new(
             node_type,
             self.labels,

@@ -1,10 +1,7 @@
 //! The text of a cell as a number, a time or a list.
 
-use jiff::civil::{Date, DateTime, Time};
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::Offset;
-
 use super::batch::Cell;
+use super::moment::Moment;
 
 pub(super) const SECONDS_PER_DAY: f64 = 86_400.0;
 /// No number or time is longer.
@@ -64,7 +61,10 @@ impl Reading {
                 .filter(|it: &f64| !it.is_nan())
                 .or_else(|| dressed(text, '.', ',')),
             Self::Comma => dressed(text, ',', '.'),
-            Self::DayFirst | Self::MonthFirst => days(text, self == Self::DayFirst),
+            Self::DayFirst | Self::MonthFirst => {
+                let moment = Moment::read(text, self == Self::DayFirst)?;
+                Some(moment.since_1970.as_secs_f64() / SECONDS_PER_DAY)
+            }
         }
     }
 
@@ -105,44 +105,6 @@ fn dressed(text: &str, decimal: char, grouping: char) -> Option<f64> {
         .parse()
         .ok()?;
     Some(sign * value / scale)
-}
-
-/// ISO 8601, or a date of three numbers with the year first or last. A time without a zone is UTC.
-fn days(text: &str, is_day_first: bool) -> Option<f64> {
-    if let Some(date) = ["%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"]
-        .iter()
-        .filter(|_| text.contains(char::is_lowercase))
-        .find_map(|form| Date::strptime(form, text).ok())
-    {
-        return days(&date.to_string(), is_day_first).filter(|_| date.year() > 999);
-    }
-    let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
-    let parts: Vec<_> = date.split(['-', '/', '.']).collect();
-    let [year, month, day] = match parts[..] {
-        [year, month, day] if year.len() == 4 => [year, month, day],
-        [day, month, year] if year.len() == 4 && (is_day_first || date.contains('.')) => {
-            [year, month, day]
-        }
-        [month, day, year] if year.len() == 4 => [year, month, day],
-        [year, month] if year.len() == 4 && month.len() == 2 && date.contains('-') => {
-            [year, month, "1"]
-        }
-        _ => return None,
-    };
-    let date = Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok()?;
-    let time = time.trim_end_matches(" UTC");
-    // A `Timestamp` would not do: it ends hours before 9999-12-31, which stands for "never", does.
-    let with_offset = format!("{date}T{time}");
-    let with_offset = Pieces::parse(&with_offset).ok();
-    let (time, offset) =
-        with_offset.and_then(|it| it.time().zip(it.to_numeric_offset())).or_else(|| {
-            let clocks = ["%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I:%M:%S %p"];
-            let time = clocks.iter().find_map(|clock| Time::strptime(clock, time).ok())?;
-            Some((time, Offset::UTC))
-        })?;
-    let epoch = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
-    let local = DateTime::from_parts(date, time).duration_since(epoch);
-    Some((local - offset.duration_since(Offset::UTC)).as_secs_f64() / SECONDS_PER_DAY)
 }
 
 /// Puts the numbers of `[1, 2]`, `{1,2}` or `1 2` in `items`, and says whether `cell` is a list.

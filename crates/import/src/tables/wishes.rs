@@ -29,10 +29,12 @@ impl Wishes {
         let mut wishes = Self::default();
         for list in request.spec.column_lists() {
             let names = if list.key == "features" { only } else { list.names };
-            let flag = request.schema.flag(list.key);
+            let flag = request.flag(list.key);
             // One schema serves the first import and the later ones, so its keys are passed over.
             match request.like {
                 Some(_) if names.is_empty() || request.schema.origin.is_some() => continue,
+                // The flags of edges are given again, to say that they carry data.
+                Some(_) if request.spec.is_of_others => continue,
                 Some(_) => {
                     let problem = "has no effect with --like, which decides the features";
                     return Err(Error::Usage(format!("{flag} {problem}")));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use graphmill_sample::Degrees;
 
 use super::expect;
-use crate::{Result, Weighting};
+use crate::{Coefficients, Result, Weighting};
 
 /// For each output row, the input rows that it sums.
 #[derive(Debug)]
@@ -46,7 +46,23 @@ impl Edges {
         weighting: Weighting,
         reversible: bool,
     ) -> Result<Self> {
-        let by_destination = match weighting {
+        let by_destination = match Coefficients::of(&edges, nodes, weighting)? {
+            Some(Coefficients { offsets, sources, values }) => {
+                Lists { offsets, inputs: sources, weights: Some(values), edge_ids: None }
+            }
+            None => Self::unweighted(edges, nodes, weighting)?,
+        };
+        let by_source = reversible.then(|| reverse(&by_destination, nodes.len(), weighting));
+        Ok(Self { by_destination, by_source, sources: nodes.len() })
+    }
+
+    /// The lists of edges that have no weights of their own.
+    fn unweighted(
+        edges: graphmill_sample::Edges,
+        nodes: &[u32],
+        weighting: Weighting,
+    ) -> Result<Lists> {
+        Ok(match weighting {
             Weighting::Mean | Weighting::CrossAttention => as_picked(edges, None),
             Weighting::Sum => {
                 let weights = sum_weights(&edges)?;
@@ -65,9 +81,7 @@ impl Edges {
                     edges.degrees.as_ref().map(|it| degree_weights(&lists, &edges.offsets, it));
                 lists
             }
-        };
-        let by_source = reversible.then(|| reverse(&by_destination, nodes.len(), weighting));
-        Ok(Self { by_destination, by_source, sources: nodes.len() })
+        })
     }
 
     /// The rows of attention's scores: one for each source, and one for each destination.

@@ -88,7 +88,7 @@ pub(super) fn forward<D: Device>(
     // Each list has one edge here, from its destination. Reversed, they add the products up.
     let offsets = (0..=lists as u32).collect();
     let sources = bundle.list_destinations.clone();
-    let edges = graphmill_sample::Edges { offsets, sources, degrees: None };
+    let edges = graphmill_sample::Edges::new(offsets, sources);
     let edges = device.load_edges(edges, &vec![0; bundle.destinations], Weighting::Sum, true)?;
     let terms = vec![Term::new(Rows::of(&products), Gather::Destinations(route(&edges)))];
     device.combine(Combine::sum(bundle.destinations, width, terms), out)

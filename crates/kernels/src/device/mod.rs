@@ -1,6 +1,7 @@
 //! The operations that every device has.
 
 pub(crate) mod bundle;
+pub(crate) mod coefficients;
 pub(crate) mod operands;
 
 use std::borrow::Cow;

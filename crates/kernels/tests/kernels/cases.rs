@@ -51,7 +51,7 @@ impl Random {
         }
         let mut degrees = |count| (0..count).map(|_| self.below(40) as u32).collect();
         let degrees = Degrees { without_loops: degrees(sources), stored: degrees(destinations) };
-        Edges { offsets, sources: picks, degrees: Some(degrees) }
+        Edges { degrees: Some(degrees), ..Edges::new(offsets, picks) }
     }
 
     pub fn activation(&mut self) -> reference::Activation {

@@ -223,7 +223,7 @@ fn the_sum_of_a_hub_does_not_drift() {
         matrix(count, width, |row, column| f64::from(0.1 + ((row + column) % 7) as f32 * 0.01));
     let flat: Vec<f32> = rows.iter().flatten().map(|&it| it as f32).collect();
     let nodes: Vec<u32> = (0..count as u32).collect();
-    let edges = Edges { offsets: vec![0, count as u32], sources: nodes.clone(), degrees: None };
+    let edges = Edges::new(vec![0, count as u32], nodes.clone());
     let expected = |column: usize| rows.iter().map(|row| row[column]).sum::<f64>() / count as f64;
     on_each_device(|cpu| {
         let table = cpu.load_features(Table::from_values(&flat, width), None).unwrap();

@@ -118,8 +118,7 @@ fn the_mean_of_many_half_precision_ones_is_one() {
             let table = device
                 .load_features(Table::from_values(&vec![f16::ONE; nodes.len()], 1), None)
                 .unwrap();
-            let edges =
-                Edges { offsets: vec![0, neighbors], sources: nodes.clone(), degrees: None };
+            let edges = Edges::new(vec![0, neighbors], nodes.clone());
             let edges = device.load_edges(edges, &nodes, Weighting::Mean, false).unwrap();
             let input = Rows::new(Source::Features(&table), None);
             let term = Term::new(input, Gather::Sources(Route { edges: &edges, attention: None }));
@@ -133,7 +132,7 @@ fn the_mean_of_many_half_precision_ones_is_one() {
 #[test]
 fn a_nan_among_the_neighbours_is_their_maximum() {
     on_each_device(|device| {
-        let edges = Edges { offsets: vec![0, 3], sources: vec![0, 1, 2], degrees: None };
+        let edges = Edges::new(vec![0, 3], vec![0, 1, 2]);
         let edges = device.load_edges(edges, &[0, 1, 2], Weighting::Mean, false).unwrap();
         let [mut input, mut largest] = [(); 2].map(|()| Default::default());
         device.upload(&[1.0, f32::NAN, 2.0], 1, &mut input).unwrap();
@@ -145,7 +144,7 @@ fn a_nan_among_the_neighbours_is_their_maximum() {
 #[test]
 fn operands_that_do_not_fit_are_an_error_that_gives_both_counts() {
     on_each_device(|device| {
-        let edges = Edges { offsets: vec![0, 1], sources: vec![127], degrees: None };
+        let edges = Edges::new(vec![0, 1], vec![127]);
         let edges = device.load_edges(edges, &[0; 128], Weighting::Mean, false).unwrap();
         let input = device.zeros(100, 4).unwrap();
         let term =

@@ -15,7 +15,7 @@ pub(super) fn convolution(layer: &mut LayerBuilder<'_>) -> Conv {
     // R-GAT's last convolution goes straight into its head.
     let last_activated_hop = if spec.architecture == Architecture::Rgat { 2 } else { 1 };
     let conv = layer.first_stage((layer.hop >= last_activated_hop).then(|| spec.activation()));
-    let number = layer.block() - usize::from(spec.extras.encoder);
+    let number = layer.block() - spec.extras.input_layers();
     let module_names = spec.schema.module_names();
     let mut builder = ConvBuilder { layer, schema: &spec.schema, module_names, number, conv };
     for node_type in 0..spec.schema.node_types.len() {

@@ -1,4 +1,4 @@
-//! The stages that read no edge: the encoder, the feed-forward stages and the head.
+//! The stages that read no edge of the graph: the encoder, the views, the feed-forward stages and the head.
 
 use std::sync::Arc;
 
@@ -8,10 +8,11 @@ use super::layer::LayerBuilder;
 use crate::parameter::Initial;
 use crate::spec::{SideInput, SideKind};
 use crate::stage::chain::then;
-use crate::stage::conv::{Conv, Output, Side};
+use crate::stage::conv::{Conv, Output, Path, Side};
 use crate::stage::norm::Norm;
 use crate::stage::propagation::Propagation;
 use crate::stage::residual::Residual;
+use crate::stage::views::Views;
 use crate::stage::{Site, Stage};
 use crate::torch::{TorchClass, TorchUse};
 
@@ -25,10 +26,38 @@ pub(super) fn encoder(layer: &mut LayerBuilder<'_>) -> Conv {
     for node_type in layer.node_types() {
         let mut output = Output::new(node_type);
         layer.add_root(&layer.of_type("encoder", node_type), &conv, &mut output);
+        if !spec.extras.views {
+            output.sides = side_terms(layer, node_type);
+        }
+        conv.outputs.push(output);
+    }
+    if spec.extras.views {
+        conv.site = Site::Nowhere;
+    }
+    conv
+}
+
+/// From the encoded rows, and the side inputs of each view, to the hidden rows of the views.
+pub(super) fn views(layer: &mut LayerBuilder<'_>) -> Views {
+    let width = layer.spec.hidden;
+    let mut conv = layer.first_stage(Some(layer.spec.activation()));
+    for node_type in layer.node_types() {
+        let path = layer.of_type("row_encoder", node_type);
+        conv.paths.push(Path {
+            relation: node_type,
+            source: node_type,
+            destination: node_type,
+            weight: layer.linear_weight(&path, width, width),
+            projected_width: width,
+            attention: None,
+            takes_max: false,
+        });
+        let mut output = Output::new(node_type);
+        output.biases.push(layer.linear_bias(&path, width, width));
         output.sides = side_terms(layer, node_type);
         conv.outputs.push(output);
     }
-    conv
+    Views(Arc::new(conv))
 }
 
 /// LightGCN's: each embedding as it is, plus the side inputs. Their weights start at zero, so that
@@ -56,6 +85,7 @@ fn side_term(layer: &mut LayerBuilder<'_>, input: usize, side: &SideInput) -> Si
         SideKind::Degrees => layer.of_type("degree_encoder", side.node_type),
         SideKind::Labels => "label_encoder".into(),
         SideKind::Features => layer.of_type("feature_encoder", side.node_type),
+        SideKind::History => layer.of_type("history_encoder", side.node_type),
     };
     let outputs = layer.spec.hidden;
     let class = TorchClass::Linear { inputs: side.width, outputs, has_bias: false };
@@ -89,7 +119,7 @@ pub(super) fn feed_forward<D: Device>(layer: &mut LayerBuilder<'_>) -> Arc<dyn S
     };
     let mut down = layer.inner_stage(inner_width, width);
 
-    let number = layer.block() - usize::from(spec.extras.encoder);
+    let number = layer.block() - spec.extras.input_layers();
     for node_type in layer.node_types() {
         let path = layer.of_type(&format!("feed_forward.{number}"), node_type);
         let class = TorchClass::FeedForward { width, inner_width, has_norm: spec.layer_norm };

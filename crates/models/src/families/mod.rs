@@ -47,6 +47,8 @@ pub(crate) fn build<D: Device>(spec: &Spec) -> Built<D> {
         let is_light = spec.architecture == Architecture::Light;
         built.stages.push(if hop >= convolution_hops.end && is_light {
             Arc::new(dense::light_encoder(&mut layer))
+        } else if spec.views_block() == Some(layer.block()) {
+            Arc::new(dense::views(&mut layer))
         } else if hop >= convolution_hops.end {
             Arc::new(dense::encoder(&mut layer))
         } else if hop < convolution_hops.start {

@@ -50,7 +50,7 @@ impl<D: Device> Lookup<D> {
     fn new(device: &D, rows: Vec<u32>, table_rows: usize) -> Result<Self> {
         let count = rows.len();
         let offsets = (0..=count as u32).collect();
-        let edges = Edges { offsets, sources: rows.clone(), degrees: None };
+        let edges = Edges::new(offsets, rows.clone());
         let edges = plain_edges(device, edges, table_rows)?;
         Ok(Self { count, index: device.load_index(rows)?, edges })
     }
@@ -107,7 +107,7 @@ impl<D: Device> PairBatch<D> {
         for (&node_type, &count) in decoder.end_types.iter().zip(&pairs.seeds) {
             let offsets = (0..=seeds).map(|row: usize| row.saturating_sub(first).min(count) as u32);
             let sources = (0..count as u32).collect();
-            let edges = Edges { offsets: offsets.collect(), sources, degrees: None };
+            let edges = Edges::new(offsets.collect(), sources);
             placements.push(Placement {
                 node_type,
                 count,

@@ -11,6 +11,7 @@ pub(crate) mod conv;
 pub(crate) mod norm;
 pub(crate) mod propagation;
 pub(crate) mod residual;
+pub(crate) mod views;
 
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ pub(crate) fn pass_cost(width: usize) -> f64 {
 /// A position in the model's list of parameters.
 pub(crate) type ParameterId = usize;
 
-/// The input rows of each node type that a stage reads. The encoder's side inputs follow them.
+/// The input rows of each node type that a stage reads. The side inputs follow them.
 pub(crate) type Inputs<'a, D> = [Option<Rows<'a, D>>];
 
 /// The randomness of one training step.
@@ -51,6 +52,8 @@ pub(crate) enum Site {
     Layer(usize),
     /// Within the feed-forward stage on this block.
     FeedForward(usize),
+    /// Rows that have views get none. It would be keyed by their numbers, which later rows can change.
+    Nowhere,
 }
 
 impl Noise {
@@ -71,6 +74,7 @@ impl Noise {
             Site::Layer(number) => (self.dropout, self.key.with(number as u64)),
             Site::FeedForward(number) => (self.dropout, self.key.with(!1).with(number as u64)),
             Site::Inputs => (self.input_dropout, self.key.with(!0)),
+            Site::Nowhere => return None,
         };
         let key = key.with(node_type as u64);
         (probability > 0.0).then_some(Dropout { probability, key, nodes: &block.nodes[node_type] })

@@ -10,14 +10,15 @@ use super::baseline::LinkBaseline;
 use super::protocol::Protocol;
 use super::ranking::Ranker;
 use super::split_scores::{Scores, SplitScores, earlier_than};
+use super::timed::{self, Ranked, TimedScorer};
 use super::trained::{ModelScorer, TrainedLinks};
 use crate::Result;
 use crate::config::Metric;
 use crate::data::BoundData;
 use crate::infer::final_scores::Comparison;
 use crate::runtime::Outcome;
-use crate::task::Baseline;
 use crate::task::links::{Links, Neighbors, Partners};
+use crate::task::{Baseline, BaselineKind};
 
 const TEN: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const TWENTY: NonZeroU32 = NonZeroU32::new(20).unwrap();
@@ -31,6 +32,8 @@ const USUAL_METRICS: [Metric; 8] = [
     Metric::Ndcg(TWENTY),
     Metric::Map(TWENTY),
 ];
+const METRICS_OF_FEW_NEGATIVES: [Metric; 4] =
+    [Metric::RocAuc, Metric::Mrr, Metric::Hits(NonZeroU32::MIN), Metric::Hits(TEN)];
 /// A metric that nobody has asked for is left out if it would take more multiply-adds than this,
 /// which is some seconds of a few cores.
 const MAX_WORK_UNASKED: f64 = 3e11;
@@ -80,6 +83,37 @@ pub(crate) struct LinkFindings {
     pub examples: Vec<Example>,
 }
 
+impl MetricFinding {
+    /// With the baseline, which ranks by `answer`.
+    fn comparison(&self, answer: &'static str, split: Split) -> Option<Comparison> {
+        let baseline =
+            Baseline { answer, score: self.baseline?, kind: BaselineKind::Ranking, noun: "pairs" };
+        Some(Comparison { split, baseline, is_model_better: self.score > baseline.score })
+    }
+}
+
+impl LinkFindings {
+    fn of_timed(ranked: &Ranked, asked: Metric, split: Split) -> Self {
+        let finding = |metric: Metric| {
+            let baseline = ranked.by_baseline.score(metric);
+            Some(MetricFinding {
+                metric,
+                score: ranked.by_model.score(metric)?,
+                baseline,
+                against: timed::AGAINST,
+            })
+        };
+        let others = METRICS_OF_FEW_NEGATIVES.into_iter().filter(|&metric| metric != asked);
+        Self {
+            split,
+            comparison: finding(asked).and_then(|found| found.comparison(timed::BASELINE, split)),
+            baseline: timed::BASELINE,
+            metrics: std::iter::once(asked).chain(others).filter_map(finding).collect(),
+            examples: Vec::new(),
+        }
+    }
+}
+
 impl<D: Device> Judged<'_, D> {
     /// Computes every node's row on all ranks, and then runs `work` on rank 0.
     fn on_first<T>(
@@ -92,19 +126,27 @@ impl<D: Device> Judged<'_, D> {
         let trained = TrainedLinks::compute(bound, model, links, purpose)?;
         let stage = &format!("{purpose}, ranking");
         let rank = |trained: &TrainedLinks| {
-            let scorer = &ModelScorer { trained, links, neighbors };
+            let scorer = &ModelScorer { trained, links, neighbors, past: None };
             context.ranks().patiently(|| work(Ranker { context, links, scorer, stage }))
         };
         context.ranks().agree(trained.as_ref().map(rank).transpose())
     }
 
+    fn timed(&self) -> Result<Option<TimedScorer<'_, D>>> {
+        TimedScorer::of(self.bound, self.model, self.links)
+    }
+
     /// One score, on every rank. A large split `is_sampled` if that is asked for.
     pub fn score(&self, metric: Metric, split: Split, is_sampled: bool) -> Result<Option<f64>> {
         let purpose = if split == Split::Test { "testing" } else { "validating" };
-        let scores = self.on_first(purpose, |ranker| {
-            SplitScores { ranker, split, is_sampled }.take(&[metric])
-        })?;
-        let score = scores.and_then(|scores| scores.into_values().next());
+        let score = match self.timed()? {
+            Some(timed) => timed.rank(split, is_sampled, purpose)?.by_model.score(metric),
+            None => {
+                let take =
+                    |ranker: Ranker<'_>| SplitScores { ranker, split, is_sampled }.take(&[metric]);
+                self.on_first(purpose, take)?.and_then(|scores| scores.into_values().next())
+            }
+        };
         self.bound.context.ranks().asking_first(|| Ok(score))
     }
 
@@ -124,13 +166,25 @@ impl<D: Device> Judged<'_, D> {
         if !(has_test || has_valid) {
             return Ok((outcome, None));
         }
-        let found = self.on_first("testing", |ranker| {
-            let findings =
-                self.findings(ranker, metric, if has_test { Split::Test } else { Split::Valid })?;
-            let of_valid = SplitScores { ranker, split: Split::Valid, is_sampled: false };
-            let valid = if has_valid { of_valid.take(&[metric])? } else { Scores::new() };
-            Ok((findings, valid.into_values().next()))
-        })?;
+        let split = if has_test { Split::Test } else { Split::Valid };
+        let found = match self.timed()? {
+            Some(timed) => {
+                let findings =
+                    LinkFindings::of_timed(&timed.rank(split, false, "testing")?, metric, split);
+                let valid =
+                    has_valid.then(|| timed.rank(Split::Valid, false, "testing")).transpose()?;
+                context
+                    .ranks()
+                    .is_first()
+                    .then(|| (findings, valid.and_then(|it| it.by_model.score(metric))))
+            }
+            None => self.on_first("testing", |ranker| {
+                let findings = self.findings(ranker, metric, split)?;
+                let of_valid = SplitScores { ranker, split: Split::Valid, is_sampled: false };
+                let valid = if has_valid { of_valid.take(&[metric])? } else { Scores::new() };
+                Ok((findings, valid.into_values().next()))
+            })?,
+        };
         let (findings, valid) = found.unzip();
 
         let of_test = findings.iter().filter(|_| has_test).flat_map(|it| &it.metrics);
@@ -186,14 +240,9 @@ impl<D: Device> Judged<'_, D> {
                 against,
             })
         };
-        let compare = |found: MetricFinding| {
-            let baseline =
-                Baseline { answer: baseline.name(), score: found.baseline?, ranks_pairs: true };
-            Some(Comparison { split, baseline, is_model_better: found.score > baseline.score })
-        };
         Ok(LinkFindings {
             split,
-            comparison: finding(asked).and_then(compare),
+            comparison: finding(asked).and_then(|found| found.comparison(baseline.name(), split)),
             baseline: baseline.name(),
             metrics: metrics.iter().copied().filter_map(finding).collect(),
             examples: examples(&of_model)?,

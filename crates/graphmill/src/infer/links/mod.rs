@@ -10,9 +10,11 @@ mod scorer;
 mod split_scores;
 #[cfg(test)]
 mod tests;
+mod timed;
 mod trained;
 
 pub(crate) use self::embedder::Embedder;
 pub(crate) use self::findings::{Judged, LinkFindings};
 pub(crate) use self::ranking::Ranker;
+pub(crate) use self::timed::TimedScorer;
 pub(crate) use self::trained::{ModelScorer, TrainedLinks};

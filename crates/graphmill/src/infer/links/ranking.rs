@@ -253,8 +253,11 @@ impl Ranker<'_> {
             let mut lists: Vec<_> = queries.iter().map(|_| Shortlist::new(length)).collect();
             self.sweep(&mut *self.scorer.ask(queries)?, queries[0], |number, first, scores| {
                 let query = queries[number];
-                let is_left_out =
-                    |place| self.links.excluded(query) == Some(place) || known.has(query, place);
+                let is_left_out = |place| {
+                    self.links.excluded(query) == Some(place)
+                        || known.has(query, place)
+                        || !self.links.exists(place)
+                };
                 lists[number].add(first, scores, is_left_out);
             })?;
             Ok(lists.into_iter().map(Shortlist::best_first).collect::<Vec<_>>())

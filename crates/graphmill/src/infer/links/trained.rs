@@ -1,14 +1,17 @@
 //! A model of links with the row of every node, which is all that scoring a pair takes.
 
+use graphmill_history::Past;
 use graphmill_kernels::{Cpu, Device, Rows, Source};
 use graphmill_models::{Decoder, Model, Queries, Scoring};
 
 use super::embedder::Embedder;
 use super::scorer::{AllPairs, Asked, PairScorer};
-use crate::Result;
 use crate::data::{BoundData, Loaded};
 use crate::infer::layerwise::{Inference, LayerRows, RowsWriter};
+use crate::infer::sampled::SampledInference;
+use crate::runtime::Context;
 use crate::task::links::{Hidden, Links, Neighbors, Query};
+use crate::{Error, Result};
 
 /// What gathering and multiplying a pair's own rows costs, per value and in multiply-adds.
 const WORK_PER_LISTED_VALUE: f64 = 50.0;
@@ -20,7 +23,7 @@ pub(crate) struct TrainedLinks {
 }
 
 impl TrainedLinks {
-    /// Computes the rows by exact inference, on all ranks together. Only rank 0 gets them.
+    /// Computes the rows on all ranks together. Only rank 0 gets them.
     pub fn compute<D: Device>(
         bound: &BoundData<'_, D>,
         model: &Model<D>,
@@ -32,6 +35,23 @@ impl TrainedLinks {
         let width = embedder.decoder.width();
         let places = if context.ranks().is_first() { links.place_count() as usize } else { 0 };
         let bytes = (places * width * size_of::<f32>()) as u64;
+        if bound.history.is_some() {
+            bound.inputs.require_memory(context, bytes, "the row of every node")?;
+            let mut rows = RowsWriter::new(places, width, None)?;
+            for &node_type in bound.spec.output_types() {
+                let examples = &(0..bound.graph.node_counts[node_type]).collect::<Vec<_>>();
+                let inference = SampledInference {
+                    bound,
+                    meaning: bound.nodes_now(node_type),
+                    examples,
+                    layers: model.depth(),
+                };
+                inference.run(model, purpose, |nodes, outputs| {
+                    rows.append(context.compute(|| embedder.rows(node_type, nodes, outputs))?)
+                })?;
+            }
+            return Self::on_first(context, embedder, rows);
+        }
         let plan = |node_type: usize, count: u32| {
             Inference::of_type(bound, node_type, &(0..count).collect::<Vec<_>>(), model.depth())
         };
@@ -44,6 +64,10 @@ impl TrainedLinks {
                 rows.append(context.compute(|| embedder.rows(node_type, nodes, outputs))?)
             })?;
         }
+        Self::on_first(context, embedder, rows)
+    }
+
+    fn on_first(context: &Context, embedder: Embedder, rows: RowsWriter) -> Result<Option<Self>> {
         let rows = rows.finish()?;
         Ok(context.ranks().is_first().then_some(Self { decoder: embedder.decoder, rows }))
     }
@@ -66,7 +90,7 @@ impl TrainedLinks {
     }
 }
 
-fn rows_of((table, index): &Loaded<Cpu>) -> Rows<'_, Cpu> {
+pub(super) fn rows_of((table, index): &Loaded<Cpu>) -> Rows<'_, Cpu> {
     Rows::new(Source::Features(table), Some(index))
 }
 
@@ -76,11 +100,31 @@ pub(crate) struct ModelScorer<'a> {
     pub links: &'a Links<'a>,
     /// If its decoder takes them as evidence.
     pub neighbors: Option<&'a Neighbors>,
+    /// If the links have times.
+    pub past: Option<&'a Past<'a>>,
 }
 
 impl ModelScorer<'_> {
     fn is_bilinear(&self) -> bool {
         self.trained.decoder.spec().is_bilinear()
+    }
+
+    /// Adds what the decoder is told of the pair at two `places`, if anything.
+    fn add_evidence(&self, places: [u32; 2], evidence: &mut Vec<f32>) -> Result {
+        let Self { links, neighbors, past, .. } = *self;
+        if let Some(neighbors) = neighbors {
+            evidence.extend(neighbors.evidence(places, &Hidden::default()));
+        }
+        if let Some((past, now)) =
+            past.zip(links.now).filter(|_| self.trained.decoder.spec().evidence > 0)
+        {
+            let target = links.target(0);
+            let source = places[0] - links.places_of(target.source).start;
+            let destination = places[1] - links.places_of(target.destination).start;
+            let values = past.between(target.relation).evidence([source, destination], now);
+            evidence.extend(values.map_err(|error| Error::from_sampling(error, links.dataset))?);
+        }
+        Ok(())
     }
 }
 
@@ -113,12 +157,9 @@ struct AskedModel<'a> {
 impl Asked for AskedModel<'_> {
     fn listed(&mut self, asked: Vec<u32>, answers: &[u32]) -> Result<&[f32]> {
         let mut evidence = Vec::new();
-        if let Some(neighbors) = self.scorer.neighbors {
-            let nothing = Hidden::default();
-            for (&number, &answer) in asked.iter().zip(answers) {
-                let ends = [self.queries[number as usize].node, answer];
-                evidence.extend(neighbors.evidence(ends, &nothing));
-            }
+        for (&number, &answer) in asked.iter().zip(answers) {
+            self.scorer
+                .add_evidence([self.queries[number as usize].node, answer], &mut evidence)?;
         }
         let answers = self.scorer.trained.load(answers.to_vec())?;
         Ok(self.scoring.listed(asked, rows_of(&answers), &evidence)?)

@@ -8,10 +8,10 @@ use std::path::Path;
 
 use graphmill_base::IoContext;
 use graphmill_base::durable::StagedFile;
-use graphmill_dataset::NodeType;
 
 use super::options::Prediction;
 use super::rows::{Layout, RowWriter};
+use super::subjects::Subjects;
 use crate::Result;
 use crate::task::Verdict;
 
@@ -33,7 +33,8 @@ pub(super) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(file: &'a File, path: &'a Path, layout: &'a Layout<'a>) -> Result<Self> {
         let mut csv = csv::WriterBuilder::new().buffer_capacity(1 << 20).from_writer(file);
-        let mut header = vec!["id".to_owned()];
+        let mut header: Vec<_> =
+            layout.subjects.key_columns().iter().map(|it| it.name.to_owned()).collect();
         if layout.has_labels() {
             header.extend(["prediction".into(), "confidence".into()]);
         }
@@ -54,10 +55,13 @@ impl RowWriter for Writer<'_> {
             write!(text, "{number:?}").expect("writing to a string");
             record.push_field(&text);
         };
+        let keys_of = layout.subjects.keys();
+        let mut keys = Vec::new();
         for (&node, output) in nodes.iter().zip(outputs.chunks_exact(layout.width)) {
             layout.interpret(output, &mut verdict);
             record.clear();
-            record.push_field(&escaped(&layout.nodes.ids.get(node)?.to_string()));
+            keys_of(node, &mut keys)?;
+            keys.iter().for_each(|key| record.push_field(&escaped(&key.to_string())));
             if layout.has_labels() {
                 record.push_field(&escaped(&layout.label(&verdict)));
                 push_number(&mut record, &verdict.confidence);
@@ -77,15 +81,18 @@ impl RowWriter for Writer<'_> {
     }
 }
 
-/// Writes the id of every node, under the header `id`.
-pub(super) fn write_ids(path: &Path, nodes: &NodeType) -> Result {
+/// Writes what each of some `rows` is about, for an array that cannot say so itself.
+pub(super) fn write_keys(path: &Path, subjects: Subjects<'_>, rows: &[u32]) -> Result {
     let staged = StagedFile::create_through_link(path)?;
     let mut csv = csv::Writer::from_writer(staged.file());
     let mut write =
-        |cell: &str| csv.write_record([cell]).map_err(io::Error::from).cannot("write", path);
-    write("id")?;
-    for node in 0..nodes.count {
-        write(&escaped(&nodes.ids.get(node)?.to_string()))?;
+        |cells: Vec<String>| csv.write_record(cells).map_err(io::Error::from).cannot("write", path);
+    write(subjects.key_columns().iter().map(|column| column.name.into()).collect())?;
+    let keys_of = subjects.keys();
+    let mut keys = Vec::new();
+    for &row in rows {
+        keys_of(row, &mut keys)?;
+        write(keys.iter().map(|key| escaped(&key.to_string()).into_owned()).collect())?;
     }
     csv.flush().cannot("write", path)?;
     drop(csv);

@@ -9,6 +9,10 @@ use crate::{Error, Result};
 pub(super) const ON_LINKS: &str = "this model predicts links, and no labels; ask for the scores of \
      pairs (--pairs), for each node's best candidates (--top), or for embeddings (--embeddings)";
 
+/// What a model of labelled edges says when it is asked about nodes.
+pub(super) const OF_EDGES: &str =
+    "this model predicts labels of edges, and not of nodes; name the edges with predict --pairs";
+
 /// What is written for each node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,7 +30,7 @@ impl Prediction {
     /// How many layers of the model in `record` it takes.
     pub(super) fn layers(self, record: &RunRecord) -> Result<usize> {
         let task = record.task().ok_or_else(|| Error::usage(ON_LINKS))?;
-        match (self, record.settings.layers()) {
+        match (self, record.layers()) {
             (Self::Embeddings, 1) => Err(Error::usage(
                 "--embeddings needs a hidden layer, and this model has one layer only",
             )),
@@ -50,8 +54,8 @@ pub struct PredictOptions {
     pub ids: Option<PathBuf>,
     /// What to write.
     pub prediction: Prediction,
-    /// For a model of links: a table of pairs to score, with the columns `src`, `dst` and, if the
-    /// task has several, `relation`.
+    /// For a model of links or of labelled edges: a table of pairs to score, with the columns `src`,
+    /// `dst` and, if the task has them, `relation` and `time`.
     pub pairs: Option<PathBuf>,
     /// For a model of links: how many of its best new candidates to write for each source.
     pub top: Option<usize>,
@@ -59,20 +63,30 @@ pub struct PredictOptions {
     pub relation: Option<String>,
     /// For the embeddings of a model of links, the one node type to write; by default, all.
     pub node_type: Option<String>,
+    /// On a graph with times, the time that is asked about. The output then has every node that
+    /// exists by then, in place of the data set's examples.
+    pub at: Option<String>,
+    /// A time at which the data ends. A later example is answered as it would have been then.
+    pub as_of: Option<String>,
 }
 
 impl PredictOptions {
-    /// Refuses those that are for a model of links.
-    pub(super) fn check_for_nodes(&self) -> Result {
+    /// Refuses those that are not for a model of labels, which `record` says are of nodes or of edges.
+    pub(super) fn check_for_labels(&self, record: &RunRecord) -> Result {
+        let labels_edges = record.labels_edges();
+        if labels_edges && (self.ids.is_some() || (self.at.is_some() && self.pairs.is_none())) {
+            return Err(Error::usage(OF_EDGES));
+        }
         let flags = [
-            ("--pairs", self.pairs.is_some()),
+            ("--pairs", self.pairs.is_some() && !labels_edges),
             ("--top", self.top.is_some()),
             ("--relation", self.relation.is_some()),
             ("--node-type", self.node_type.is_some()),
         ];
         let Some((flag, _)) = flags.iter().find(|(_, is_given)| *is_given) else { return Ok(()) };
+        let labelled = if labels_edges { "edges" } else { "nodes" };
         Err(Error::usage(format!(
-            "{flag} needs a model of links, and this one predicts labels of nodes"
+            "{flag} needs a model of links, and this one predicts labels of {labelled}"
         )))
     }
 }

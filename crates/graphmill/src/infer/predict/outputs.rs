@@ -1,4 +1,4 @@
-//! The exact outputs of a model for a list of nodes, in the order of the list.
+//! The outputs of a model for a list of nodes or other examples, in the order of the list.
 
 use graphmill_dataset::NodeSet;
 use graphmill_kernels::Device;
@@ -6,25 +6,48 @@ use graphmill_models::Model;
 
 use super::rows::RowWriter;
 use crate::Result;
-use crate::data::BoundData;
+use crate::data::{BoundData, Meaning};
 use crate::infer::layerwise::{Inference, RowsWriter};
+use crate::infer::sampled::SampledInference;
 
 const ROWS_PER_WRITE: usize = 4096;
 
-/// The output of a model's first `layers` layers for some nodes of one type.
+/// The output of a model's first `layers` layers for some examples.
 pub(super) struct Wanted<'a> {
-    pub node_type: usize,
-    pub nodes: &'a [u32],
+    pub meaning: Meaning<'a>,
+    pub examples: &'a [u32],
     pub layers: usize,
 }
 
-/// Gives `writer` what is wanted, a layer at a time. Only rank 0 has a writer.
-pub(super) fn write_layerwise<D: Device>(
+/// Gives `writer` what is wanted. Only rank 0 has a writer.
+pub(super) fn write_outputs<D: Device>(
     bound: &BoundData<'_, D>,
     model: &Model<D>,
-    Wanted { node_type, nodes: wanted, layers }: Wanted<'_>,
+    wanted: Wanted<'_>,
+    mut writer: Option<Box<dyn RowWriter + '_>>,
+) -> Result {
+    if bound.history.is_none() {
+        return write_layerwise(bound, model, wanted, writer);
+    }
+    let Wanted { meaning, examples, layers } = wanted;
+    SampledInference { bound, meaning, examples, layers }.run(
+        model,
+        "predicting",
+        |examples, outputs| {
+            writer.as_mut().map_or(Ok(()), |writer| writer.write(examples, outputs))
+        },
+    )?;
+    bound.context.ranks().patiently(|| writer.map_or(Ok(()), RowWriter::finish))
+}
+
+/// The exact outputs of a model without views, whose examples are nodes.
+fn write_layerwise<D: Device>(
+    bound: &BoundData<'_, D>,
+    model: &Model<D>,
+    Wanted { meaning, examples: wanted, layers }: Wanted<'_>,
     writer: Option<Box<dyn RowWriter + '_>>,
 ) -> Result {
+    let node_type = meaning.node_type;
     let ranks = bound.context.ranks();
     let mut inference = Inference::of_type(bound, node_type, wanted, layers)?;
     let Some(mut writer) = writer else {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::parquet_table::{Cell, Column, ParquetTable};
 use super::rows::{Layout, RowWriter};
+use super::subjects::KeyColumn;
 use crate::Result;
 use crate::task::Verdict;
 
@@ -19,7 +20,10 @@ fn has_integer_labels(layout: &Layout<'_>) -> bool {
 
 impl<'a> Writer<'a> {
     pub fn new(file: &'a File, path: &'a Path, layout: &'a Layout<'a>) -> Result<Self> {
-        let mut named = vec![("id".to_owned(), Column::of_keys(!layout.nodes.ids.are_text()))];
+        let mut named = Vec::new();
+        for KeyColumn { name, has_integers } in layout.subjects.key_columns() {
+            named.push((name.to_owned(), Column::of_keys(has_integers)));
+        }
         if layout.has_labels() {
             named.push(("prediction".into(), Column::of_keys(has_integer_labels(layout))));
             named.push(("confidence".into(), Column::Floats(Vec::new())));
@@ -37,10 +41,13 @@ impl<'a> Writer<'a> {
 impl RowWriter for Writer<'_> {
     fn write(&mut self, nodes: &[u32], outputs: &[f32]) -> Result {
         let (layout, mut verdict) = (self.layout, Verdict::default());
+        let keys_of = layout.subjects.keys();
+        let mut keys = Vec::new();
         for (&node, output) in nodes.iter().zip(outputs.chunks_exact(layout.width)) {
             layout.interpret(output, &mut verdict);
-            let (id, label) = (layout.nodes.ids.get(node)?, layout.label(&verdict));
-            let mut cells = vec![Cell::of_id(&id)];
+            keys_of(node, &mut keys)?;
+            let label = layout.label(&verdict);
+            let mut cells: Vec<_> = keys.iter().map(Cell::of_id).collect();
             if layout.has_labels() {
                 cells.push(match has_integer_labels(layout) {
                     true => Cell::Integer(verdict.classes[0] as i64),

@@ -5,17 +5,19 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{panic, thread};
 
+use graphmill_history::Pairs;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Spec};
 
 use super::answer::{self, Answer};
 use super::id_index::IdIndex;
 use super::links::{LinkCall, LinkPredictor, Recommendation};
-use super::options::Prediction;
-use super::outputs::{Wanted, write_layerwise};
+use super::options::{OF_EDGES, Prediction};
+use super::outputs::{Wanted, write_outputs};
 use super::rows::{Layout, RowWriter};
+use super::subjects::Subjects;
 use super::{id_list, npy_file};
-use crate::data::{BoundData, Data, Inputs, SideInputs};
+use crate::data::{AskedTimes, BoundData, BoundHistory, Data, Inputs, SideInputs};
 use crate::infer::one_batch;
 use crate::run::{Learned, RunRecord, StoredRun};
 use crate::runtime::{Context, check_for_inference, on_device};
@@ -24,7 +26,7 @@ use crate::{Error, Result};
 /// A trained model with its graph, ready to predict. Share one among threads, by reference or in an
 /// [`Arc`].
 ///
-/// Its answers are exact, and on the CPU they are those of [`predict`](crate::predict()) to the bit.
+/// On the CPU its answers are those of [`predict`](crate::predict()) to the bit.
 /// A few ids cost as much as their neighbourhood, however large the graph is. It keeps the files that
 /// it opened, whatever replaces them.
 ///
@@ -74,6 +76,7 @@ struct OnDevice<D: Device> {
     model: Model<D>,
     inputs: Arc<Inputs>,
     sides: Arc<SideInputs>,
+    history: Option<Arc<BoundHistory>>,
     spec: Spec,
     device: D,
     /// Held by a call that cannot run beside another.
@@ -110,11 +113,19 @@ impl<D: Device + Send> LoadedModel for OnDevice<D> {
             inputs: Arc::clone(&self.inputs),
             sides: Arc::clone(&self.sides),
             spec: self.spec.clone(),
+            history: self.history.clone(),
+            times: AskedTimes::default(),
+            pairs: Pairs::stored(layout.dataset).filter(|_| self.history.is_some()),
         };
         // The disk is read for one batch at a time, and a GPU's memory is planned for one.
         let takes_turns = self.inputs.store.is_on_disk() || !bound.computes_on_host();
         let turn = takes_turns.then(|| self.wait_for_turn());
         context.check_stop()?;
+        let wanted =
+            Wanted { meaning: layout.subjects.meaning, examples: nodes, layers: layout.layers };
+        if bound.history.is_some() {
+            return write_outputs(&bound, &self.model, wanted, Some(writer));
+        }
         if let Some(outputs) = one_batch::outputs(&bound, &self.model, layout.layers, nodes)? {
             writer.write(nodes, &outputs)?;
             return writer.finish();
@@ -122,8 +133,7 @@ impl<D: Device + Send> LoadedModel for OnDevice<D> {
 
         // Going a layer at a time may take all the memory that is spare.
         let _turn = turn.unwrap_or_else(|| self.wait_for_turn());
-        let wanted = Wanted { node_type: self.spec.schema.target, nodes, layers: layout.layers };
-        write_layerwise(&bound, &self.model, wanted, Some(writer))
+        write_outputs(&bound, &self.model, wanted, Some(writer))
     }
 }
 
@@ -149,10 +159,17 @@ impl Predictor {
             Learned::Nodes(_) => None,
             Learned::Links(record) => Some(LinkPredictor::open(&bound, &model, record)?),
         };
-        let BoundData { inputs, sides, spec, .. } = bound;
+        let BoundData { inputs, sides, spec, history, .. } = bound;
         let target = spec.schema.target;
-        let model =
-            Box::new(OnDevice { model, inputs, sides, spec, device, turn: Mutex::default() });
+        let model = Box::new(OnDevice {
+            model,
+            inputs,
+            sides,
+            history,
+            spec,
+            device,
+            turn: Mutex::default(),
+        });
         Ok(Self { model, record: run.record, data, target, index: OnceLock::new(), links })
     }
 
@@ -167,7 +184,20 @@ impl Predictor {
         prediction: Prediction,
     ) -> Result<Vec<Answer>> {
         let ids = as_texts(ids);
-        outside_any_pool(|| self.answers(context, &ids, prediction))
+        outside_any_pool(|| self.answers(context, &ids, None, prediction))
+    }
+
+    /// The same on a graph with times, `at` a time such as `2026-01-01`. Without one, a model of
+    /// timed examples answers for the end of the data.
+    pub fn predict_at(
+        &self,
+        context: &Context,
+        ids: impl IntoIterator<Item: Display>,
+        at: &str,
+        prediction: Prediction,
+    ) -> Result<Vec<Answer>> {
+        let ids = as_texts(ids);
+        outside_any_pool(|| self.answers(context, &ids, Some(at), prediction))
     }
 
     /// The score of each of `pairs`, a source's id and a destination's, under a model of links. A
@@ -218,9 +248,10 @@ impl Predictor {
         &self,
         context: &Context,
         ids: &[String],
+        at: Option<&str>,
         prediction: Prediction,
     ) -> Result<Vec<Answer>> {
-        let layout = &self.layout(prediction)?;
+        let layout = &self.layout(at, prediction)?;
         let nodes = self.find(context, ids)?;
         let values = if layout.has_values() { layout.width * size_of::<f32>() } else { 0 };
         let amounts = if layout.has_amounts() { layout.width * size_of::<f64>() } else { 0 };
@@ -236,16 +267,30 @@ impl Predictor {
     /// What each of an answer's [`values`](Answer::values) is, as the columns of a file are named:
     /// `p_` and a class, or `e_` and a number.
     pub fn value_names(&self, prediction: Prediction) -> Result<Vec<String>> {
-        Ok(self.layout(prediction)?.value_columns())
+        Ok(self.layout(None, prediction)?.value_columns())
     }
 
-    fn layout(&self, prediction: Prediction) -> Result<Layout<'_>> {
+    fn layout(&self, at: Option<&str>, prediction: Prediction) -> Result<Layout<'_>> {
+        let dataset = &self.data.dataset;
+        let times = AskedTimes::read(dataset, None, at)?;
+        let subjects = match Subjects::stored(dataset).filter(|_| self.record.labels_edges()) {
+            Some(_) if at.is_some() => return Err(Error::usage(OF_EDGES)),
+            Some(edges) => edges,
+            None => {
+                Subjects::nodes(&self.record, dataset, self.target, times.at, times.now(dataset))
+            }
+        };
         let width = self.model.width(prediction.layers(&self.record)? - 1);
-        Layout::new(&self.record, &self.data.dataset, self.target, prediction, width)
+        Layout::new(&self.record, dataset, subjects, prediction, width)
     }
 
     fn find(&self, context: &Context, ids: &[String]) -> Result<Vec<u32>> {
-        let nodes = &self.data.dataset.node_types()[self.target];
+        let nodes = self
+            .data
+            .dataset
+            .node_types()
+            .get(self.target)
+            .ok_or_else(|| Error::usage(OF_EDGES))?;
         // Without an index, each search reads all ids. That also reports any that are damaged.
         let index = self.index.get_or_init(|| {
             let bytes = IdIndex::bytes_for(nodes);
@@ -278,17 +323,18 @@ impl fmt::Debug for Predictor {
 }
 
 /// As [`Predictor::predict`], into the bytes of an `.npy` file. Without `ids`, it has every node of
-/// the labelled type.
+/// the labelled type, or every labelled edge.
 pub fn predict_as_npy(
     predictor: &Predictor,
     context: &Context,
     ids: Option<&[String]>,
+    at: Option<&str>,
     prediction: Prediction,
 ) -> Result<Vec<u8>> {
-    let layout = &predictor.layout(prediction)?;
+    let layout = &predictor.layout(at, prediction)?;
     let nodes = match ids {
         Some(ids) => predictor.find(context, ids)?,
-        None => (0..layout.nodes.count).collect(),
+        None => layout.subjects.all(None),
     };
     let size = npy_file::size_in_bytes(layout, nodes.len());
     predictor.model.require_memory(context, size, "the result")?;

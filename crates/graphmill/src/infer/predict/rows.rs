@@ -1,8 +1,9 @@
 //! What the rows of a prediction hold, whichever kind of file they go to.
 
-use graphmill_dataset::{Dataset, NodeType, Split};
+use graphmill_dataset::{Dataset, Split};
 
 use super::options::{ON_LINKS, Prediction};
+use super::subjects::Subjects;
 use crate::run::RunRecord;
 use crate::task::{TaskRecord, Verdict};
 use crate::{Error, Result};
@@ -16,13 +17,11 @@ pub(super) trait RowWriter {
 pub(super) struct Layout<'a> {
     pub task: &'a TaskRecord,
     pub dataset: &'a Dataset,
-    /// The labelled type.
-    pub nodes: &'a NodeType,
+    pub subjects: Subjects<'a>,
     pub prediction: Prediction,
     /// How many layers are run, and the width of the last of them.
     pub layers: usize,
     pub width: usize,
-    target: usize,
     splits: Vec<(Split, &'a [u32])>,
 }
 
@@ -30,29 +29,24 @@ impl<'a> Layout<'a> {
     pub fn new(
         record: &'a RunRecord,
         dataset: &'a Dataset,
-        target: usize,
+        subjects: Subjects<'a>,
         prediction: Prediction,
         width: usize,
     ) -> Result<Self> {
         Ok(Self {
             task: record.task().ok_or_else(|| Error::usage(ON_LINKS))?,
             dataset,
-            nodes: &dataset.node_types()[target],
+            subjects,
             prediction,
             layers: prediction.layers(record)?,
             width,
-            target,
             splits: Vec::new(),
         })
     }
 
-    /// The same, for a table with the column `split`. This reads all splits, to check them.
+    /// The same, for a table with the column `split`.
     pub fn with_splits(mut self) -> Result<Self> {
-        if let Some(task) = self.dataset.task().filter(|task| task.node_type == self.target) {
-            for split in Split::ALL {
-                self.splits.push((split, task.split(split)?));
-            }
-        }
+        self.splits = self.subjects.splits()?;
         Ok(self)
     }
 

@@ -1,6 +1,5 @@
 //! Node classification as a [`Task`].
 
-use graphmill_batches::Examples;
 use graphmill_dataset::{Dataset, Split, Task as StoredTask, TaskKind};
 
 use super::labels::ClassLabels;
@@ -8,15 +7,16 @@ use super::metrics::ClassScorer;
 use super::objective::{ClassCounts, CrossEntropy};
 use crate::Result;
 use crate::config::{ClassWeights, Metric, Settings, TaskDefaults};
+use crate::data::Meaning;
 use crate::task::interface::{Objective, Task, TaskSurvey, Trivial};
-use crate::task::nodes_of_type::NodesOfType;
 use crate::task::record::TaskRecord;
 use crate::task::scorer::Scorer;
 
 /// The labelled nodes of a data set.
 pub(crate) struct Classification<'a> {
     stored: &'a StoredTask,
-    nodes: NodesOfType,
+    meaning: Meaning<'a>,
+    dataset: &'a Dataset,
     labels: ClassLabels<'a>,
     /// The model's, of which a newer graph may lack the last.
     classes: usize,
@@ -24,10 +24,16 @@ pub(crate) struct Classification<'a> {
 }
 
 impl<'a> Classification<'a> {
-    pub fn new(record: &TaskRecord, stored: &'a StoredTask, labels: ClassLabels<'a>) -> Self {
+    pub fn new(
+        record: &TaskRecord,
+        dataset: &'a Dataset,
+        stored: &'a StoredTask,
+        labels: ClassLabels<'a>,
+    ) -> Self {
         Self {
             stored,
-            nodes: NodesOfType(stored.node_type),
+            dataset,
+            meaning: Meaning::of_task(dataset, stored),
             labels,
             classes: record.classes,
             positive_class: record.positive_class,
@@ -47,6 +53,8 @@ impl<'a> Classification<'a> {
         let record = TaskRecord { positive_class, ..TaskRecord::of(dataset, stored) };
         let (metric, class_weights) = match rare_class {
             _ if record.is_multilabel() => (Metric::RocAuc, ClassWeights::None),
+            // A forecast is used to rank, and its classes' shares drift with time.
+            _ if is_binary && dataset.has_history() => (Metric::RocAuc, ClassWeights::None),
             // Always answering with the common class would get a high accuracy.
             Some(_) => (Metric::AveragePrecision, ClassWeights::Balanced),
             None => (Metric::Accuracy, ClassWeights::None),
@@ -94,8 +102,24 @@ fn unseen_classes(
 }
 
 impl Task for Classification<'_> {
-    fn meaning(&self) -> &dyn Examples {
-        &self.nodes
+    fn meaning(&self) -> &Meaning<'_> {
+        &self.meaning
+    }
+
+    fn dataset(&self) -> &Dataset {
+        self.dataset
+    }
+
+    /// The logits whose probabilities are those shares, or all but.
+    fn output_of_means(&self, shares: &[f64]) -> Vec<f32> {
+        let logarithm = |share: f64| (share + 1e-9).ln() as f32;
+        let logit = |&share: &f64| match self.labels {
+            ClassLabels::Classes(_) => logarithm(share),
+            ClassLabels::Flags { .. } => logarithm(share) - logarithm(1.0 - share),
+        };
+        let mut logits: Vec<_> = shares.iter().map(logit).collect();
+        logits.resize(self.classes, logarithm(0.0));
+        logits
     }
 
     fn examples(&self, split: Split) -> Result<&[u32]> {

@@ -51,6 +51,7 @@ impl Neighbors {
     /// Those of `links`, if the decoder of the `bound` model takes them as evidence.
     pub fn if_read<D: Device>(bound: &BoundData<'_, D>, links: &Links<'_>) -> Result<Option<Self>> {
         let is_read = bound.spec.extras.decoder.as_ref().is_some_and(|it| it.evidence > 0);
+        let is_read = is_read && !links.stored.is_timed();
         let count = || {
             bound.inputs.require_memory(
                 bound.context,

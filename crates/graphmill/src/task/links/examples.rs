@@ -10,12 +10,14 @@ use graphmill_base::{Key, Purpose};
 use graphmill_batches::{Examples, Share};
 use graphmill_cluster::Owners;
 use graphmill_dataset::{Pair, Pairs, Split};
+use graphmill_history::Past;
 use graphmill_kernels::Counted;
 use graphmill_models::{Negatives, PairList};
 use graphmill_sample::{Edge, LeftOut, Seeds, choose_uniformly};
 
 use super::evidence::{Hidden, Neighbors};
 use super::queries::{Answered, Links};
+use super::timed::{TimedLinks, Trials};
 use crate::Result;
 use crate::config::{LinkSettings, NegativeSampler};
 use crate::task::scorer::Scorer;
@@ -34,6 +36,8 @@ pub(crate) struct LinkExamples<'a> {
     pub settings: LinkSettings,
     /// If the decoder takes them as evidence.
     pub neighbors: Option<Neighbors>,
+    /// If the links have times.
+    timed: Option<TimedLinks<'a>>,
     end_types: Vec<usize>,
     seed: u64,
 }
@@ -55,7 +59,7 @@ impl<'a> LinkExamples<'a> {
         seed: u64,
     ) -> Self {
         let end_types = settings.decoder_spec(links.stored).end_types;
-        Self { links, settings, neighbors, end_types, seed }
+        Self { timed: TimedLinks::of(&links), links, settings, neighbors, end_types, seed }
     }
 
     pub fn train(&self) -> Pairs<'a> {
@@ -151,7 +155,14 @@ impl<'a> LinkExamples<'a> {
         places.partition_point(|&it| it < all.start)..places.partition_point(|&it| it < all.end)
     }
 
+    fn trials(&self, timed: &TimedLinks<'_>, share: Share<'_>) -> Result<Trials> {
+        timed.in_training(share, self.settings.negatives_per_edge(share.all.len()), self.seed)
+    }
+
     fn try_seeds(&self, share: Share<'_>) -> Result<Seeds> {
+        if let Some(timed) = &self.timed {
+            return Ok(timed.seeds(&self.trials(timed, share)?));
+        }
         let places = self.draw(share)?.seeds;
         let mut seeds = Seeds::default().without(self.left_out(share.all)?);
         for &node_type in &self.end_types {
@@ -171,8 +182,12 @@ impl<'a> LinkExamples<'a> {
         Counted { first: span.start as u32, end: span.end as u32, skipped }
     }
 
-    /// What the decoder scores in this rank's `share` of a batch.
-    pub fn pairs(&self, share: Share<'_>) -> Result<PairList> {
+    /// What the decoder scores in this rank's `share` of a batch. Where it takes evidence of links
+    /// with times, that comes from the `past`.
+    pub fn pairs(&self, share: Share<'_>, past: Option<&Past<'_>>) -> Result<PairList> {
+        if let Some(timed) = &self.timed {
+            return timed.pair_list(&self.trials(timed, share)?, past);
+        }
         let Batch { edges, negatives, seeds } = self.draw(share)?;
         let row_of = |place: u32| seeds.partition_point(|&seed| seed < place) as u32;
         let are_shared = self.settings.negative_sampler != NegativeSampler::Uniform;

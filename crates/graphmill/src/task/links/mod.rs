@@ -15,6 +15,7 @@ mod queries;
 mod record;
 #[cfg(test)]
 mod tests;
+mod timed;
 
 pub(crate) use self::evidence::{Hidden, Neighbors};
 pub(crate) use self::examples::{LinkExamples, Unscored};
@@ -22,3 +23,4 @@ pub(crate) use self::metrics::{Rank, Rankings, TopLists, ranks_among};
 pub(crate) use self::partners::Partners;
 pub(crate) use self::queries::{Answered, Links, Query};
 pub(crate) use self::record::LinkRecord;
+pub(crate) use self::timed::{TimedLinks, Trials};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use graphmill_dataset::{Dataset, End, Id, LinkTask, Pair, Split, TargetRelation};
+use graphmill_dataset::{Dataset, End, Id, LinkTask, Pair, Split, TargetRelation, Time};
 
 use super::record::LinkRecord;
 use crate::{Error, Result};
@@ -42,6 +42,8 @@ pub(crate) struct Links<'a> {
     places: Vec<Range<u32>>,
     /// Per relation of the task, its number in training.
     trained_as: Vec<u32>,
+    /// Later pairs are not known yet, and later nodes are no candidates.
+    pub now: Option<Time>,
 }
 
 impl<'a> Links<'a> {
@@ -61,7 +63,23 @@ impl<'a> Links<'a> {
             places.push(first..end);
             first = end;
         }
-        Ok(Self { dataset, stored, places, trained_as })
+        Ok(Self { dataset, stored, places, trained_as, now: None })
+    }
+
+    /// The same, as it is at one time.
+    pub fn at(self, now: Option<Time>) -> Self {
+        Self { now, ..self }
+    }
+
+    fn has_come(&self, times: Option<&[Time]>, at: usize) -> bool {
+        self.now.zip(times).is_none_or(|(now, times)| times[at] <= now)
+    }
+
+    /// Whether the node at `place` is there yet.
+    pub fn exists(&self, place: u32) -> bool {
+        let node_type = self.places.partition_point(|places| places.end <= place);
+        let times = self.dataset.node_types()[node_type].times.as_ref().map(|times| times.values());
+        self.has_come(times, (place - self.places[node_type].start) as usize)
     }
 
     pub fn place_count(&self) -> u32 {
@@ -155,9 +173,12 @@ impl<'a> Links<'a> {
         ends: &[End],
         mut visit: impl FnMut(Answered),
     ) -> Result {
-        for pair in splits.iter().flat_map(|&split| self.stored.pairs(split).iter()) {
-            let pair = pair?;
-            ends.iter().for_each(|&end| visit(self.ask(pair, end)));
+        for &split in splits {
+            let pairs = self.stored.pairs(split).iter().enumerate();
+            for (_, pair) in pairs.filter(|&(at, _)| self.has_come(self.stored.times(split), at)) {
+                let pair = pair?;
+                ends.iter().for_each(|&end| visit(self.ask(pair, end)));
+            }
         }
         Ok(())
     }

@@ -110,7 +110,7 @@ fn negatives(fixture: &Fixture, examples: &LinkExamples<'_>, share: Share<'_>) -
             seeds.nodes(number).iter().map(|&it| nodes.ids.get(it).unwrap().to_string())
         })
         .collect();
-    let pairs = examples.pairs(share).unwrap();
+    let pairs = examples.pairs(share, None).unwrap();
     let of_edge = |edge: usize| {
         let rows = match &pairs.negatives {
             Negatives::Shared(rows) => &rows[..],
@@ -162,7 +162,7 @@ fn the_rows_of_a_pair_lead_back_to_its_own_nodes() {
     let places =
         [seeds.nodes(0).to_vec(), seeds.nodes(1).iter().map(|it| first_item + it).collect()]
             .concat();
-    let pairs = examples.pairs(share(&own, &own, 0)).unwrap();
+    let pairs = examples.pairs(share(&own, &own, 0), None).unwrap();
     let places_of = |rows: &[u32]| [0, 1].map(|edge| places[rows[edge] as usize]);
     assert_eq!(places_of(&pairs.queries), ["w", "v"].map(|id| fixture.place(id)));
     assert_eq!(places_of(&pairs.answers), ["m", "k"].map(|id| fixture.place(id)));

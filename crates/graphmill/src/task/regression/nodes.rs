@@ -1,6 +1,5 @@
 //! Regression on nodes as a [`Task`].
 
-use graphmill_batches::Examples;
 use graphmill_dataset::{Dataset, Split, Task as StoredTask};
 use graphmill_kernels::Loss;
 
@@ -8,9 +7,9 @@ use super::errors::ErrorScorer;
 use super::labels::Amounts;
 use super::objective::MeanError;
 use crate::config::{ClassWeights, Metric, Settings, TaskDefaults};
+use crate::data::Meaning;
 use crate::data::TargetScale;
 use crate::task::interface::{Objective, Task, TaskSurvey, Trivial};
-use crate::task::nodes_of_type::NodesOfType;
 use crate::task::record::TaskRecord;
 use crate::task::scorer::{Scorer, mean};
 use crate::{Error, Result};
@@ -18,7 +17,8 @@ use crate::{Error, Result};
 /// The nodes of a data set whose labels are amounts.
 pub(crate) struct Regression<'a> {
     stored: &'a StoredTask,
-    nodes: NodesOfType,
+    meaning: Meaning<'a>,
+    dataset: &'a Dataset,
     amounts: Amounts<'a>,
     /// The model's, which a newer graph does not change.
     scales: Vec<TargetScale>,
@@ -46,10 +46,16 @@ fn median(outputs: impl Iterator<Item = f32>, most: usize) -> Option<f32> {
 }
 
 impl<'a> Regression<'a> {
-    pub fn new(record: &TaskRecord, stored: &'a StoredTask, amounts: Amounts<'a>) -> Self {
+    pub fn new(
+        record: &TaskRecord,
+        dataset: &'a Dataset,
+        stored: &'a StoredTask,
+        amounts: Amounts<'a>,
+    ) -> Self {
         Self {
             stored,
-            nodes: NodesOfType(stored.node_type),
+            dataset,
+            meaning: Meaning::of_task(dataset, stored),
             amounts,
             scales: record.scales.clone(),
         }
@@ -75,14 +81,23 @@ impl<'a> Regression<'a> {
             })?;
             record.scales.push(scale);
         }
-        let defaults = TaskDefaults { metric: Metric::R2, class_weights: ClassWeights::None };
+        let metric = if dataset.has_history() { Metric::Mae } else { Metric::R2 };
+        let defaults = TaskDefaults { metric, class_weights: ClassWeights::None };
         Ok(TaskSurvey { record, defaults, warnings: Vec::new() })
     }
 }
 
 impl Task for Regression<'_> {
-    fn meaning(&self) -> &dyn Examples {
-        &self.nodes
+    fn meaning(&self) -> &Meaning<'_> {
+        &self.meaning
+    }
+
+    fn dataset(&self) -> &Dataset {
+        self.dataset
+    }
+
+    fn output_of_means(&self, means: &[f64]) -> Vec<f32> {
+        means.iter().zip(&self.scales).map(|(&mean, scale)| scale.output(mean)).collect()
     }
 
     fn examples(&self, split: Split) -> Result<&[u32]> {

@@ -1,6 +1,6 @@
 //! `predict` for a model of links: the scores of pairs, or each source's best candidates.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use graphmill_base::durable::StagedFile;
 use graphmill_dataset::{Dataset, End, Pair, Split};
@@ -9,27 +9,20 @@ use graphmill_kernels::Device;
 use super::names::RelationNames;
 use super::table_file::{Outline, TableFile};
 use super::{embeddings, pair_list};
-use crate::infer::links::{ModelScorer, Ranker, TrainedLinks};
+use crate::data::BoundData;
+use crate::infer::links::{ModelScorer, Ranker, TimedScorer, TrainedLinks};
 use crate::infer::predict::destination::FileKind;
 use crate::infer::predict::id_list;
 use crate::infer::predict::options::{ON_LINKS, PredictOptions, Prediction};
 use crate::infer::predict::parquet_table::{Cell, Column};
+use crate::infer::predict::request::Request;
 use crate::run::StoredRun;
 use crate::runtime::Context;
-use crate::task::links::{LinkRecord, Links, Neighbors, Partners, Query};
+use crate::task::links::{Answered, LinkRecord, Links, Neighbors, Partners, Query};
 use crate::{Error, Result};
 
 /// The splits whose pairs are known to exist, and so are never recommended.
 pub(super) const KNOWN: [Split; 2] = [Split::Train, Split::Valid];
-
-#[derive(Clone, Copy)]
-pub(in crate::infer::predict) struct LinkRequest<'a> {
-    pub out: &'a Path,
-    pub kind: FileKind,
-    pub options: &'a PredictOptions,
-    /// On rank 0, the files that must not be written over.
-    pub inputs: &'a [PathBuf],
-}
 
 /// What is to be scored.
 enum Work {
@@ -37,9 +30,9 @@ enum Work {
     Top { queries: Vec<Query>, length: usize },
 }
 
-impl LinkRequest<'_> {
+impl Request<'_> {
     /// Refuses all but one of `--pairs`, `--top` and `--embeddings`, with the flags that go with it.
-    fn check(&self) -> Result {
+    fn check_for_links(&self) -> Result {
         let PredictOptions { ids, prediction, pairs, top, relation, node_type, .. } = self.options;
         let embeds = *prediction == Prediction::Embeddings;
         let asked = [pairs.is_some(), top.is_some(), embeds].into_iter().filter(|&it| it).count();
@@ -60,7 +53,7 @@ impl LinkRequest<'_> {
 
     fn work(&self, context: &Context, links: &Links<'_>) -> Result<Work> {
         if let Some(path) = &self.options.pairs {
-            return pair_list::read(context, path, links).map(Work::Pairs);
+            return Ok(Work::Pairs(pair_list::read(context, path, links, None)?.pairs));
         }
         let relations = match self.options.relation.as_deref() {
             Some(name) => vec![RelationNames::new(links).find(Some(name)).map_err(Error::usage)?],
@@ -79,7 +72,10 @@ impl LinkRequest<'_> {
         };
         let mut queries = Vec::new();
         for relation in relations {
-            let all = || (0..links.places_of(source_type(&relation)).len() as u32).collect();
+            let places = links.places_of(source_type(&relation));
+            let all = || {
+                places.clone().filter(|&it| links.exists(it)).map(|it| it - places.start).collect()
+            };
             let sources = listed.clone().unwrap_or_else(all);
             queries.extend(sources.into_iter().map(|source| links.query_from(relation, source)));
         }
@@ -94,21 +90,26 @@ pub(in crate::infer::predict) fn predict_links<D: Device>(
     run: &StoredRun,
     record: &LinkRecord,
     dataset: &Dataset,
-    request: LinkRequest<'_>,
+    request: Request<'_>,
 ) -> Result<usize> {
-    request.check()?;
+    request.check_for_links()?;
     let ranks = context.ranks();
-    let bound = &run.record.bind(context, device, dataset)?;
-    let links = &Links::new(record, dataset)?;
+    let bound = &BoundData { times: request.times, ..run.record.bind(context, device, dataset)? };
+    let links = &Links::new(record, dataset)?.at(bound.seen_until());
     if request.options.prediction == Prediction::Embeddings {
         return embeddings::write(bound, &run.load_model(bound)?, links, &request);
+    }
+    if let Some(path) = request.options.pairs.as_ref().filter(|_| links.stored.is_timed()) {
+        return predict_timed_pairs(bound, run, links, path, &request);
     }
     let work = ranks.on_first(|| ranks.patiently(|| request.work(context, links)))?;
     let neighbors = Neighbors::if_read(bound, links)?;
     let trained = TrainedLinks::compute(bound, &run.load_model(bound)?, links, "predicting")?;
     let write = || {
         let Some((trained, work)) = trained.as_ref().zip(work) else { return Ok(0) };
-        let scorer = &ModelScorer { trained, links, neighbors: neighbors.as_ref() };
+        let past = bound.past();
+        let scorer =
+            &ModelScorer { trained, links, neighbors: neighbors.as_ref(), past: past.as_ref() };
         let ranker = Ranker { context, links, scorer, stage: "ranking" };
         let staged = StagedFile::create_through_link(request.out)?;
         let mut file = PairFile::new(&staged, &request, links, &work)?;
@@ -123,6 +124,51 @@ pub(in crate::infer::predict) fn predict_links<D: Device>(
     ranks.asking_first(|| ranks.patiently(write))
 }
 
+/// Scores each pair of the table at `path` at its own time.
+fn predict_timed_pairs<D: Device>(
+    bound: &BoundData<'_, D>,
+    run: &StoredRun,
+    links: &Links<'_>,
+    path: &Path,
+    request: &Request<'_>,
+) -> Result<usize> {
+    let ranks = bound.context.ranks();
+    let (ends, times) = ranks.asking_first(|| {
+        let list =
+            ranks.patiently(|| pair_list::read(bound.context, path, links, request.times.at))?;
+        let ends: Vec<_> = list.pairs.iter().map(|pair| [pair.source, pair.destination]).collect();
+        Ok((ends, list.times.unwrap_or_default()))
+    })?;
+    let model = &run.load_model(bound)?;
+    let scores = TimedScorer::of(bound, model, links)?
+        .expect("the links have times")
+        .listed(&ends, &times)?;
+    let write = || {
+        let pairs: Vec<_> = ends
+            .iter()
+            .map(|&[source, destination]| Pair { relation: 0, source, destination })
+            .collect();
+        let staged = StagedFile::create_through_link(request.out)?;
+        let mut file = PairFile::new(&staged, request, links, &Work::Pairs(pairs.clone()))?;
+        for ((pair, time), score) in pairs.into_iter().zip(&times).zip(scores) {
+            let time = links.dataset.time_scale().map(|scale| scale.show(*time));
+            file.push(links.ask(pair, End::Destination), Detail::Time(time.as_deref()), score)?;
+        }
+        let rows = file.finish()?;
+        staged.commit()?;
+        Ok(rows)
+    };
+    ranks.asking_first(|| ranks.patiently(write))
+}
+
+/// What a row says of its pair, beside the score.
+enum Detail<'a> {
+    /// Its place in a list of the best.
+    Rank(i64),
+    /// The time that it was asked about, if the links have times.
+    Time(Option<&'a str>),
+}
+
 /// A file with a row for each pair.
 struct PairFile<'a> {
     table: TableFile<'a>,
@@ -134,7 +180,7 @@ struct PairFile<'a> {
 impl<'a> PairFile<'a> {
     fn new(
         staged: &'a StagedFile,
-        request: &LinkRequest<'a>,
+        request: &Request<'a>,
         links: &'a Links<'a>,
         work: &Work,
     ) -> Result<Self> {
@@ -147,7 +193,10 @@ impl<'a> PairFile<'a> {
         let destination = ids_at("dst", End::Destination);
         let relation = links.has_relations().then(|| ("relation".into(), Column::of_keys(false)));
         let (keys, shape) = match work {
-            Work::Pairs(pairs) => (vec![source, destination, relation], vec![pairs.len() as u64]),
+            Work::Pairs(pairs) => {
+                let time = links.stored.is_timed().then(|| ("time".into(), Column::of_keys(false)));
+                (vec![source, destination, relation, time], vec![pairs.len() as u64])
+            }
             Work::Top { .. } => {
                 let rank = Some(("rank".into(), Column::of_keys(true)));
                 (vec![source, relation, rank, destination], Vec::new())
@@ -167,15 +216,21 @@ impl<'a> PairFile<'a> {
         self.table.finish().map(|()| self.rows)
     }
 
-    /// A pair from a list of the best has a `rank`.
-    fn push(&mut self, query: Query, answer: u32, rank: Option<i64>, score: f32) -> Result {
+    fn push(
+        &mut self,
+        Answered { query, answer }: Answered,
+        detail: Detail<'_>,
+        score: f32,
+    ) -> Result {
         let ids = [self.links.id_at(query.node)?, self.links.id_at(answer)?];
         let [source, destination] = ids.each_ref().map(|id| Some(Cell::of_id(id)));
         let name = Cell::Text(Some(self.names.of(query.relation())));
         let relation = self.links.has_relations().then_some(name);
-        let keys = match rank {
-            Some(rank) => [source, relation, Some(Cell::Integer(rank)), destination],
-            None => [source, destination, relation, None],
+        let keys = match detail {
+            Detail::Rank(rank) => [source, relation, Some(Cell::Integer(rank)), destination],
+            Detail::Time(time) => {
+                [source, destination, relation, time.map(|it| Cell::Text(Some(it)))]
+            }
         };
         self.rows += 1;
         self.table.push(&keys.into_iter().flatten().collect::<Vec<_>>(), &[score])
@@ -185,7 +240,7 @@ impl<'a> PairFile<'a> {
         let pairs: Vec<_> =
             pairs.iter().map(|&pair| self.links.ask(pair, End::Destination)).collect();
         let mut scored = pairs.iter().zip(ranker.listed(&pairs)?);
-        scored.try_for_each(|(pair, score)| self.push(pair.query, pair.answer, None, score))
+        scored.try_for_each(|(pair, score)| self.push(*pair, Detail::Time(None), score))
     }
 
     fn write_top(&mut self, ranker: Ranker<'_>, queries: &[Query], length: usize) -> Result {
@@ -195,7 +250,9 @@ impl<'a> PairFile<'a> {
         ranker.best(queries, length, &known, |query, best| {
             short_lists += usize::from(best.len() < length);
             let mut ranked = best.into_iter().zip(1..);
-            ranked.try_for_each(|(it, rank)| self.push(query, it.place, Some(rank), it.score))
+            ranked.try_for_each(|(it, rank)| {
+                self.push(Answered { query, answer: it.place }, Detail::Rank(rank), it.score)
+            })
         })?;
         if short_lists > 0 {
             context.note(format!(

@@ -5,15 +5,16 @@ use graphmill_dataset::NodeType;
 use graphmill_kernels::Device;
 use graphmill_models::Model;
 
-use super::command::LinkRequest;
 use super::names;
 use super::table_file::{Outline, TableFile};
 use crate::data::BoundData;
 use crate::infer::links::Embedder;
 use crate::infer::predict::destination::{self, FileKind};
-use crate::infer::predict::outputs::{Wanted, write_layerwise};
+use crate::infer::predict::outputs::{Wanted, write_outputs};
 use crate::infer::predict::parquet_table::{Cell, Column};
+use crate::infer::predict::request::Request;
 use crate::infer::predict::rows::RowWriter;
+use crate::infer::predict::subjects::Subjects;
 use crate::infer::predict::{csv_file, id_list};
 use crate::task::links::Links;
 use crate::{Error, Result};
@@ -22,15 +23,16 @@ use crate::{Error, Result};
 /// links; a type that only sends messages has its rows in an earlier layer, or in none.
 fn layers_of<D: Device>(bound: &BoundData<'_, D>, node_type: usize) -> Option<usize> {
     let hops = bound.spec.fanouts.len();
+    // In a model with views, only the seeds have a row that is theirs alone.
+    if bound.history.is_some() {
+        return bound.spec.output_types().contains(&node_type).then_some(hops);
+    }
     let reached = bound.spec.reached();
     (0..hops).find(|&hop| reached[hop][node_type]).map(|hop| hops - hop)
 }
 
 /// The node types whose embeddings are to be written.
-fn chosen_types<D: Device>(
-    bound: &BoundData<'_, D>,
-    request: &LinkRequest<'_>,
-) -> Result<Vec<usize>> {
+fn chosen_types<D: Device>(bound: &BoundData<'_, D>, request: &Request<'_>) -> Result<Vec<usize>> {
     let all = bound.dataset.node_types();
     let lacks_rows = |node_type: usize| {
         format!(
@@ -63,19 +65,23 @@ pub(super) fn write<D: Device>(
     bound: &BoundData<'_, D>,
     model: &Model<D>,
     links: &Links<'_>,
-    request: &LinkRequest<'_>,
+    request: &Request<'_>,
 ) -> Result<usize> {
     let BoundData { context, dataset, .. } = *bound;
     let ranks = context.ranks();
-    let LinkRequest { out, kind, options, inputs } = *request;
+    let Request { out, kind, options, inputs, .. } = *request;
     let types = chosen_types(bound, request)?;
     let first = &dataset.node_types()[types[0]];
-    let needs_ids = kind == FileKind::Npy && options.ids.is_none() && !first.ids.are_positions();
+    let subjects_of = |node_type| Subjects::at(dataset, node_type, bound.times.now(dataset));
+    let all_of = |node_type| subjects_of(node_type).all(bound.seen_until());
+    let first_type = types[0];
+    let needs_ids =
+        kind == FileKind::Npy && options.ids.is_none() && !subjects_of(first_type).are_positions();
     let ids_file = needs_ids.then(|| out.with_extension("npy.ids.csv"));
     ranks.on_first(|| ids_file.iter().try_for_each(|path| destination::check(path, inputs)))?;
     let read_ids = || options.ids.as_ref().map(|path| id_list::read(path, first)).transpose();
     let listed = ranks.asking_first(|| ranks.patiently(read_ids))?;
-    let count_of = |&node_type: &usize| bound.graph.node_counts[node_type] as usize;
+    let count_of = |&node_type: &usize| all_of(node_type).len();
     let rows = listed.as_ref().map_or_else(|| types.iter().map(count_of).sum(), Vec::len);
 
     let embedder = &Embedder::new(bound.device, model, links)?;
@@ -100,13 +106,20 @@ pub(super) fn write<D: Device>(
             Box::new(EmbeddingWriter { bound, embedder, node_type, file, nodes, names_types })
                 as Box<dyn RowWriter>
         });
-        let listed = listed.clone().unwrap_or_else(|| (0..nodes.count).collect());
-        write_layerwise(bound, model, Wanted { node_type, nodes: &listed, layers }, writer)?;
+        let listed = listed.clone().unwrap_or_else(|| all_of(node_type));
+        write_outputs(
+            bound,
+            model,
+            Wanted { meaning: bound.nodes_now(node_type), examples: &listed, layers },
+            writer,
+        )?;
     }
     ranks.patiently(|| file.map_or(Ok(()), TableFile::finish))?;
     ranks.patiently(|| staged.map_or(Ok(()), StagedFile::commit))?;
     if let Some(path) = ids_file.filter(|_| ranks.is_first()) {
-        ranks.patiently(|| csv_file::write_ids(&path, first))?;
+        ranks.patiently(|| {
+            csv_file::write_keys(&path, subjects_of(first_type), &all_of(first_type))
+        })?;
         context.note(format!("the id of each row is in {}", path.display()));
     }
     Ok(rows)

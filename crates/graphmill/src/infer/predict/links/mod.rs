@@ -7,6 +7,6 @@ mod pair_list;
 mod predictor;
 mod table_file;
 
-pub(super) use self::command::{LinkRequest, predict_links};
+pub(super) use self::command::predict_links;
 pub use self::predictor::Recommendation;
 pub(super) use self::predictor::{LinkCall, LinkPredictor};

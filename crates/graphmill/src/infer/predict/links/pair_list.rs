@@ -2,37 +2,38 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{End, Pair};
-use graphmill_import::{NamedColumn, read_columns};
+use graphmill_dataset::{End, Pair, Time};
 
 use super::names::RelationNames;
+use crate::Result;
 use crate::infer::predict::id_list;
+use crate::infer::predict::pair_table::PairTable;
 use crate::runtime::Context;
 use crate::task::links::Links;
-use crate::{Error, Result};
 
-/// The pairs that the table at `path` names, in its order.
-pub(super) fn read(context: &Context, path: &Path, links: &Links<'_>) -> Result<Vec<Pair>> {
-    // The table may as well have the columns of the edges that were imported.
-    let imported = links.dataset.edge_columns(links.target(0).relation);
-    let end = |name, end: End| NamedColumn {
-        name,
-        other_name: imported.map(|names| names[end as usize].as_str()),
-        is_required: true,
-    };
-    let relation =
-        NamedColumn { name: "relation", other_name: None, is_required: links.has_relations() };
-    let columns = [end("src", End::Source), end("dst", End::Destination), relation];
-    let table = context.monitored(|monitor| read_columns(path, &columns, monitor))?;
-    let [sources, destinations, relations] = &table.cells[..] else {
-        unreachable!("there are cells for each column");
-    };
-    if sources.is_empty() {
-        return Err(Error::in_file(path, "there is no pair in the file"));
-    }
-    let fail = |row: usize, problem: String| {
-        Error::in_file(path, format!("{}: {problem}", table.places[row]))
-    };
+/// The pairs that a table names, in its order.
+pub(super) struct PairList {
+    pub pairs: Vec<Pair>,
+    /// If the links have times.
+    pub times: Option<Vec<Time>>,
+}
+
+/// Without a column of times, the pairs are all `at` one.
+pub(super) fn read(
+    context: &Context,
+    path: &Path,
+    links: &Links<'_>,
+    at: Option<Time>,
+) -> Result<PairList> {
+    let table = PairTable::read(
+        context,
+        path,
+        links.dataset,
+        links.target(0).relation,
+        links.has_relations(),
+    )?;
+    let PairTable { ends: [sources, destinations], relations, .. } = &table;
+    let fail = |row, problem| table.error(row, problem);
 
     let names = RelationNames::new(links);
     let mut pairs = Vec::with_capacity(sources.len());
@@ -59,5 +60,5 @@ pub(super) fn read(context: &Context, path: &Path, links: &Links<'_>) -> Result<
             }
         }
     }
-    Ok(pairs)
+    Ok(PairList { pairs, times: table.times(links.dataset, at)? })
 }

@@ -1,12 +1,14 @@
 //! What a [`Predictor`](crate::Predictor) answers for a model of links.
 
+use std::sync::Arc;
+
 use graphmill_dataset::{Dataset, End, Id, Pair};
 use graphmill_kernels::Device;
 use graphmill_models::Model;
 
 use super::command::KNOWN;
 use super::names::{self, RelationNames};
-use crate::data::BoundData;
+use crate::data::{BoundData, BoundHistory};
 use crate::infer::links::{ModelScorer, Ranker, TrainedLinks};
 use crate::infer::predict::id_index::IdIndex;
 use crate::infer::predict::id_list;
@@ -31,6 +33,7 @@ pub(in crate::infer::predict) struct LinkPredictor {
     record: LinkRecord,
     trained: TrainedLinks,
     neighbors: Option<Neighbors>,
+    history: Option<Arc<BoundHistory>>,
     known: Partners,
     names: RelationNames,
     /// Per node type, if a pair can have it at an end and its ids are not positions.
@@ -55,6 +58,7 @@ impl LinkPredictor {
             record: record.clone(),
             trained: trained.ok_or_else(|| Error::usage("a predictor runs in one process"))?,
             neighbors: Neighbors::if_read(bound, links)?,
+            history: bound.history.clone(),
             known: bound.context.compute(|| Partners::new(links, &KNOWN, from_everywhere))?,
             names: RelationNames::new(links),
             indexes,
@@ -62,7 +66,9 @@ impl LinkPredictor {
     }
 
     pub fn call<'a>(&'a self, context: &'a Context, dataset: &'a Dataset) -> Result<LinkCall<'a>> {
-        Ok(LinkCall { predictor: self, context, links: Links::new(&self.record, dataset)? })
+        let links =
+            Links::new(&self.record, dataset)?.at(dataset.period().map(|period| period.last));
+        Ok(LinkCall { predictor: self, context, links })
     }
 }
 
@@ -81,9 +87,11 @@ impl LinkCall<'_> {
     }
 
     fn with_ranker<T>(&self, work: impl FnOnce(Ranker<'_>) -> Result<T>) -> Result<T> {
-        let LinkPredictor { trained, neighbors, .. } = self.predictor;
+        let LinkPredictor { trained, neighbors, history, .. } = self.predictor;
         let links = &self.links;
-        let scorer = &ModelScorer { trained, links, neighbors: neighbors.as_ref() };
+        let past = history.as_ref().map(|history| history.past(links.dataset));
+        let scorer =
+            &ModelScorer { trained, links, neighbors: neighbors.as_ref(), past: past.as_ref() };
         work(Ranker { context: self.context, links, scorer, stage: "ranking" })
     }
 
