@@ -4,7 +4,7 @@
 
 use std::f64::consts::TAU;
 
-use graphmill_dataset::{ALWAYS, DAY, EdgeExamples, RowsOf, Time};
+use graphmill_dataset::{ALWAYS, DAY, EdgeExamples, Period, RowsOf, Time};
 use graphmill_sample::Error;
 
 use crate::Pairs;
@@ -116,6 +116,23 @@ impl Past<'_> {
         write_clock(out, table, [rows.time(row), now], |column| Some(rows.value(row, column)));
     }
 
+    fn era_width(&self) -> usize {
+        static X: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("GM_X").map_or(1, |it| it.parse().unwrap()));
+        usize::from(self.history.scales.training.is_some()) * *X
+    }
+
+    /// Writes where `now` lies in the training period, from -1 to 1, so that a model can tell what
+    /// was usual then from what is usual lately. Any later time counts as its end.
+    fn write_era(&self, out: &mut Out<'_>, now: Time) {
+        if let Some(Period { first, last }) = self.history.scales.training {
+            let share = now.saturating_sub(first) as f64 / last.saturating_sub(first) as f64;
+            let share = share.clamp(0.0, 1.0) as f32;
+            let values = [2.0 * share - 1.0, 2.0 * share.powi(4) - 1.0, 2.0 * share.powi(16)];
+            let width = self.era_width();
+            out.take(width).copy_from_slice(&values[..width]);
+        }
+    }
+
     fn summary_width(&self, relation: usize) -> usize {
         let means = self.history.relations[relation].summed.width();
         let windows = self.history.scales.windows.len();
@@ -199,7 +216,7 @@ impl Past<'_> {
         let of_nodes = self.history.nodes.iter().map(|nodes| {
             let summaries = nodes.summarized.iter().map(|&relation| self.summary_width(relation));
             let arrivals = nodes.arrivals.iter().map(|&relation| self.arrival_width(relation));
-            time_width(&nodes.scales) + summaries.chain(arrivals).sum::<usize>()
+            self.era_width() + time_width(&nodes.scales) + summaries.chain(arrivals).sum::<usize>()
         });
         let of_pairs = self.edge_examples().map(|examples| {
             let known: usize = examples.known.iter().map(|columns| columns.len()).sum();
@@ -225,6 +242,7 @@ impl Past<'_> {
         let nodes = &self.history.nodes[node_type];
         let rows = self.nodes[node_type];
         let out = &mut Out(row);
+        self.write_era(out, sight.time);
         let own = out.take(time_width(&nodes.scales));
         // An example may ask about a node that is yet to come, and must not see its row.
         if rows.time(node) <= sight.time {

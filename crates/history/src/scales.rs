@@ -91,6 +91,8 @@ pub struct Scales {
     pub unit: Time,
     /// How far back each window reaches, ascending.
     pub windows: Vec<Time>,
+    /// From the first training example to the last, if they have several times.
+    pub(crate) training: Option<Period>,
     pub(crate) tables: Vec<TableScales>,
 }
 
@@ -150,7 +152,8 @@ impl Scales {
             tables.push(fit_table(Rows::of(dataset, rows), &sample, calendar));
         }
         let unit = training.map_or(1, |it| it.unit);
-        Ok(Self { time_scale: dataset.time_scale(), unit, windows, tables })
+        let training = training.map(|it| it.period).filter(|period| period.first < period.last);
+        Ok(Self { time_scale: dataset.time_scale(), unit, windows, training, tables })
     }
 
     /// Whether its parts agree, as they do unless the file that held it is damaged.

@@ -158,3 +158,32 @@ pub(crate) fn totals(relation: &Relation<'_>, nodes: &[u32]) -> Option<Vec<f32>>
     };
     nodes.par_iter().with_min_len(NODES_PER_TASK).map(total).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use graphmill_base::Purpose;
+    use graphmill_dataset::{CscBuf, Lists};
+
+    use super::*;
+    use crate::{BlockBuilder, Draw, Seeds};
+
+    #[test]
+    fn one_pick_follows_the_weights_and_never_takes_a_zero() {
+        const NODES: u32 = 4000;
+        let edges = (0..NODES).flat_map(|node| (0..4).map(move |source| (source, node)));
+        let lists = CscBuf::from_edges(NODES, edges);
+        let weights = [1.0, 0.0, 3.0, 6.0].repeat(NODES as usize);
+        let mut graph = graphmill_dataset::Graph::homogeneous(lists.view());
+        graph.relations[0].lists = Lists::from(lists.view()).with_weights(Some(&weights));
+        let seeds = Seeds::of_type(0, (0..NODES).collect::<Vec<_>>());
+        let draw = Draw { key: Key::new(Purpose::Sample, 0), step: 0 };
+        let mut builder = BlockBuilder::new(&graph, &WeightedSampler, false);
+        let blocks = builder.sample(&seeds, &[vec![Fanout::AtMost(1)]], draw).unwrap();
+        let picks = &blocks[0].edges[0].sources;
+        let share = |source| picks.iter().filter(|&&it| it == source).count() as f32 / NODES as f32;
+        assert_eq!(share(1), 0.0);
+        for (source, expected) in [(0, 0.1), (2, 0.3), (3, 0.6)] {
+            assert!((share(source) - expected).abs() < 0.025, "{source}: {}", share(source));
+        }
+    }
+}

@@ -6,6 +6,7 @@ mod damage;
 mod deep;
 mod download_faults;
 mod downloads;
+mod edge_data;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod graph_files;
@@ -52,6 +53,10 @@ mod table_text;
 mod tables;
 #[cfg(all(feature = "gpu", target_os = "linux"))]
 mod test_driver;
+mod time_graphs;
+mod time_import;
+mod time_leaks;
+mod time_training;
 mod train;
 mod tune;
 mod usage;

@@ -7,6 +7,7 @@ use graphmill_testing::{Features, Papers};
 
 use crate::ranks::{assert_close, assert_same_metrics};
 use crate::sandbox::{Sandbox, gpu};
+use crate::time_graphs::{AS_EDGES, shop};
 
 /// An epoch is two full batches and a short one.
 const COMMON: &str = "--hidden 16 --num-neighbors 3,4 --batch-size 40";
@@ -14,8 +15,20 @@ const COMMON: &str = "--hidden 16 --num-neighbors 3,4 --batch-size 40";
 /// A name; its flags; and what training says when they take effect.
 type Value = (&'static str, &'static str, &'static str);
 
-/// So many of the first factors decide the result. The others may only change its rounding.
-const DECIDING: usize = 6;
+/// Some factors whose values are all tried against each other. The first two name the data.
+struct Grid {
+    factors: &'static [&'static [Value]],
+    /// So many of the first factors decide the result. The others may only change its rounding.
+    deciding: usize,
+    /// Makes the data.
+    sandbox: fn() -> Sandbox,
+}
+
+const GRIDS: [Grid; 2] = [
+    Grid { factors: &FACTORS, deciding: 6, sandbox: of_papers },
+    Grid { factors: &OF_EDGE_DATA, deciding: 3, sandbox: of_orders },
+];
+
 const FACTORS: [&[Value]; 12] = [
     &[
         ("plain", "", ""),
@@ -96,13 +109,33 @@ const FACTORS: [&[Value]; 12] = [
         ("parts", "", "2, each with one part"),
     ],
     &[("cpu", "", ""), ("gpu", "", "placement the graph")],
-    &[
+    RESUMES,
+];
+
+const RESUMES: &[Value] = &[
         ("unbroken", "", ""),
         // Its own checkpoint, from within an epoch.
         ("resumed", "--resume", "resuming after step 4 of 6"),
         // The checkpoint of one thread of the CPU, from between two epochs.
         ("taken-over", "--resume", "resuming after step 3 of 6"),
+    ];
+
+/// Times and the data of edges. They have no parts, and few of the models.
+const OF_EDGE_DATA: [&[Value]; 8] = [
+    &[("orders", "", "")],
+    &[
+        ("forecast", "--batch-size 60", "latest: "),
+        ("edge-labels", "--batch-size 50", "neighbor: "),
+        ("timed-edge-labels", "--batch-size 50 --sampler neighbor", "windows"),
+        ("timed-links", "--batch-size 70", "windows"),
+        ("weights", "--batch-size 7 --sampler weighted --model rgcn", "weighted: "),
     ],
+    &[("constant", "", ""), ("learned-rows", "--featureless embedding --input-dropout 0.2", "")],
+    &[("memory", "--features-on cpu", ""), ("disk", "--features-on disk --cpu-cache-size 0", "on disk")],
+    &[("1-thread", "--threads 1", ", 1 thread"), ("8-threads", "--threads 8", ", 8 threads")],
+    &[("one-rank", "", ""), ("replicated", "", "2, each with the whole graph")],
+    &[("cpu", "", ""), ("gpu", "", "placement the graph")],
+    RESUMES,
 ];
 
 /// All that may be refused: a row with one of these values and one of those, and the reason given.
@@ -121,11 +154,11 @@ const REFUSALS: [(&[&str], &[&str], &str); 10] = [
 
 /// The number of a value of each factor.
 #[derive(Clone, Copy)]
-struct Row<'a>(&'a [usize]);
+struct Row<'a>(&'a [usize], &'a Grid);
 
 impl Row<'_> {
     fn values(self) -> impl Iterator<Item = Value> {
-        FACTORS.iter().zip(self.0).map(|(values, &number)| values[number])
+        self.1.factors.iter().zip(self.0).map(|(values, &number)| values[number])
     }
 
     fn has(self, name: &str) -> bool {
@@ -167,13 +200,34 @@ impl Row<'_> {
     }
 }
 
-fn rows() -> Vec<Vec<usize>> {
-    let seed = std::env::var("GRAPHMILL_TEST_SEED").map_or(0, |it| it.parse().unwrap());
-    let sizes = FACTORS.map(<[_]>::len);
-    covering_rows(seed, &sizes, |it| Row(it).reasons().len(), |it| Row(it).cost())
+impl Grid {
+    fn sizes(&self) -> Vec<usize> {
+        self.factors.iter().map(|values| values.len()).collect()
+    }
+
+    fn rows(&self) -> Vec<Vec<usize>> {
+        let seed = std::env::var("GRAPHMILL_TEST_SEED").map_or(0, |it| it.parse().unwrap());
+        covering_rows(seed, &self.sizes(), |it| Row(it, self).reasons().len(), |it| Row(it, self).cost())
+    }
 }
 
-fn sandbox() -> Sandbox {
+fn of_orders() -> Sandbox {
+    let sandbox = shop();
+    // Without its table, a node type has an embedding if that is asked for.
+    sandbox.write("items.csv", format!("id\n{}", (0..12).map(|it| format!("i{it}\n")).collect::<String>()));
+    sandbox.ok("import shop.toml --out orders-forecast");
+    for (task, flags) in [
+        ("edge-labels", "--edge-label late --edge-features kind"),
+        ("timed-edge-labels", "--edge-label late --edge-known kind --edge-time time"),
+        ("timed-links", "--task link --edge-time time --edge-weight amount"),
+        ("weights", "--label group --edge-weight amount"),
+    ] {
+        sandbox.ok(&format!("import {AS_EDGES} --nodes users.csv {flags} --out orders-{task}"));
+    }
+    sandbox
+}
+
+fn of_papers() -> Sandbox {
     let sandbox = Sandbox::new();
     for (name, features, typed) in [
         ("plain", Features::Prepared, false),
@@ -197,31 +251,35 @@ fn sandbox() -> Sandbox {
 
 #[test]
 fn every_pair_is_in_a_row_and_in_one_that_runs_if_any_would() {
-    let (rows, sizes) = (rows(), FACTORS.map(<[_]>::len));
-    let runs = |row: &[usize]| Row(row).reasons().is_empty();
+    GRIDS.iter().for_each(check_pairs);
+}
+
+fn check_pairs(grid: &Grid) {
+    let (rows, sizes) = (grid.rows(), grid.sizes());
+    let runs = |row: &[usize]| Row(row, grid).reasons().is_empty();
     for pair in all_pairs(&sizes) {
-        let names = pair.map(|(factor, value)| FACTORS[factor][value].0);
-        let mut holders = rows.iter().filter(|row| names.iter().all(|it| Row(row).has(it)));
+        let names = pair.map(|(factor, value)| grid.factors[factor][value].0);
+        let mut holders = rows.iter().filter(|row| names.iter().all(|it| Row(row, grid).has(it)));
         assert!(holders.clone().next().is_some(), "no row has {names:?}");
         let is_tried = holders.any(|it| runs(it)) || !rows_with(&sizes, pair).any(|it| runs(&it));
         assert!(is_tried, "{names:?} can run, and is only in rows that are refused");
     }
 }
 
-fn check_results(is_chosen: impl Fn(Row) -> bool) {
+fn check_results(grid: &Grid, is_chosen: impl Fn(Row) -> bool) {
     let mpi = Launcher::mpich();
-    let (sandbox, rows) = (sandbox(), rows());
+    let (sandbox, rows) = ((grid.sandbox)(), grid.rows());
     let train = |row: Row, length: &str, run: &str| {
         let outcome = row.train(&sandbox, &mpi, &format!("{length} --out {run}"));
         assert_eq!(outcome.status, Some(0), "{run}:\n{}", outcome.stderr);
         outcome.stderr
     };
-    let mut chosen: Vec<_> = rows.iter().map(|it| Row(it)).collect();
+    let mut chosen: Vec<_> = rows.iter().map(|it| Row(it, grid)).collect();
     chosen.retain(|&it| is_chosen(it) && it.reasons().is_empty());
     assert!(!chosen.is_empty());
     for row in chosen {
-        let plainest = [&row.0[..DECIDING], &[0; FACTORS.len() - DECIDING]].concat();
-        let (plainest, run) = (Row(&plainest), row.name());
+        let plainest = [&row.0[..grid.deciding], &vec![0; row.0.len() - grid.deciding]].concat();
+        let (plainest, run) = (Row(&plainest, grid), row.name());
         let expected = format!("expected_{}", plainest.name());
         if !sandbox.path(&expected).exists() {
             train(plainest, "--epochs 2", &expected);
@@ -248,29 +306,42 @@ fn check_results(is_chosen: impl Fn(Row) -> bool) {
 #[test]
 #[ignore = "needs MPI"]
 fn a_row_without_a_conflict_gives_the_one_result() {
-    check_results(|row| row.has("cpu"));
+    check_results(&GRIDS[0], |row| row.has("cpu"));
 }
 
 #[test]
 #[cfg(feature = "gpu")]
 #[ignore = "needs MPI"]
 fn every_pair_of_settings_gives_one_result_on_a_gpu() {
-    check_results(|row| row.has("gpu") && row.has("one-rank"));
+    check_results(&GRIDS[0], |row| row.has("gpu") && row.has("one-rank"));
 }
 
 #[test]
 #[cfg(feature = "gpu")]
 #[ignore = "needs MPI"]
 fn every_pair_of_settings_gives_one_result_on_two_ranks_with_gpus() {
-    check_results(|row| row.has("gpu") && !row.has("one-rank"));
+    check_results(&GRIDS[0], |row| row.has("gpu") && !row.has("one-rank"));
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn times_and_the_data_of_edges_give_the_one_result() {
+    check_results(&GRIDS[1], |row| row.has("cpu"));
+}
+
+#[test]
+#[cfg(feature = "gpu")]
+#[ignore = "needs MPI"]
+fn times_and_the_data_of_edges_give_one_result_on_a_gpu() {
+    check_results(&GRIDS[1], |row| row.has("gpu"));
 }
 
 #[test]
 #[ignore = "needs MPI"]
 fn a_row_with_a_conflict_is_refused_at_the_start_with_its_reason() {
     let mpi = Launcher::mpich();
-    let (sandbox, rows) = (sandbox(), rows());
-    for row in rows.iter().map(|it| Row(it)).filter(|it| !it.reasons().is_empty()) {
+    let (sandbox, rows) = (of_papers(), GRIDS[0].rows());
+    for row in rows.iter().map(|it| Row(it, &GRIDS[0])).filter(|it| !it.reasons().is_empty()) {
         let run = row.name();
         let Outcome { status, stdout, stderr } =
             row.train(&sandbox, &mpi, &format!("--checkpoint-every 1 --json --out {run}"));

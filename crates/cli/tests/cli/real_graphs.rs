@@ -1,6 +1,9 @@
 //! Accuracy on public graphs against PyG 2.7's. `GRAPHMILL_TEST_GRAPHS` names the folder that has them.
 
+use std::collections::HashMap;
 use std::path::Path;
+
+use graphmill_dataset::{Dataset, Labels, TimeScale};
 
 use crate::sandbox::Sandbox;
 
@@ -160,4 +163,51 @@ fn links_of_cora() {
     sandbox.ok(&format!("import graph/cora {tables} --task link --out data"));
     let found = sandbox.ok("train data").test_score();
     assert!(found >= 0.923, "{found}");
+}
+
+#[test]
+#[ignore = "needs the public graphs"]
+fn a_relbench_folder_is_forecast_with_no_flags() {
+    let sandbox = with_graph("databases/f1-relbench3");
+    sandbox.ok("import graph --task-name driver-top3 --out data");
+    assert!(sandbox.ok("train data --max-steps 60 --out run").test_score() >= 0.88);
+    assert!(sandbox.ok("evaluate run --as-of 2010-01-01").test_score() >= 0.755);
+}
+
+#[test]
+#[ignore = "needs the public graphs"]
+fn a_forecast_has_the_labels_of_relbench() {
+    let sandbox = with_graph("databases/f1");
+    let schema = r#"
+        valid-from = 2005-01-01
+        test-from = 2010-01-01
+        nodes = [
+            { type = "drivers", file = "graph/db/drivers.csv.gz", id = "driverId" },
+            { type = "results", file = "graph/db/results.csv.gz", time = "date", foreign-keys = { driverId = "drivers" } },
+        ]
+        forecast = { type = "drivers", events = "results", target = "mean(positionOrder)", horizon = "60d" }
+    "#;
+    sandbox.write("f1.toml", schema);
+    sandbox.ok("import f1.toml --out data");
+    let dataset = Dataset::open(&sandbox.path("data")).unwrap();
+    let task = dataset.task().unwrap();
+    let (timed, Labels::Amounts { values, .. }) = (task.examples.timed().unwrap(), task.labels()) else {
+        panic!("the labels are not amounts");
+    };
+    let key = |at: usize| [timed.nodes()[at].to_string(), TimeScale::Calendar.show(timed.times.values()[at])];
+    let made: HashMap<_, _> = (0..values.len()).map(|at| (key(at), values[at])).collect();
+    let theirs = sandbox.table("graph/tasks/driver-position.csv").split_off(1);
+    assert_eq!(theirs.len(), 8712);
+    for row in theirs {
+        let ours = made[&[row[0].clone(), row[1].clone()]];
+        assert!((ours - row[2].parse::<f64>().unwrap()).abs() < 1e-9, "{row:?}: {ours}");
+    }
+}
+
+#[test]
+#[ignore = "needs the public graphs"]
+fn the_signs_of_bitcoin_alpha() {
+    let sandbox = with_graph("links/bitcoin-alpha");
+    sandbox.ok("import --edges graph/ratings.csv.gz --edge-label sign --edge-features rating --out data");
+    assert!(sandbox.ok("train data --epochs 3").test_score() >= 0.903);
 }

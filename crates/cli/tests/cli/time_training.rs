@@ -1,0 +1,76 @@
+//! Training and predicting on graphs with times.
+
+use crate::sandbox::Sandbox;
+use crate::time_graphs::{AS_EDGES, SMALL, shop};
+
+#[test]
+fn the_built_in_shop_is_learned_and_reported_over_time() {
+    let sandbox = Sandbox::new();
+    let printed = sandbox.ok("train demo-shop --epochs 2 --hidden 16 --out run");
+    assert_eq!(printed.warnings(), [""; 0]);
+    let baseline = printed.last()["baseline"].as_f64().unwrap();
+    assert!(printed.test_score() > baseline + 0.05, "{}", printed.last());
+    let report = sandbox.text("run/report.html");
+    assert!(["Scores over time", "Own past mean", "2025-10-01"].iter().all(|it| report.contains(it)));
+    assert_eq!(sandbox.ok("evaluate run").test_score(), printed.test_score());
+    assert!(sandbox.ok("evaluate run --as-of 2025-08-01").test_score() < printed.test_score());
+    sandbox.ok("predict run --at 2027-01-01 --out late.csv").says("long before --at");
+    sandbox.fails("predict run --at 2020-01-01 --out early.csv", 2, &["before all of the data"]);
+}
+
+#[test]
+fn an_answer_is_the_same_whatever_else_is_asked() {
+    let sandbox = shop();
+    sandbox.ok(&format!("train shop.toml {SMALL} --sampler neighbor --num-neighbors 2,2 --batch-size 7 --out run"));
+    sandbox.ok("predict run --out examples.csv");
+    sandbox.write("ids.txt", "u9\nu3\nu9\n");
+    sandbox.ok("predict run --at 80 --ids ids.txt --threads 1 --out some.csv");
+    let examples = sandbox.table("examples.csv");
+    let of = |id: &str| examples.iter().find(|row| row[..2] == [id, "80"]).unwrap();
+    let some = sandbox.table("some.csv");
+    assert!(some[1..].iter().map(|row| &row[..3]).eq(["u9", "u3", "u9"].map(|id| &of(id)[..3])));
+    assert_eq!(of("u9")[3], "test");
+
+    sandbox.ok("predict run --at 80 --embeddings --out rows.npy");
+    assert_eq!(sandbox.table("rows.npy.ids.csv")[..2], [["id", "time"], ["u0", "80"]]);
+    sandbox.ok("predict run --out examples.parquet");
+}
+
+#[test]
+fn a_labelled_node_is_predicted_at_its_own_time() {
+    let sandbox = shop();
+    sandbox.ok(&format!("import {AS_EDGES} --nodes users.csv --label group --node-time joined --edge-time time --out data"));
+    sandbox.ok(&format!("train data {SMALL} --out run"));
+    sandbox.ok("predict run --out out.csv");
+    let table = sandbox.table("out.csv");
+    assert_eq!([&table[4][..2], &table[30][..2]], [["u3", "3"], ["u29", "85"]]);
+    assert_eq!([&table[4][4], &table[30][4]], ["train", "test"]);
+}
+
+#[test]
+fn timed_links_are_ranked_beside_a_baseline() {
+    let sandbox = shop();
+    sandbox.ok(&format!("import {AS_EDGES} --task link --edge-time time --out data"));
+    let printed = sandbox.ok(&format!("train data {SMALL} --out run"));
+    assert!(printed.last()["baseline"].as_f64().unwrap() > 0.3, "users repeat their items");
+    assert_eq!(sandbox.ok("evaluate run").test_score(), printed.test_score());
+    assert!(sandbox.text("run/report.html").contains("random destinations"));
+    sandbox.ok("predict run --embeddings --at 50 --out rows.csv");
+    sandbox.fails("evaluate run --metric recall@5", 2, &["links that have times"]);
+}
+
+#[test]
+fn what_cannot_go_with_times_is_refused() {
+    let sandbox = shop();
+    for (words, cause) in [
+        ("train shop.toml --model gat", "sage and rgcn can"),
+        ("train shop.toml --eval exact", "does not go with"),
+        ("train shop.toml --windows 3d", "plain numbers"),
+        ("train demo --sampler latest", "needs a graph with times"),
+        ("tune shop.toml --out search", "times"),
+    ] {
+        sandbox.fails(words, 2, &[cause]);
+    }
+    sandbox.ok("train demo --max-steps 1 --no-test --out plain");
+    sandbox.fails("predict plain --at 3 --out out.csv", 2, &["needs a graph with times"]);
+}
