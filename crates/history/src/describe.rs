@@ -16,6 +16,9 @@ use crate::timeline::Summed;
 /// An age is told against each of these multiples of the task's unit of time.
 const AGE_SCALES: [f32; 6] = [1.0 / 64.0, 1.0 / 8.0, 1.0, 4.0, 16.0, 64.0];
 pub(crate) const AGE_VALUES: usize = AGE_SCALES.len();
+/// Powers of a share, which tell its whole range, its last third and its last tenth; and what is
+/// taken off each, to put its usual value near zero.
+const ERA_POWERS: [(i32, f32); 3] = [(1, 1.0), (4, 1.0), (16, 0.0)];
 /// The time of day and of the week are each a point on a circle.
 const CYCLES: [Time; 2] = [DAY, 7 * DAY];
 
@@ -117,19 +120,16 @@ impl Past<'_> {
     }
 
     fn era_width(&self) -> usize {
-        static X: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("GM_X").map_or(1, |it| it.parse().unwrap()));
-        usize::from(self.history.scales.training.is_some()) * *X
+        usize::from(self.history.scales.training.is_some()) * ERA_POWERS.len()
     }
 
-    /// Writes where `now` lies in the training period, from -1 to 1, so that a model can tell what
-    /// was usual then from what is usual lately. Any later time counts as its end.
+    /// Writes how far into the training period `now` is, so that a model can tell what was usual
+    /// long ago from what is usual lately. Any later time counts as the period's end.
     fn write_era(&self, out: &mut Out<'_>, now: Time) {
-        if let Some(Period { first, last }) = self.history.scales.training {
-            let share = now.saturating_sub(first) as f64 / last.saturating_sub(first) as f64;
-            let share = share.clamp(0.0, 1.0) as f32;
-            let values = [2.0 * share - 1.0, 2.0 * share.powi(4) - 1.0, 2.0 * share.powi(16)];
-            let width = self.era_width();
-            out.take(width).copy_from_slice(&values[..width]);
+        let Some(Period { first, last }) = self.history.scales.training else { return };
+        let share = now.saturating_sub(first) as f64 / last.saturating_sub(first) as f64;
+        for (power, shift) in ERA_POWERS {
+            out.push(2.0 * (share.clamp(0.0, 1.0) as f32).powi(power) - shift);
         }
     }
 

@@ -161,6 +161,7 @@ impl Scales {
         let is_length = |length: &Time| (1..=MAX_TIME).contains(length);
         self.windows.iter().chain([&self.unit]).all(is_length)
             && self.windows.is_sorted()
+            && self.training.is_none_or(|period| period.first < period.last)
             && self.tables.iter().all(TableScales::is_consistent)
     }
 

@@ -55,7 +55,10 @@ impl Database {
         let events = "id,user,product,time,amount\ne11,u,gone,11,7\ne5,u,p,5,1\nv10,v,p,10,9\n\
                       e10,u,later,10,4\nv8,v,p,8,2\n";
         let products = "id,time\np,0\nlater,12\n";
-        Self::new(SHOP, &[("users.csv", "id\nu\nv\n"), ("products.csv", products), ("events.csv", events)])
+        Self::new(
+            SHOP,
+            &[("users.csv", "id\nu\nv\n"), ("products.csv", products), ("events.csv", events)],
+        )
     }
 
     /// Gives `work` a batch of the first node at each of `times`, with that many `hops`.
@@ -83,16 +86,28 @@ impl Database {
     }
 
     /// The ids of one type whose rows are read for the first node at `time`.
-    fn reached(&self, node_type: usize, time: Time, hops: &[Fanout], picking: Picking) -> BTreeSet<String> {
+    fn reached(
+        &self,
+        node_type: usize,
+        time: Time,
+        hops: &[Fanout],
+        picking: Picking,
+    ) -> BTreeSet<String> {
         self.with_batch(&[time], hops, picking, |_, sampled| {
-            sampled.blocks[0].nodes[node_type].iter().map(|&node| self.id(node_type, node)).collect()
+            sampled.blocks[0].nodes[node_type]
+                .iter()
+                .map(|&node| self.id(node_type, node))
+                .collect()
         })
     }
 
-    /// The inputs of the first node's own view at `time`.
+    /// The inputs of the first node's own view at `time`, but for the three that tell its era.
     fn inputs(&self, time: Time) -> Vec<f32> {
         self.with_batch(&[time], &[Fanout::AtMost(0)], Picking::Latest, |sampler, sampled| {
-            sampler.describe(&sampled, USERS, sampler.past.widths()[USERS], None).unwrap()
+            sampler
+                .describe(&sampled, USERS, sampler.past.widths()[USERS], None)
+                .unwrap()
+                .split_off(3)
         })
     }
 }
@@ -121,7 +136,10 @@ fn one_node_at_two_times_in_one_batch_has_two_pasts_and_each_row_once() {
         };
         let edges = &blocks[2].edges[to_users];
         let past_of = |seed: usize| -> BTreeSet<_> {
-            edges.sources[edges.offsets[seed] as usize..edges.offsets[seed + 1] as usize].iter().map(event).collect()
+            edges.sources[edges.offsets[seed] as usize..edges.offsets[seed + 1] as usize]
+                .iter()
+                .map(event)
+                .collect()
         };
         assert_eq!([past_of(0), past_of(1)], [set(["e5"]), set(["e5", "e10", "e11"])]);
         assert_eq!([blocks[0].nodes[EVENTS].len(), blocks[1].nodes[EVENTS].len()], [3, 4]);
@@ -130,7 +148,10 @@ fn one_node_at_two_times_in_one_batch_has_two_pasts_and_each_row_once() {
 
 #[test]
 fn the_latest_are_picked_among_those_that_are_seen() {
-    assert_eq!(Database::shop().reached(EVENTS, 10, &[Fanout::AtMost(1)], Picking::Latest), set(["e10"]));
+    assert_eq!(
+        Database::shop().reached(EVENTS, 10, &[Fanout::AtMost(1)], Picking::Latest),
+        set(["e10"])
+    );
 }
 
 #[test]
@@ -149,14 +170,20 @@ fn uniform_picks_are_among_those_that_are_seen_and_reach_them_all() {
 
 #[test]
 fn every_hop_goes_by_the_time_of_the_example() {
-    assert_eq!(Database::shop().reached(EVENTS, 9, &[Fanout::All; 3], Picking::Uniform), set(["e5", "v8"]));
+    assert_eq!(
+        Database::shop().reached(EVENTS, 9, &[Fanout::All; 3], Picking::Uniform),
+        set(["e5", "v8"])
+    );
 }
 
 #[test]
 fn a_key_to_an_absent_or_a_later_row_is_not_followed() {
     let shop = Database::shop();
     assert_eq!(shop.reached(PRODUCTS, 11, &[Fanout::All; 2], Picking::Uniform), set(["p"]));
-    assert_eq!(shop.reached(PRODUCTS, 12, &[Fanout::All; 2], Picking::Uniform), set(["p", "later"]));
+    assert_eq!(
+        shop.reached(PRODUCTS, 12, &[Fanout::All; 2], Picking::Uniform),
+        set(["p", "later"])
+    );
 }
 
 fn of_edges(rows: &str) -> Database {

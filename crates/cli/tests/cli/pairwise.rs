@@ -113,12 +113,12 @@ const FACTORS: [&[Value]; 12] = [
 ];
 
 const RESUMES: &[Value] = &[
-        ("unbroken", "", ""),
-        // Its own checkpoint, from within an epoch.
-        ("resumed", "--resume", "resuming after step 4 of 6"),
-        // The checkpoint of one thread of the CPU, from between two epochs.
-        ("taken-over", "--resume", "resuming after step 3 of 6"),
-    ];
+    ("unbroken", "", ""),
+    // Its own checkpoint, from within an epoch.
+    ("resumed", "--resume", "resuming after step 4 of 6"),
+    // The checkpoint of one thread of the CPU, from between two epochs.
+    ("taken-over", "--resume", "resuming after step 3 of 6"),
+];
 
 /// Times and the data of edges. They have no parts, and few of the models.
 const OF_EDGE_DATA: [&[Value]; 8] = [
@@ -131,7 +131,10 @@ const OF_EDGE_DATA: [&[Value]; 8] = [
         ("weights", "--batch-size 7 --sampler weighted --model rgcn", "weighted: "),
     ],
     &[("constant", "", ""), ("learned-rows", "--featureless embedding --input-dropout 0.2", "")],
-    &[("memory", "--features-on cpu", ""), ("disk", "--features-on disk --cpu-cache-size 0", "on disk")],
+    &[
+        ("memory", "--features-on cpu", ""),
+        ("disk", "--features-on disk --cpu-cache-size 0", "on disk"),
+    ],
     &[("1-thread", "--threads 1", ", 1 thread"), ("8-threads", "--threads 8", ", 8 threads")],
     &[("one-rank", "", ""), ("replicated", "", "2, each with the whole graph")],
     &[("cpu", "", ""), ("gpu", "", "placement the graph")],
@@ -207,14 +210,22 @@ impl Grid {
 
     fn rows(&self) -> Vec<Vec<usize>> {
         let seed = std::env::var("GRAPHMILL_TEST_SEED").map_or(0, |it| it.parse().unwrap());
-        covering_rows(seed, &self.sizes(), |it| Row(it, self).reasons().len(), |it| Row(it, self).cost())
+        covering_rows(
+            seed,
+            &self.sizes(),
+            |it| Row(it, self).reasons().len(),
+            |it| Row(it, self).cost(),
+        )
     }
 }
 
 fn of_orders() -> Sandbox {
     let sandbox = shop();
     // Without its table, a node type has an embedding if that is asked for.
-    sandbox.write("items.csv", format!("id\n{}", (0..12).map(|it| format!("i{it}\n")).collect::<String>()));
+    sandbox.write(
+        "items.csv",
+        format!("id\n{}", (0..12).map(|it| format!("i{it}\n")).collect::<String>()),
+    );
     sandbox.ok("import shop.toml --out orders-forecast");
     for (task, flags) in [
         ("edge-labels", "--edge-label late --edge-features kind"),

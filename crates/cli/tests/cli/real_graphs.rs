@@ -191,10 +191,13 @@ fn a_forecast_has_the_labels_of_relbench() {
     sandbox.ok("import f1.toml --out data");
     let dataset = Dataset::open(&sandbox.path("data")).unwrap();
     let task = dataset.task().unwrap();
-    let (timed, Labels::Amounts { values, .. }) = (task.examples.timed().unwrap(), task.labels()) else {
+    let (timed, Labels::Amounts { values, .. }) = (task.examples.timed().unwrap(), task.labels())
+    else {
         panic!("the labels are not amounts");
     };
-    let key = |at: usize| [timed.nodes()[at].to_string(), TimeScale::Calendar.show(timed.times.values()[at])];
+    let key = |at: usize| {
+        [timed.nodes()[at].to_string(), TimeScale::Calendar.show(timed.times.values()[at])]
+    };
     let made: HashMap<_, _> = (0..values.len()).map(|at| (key(at), values[at])).collect();
     let theirs = sandbox.table("graph/tasks/driver-position.csv").split_off(1);
     assert_eq!(theirs.len(), 8712);
@@ -208,6 +211,8 @@ fn a_forecast_has_the_labels_of_relbench() {
 #[ignore = "needs the public graphs"]
 fn the_signs_of_bitcoin_alpha() {
     let sandbox = with_graph("links/bitcoin-alpha");
-    sandbox.ok("import --edges graph/ratings.csv.gz --edge-label sign --edge-features rating --out data");
+    sandbox.ok(
+        "import --edges graph/ratings.csv.gz --edge-label sign --edge-features rating --out data",
+    );
     assert!(sandbox.ok("train data --epochs 3").test_score() >= 0.903);
 }

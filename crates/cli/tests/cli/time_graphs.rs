@@ -35,7 +35,8 @@ horizon = 10
 "#;
 
 /// The flags that make the orders edges.
-pub const AS_EDGES: &str = "--edges orders.csv --src user --dst item --src-type user --dst-type item";
+pub const AS_EDGES: &str =
+    "--edges orders.csv --src user --dst item --src-type user --dst-type item";
 
 #[derive(Clone)]
 pub struct Order {
@@ -54,7 +55,9 @@ fn joined(user: u64) -> u64 {
 /// They are in no order, and many share their time.
 pub fn orders() -> Vec<Order> {
     let order = |number: u64| {
-        let draw = |name: &str, bound: u64| Key::new(Purpose::Generate, number).with_name(name).below(bound);
+        let draw = |name: &str, bound: u64| {
+            Key::new(Purpose::Generate, number).with_name(name).below(bound)
+        };
         let user = draw("user", USERS);
         let amount = 1 + user % 5 + draw("amount", 4);
         Order {
@@ -78,9 +81,14 @@ pub fn write_shop(sandbox: &Sandbox, folder: &str, orders: &[Order], last: u64) 
     let user = |user: u64| format!("u{user},{},{},{}", joined(user), 20 + user % 7, user % 2);
     write("users.csv", "id,joined,age,group", users.map(user).collect());
     write("items.csv", "id,price", (0..12).map(|item| format!("i{item},{item}.5")).collect());
-    let row = |it: &Order| format!("u{},i{},{},{},{},{}", it.user, it.item, it.time, it.amount, it.kind, it.is_late);
+    let row = |it: &Order| {
+        format!("u{},i{},{},{},{},{}", it.user, it.item, it.time, it.amount, it.kind, it.is_late)
+    };
     write("orders.csv", "user,item,time,amount,kind,late", orders.iter().map(row).collect());
-    sandbox.write(&format!("{folder}/shop.toml"), format!("valid-from = 70\ntest-from = 80\n{TABLES}{FORECAST}"));
+    sandbox.write(
+        &format!("{folder}/shop.toml"),
+        format!("valid-from = 70\ntest-from = 80\n{TABLES}{FORECAST}"),
+    );
 }
 
 /// With the shop at its top.

@@ -2,6 +2,7 @@
 
 use graphmill_dataset::{Dataset, Labels, Split, TIME_UNIT};
 
+use crate::graphs::foreign;
 use crate::sandbox::Sandbox;
 use crate::time_graphs::{FORECAST, SMALL, TABLES, shop};
 
@@ -20,7 +21,10 @@ foreign-keys = { user = "users" }
 fn with_events(rows: &str, head: &str, tail: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("users.csv", "id\nu\nv\n");
-    sandbox.write("events.csv", format!("user,time,amount\n{}\n", rows.replace(' ', "\n").replace('_', " ")));
+    sandbox.write(
+        "events.csv",
+        format!("user,time,amount\n{}\n", rows.replace(' ', "\n").replace('_', " ")),
+    );
     sandbox.write("s.toml", format!("{head}\n{EVENTS}{tail}"));
     sandbox
 }
@@ -51,7 +55,8 @@ fn examples(sandbox: &Sandbox, split: Split) -> Vec<String> {
 #[test]
 fn a_label_covers_what_follows_its_time_up_to_and_including_its_horizon() {
     let tail = forecast("target = 'sum(amount)'; horizon = 1");
-    let sandbox = with_events("u,11,100 u,5,1 u,10,10 v,12,0", "valid-from = 10\ntest-from = 11", &tail);
+    let sandbox =
+        with_events("u,11,100 u,5,1 u,10,10 v,12,0", "valid-from = 10\ntest-from = 11", &tail);
     assert_eq!(examples(&sandbox, Split::Valid), ["u@10=100", "v@10=0"]);
     assert_eq!(examples(&sandbox, Split::Train)[8..], ["u@9=10", "v@9=0"]);
 }
@@ -59,7 +64,8 @@ fn a_label_covers_what_follows_its_time_up_to_and_including_its_horizon() {
 #[test]
 fn no_training_label_reaches_past_the_start_of_validation_and_no_test_label_past_the_end() {
     let tail = forecast("target = 'count'; horizon = 30");
-    let sandbox = with_events("u,5,1 u,100,1 u,101,1 u,189,1", "valid-from = 100\ntest-from = 130", &tail);
+    let sandbox =
+        with_events("u,5,1 u,100,1 u,101,1 u,189,1", "valid-from = 100\ntest-from = 130", &tail);
     let of_u = |split| examples(&sandbox, split).into_iter().step_by(2).collect::<Vec<_>>();
     assert_eq!(of_u(Split::Train), ["u@10=0", "u@40=0", "u@70=1"]);
     assert_eq!([of_u(Split::Valid), of_u(Split::Test)], [["u@100=1"], ["u@130=0"]]);
@@ -69,7 +75,11 @@ fn no_training_label_reaches_past_the_start_of_validation_and_no_test_label_past
 fn a_horizon_past_the_end_of_the_data_is_refused() {
     let tail = forecast("target = 'count'; horizon = 30");
     let sandbox = with_events("u,5,1 u,120,1", "valid-from = 70\ntest-from = 100", &tail);
-    sandbox.fails("import s.toml --out data", 1, &["s.toml", "[forecast]", "past the data's end at 120"]);
+    sandbox.fails(
+        "import s.toml --out data",
+        1,
+        &["s.toml", "[forecast]", "past the data's end at 120"],
+    );
 }
 
 #[test]
@@ -99,30 +109,43 @@ const EXAMPLES: &str = "[examples]\ntype = 'users'\nfile = 'labels.csv'\nid = 'u
 #[test]
 fn given_examples_are_split_at_the_cutoffs_and_none_straddles_one() {
     let sandbox = with_events("u,1,1 u,40,1", "valid-from = 10\ntest-from = 20", EXAMPLES);
-    sandbox.write("labels.csv", "user,time,y\nu,5,1\nu,6,2\nstranger,5,3\nv,15,4\nv,16,5\nu,20,6\n");
+    sandbox
+        .write("labels.csv", "user,time,y\nu,5,1\nu,6,2\nstranger,5,3\nv,15,4\nv,16,5\nu,20,6\n");
     let found = Split::ALL.map(|split| examples(&sandbox, split));
     assert_eq!(found, [["u@5=1"], ["v@15=4"], ["u@20=6"]]);
-    sandbox.ok("import s.toml --out data").says("1 rows name none").says("2 examples are in no split");
+    sandbox
+        .ok("import s.toml --out data")
+        .says("1 rows name none")
+        .says("2 examples are in no split");
 }
 
 #[test]
 fn the_past_mean_knows_a_label_once_its_horizon_has_passed_and_is_the_mean_of_all_without_one() {
     let sandbox = with_events("u,1,1 v,2,2 u,40,1", "", EXAMPLES);
-    // At 14, u's label of 10 is not known, so u gets 2 and so does v. At 15, u gets 5.
-    let rows = "u,0,2,train\nu,10,8,valid\nu,14,3,test\nv,14,2,test\nu,15,5,test\n";
+    // At 14, u's label of 10 is not known, so u gets 2 and so does v. At 15, u gets 4.
+    let rows = "u,0,1,train\nu,1,3,train\nu,10,8,valid\nu,14,3,test\nv,14,2,test\nu,15,4,test\n";
     sandbox.write("labels.csv", format!("user,time,y,split\n{rows}"));
     let printed = sandbox.ok(&format!("train s.toml {SMALL} --metric mae"));
-    assert!((printed.last()["baseline"].as_f64().unwrap() - 1.0 / 3.0).abs() < 1e-5, "{}", printed.last());
+    assert!(
+        (printed.last()["baseline"].as_f64().unwrap() - 1.0 / 3.0).abs() < 1e-5,
+        "{}",
+        printed.last()
+    );
 }
 
 #[test]
 fn disorder_empty_keys_and_keys_to_nothing_are_counted_and_missing_numbers_do_no_harm() {
     let tail = forecast("target = 'count'; horizon = 10");
-    let sandbox = with_events("u,9,1 u,3, ,12,3 ghost,25,1 ghost,26,1 v,,2 v,18,3 u,41,1", "", &tail);
+    let sandbox =
+        with_events("u,9,1 u,3, ,12,3 ghost,25,1 ghost,26,1 v,,2 v,18,3 u,41,1", "", &tail);
     let printed = sandbox.ok(&format!("train s.toml {SMALL} --out run"));
-    printed.says("a key to 'users'; 1 empty; 2 to no row").says("3 to 41; 2 rows are out of order; 1 empty");
+    printed
+        .says("a key to 'users'; 1 empty; 2 to no row")
+        .says("3 to 41; 2 rows are out of order; 1 empty");
     printed.says("a flag marks empty cells").says("the splits are:");
-    assert!(sandbox.weights("run").values().flat_map(|(_, values)| values).all(|it| it.is_finite()));
+    assert!(
+        sandbox.weights("run").values().flat_map(|(_, values)| values).all(|it| it.is_finite())
+    );
 }
 
 #[test]
@@ -130,7 +153,12 @@ fn times_are_the_same_however_they_are_written() {
     let times = |cells: [&str; 2]| {
         let sandbox = with_events(&format!("u,{},1 v,{},2", cells[0], cells[1]), "", "");
         sandbox.ok("import s.toml --out data");
-        Dataset::open(&sandbox.path("data")).unwrap().node_types()[1].times.as_ref().unwrap().values().to_vec()
+        Dataset::open(&sandbox.path("data")).unwrap().node_types()[1]
+            .times
+            .as_ref()
+            .unwrap()
+            .values()
+            .to_vec()
     };
     let expected = [1_262_304_000 * TIME_UNIT, 1_263_427_260 * TIME_UNIT];
     for cells in [
@@ -156,7 +184,11 @@ fn a_time_that_cannot_be_trusted_is_refused_with_its_place() {
         ("u,1/1/2020,1 u,1/2/2020,1", "the day or the month first"),
         ("u,13/1/2020,1 u,1/13/2020,1", "in another order than"),
     ] {
-        with_events(rows, "", "").fails("import s.toml --out data", 1, &["events.csv", "line 3", cause]);
+        with_events(rows, "", "").fails(
+            "import s.toml --out data",
+            1,
+            &["events.csv", "line 3", cause],
+        );
     }
 }
 
@@ -164,8 +196,16 @@ fn a_time_that_cannot_be_trusted_is_refused_with_its_place() {
 fn a_mistake_in_a_schema_is_named() {
     let sandbox = shop();
     for (right, wrong, cause) in [
-        ("user = \"users\"", "user = \"people\"", "'user' of 'orders' points to 'people', which is no table"),
-        ("events = \"orders\"", "events = \"items\"", "'items' is neither a table with a foreign key"),
+        (
+            "user = \"users\"",
+            "user = \"people\"",
+            "'user' of 'orders' points to 'people', which is no table",
+        ),
+        (
+            "events = \"orders\"",
+            "events = \"items\"",
+            "'items' is neither a table with a foreign key",
+        ),
         ("sum(amount)", "median(amount)", "expected count, any"),
         ("horizon = 10", "horizon = \"10d\"", "since the times are plain numbers"),
         ("horizon = 10", "horizon = 0.0000001", "a number above 0"),
@@ -174,7 +214,11 @@ fn a_mistake_in_a_schema_is_named() {
         sandbox.write("s.toml", format!("{TABLES}{FORECAST}").replace(right, wrong));
         sandbox.fails("import s.toml --out data", 1, &["s.toml", cause]);
     }
-    sandbox.fails("import shop.toml --valid-from soon --out data", 2, &["valid-from", "not a number"]);
+    sandbox.fails(
+        "import shop.toml --valid-from soon --out data",
+        2,
+        &["valid-from", "not a number"],
+    );
     sandbox.fails("import demo --valid-from 3 --out data", 2, &["--valid-from has no effect"]);
 }
 
@@ -206,7 +250,10 @@ fn what_is_written_after_its_row_is_dropped_or_warned_of() {
         "the times of 'answers' tell only the day",
     ];
     let warnings = printed.warnings();
-    assert!(warnings.len() == 4 && warnings.iter().zip(causes).all(|(it, cause)| it.contains(cause)), "{warnings:#?}");
+    assert!(
+        warnings.len() == 4 && warnings.iter().zip(causes).all(|(it, cause)| it.contains(cause)),
+        "{warnings:#?}"
+    );
     assert_eq!(printed.last()["relations"].as_array().unwrap().len(), 2);
 }
 
@@ -214,14 +261,25 @@ fn what_is_written_after_its_row_is_dropped_or_warned_of() {
 fn a_database_with_very_many_keys_trains() {
     let sandbox = Sandbox::new();
     let keys: Vec<_> = (0..33).map(|key| format!("k{key}")).collect();
-    let row = |time: usize| format!("{time},{}\n", (0..33).map(|key| ["u", "v"][(time + key) % 3 % 2]).collect::<Vec<_>>().join(","));
+    let row = |time: usize| {
+        format!(
+            "{time},{}\n",
+            (0..33).map(|key| ["u", "v"][(time + key) % 3 % 2]).collect::<Vec<_>>().join(",")
+        )
+    };
     sandbox.write("users.csv", "id\nu\nv\n");
-    sandbox.write("events.csv", format!("time,{}\n{}", keys.join(","), (0..60).map(row).collect::<String>()));
+    sandbox.write(
+        "events.csv",
+        format!("time,{}\n{}", keys.join(","), (0..60).map(row).collect::<String>()),
+    );
     let keys = keys.iter().map(|key| format!("{key} = 'users'")).collect::<Vec<_>>().join(", ");
     let tables = EVENTS.replace("user = \"users\"", &keys);
     sandbox.write("s.toml", format!("{tables}{}", forecast("target = 'count'; horizon = 5")));
     sandbox.fails("import s.toml --out data", 1, &["`key` must name the column"]);
-    sandbox.write("s.toml", format!("{tables}{}", forecast("target = 'count'; horizon = 5; key = 'k7'")));
+    sandbox.write(
+        "s.toml",
+        format!("{tables}{}", forecast("target = 'count'; horizon = 5; key = 'k7'")),
+    );
     sandbox.ok(&format!("train s.toml {SMALL} --metric mae --out run"));
     sandbox.ok("predict run --at 50 --out out.csv");
     assert_eq!(sandbox.table("out.csv").len(), 3);
@@ -231,8 +289,25 @@ fn a_database_with_very_many_keys_trains() {
 fn timed_data_has_a_version_that_the_first_release_refuses_and_no_parts() {
     let sandbox = shop();
     sandbox.ok("import shop.toml --out data");
-    let manifest: serde_json::Value = serde_json::from_slice(&sandbox.read("data/manifest.json")).unwrap();
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&sandbox.read("data/manifest.json")).unwrap();
     assert_eq!(manifest["version"], 4);
     sandbox.fails("partition data --parts 2 --out parts", 1, &["times"]);
     sandbox.fails("import data --task link --out links", 1, &["would lose"]);
+}
+
+#[test]
+fn the_folders_of_relbench_are_read() {
+    for (version, horizon, has_secret) in [("v2", None, true), ("v3", Some("2d"), false)] {
+        let sandbox = Sandbox::new();
+        sandbox.copy_in(&foreign(&format!("relbench/{version}")), "shop");
+        let printed = sandbox.ok("import shop --task-name spend --out data");
+        let counts = ["nodes", "edges", "train", "valid", "test"].map(|key| &printed.last()[key]);
+        assert_eq!(counts, [16, 22, 4, 2, 2], "{version}");
+        assert_eq!(printed.last()["node_types"][0]["times"]["first"], "2010-01-01");
+        assert_eq!(printed.last()["horizon"].as_str(), horizon);
+        assert_eq!(printed.last()["node_types"][1]["features"], 1 + u64::from(has_secret));
+        sandbox.ok(&format!("train shop/tasks/spend {SMALL}"));
+        sandbox.fails("import shop --task-name churn --out data", 2, &["the tasks are [spend]"]);
+    }
 }

@@ -4,7 +4,7 @@
 use crate::sandbox::Sandbox;
 use crate::time_graphs::{AS_EDGES, END, Order, SMALL, orders, shop, write_shop};
 
-const NOW: u64 = 82;
+const NOW: u64 = 83;
 
 /// Writes the shop without all that follows `last`, and with it changed.
 fn write_other_futures(sandbox: &Sandbox, last: u64) {
@@ -12,7 +12,14 @@ fn write_other_futures(sandbox: &Sandbox, last: u64) {
     past.retain(|order| order.time <= last);
     write_shop(sandbox, "deleted", &past, last);
     let changed = |it: Order| match it.time > last {
-        true => Order { user: it.user / 2, item: 11 - it.item, amount: 900, kind: "new", is_late: !it.is_late, ..it },
+        true => Order {
+            user: it.user / 2,
+            item: 11 - it.item,
+            amount: 900,
+            kind: "new",
+            is_late: !it.is_late,
+            ..it
+        },
         false => it,
     };
     let more = Order { time: END - 1, ..changed(Order { time: END, ..past[0].clone() }) };
@@ -25,7 +32,9 @@ fn deleting_or_changing_everything_after_a_time_changes_no_forecast_at_it() {
     let sandbox = shop();
     write_other_futures(&sandbox, NOW);
     for sampler in ["latest", "neighbor"] {
-        sandbox.ok(&format!("train shop.toml {SMALL} --sampler {sampler} --num-neighbors 2,2,2 --out {sampler}"));
+        sandbox.ok(&format!(
+            "train shop.toml {SMALL} --sampler {sampler} --num-neighbors 2,2,2 --out {sampler}"
+        ));
         let predict = |flags: &str| {
             sandbox.ok(&format!("predict {sampler} {flags} --out out.csv"));
             sandbox.table("out.csv")
@@ -34,9 +43,14 @@ fn deleting_or_changing_everything_after_a_time_changes_no_forecast_at_it() {
         assert_eq!(expected[0], ["id", "time", "prediction", "split"]);
         assert_eq!(expected.len(), 1 + 28, "two users are yet to join");
         for folder in ["deleted", "changed"] {
-            assert_eq!(predict(&format!("--at {NOW} --data {folder}/shop.toml")), expected, "{folder}");
+            assert_eq!(
+                predict(&format!("--at {NOW} --data {folder}/shop.toml")),
+                expected,
+                "{folder}"
+            );
         }
-        let numbers = |table: &[Vec<String>]| table.iter().map(|row| row[2].clone()).collect::<Vec<_>>();
+        let numbers =
+            |table: &[Vec<String>]| table.iter().map(|row| row[2].clone()).collect::<Vec<_>>();
         assert_eq!(numbers(&predict(&format!("--at 95 --as-of {NOW}"))), numbers(&expected));
         assert_ne!(numbers(&predict("--at 95")[..29]), numbers(&expected));
     }
@@ -83,7 +97,10 @@ fn a_timed_edge_or_link_sees_only_what_is_strictly_earlier() {
         assert!(orders().iter().any(|order| order.time == NOW));
         write_other_futures(&sandbox, NOW - 1);
         let pair = |user: u64| format!("u{user},i{},{NOW},{}\n", user % 12, user % 7);
-        sandbox.write("pairs.csv", format!("src,dst,time,amount\n{}", (0..20).map(pair).collect::<String>()));
+        sandbox.write(
+            "pairs.csv",
+            format!("src,dst,time,amount\n{}", (0..20).map(pair).collect::<String>()),
+        );
         let flags = format!("{task} --edge-time time --edge-features kind,amount");
         let [whole, deleted, changed] = predictions(&sandbox, &flags, "--pairs pairs.csv");
         assert_eq!((whole[0].join(","), whole.len()), (header.into(), 21));
@@ -99,6 +116,12 @@ fn recommendations_at_a_time_know_nothing_later() {
     let flags = "--task link --edge-time time --valid-from 51 --test-from 90";
     let [whole, deleted, changed] = predictions(&sandbox, flags, "--top 3 --at 50");
     assert!(whole.len() > 60);
+    let is_recommended = |it: &Order| {
+        whole
+            .iter()
+            .any(|row| row[0] == format!("u{}", it.user) && row[2] == format!("i{}", it.item))
+    };
+    assert!(!orders().iter().any(|order| order.time <= 50 && is_recommended(order)));
     assert_eq!([&deleted, &changed], [&whole; 2]);
 }
 
@@ -113,7 +136,9 @@ fn without_times_an_edge_sees_neither_its_own_columns_nor_any_held_out_edge() {
         let rows: String = (0..150).map(|row| rating(row, value(row))).collect();
         sandbox.write("edges.csv", format!("src,dst,rating,good,split\n{rows}"));
         let like = if name == "data" { "" } else { "--like data" };
-        sandbox.ok(&format!("import --edges edges.csv --edge-label good --edge-features rating {like} --out {name}"));
+        sandbox.ok(&format!(
+            "import --edges edges.csv --edge-label good --edge-features rating {like} --out {name}"
+        ));
         if name == "data" {
             sandbox.ok(&format!("train data {SMALL} --out run"));
         }
@@ -122,7 +147,10 @@ fn without_times_an_edge_sees_neither_its_own_columns_nor_any_held_out_edge() {
     };
     let usual = |row: u64| row * row % 10;
     let expected = predict("data", &usual);
-    assert_eq!(predict("held-out", &|row| if row % 5 >= 3 { 9 - usual(row) } else { usual(row) }), expected);
+    assert_eq!(
+        predict("held-out", &|row| if row % 5 >= 3 { 9 - usual(row) } else { usual(row) }),
+        expected
+    );
     let with_another_first = predict("own", &|row| if row == 0 { 9 } else { usual(row) });
     assert_eq!(with_another_first[0], expected[0]);
     assert_ne!(with_another_first, expected, "the other edges of its nodes do see it");

@@ -11,7 +11,9 @@ fn the_built_in_shop_is_learned_and_reported_over_time() {
     let baseline = printed.last()["baseline"].as_f64().unwrap();
     assert!(printed.test_score() > baseline + 0.05, "{}", printed.last());
     let report = sandbox.text("run/report.html");
-    assert!(["Scores over time", "Own past mean", "2025-10-01"].iter().all(|it| report.contains(it)));
+    assert!(
+        ["Scores over time", "Own past mean", "2025-10-01"].iter().all(|it| report.contains(it))
+    );
     assert_eq!(sandbox.ok("evaluate run").test_score(), printed.test_score());
     assert!(sandbox.ok("evaluate run --as-of 2025-08-01").test_score() < printed.test_score());
     sandbox.ok("predict run --at 2027-01-01 --out late.csv").says("long before --at");
@@ -21,7 +23,9 @@ fn the_built_in_shop_is_learned_and_reported_over_time() {
 #[test]
 fn an_answer_is_the_same_whatever_else_is_asked() {
     let sandbox = shop();
-    sandbox.ok(&format!("train shop.toml {SMALL} --sampler neighbor --num-neighbors 2,2 --batch-size 7 --out run"));
+    sandbox.ok(&format!(
+        "train shop.toml {SMALL} --sampler neighbor --num-neighbors 2,2 --batch-size 7 --out run"
+    ));
     sandbox.ok("predict run --out examples.csv");
     sandbox.write("ids.txt", "u9\nu3\nu9\n");
     sandbox.ok("predict run --at 80 --ids ids.txt --threads 1 --out some.csv");
@@ -50,7 +54,9 @@ fn a_labelled_node_is_predicted_at_its_own_time() {
 #[test]
 fn timed_links_are_ranked_beside_a_baseline() {
     let sandbox = shop();
-    sandbox.ok(&format!("import {AS_EDGES} --task link --edge-time time --out data"));
+    sandbox
+        .ok(&format!("import {AS_EDGES} --task link --edge-time time --out data"))
+        .says("not known before them");
     let printed = sandbox.ok(&format!("train data {SMALL} --out run"));
     assert!(printed.last()["baseline"].as_f64().unwrap() > 0.3, "users repeat their items");
     assert_eq!(sandbox.ok("evaluate run").test_score(), printed.test_score());
@@ -67,10 +73,10 @@ fn what_cannot_go_with_times_is_refused() {
         ("train shop.toml --eval exact", "does not go with"),
         ("train shop.toml --windows 3d", "plain numbers"),
         ("train demo --sampler latest", "needs a graph with times"),
-        ("tune shop.toml --out search", "times"),
     ] {
         sandbox.fails(words, 2, &[cause]);
     }
+    sandbox.fails("tune shop.toml --out search", 1, &["without times"]);
     sandbox.ok("train demo --max-steps 1 --no-test --out plain");
     sandbox.fails("predict plain --at 3 --out out.csv", 2, &["needs a graph with times"]);
 }

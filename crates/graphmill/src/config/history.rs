@@ -15,9 +15,10 @@ use crate::{Error, Result};
 
 const NO_WINDOWS: &str = "none";
 const MAX_WINDOWS: usize = 16;
-/// A run of the default length takes about this many steps, if that is within these epochs.
-const STEPS: usize = 3000;
-const EPOCHS: std::ops::RangeInclusive<usize> = 2..=20;
+/// A run of the default length has this many epochs, unless its steps would be outside that range.
+const EPOCHS: usize = 8;
+const STEPS: std::ops::RangeInclusive<usize> = 400..=4000;
+const MAX_EPOCHS: usize = 50;
 
 /// The times of the training examples of `dataset`, and what follows from them, if it has times.
 pub(crate) fn training_period(dataset: &Dataset) -> Result<Option<TrainingPeriod>> {
@@ -181,9 +182,9 @@ impl Options {
 
     fn complete_length(&mut self, examples: usize) {
         self.optimizer.get_or_insert(Optimizer::AdamW);
-        self.lr.get_or_insert(0.003);
+        self.lr.get_or_insert(0.002);
         self.weight_decay.get_or_insert(0.01);
-        let usual_batch = (examples / 128).next_power_of_two().clamp(64, 512);
+        let usual_batch = (examples / 512).next_power_of_two().clamp(64, 512);
         let batch_size = match self.batch_size_per_rank {
             Some(_) => usual_batch,
             None => *self.batch_size.get_or_insert(usual_batch),
@@ -193,8 +194,9 @@ impl Options {
             self.epochs.is_none() && self.max_steps.is_none() && self.patience.is_none();
         let usual = if is_open_ended { Schedule::Cosine } else { Schedule::Constant };
         if *self.schedule.get_or_insert(usual) == Schedule::Cosine && is_open_ended {
-            let epochs = STEPS.div_ceil(examples.div_ceil(batch_size).max(1));
-            self.epochs = Some(epochs.clamp(*EPOCHS.start(), *EPOCHS.end()) as u32);
+            let per_epoch = examples.div_ceil(batch_size).max(1);
+            let steps = (EPOCHS * per_epoch).clamp(*STEPS.start(), *STEPS.end());
+            self.epochs = Some(steps.div_ceil(per_epoch).min(MAX_EPOCHS) as u32);
         }
     }
 

@@ -35,10 +35,14 @@ impl Goal {
     pub fn of_edges(
         place: usize,
         edges: &mut HeldEdges<'_>,
+        nodes: &[Nodes<'_>],
         builder: &mut Builder<'_>,
     ) -> Result<Option<Self>> {
         if edges.spec.target {
-            return Ok(Some(Self::TimedLinks(place, timed_links::split(edges, builder)?)));
+            return Ok(Some(Self::TimedLinks(
+                place,
+                timed_links::split(edges, &nodes[edges.types[1]], builder)?,
+            )));
         }
         let Some(mut task) = Task::read(&mut edges.rows, None, builder)? else { return Ok(None) };
         task.splits.iter_mut().for_each(|split| split.retain(|&row| edges.is_edge(row)));

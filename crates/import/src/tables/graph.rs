@@ -18,6 +18,7 @@ use super::task::Task;
 use super::time_column::Zones;
 use super::{ends, link_task};
 use crate::builder::Builder;
+use crate::times::RowTimes;
 use crate::{Earlier, Error, ImportOptions, Result, UnknownNodes, invalid, shown};
 
 pub(super) struct Graph<'a> {
@@ -141,9 +142,7 @@ impl<'a> Graph<'a> {
             let rows = self.open_edges(spec, builder)?;
             if spec.has_data() {
                 let like = self.earlier_columns(spec.rows.type_name());
-                let mut held = HeldEdges::read(rows, self.options, like, &mut self.nodes, builder)?;
-                self.goal =
-                    Goal::of_edges(self.held.len(), &mut held, builder)?.or(self.goal.take());
+                let held = HeldEdges::read(rows, self.options, like, &mut self.nodes, builder)?;
                 self.held.push(held);
             } else if spec.target {
                 self.goal = Some(Goal::Links(link_task::read(
@@ -158,6 +157,9 @@ impl<'a> Graph<'a> {
         }
         self.nodes.iter_mut().try_for_each(|own| settle_side_ids(own, builder))?;
         date_added_nodes(&mut self.nodes, &self.held, builder);
+        for (place, edges) in self.held.iter_mut().enumerate() {
+            self.goal = Goal::of_edges(place, edges, &self.nodes, builder)?.or(self.goal.take());
+        }
         Ok(())
     }
 
@@ -214,6 +216,15 @@ impl<'a> Graph<'a> {
                 continue;
             }
             let times = rows.times.take();
+            let is_unseen =
+                |times: &RowTimes| times.period().is_some_and(|period| period.first > end);
+            if self.earlier.is_none() && times.as_ref().is_some_and(is_unseen) {
+                builder.warnings.push(format!(
+                    "all rows of '{}' come after the last training example, so a model cannot learn \
+                     what they mean; leave that table out, or train on a later period",
+                    rows.name()
+                ));
+            }
             let is_seen = |row: u32| match (training_rows, &times) {
                 (Some(training), _) => training.binary_search(&row).is_ok(),
                 (None, times) => {

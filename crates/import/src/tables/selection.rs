@@ -142,6 +142,11 @@ impl<'a> Selection<'a> {
             match (Chooser { table, readings, hints, profile, candidate, text_width, marks_gaps })
                 .choose()?
             {
+                Choice::Leave(_)
+                    if profile.filled == 0 && profile.rows < self.rows.count.into() =>
+                {
+                    roles.fates[column] = "unused: it is empty in the training period".into();
+                }
                 Choice::Leave(reason) => roles.fates[column] = format!("unused: {reason}"),
                 Choice::Use(feature) => chosen.push(Chosen { feature, candidate, profile }),
             }
@@ -200,7 +205,7 @@ impl Chosen<'_> {
             ColumnEncoding::Categories { values } => values.len() == 1 && self.profile.nulls == 0,
             _ => false,
         };
-        is_constant && !self.candidate.is_asked()
+        is_constant && !self.candidate.is_asked() && !self.feature.stored.marks_missing
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use graphmill_dataset::{NEVER, Pair, Split, TargetRelation, Time};
 
 use super::held_edges::HeldEdges;
+use super::nodes::Nodes;
 use super::split_cells::split_named;
 use crate::builder::Builder;
 use crate::carrying::Written;
@@ -17,8 +18,12 @@ fn times<'a>(edges: &'a HeldEdges<'_>) -> &'a [Time] {
     &edges.rows.times.as_ref().expect("a held table of links has times").values
 }
 
-/// The rows of each split, in the order of time.
-pub(super) fn split(edges: &HeldEdges<'_>, builder: &mut Builder<'_>) -> Result<Splits> {
+/// The rows of each split, in the order of time. `destinations` are the nodes of that end.
+pub(super) fn split(
+    edges: &HeldEdges<'_>,
+    destinations: &Nodes<'_>,
+    builder: &mut Builder<'_>,
+) -> Result<Splits> {
     let times = times(edges);
     let is_link = |row: &u32| edges.is_edge(*row) && times[*row as usize] != NEVER;
     let examples = TimedExamples { times, horizon: None };
@@ -38,9 +43,22 @@ pub(super) fn split(edges: &HeldEdges<'_>, builder: &mut Builder<'_>) -> Result<
             builder,
         )?,
     };
+    // Negatives are drawn from the nodes that are known, so a new one would stand out as the answer.
+    let is_to_new_node = |row: &mut u32| {
+        let destination = edges.ends[*row as usize][1] as usize;
+        destinations.times.as_ref().is_some_and(|it| it.values[destination] >= times[*row as usize])
+    };
+    let mut unforeseeable = 0;
     for split in &mut splits {
         split.retain(is_link);
+        unforeseeable += split.extract_if(.., is_to_new_node).count();
         split.sort_by_key(|&row| times[row as usize]);
+    }
+    if unforeseeable > 0 {
+        builder.notes.push(format!(
+            "{unforeseeable} links lead to a node that was not known before them; they are in the \
+             graph, and in no split"
+        ));
     }
     examples.report(&splits, None, builder);
     Ok(splits)

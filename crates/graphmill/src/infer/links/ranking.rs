@@ -257,6 +257,7 @@ impl Ranker<'_> {
                     self.links.excluded(query) == Some(place)
                         || known.has(query, place)
                         || !self.links.exists(place)
+                        || self.scorer.has_met(query, place)
                 };
                 lists[number].add(first, scores, is_left_out);
             })?;

@@ -10,6 +10,11 @@ pub(crate) trait PairScorer: Sync {
     /// How many queries are best scored against a block of candidates together.
     fn queries_at_once(&self) -> usize;
 
+    /// Whether a pair with times has had an edge already.
+    fn has_met(&self, _: Query, _answer: u32) -> bool {
+        false
+    }
+
     /// Gets ready to score answers to `queries`, on one thread.
     fn ask<'a>(&'a self, queries: &'a [Query]) -> Result<Box<dyn Asked + 'a>>;
 }

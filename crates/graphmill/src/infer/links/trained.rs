@@ -109,6 +109,13 @@ impl ModelScorer<'_> {
         self.trained.decoder.spec().is_bilinear()
     }
 
+    /// The source and the destination at two `places`, in a task on one relation.
+    fn nodes_at(&self, places: [u32; 2]) -> [u32; 2] {
+        let target = self.links.target(0);
+        let first_of = |node_type| self.links.places_of(node_type).start;
+        [places[0] - first_of(target.source), places[1] - first_of(target.destination)]
+    }
+
     /// Adds what the decoder is told of the pair at two `places`, if anything.
     fn add_evidence(&self, places: [u32; 2], evidence: &mut Vec<f32>) -> Result {
         let Self { links, neighbors, past, .. } = *self;
@@ -118,10 +125,8 @@ impl ModelScorer<'_> {
         if let Some((past, now)) =
             past.zip(links.now).filter(|_| self.trained.decoder.spec().evidence > 0)
         {
-            let target = links.target(0);
-            let source = places[0] - links.places_of(target.source).start;
-            let destination = places[1] - links.places_of(target.destination).start;
-            let values = past.between(target.relation).evidence([source, destination], now);
+            let values =
+                past.between(links.target(0).relation).evidence(self.nodes_at(places), now);
             evidence.extend(values.map_err(|error| Error::from_sampling(error, links.dataset))?);
         }
         Ok(())
@@ -137,6 +142,13 @@ impl PairScorer for ModelScorer<'_> {
     fn queries_at_once(&self) -> usize {
         // Other decoders hold several rows for each pair.
         if self.is_bilinear() { 384 } else { 4 }
+    }
+
+    fn has_met(&self, query: Query, answer: u32) -> bool {
+        let Some((past, now)) = self.past.zip(self.links.now) else { return false };
+        let earlier = past.between(self.links.target(0).relation);
+        // Computing the rows has reported any damaged list.
+        earlier.count(self.nodes_at([query.node, answer]), now).is_ok_and(|edges| edges > 0)
     }
 
     fn ask<'a>(&'a self, queries: &'a [Query]) -> Result<Box<dyn Asked + 'a>> {

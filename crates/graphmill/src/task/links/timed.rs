@@ -94,10 +94,11 @@ impl<'a> TimedLinks<'a> {
         for edge in edges {
             let pair = self.stored.pairs(split).get(edge)?;
             trials.sources.push(pair.source);
-            trials.times.push(times[edge].saturating_sub(1));
+            let time = times[edge].saturating_sub(1);
+            trials.times.push(time);
             trials.destinations.push(pair.destination);
             for number in 0..negatives as u64 {
-                let drawn = self.any_destination(key.with(edge as u64).with(number), times[edge]);
+                let drawn = self.any_destination(key.with(edge as u64).with(number), time);
                 trials.destinations.push(drawn.unwrap_or(pair.destination));
             }
         }
