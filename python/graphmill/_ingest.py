@@ -147,7 +147,7 @@ class Graph:
     def _optional(
         self, argument: str, value: Any, known: Mapping[Any, Any], only: object
     ) -> dict[Any, Described]:
-        """The arrays of `argument`, by those of the `known` node types or relations that have one."""
+        """The array of `argument` for each `known` node type or relation that has one."""
         if value is not None and isinstance(value, Mapping) != self._is_typed:
             raise TypeError(f"{argument} must be a dict if, and only if, edge_index is one")
         given = value or {} if self._is_typed else {only: value}

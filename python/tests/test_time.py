@@ -38,7 +38,9 @@ def test_weights_count_as_in_pygs_gcn():
     given = arrays()
     edge_index = given["edge_index"][:, given["edge_index"][0] != given["edge_index"][1]]
     weights = np.random.default_rng(1).random(edge_index.shape[1]).astype(np.float32)
-    dataset = graphmill.Dataset.from_arrays(**given | {"edge_index": edge_index}, edge_weight=weights)
+    dataset = graphmill.Dataset.from_arrays(
+        **given | {"edge_index": edge_index}, edge_weight=weights
+    )
     settings = {"model": "gcn", "num_neighbors": [2], "standardize": "never", "epochs": 2}
     run = graphmill.train(dataset, progress=False, **settings)
     stored = load_file(run.path / "model.safetensors")
@@ -52,7 +54,9 @@ def test_weights_count_as_in_pygs_gcn():
 def test_a_prediction_at_a_time_sees_no_later_edge():
     given = arrays()
     times = np.datetime64("2024-01-01") + np.arange(EDGES) % 100
-    run = graphmill.train(graphmill.Dataset.from_arrays(**given, edge_time=times), **QUICK, epochs=1)
+    run = graphmill.train(
+        graphmill.Dataset.from_arrays(**given, edge_time=times), **QUICK, epochs=1
+    )
     day = datetime.date(2024, 2, 1)
     is_seen = times <= np.datetime64(day)
     earlier = graphmill.Dataset.from_arrays(

@@ -125,7 +125,7 @@ Examples:
         #[command(flatten)]
         storage: StorageFlags,
     },
-    /// Score a trained model on the validation and test splits, with every neighbour
+    /// Score a trained model on the validation and test splits
     #[command(after_help = "Example:
   graphmill evaluate run")]
     Evaluate {
@@ -319,7 +319,7 @@ pub struct PredictFlags {
     /// Score or label the pairs of this table: src, dst and, where the graph has them, relation and time
     #[arg(long, value_name = "FILE", help_heading = "Links")]
     pairs: Option<PathBuf>,
-    /// Write each source's K best destinations, but for the training and validation pairs
+    /// Write each source's K best destinations, but for the pairs that are known already
     #[arg(long, value_name = "K", help_heading = "Links")]
     top: Option<usize>,
     /// With --top, only this relation [default: each]

@@ -1,6 +1,6 @@
 //! Examples that are pairs of nodes, and the edges that the two nodes of a pair had before.
 
-use graphmill_dataset::{Dataset, Table, Time, Times};
+use graphmill_dataset::{Dataset, MAX_TIME, NEVER, Table, Time, Times};
 use graphmill_sample::Error;
 
 use crate::describe::{AGE_VALUES, Out, count_input};
@@ -42,6 +42,8 @@ impl<'a> Pairs<'a> {
     pub(crate) fn sight(&self, row: u32, table: usize) -> Sight {
         let own = HiddenEdge { table, row, ends: self.ends[row as usize] };
         match self.times {
+            // Where nothing says when an edge is, nothing can be known to come before it.
+            Some(times) if times[row as usize] == NEVER => Sight::until(-MAX_TIME),
             Some(times) => Sight::until(times[row as usize].saturating_sub(1)),
             None => Sight { time: Time::MAX, hidden: self.are_stored.then_some(own) },
         }

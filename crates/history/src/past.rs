@@ -120,6 +120,10 @@ impl<'a> Past<'a> {
                 seen.count -= usize::from(seen.skipped.is_some());
             }
             None if span.is_empty() => {}
+            // The key is a cell of the node's own row, and is hidden as long as that is.
+            None if self.nodes[entries.relation.destination].time(node) > sight.time => {
+                seen.count = 0
+            }
             None => seen.count = usize::from(entries.time(entries.at(span.start)?) <= sight.time),
         }
         Some(seen)

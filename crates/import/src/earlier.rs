@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphmill_dataset::{Column, Dataset, NodeColumns};
+use graphmill_dataset::{Column, Dataset, NodeColumns, TaskKind};
 
 /// The encoding of each table, and the relations that came of them.
 #[derive(Debug, Default)]
@@ -11,18 +11,29 @@ pub struct Earlier {
     pub(crate) tables: BTreeMap<String, NodeColumns>,
     /// Their triplets.
     pub(crate) relations: Vec<String>,
+    pub(crate) labels: Option<EarlierLabels>,
+}
+
+/// What the labels were.
+#[derive(Debug)]
+pub struct EarlierLabels {
+    /// Classes, sets of them, or amounts.
+    pub kind: TaskKind,
+    /// Of each class or target.
+    pub names: Vec<String>,
 }
 
 impl Earlier {
-    /// As a run has recorded them: the features of each of some `tables`, and all `relations`.
+    /// As a run has recorded them: the features of each of some `tables`, all `relations`, and any `labels`.
     pub fn of_run<'a>(
         tables: impl Iterator<Item = (&'a String, &'a Vec<Column>)>,
         relations: Vec<String>,
+        labels: Option<EarlierLabels>,
     ) -> Self {
         let table = |(name, features): (&String, &Vec<Column>)| {
             (name.clone(), NodeColumns { features: features.clone(), ..NodeColumns::default() })
         };
-        Self { tables: tables.map(table).collect(), relations }
+        Self { tables: tables.map(table).collect(), relations, labels }
     }
 
     pub(crate) fn of_dataset(dataset: &Dataset) -> Self {
@@ -32,6 +43,9 @@ impl Earlier {
         Self {
             tables: tables.filter_map(|(name, it)| Some((name.clone(), it.clone()?))).collect(),
             relations: (0..dataset.graph().relations.len()).map(|it| dataset.triplet(it)).collect(),
+            labels: dataset
+                .task()
+                .map(|task| EarlierLabels { kind: task.kind, names: task.names() }),
         }
     }
 }

@@ -33,7 +33,7 @@ use std::path::{Path, PathBuf};
 use graphmill_base::Monitor;
 use graphmill_dataset::Dataset;
 
-pub use crate::earlier::Earlier;
+pub use crate::earlier::{Earlier, EarlierLabels};
 pub use crate::options::{FeatureDtype, ImportOptions, TaskType, UnknownNodes};
 pub use crate::source::Source;
 pub use crate::tables::{ColumnCells, NamedColumn, read_columns, read_features, read_time};

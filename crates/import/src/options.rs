@@ -225,6 +225,8 @@ impl ImportOptions {
         self.split_by = given.split_by;
         self.split_column = given.split_column;
         self.seed = given.seed;
+        self.valid_from = given.valid_from;
+        self.test_from = given.test_from;
     }
 
     /// Whether a split is to be made, in place of any that the source has.

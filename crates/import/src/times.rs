@@ -9,7 +9,7 @@ use crate::files::Numbers;
 use crate::tables::Clock;
 use crate::{Result, invalid};
 
-/// The unit of Unix times is told by the median of about this many.
+/// What the numbers of a column stand for is told from about this many.
 const SAMPLED_NUMBERS: usize = 1 << 10;
 
 pub(crate) struct RowTimes {
@@ -31,9 +31,11 @@ impl NumberedTimes {
     pub fn of(numbers: &[f64]) -> Result<Self, usize> {
         let known = numbers.iter().copied().filter(|number| !number.is_nan());
         let mut sample: Vec<_> =
-            known.clone().step_by(numbers.len().div_ceil(SAMPLED_NUMBERS).max(1)).collect();
+            known.step_by(numbers.len().div_ceil(SAMPLED_NUMBERS).max(1)).collect();
         sample.sort_unstable_by(f64::total_cmp);
-        let clock = match known.clone().all(|number| Clock::Digits.time(number).is_some()) {
+        let digit_dates =
+            sample.iter().filter(|&&number| Clock::Digits.time(number).is_some()).count();
+        let clock = match 2 * digit_dates >= sample.len() {
             true => Some(Clock::Digits),
             false => Clock::unix_for(sample[sample.len() / 2]),
         };

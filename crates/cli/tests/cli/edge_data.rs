@@ -122,6 +122,7 @@ fn data_of_edges_that_cannot_be_used_is_refused() {
         ("--edge-weight kind", 1, "line 2"),
         ("--edge-features nothing", 2, "--edge-features \"nothing\""),
         ("--edge-label late --edge-features late", 2, "is the label"),
+        ("--edge-label amount --edge-weight amount", 2, "names the label"),
         ("--edge-known amount", 2, "needs --edge-label"),
         ("--edge-features amount --deduplicate", 2, "cannot choose among edges"),
         ("--edge-features amount --relation kind", 2, "does not go with edges that carry data"),

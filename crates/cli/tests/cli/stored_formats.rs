@@ -145,3 +145,19 @@ fn merged_relations_of_version_3_predict_what_they_did_and_resume() {
     assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("run.csv").concat());
     sandbox.ok("train data --out run --resume --max-steps 12").says("resuming after step 10");
 }
+
+#[test]
+fn times_and_edge_data_of_version_4_predict_what_they_did_and_resume() {
+    let sandbox = sample("v4-time");
+    for (name, asked) in [("forecast", ""), ("edges", ""), ("links", "--pairs sales.csv")] {
+        sandbox.ok(&format!("info {name} --verify"));
+        sandbox.ok(&format!("predict {name}-run --data {name} {asked} --out now.csv"));
+        let expected = sandbox.table(&format!("{name}.csv"));
+        assert_same_cells(&sandbox.table("now.csv").concat(), &expected.concat());
+        sandbox
+            .ok(&format!("train {name} --out {name}-run --resume --max-steps 6"))
+            .says("resuming after step 4");
+    }
+    sandbox.ok("predict forecast-run --data shop.toml --out now.csv");
+    assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("forecast.csv").concat());
+}

@@ -181,6 +181,7 @@ fn a_time_that_cannot_be_trusted_is_refused_with_its_place() {
         ("u,2020-01-01,1 u,2020-02-30,1", "is not a time"),
         ("u,2020-01-01T10:00Z,1 u,2020-01-01T11:00,1", "has no time zone, and"),
         ("u,2020-01-01,1 u,17,1", "is a number, and the times before it are dates"),
+        ("u,20200101,1 u,20200230,1 u,20200301,1", "is not a time, as the others are"),
         ("u,1/1/2020,1 u,1/2/2020,1", "the day or the month first"),
         ("u,13/1/2020,1 u,1/13/2020,1", "in another order than"),
     ] {
@@ -219,6 +220,7 @@ fn a_mistake_in_a_schema_is_named() {
         2,
         &["valid-from", "not a number"],
     );
+    sandbox.fails("import shop.toml --directed --out data", 2, &["no effect on foreign keys"]);
     sandbox.fails("import demo --valid-from 3 --out data", 2, &["--valid-from has no effect"]);
 }
 
@@ -310,4 +312,28 @@ fn the_folders_of_relbench_are_read() {
         sandbox.ok(&format!("train shop/tasks/spend {SMALL}"));
         sandbox.fails("import shop --task-name churn --out data", 2, &["the tasks are [spend]"]);
     }
+}
+
+#[test]
+fn a_stray_time_is_named_and_makes_no_examples() {
+    let sandbox = shop();
+    sandbox.write("s.toml", format!("{TABLES}{FORECAST}"));
+    let expected = Split::ALL.map(|split| examples(&sandbox, split).len());
+    sandbox.write(
+        "orders.csv",
+        sandbox.text("orders.csv") + "u1,i1,9999,3,web,true\nu1,i1,-9999,3,web,true\n",
+    );
+    assert_eq!(Split::ALL.map(|split| examples(&sandbox, split).len()), expected);
+    sandbox.ok("import s.toml --out data").says("such as one at -9999");
+}
+
+#[test]
+fn rows_that_are_dated_by_their_day_are_warned_of_beside_labelled_rows_with_hours() {
+    let sandbox = with_events("u,2020-01-01,1 v,2020-01-02,2", "", "");
+    sandbox.write("users.csv", "id,joined,fraud\nu,2020-01-01T09:30,yes\nv,2020-01-02T09:30,no\n");
+    sandbox.write(
+        "s.toml",
+        EVENTS.replace("users.csv\"", "users.csv\"\ntime = 'joined'\nlabel = 'fraud'"),
+    );
+    sandbox.ok("import s.toml --out data").says("the times of 'events' tell only the day");
 }

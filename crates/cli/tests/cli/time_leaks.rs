@@ -2,7 +2,7 @@
 //! thing, and gets the same bytes.
 
 use crate::sandbox::Sandbox;
-use crate::time_graphs::{AS_EDGES, END, Order, SMALL, orders, shop, write_shop};
+use crate::time_graphs::{AS_EDGES, END, FORECAST, Order, SMALL, TABLES, orders, shop, write_shop};
 
 const NOW: u64 = 83;
 
@@ -162,4 +162,82 @@ fn labels_and_degrees_of_the_whole_graph_are_refused_as_inputs() {
     for flag in ["--label-inputs", "--degree-inputs", "--featureless mean"] {
         sandbox.fails(&format!("train shop.toml {flag}"), 2, &["what it must not see"]);
     }
+}
+
+#[test]
+fn the_lines_of_an_order_are_not_there_before_it() {
+    let sandbox = shop();
+    let lines = "[[nodes]]\ntype = 'lines'\nfile = 'lines.csv'\nforeign-keys = { order = 'orders', user = 'users' }\n";
+    let write = |last: u64| {
+        let rows = |row: fn(usize, &Order) -> String, last: u64| -> String {
+            orders()
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.time <= last)
+                .map(|(id, it)| row(id, it))
+                .collect()
+        };
+        let order =
+            |id, it: &Order| format!("{id},u{},i{},{},{},\n", it.user, it.item, it.time, it.amount);
+        sandbox
+            .write("orders.csv", format!("id,user,item,time,amount,late\n{}", rows(order, last)));
+        // The lines of the orders that an export lacks are still in it.
+        let line = |id, it: &Order| format!("{id},u{},{}\n", it.user, it.amount % 3);
+        sandbox.write("lines.csv", format!("order,user,pieces\n{}", rows(line, END)));
+    };
+    sandbox.write("s.toml", format!("{TABLES}{lines}{FORECAST}"));
+    write(END);
+    sandbox
+        .ok(&format!("train s.toml {SMALL} --out run"))
+        .says("each row takes that of the latest row");
+    let predict = || {
+        sandbox.ok(&format!("predict run --data s.toml --at {NOW} --out out.csv"));
+        sandbox.text("out.csv")
+    };
+    let expected = predict();
+    write(NOW);
+    assert_eq!(predict(), expected);
+}
+
+#[test]
+fn a_row_that_is_yet_to_come_shows_none_of_its_keys() {
+    let sandbox = shop();
+    write_other_futures(&sandbox, NOW);
+    let tables = TABLES.replace("ignore = [\"late\"]", "label = 'late'\nid = 'id'");
+    for folder in [".", "changed"] {
+        // The changed shop has one more order, which comes first.
+        let text = sandbox.text(&format!("{folder}/orders.csv"));
+        let rows: Vec<_> = text.lines().skip(1).collect();
+        let rows: String = rows[rows.len() - 200..]
+            .iter()
+            .zip(0..)
+            .map(|(row, id)| format!("{id},{row}\n"))
+            .collect();
+        sandbox.write(
+            &format!("{folder}/orders.csv"),
+            format!("id,{}\n{rows}", text.lines().next().unwrap()),
+        );
+        sandbox.write(&format!("{folder}/s.toml"), &tables);
+    }
+    sandbox.ok(&format!("train s.toml {SMALL} --out run"));
+    let [expected, changed] = [".", "changed"].map(|folder| {
+        sandbox.ok(&format!("predict run --data {folder}/s.toml --as-of {NOW} --out out.csv"));
+        sandbox.text("out.csv")
+    });
+    assert_eq!(changed, expected);
+}
+
+#[test]
+fn an_edge_without_its_time_is_in_no_split_and_sees_nothing() {
+    let sandbox = shop();
+    write_other_futures(&sandbox, NOW);
+    for folder in [".", "deleted", "changed"] {
+        let name = format!("{folder}/orders.csv");
+        let text =
+            sandbox.text(&name).replace('\n', ",train\n").replacen("late,train", "late,split", 1);
+        sandbox.write(&name, text + "u1,i1,,3,web,true,train\n");
+    }
+    let last_rows = predictions(&sandbox, "--edge-label late --edge-time time", "")
+        .map(|mut it| it.pop().unwrap());
+    assert!(last_rows.iter().all(|row| *row == last_rows[0] && row[5].is_empty()), "{last_rows:?}");
 }

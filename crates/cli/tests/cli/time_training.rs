@@ -1,7 +1,7 @@
 //! Training and predicting on graphs with times.
 
 use crate::sandbox::Sandbox;
-use crate::time_graphs::{AS_EDGES, SMALL, shop};
+use crate::time_graphs::{AS_EDGES, END, SMALL, orders, shop, write_shop};
 
 #[test]
 fn the_built_in_shop_is_learned_and_reported_over_time() {
@@ -79,4 +79,49 @@ fn what_cannot_go_with_times_is_refused() {
     sandbox.fails("tune shop.toml --out search", 1, &["without times"]);
     sandbox.ok("train demo --max-steps 1 --no-test --out plain");
     sandbox.fails("predict plain --at 3 --out out.csv", 2, &["needs a graph with times"]);
+}
+
+#[test]
+fn newer_tables_need_no_labels() {
+    let sandbox = shop();
+    let edges = "[[edges]]\ntype = 'users:orders:items'\nfile = 'orders.csv'\nsrc = 'user'\ndst = 'item'\ntime = 'time'\n";
+    let examples = "[examples]\ntype = 'users'\nfile = 'labels.csv'\nid = 'id'\ntime = 'joined'\nlabel = 'group'\n";
+    for (schema, file, header) in [
+        (format!("{edges}label = 'late'"), "orders.csv", "src"),
+        (
+            format!(
+                "{edges}[[nodes]]\ntype = 'users'\nfile = 'users.csv'\ntime = 'joined'\nlabel = 'group'"
+            ),
+            "users.csv",
+            "id",
+        ),
+        (format!("{edges}{examples}"), "labels.csv", "id"),
+    ] {
+        write_shop(&sandbox, ".", &orders(), END);
+        sandbox.write("labels.csv", sandbox.text("users.csv"));
+        sandbox.write("s.toml", schema);
+        let run = format!("run-{file}");
+        sandbox.ok(&format!("train s.toml {SMALL} --out {run}"));
+        let predict = || {
+            sandbox.ok(&format!("predict {run} --data s.toml --out out.csv"));
+            // Without labels there is no split, which is the last column.
+            sandbox
+                .table("out.csv")
+                .into_iter()
+                .map(|row| row[..row.len() - 1].to_vec())
+                .collect::<Vec<_>>()
+        };
+        let expected = predict();
+        assert_eq!(expected[0][0], header);
+        // The label is the last column. Its cells are emptied, and then it is removed.
+        let text = sandbox.text(file);
+        let rest: Vec<_> = text.lines().map(|line| line.rsplit_once(',').unwrap().0).collect();
+        sandbox
+            .write(file, format!("{}\n{},\n", text.lines().next().unwrap(), rest[1..].join(",\n")));
+        assert_eq!(predict(), expected, "{file}");
+        sandbox.write(file, rest.join("\n"));
+        assert_eq!(predict(), expected, "{file}");
+    }
+    sandbox.write("labels.csv", "id,joined,group\n");
+    sandbox.ok("predict run-labels.csv --data s.toml --at 90 --out out.csv");
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use graphmill_base::durable::{self, Format};
 use graphmill_dataset::{Column, ColumnEncoding, Dataset, MAX_WIDTH, Scaling, TaskKind};
 use graphmill_features::Place;
-use graphmill_import::Earlier;
+use graphmill_import::{Earlier, EarlierLabels};
 use graphmill_kernels::Device;
 use serde::{Deserialize, Serialize};
 
@@ -114,7 +114,11 @@ impl RunRecord {
         let of_edges = self.history.as_ref()?.edge_tables.iter().map(|it| (&it.name, &it.columns));
         let of_nodes =
             self.node_types.iter().filter_map(|it| Some((&it.name, it.columns.as_ref()?)));
-        Some(Earlier::of_run(of_nodes.chain(of_edges), self.relations.clone()))
+        let labels = self.task().map(|task| EarlierLabels {
+            kind: task.kind,
+            names: (0..task.classes).map(|class| task.class_name(class).to_string()).collect(),
+        });
+        Some(Earlier::of_run(of_nodes.chain(of_edges), self.relations.clone(), labels))
     }
 
     /// Whether the model predicts the labels of edges.

@@ -2,7 +2,7 @@
 //! today has today's totals and dates in rows that an example of last year can see.
 
 use graphmill_dataset::{
-    Column, ColumnEncoding, DAY, Dataset, NEVER, Period, Time, TimeScale, Times,
+    Column, ColumnEncoding, DAY, Dataset, Examples, NEVER, Period, Time, TimeScale, Times,
 };
 
 use super::sample::{self, Sample};
@@ -177,11 +177,23 @@ impl Inspection<'_> {
     }
 }
 
+fn example_times(dataset: &Dataset) -> Option<&Times> {
+    let of_table = |table: usize| dataset.edge_tables()[table].times.as_ref();
+    let Some(task) = dataset.task() else {
+        return of_table(dataset.edge_rows(dataset.links()?.relations[0].relation)?.table);
+    };
+    match &task.examples {
+        Examples::Nodes => dataset.node_types()[task.node_type].times.as_ref(),
+        Examples::Timed(timed) => Some(&timed.times),
+        Examples::Edges(edges) => of_table(edges.table),
+    }
+}
+
 /// A warning about tables that tell only the day. An example at a day's start sees all of that day,
 /// which is its future if its label or the other tables go by the hour.
 pub(super) fn of_days(dataset: &Dataset) -> Option<String> {
-    let examples = dataset.task()?.examples.timed()?;
-    let mut asked = examples.times.values().to_vec();
+    let examples = example_times(dataset)?.values();
+    let mut asked = examples.to_vec();
     asked.iter_mut().for_each(|time| *time -= time.rem_euclid(DAY));
     asked.sort_unstable();
     asked.dedup();
@@ -192,8 +204,13 @@ pub(super) fn of_days(dataset: &Dataset) -> Option<String> {
     let is_day = |time: &Time| time % DAY == 0 || *time == NEVER;
     let (by_day, by_hour): (Vec<_>, Vec<_>) =
         tables.partition(|(_, times)| times.iter().all(is_day));
-    let goes_by_hours = !by_hour.is_empty() || !examples.times.values().iter().all(is_day);
-    let meets_example = |times: &[Time]| times.iter().any(|time| asked.binary_search(time).is_ok());
+    let goes_by_hours = !by_hour.is_empty() || !examples.iter().all(is_day);
+    // Edges that are examples see nothing of their own time.
+    let sees_own_time = dataset.task().is_some_and(|task| task.examples.edges().is_none());
+    let meets_example = |times: &[Time]| {
+        let is_hidden = !sees_own_time && examples.iter().all(is_day);
+        !is_hidden && times.iter().any(|time| asked.binary_search(time).is_ok())
+    };
     let names: Vec<_> = by_day
         .iter()
         .filter(|(_, times)| meets_example(times))
@@ -203,7 +220,7 @@ pub(super) fn of_days(dataset: &Dataset) -> Option<String> {
     (is_calendar && goes_by_hours && !names.is_empty()).then(|| {
         format!(
             "the times of {} tell only the day, so an example sees such rows from later on its own \
-             day; if its label counts them, date them at the day's end",
+             day; if they tell its label, date them at the day's end",
             listed(names)
         )
     })

@@ -192,6 +192,18 @@ impl Schema {
         names.contains(&table.type_name())
     }
 
+    /// The first table with times that a key of `table` points to, if that has none itself.
+    pub(super) fn timed_parent<'a>(&self, table: &'a NodeTable) -> Option<&'a str> {
+        let has_times =
+            |name: &&str| self.nodes.iter().any(|it| it.type_name() == *name && it.time.is_some());
+        table
+            .foreign_keys
+            .values()
+            .map(String::as_str)
+            .find(has_times)
+            .filter(|_| table.time.is_none())
+    }
+
     /// Gives the flags of times and of edge data to the tables that they are for.
     pub(super) fn settle_data(&mut self, options: &ImportOptions) -> Result<()> {
         match &mut self.edges[..] {
@@ -220,6 +232,14 @@ impl Schema {
                 self.nodes[0].share_encodings(&mut rows);
             }
             self.edges[at].rows = rows;
+        }
+        // The lines of an order are not there before the order is. A table that others point to
+        // may be older than what its keys name, as a product is older than its present supplier.
+        for at in 0..self.nodes.len() {
+            let table = &self.nodes[at];
+            self.nodes[at].takes_times = self.timed_parent(table).is_some()
+                && table.label.is_none()
+                && !self.refers_to(table);
         }
         if let Some(examples) = &mut self.examples {
             examples.rows = NodeTable {

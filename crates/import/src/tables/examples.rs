@@ -12,7 +12,7 @@ use super::task::Task;
 use super::text::{Clues, Format};
 use crate::builder::Builder;
 use crate::time_split::TimedExamples;
-use crate::{ImportOptions, Result, invalid, shown};
+use crate::{Result, invalid, shown};
 
 pub(super) struct TimedTask {
     pub node_type: usize,
@@ -65,15 +65,16 @@ fn open(schema: &Schema, spec: &ExampleTable, builder: &Builder<'_>) -> Result<T
 }
 
 impl TimedTask {
-    /// Reads the table of `[examples]`. The rest of the data covers this `period`.
+    /// Reads the table of `[examples]`. The rest of the data covers this `period`. It is `None` if
+    /// the tables are only to be scored, and have no example.
     pub fn read(
-        schema: &Schema,
         spec: &ExampleTable,
-        options: &ImportOptions,
+        request: Request<'_>,
         nodes: &[Nodes<'_>],
         period: Period,
         builder: &mut Builder<'_>,
-    ) -> Result<Self> {
+    ) -> Result<Option<Self>> {
+        let Request { schema, earlier_labels, .. } = request;
         let node_type = find_type(schema, "[examples]", &spec.r#type, nodes)?;
         let horizon = spec
             .horizon
@@ -83,12 +84,9 @@ impl TimedTask {
         let table = open(schema, spec, builder)?;
         let column = table.column(&spec.id.0, &schema.flag("id"))?;
         let taken = vec![Taken { column, role: "the node" }];
-        let mut rows = Nodes::of_lines(
-            Request { taken, ..Request::new(schema, &spec.rows, options) },
-            table,
-            builder,
-        )?;
+        let mut rows = Nodes::of_lines(Request { taken, ..request }, table, builder)?;
         let task = Task::read(&mut rows, horizon, builder)?;
+        let task = task.or_else(|| Some(Task::unlabelled(earlier_labels?, rows.rows)));
         let task = task.ok_or_else(|| invalid(&spec.file, "the table has no labels"))?;
         let mut found = Vec::with_capacity(rows.rows as usize);
         let ids = &nodes[node_type].ids;
@@ -100,6 +98,9 @@ impl TimedTask {
         let times = rows.times.take().expect("examples have times").values;
         let unknown = found.iter().filter(|node| node.is_none()).count();
         if unknown == found.len() {
+            if earlier_labels.is_some() {
+                return Ok(None);
+            }
             let problem =
                 format!("no cell of {} is an id of '{}'", rows.table().title(column), spec.r#type);
             return Err(invalid(&spec.file, problem));
@@ -123,7 +124,7 @@ impl TimedTask {
         if !builder.job.follows_earlier() {
             builder.warnings.extend(examples.unfinished(spec, period, builder));
         }
-        Ok(examples)
+        Ok(Some(examples))
     }
 
     /// A warning, if some labels cover a time that the data does not.

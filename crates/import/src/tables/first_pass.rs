@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{Dataset, MAX_NODES};
+use graphmill_dataset::MAX_NODES;
 
 use super::ends::{earlier_ends, end_columns};
 use super::exact_ids::ExactIds;
@@ -78,7 +78,8 @@ pub(super) fn read<'a>(
     let Register { unnamed, repeated, .. } = register;
     rows.repeated = repeated;
     // A table of events may have none yet, in the period that an export covers.
-    let may_be_empty = roles.time.is_some() && roles.labels.is_empty();
+    let needs_labels = !roles.labels.is_empty() && request.earlier_labels.is_none();
+    let may_be_empty = (roles.time.is_some() || request.spec.takes_times) && !needs_labels;
     if ids.len() + unnamed == 0 && !may_be_empty {
         return Err(invalid(&rows.table.path, "the table has no rows"));
     }
@@ -102,7 +103,7 @@ pub(super) fn read<'a>(
         Some(profile) => readings.order_reading(profile)?,
         None => Reading::Point,
     };
-    let earlier_task = builder.job.like.and_then(Dataset::task).map(|it| TaskType::of(it.kind));
+    let earlier_task = request.earlier_labels.map(|it| TaskType::of(it.kind));
     let task = request.options.task.or(earlier_task);
     if let Some((asked, earlier)) = task.zip(earlier_task).filter(|(asked, earlier)| {
         (*asked == TaskType::Regression) != (*earlier == TaskType::Regression)

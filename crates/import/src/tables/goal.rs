@@ -1,6 +1,6 @@
 //! What is to be learned from some tables, and storing it with the edges that it concerns.
 
-use graphmill_dataset::{Split, Time};
+use graphmill_dataset::{NEVER, Split, Time};
 
 use super::examples::TimedTask;
 use super::held_edges::HeldEdges;
@@ -21,7 +21,7 @@ pub(super) enum Goal {
     Timed(TimedTask),
     /// Labels of the held table of edges at this place.
     Edges(usize, Task),
-    Links(Links),
+    Links(Box<Links>),
     /// The rows of such a table, which are links with times.
     TimedLinks(usize, Splits),
 }
@@ -44,9 +44,17 @@ impl Goal {
                 timed_links::split(edges, &nodes[edges.types[1]], builder)?,
             )));
         }
-        let Some(mut task) = Task::read(&mut edges.rows, None, builder)? else { return Ok(None) };
-        task.splits.iter_mut().for_each(|split| split.retain(|&row| edges.is_edge(row)));
-        task.splits.iter_mut().for_each(|split| split.sort_unstable());
+        let read = Task::read(&mut edges.rows, None, builder)?;
+        // Newer edges may lack the column, and are still what a model is asked about.
+        let earlier = edges.rows.request.earlier_labels.filter(|_| edges.spec.label.is_some());
+        let Some(mut task) = read.or_else(|| Some(Task::unlabelled(earlier?, edges.rows.rows)))
+        else {
+            return Ok(None);
+        };
+        for split in &mut task.splits {
+            split.retain(|&row| edges.is_edge(row) && edges.rows.time(row) != NEVER);
+            split.sort_unstable();
+        }
         Ok(Some(Self::Edges(place, task)))
     }
 
@@ -96,7 +104,7 @@ impl Goal {
                 task.store(node_type, origin, builder)
             }
             Self::Timed(timed) => timed.store(schema, builder),
-            Self::Links(links) => link_task::store(links, origin, builder),
+            Self::Links(links) => link_task::store(*links, origin, builder),
             Self::TimedLinks(place, splits) => {
                 timed_links::store(edges.remove(place), &splits, origin, builder)
             }

@@ -1,18 +1,18 @@
 //! All tables of a schema on their way into a data set, step by step.
 
 use graphmill_base::require_disk;
-use graphmill_dataset::{NodeColumns, Period, RowsOf, Time};
+use graphmill_dataset::{Period, RowsOf, Time};
 
 use super::edges::EdgeRows;
 use super::examples::TimedTask;
 use super::forecast::{self, Database};
 use super::goal::Goal;
 use super::held_edges::{HeldEdges, date_added_nodes};
-use super::keys::Key;
+use super::keys::{Key, pass_times_on};
 use super::messages::Messages;
 use super::nodes::Nodes;
 use super::request::Request;
-use super::schema::{EdgeTable, Schema};
+use super::schema::{EdgeTable, NodeTable, Schema};
 use super::side_file::SideFile;
 use super::task::Task;
 use super::time_column::Zones;
@@ -54,18 +54,23 @@ impl<'a> Graph<'a> {
         self.goal.is_some()
     }
 
-    fn earlier_columns(&self, name: &str) -> Option<&'a NodeColumns> {
-        self.earlier?.tables.get(name)
+    /// For the table that `spec` describes, which follows any earlier one of its name.
+    fn request(&self, spec: &'a NodeTable) -> Request<'a> {
+        Request {
+            like: self.earlier.and_then(|earlier| earlier.tables.get(spec.type_name())),
+            earlier_labels: self.earlier.and_then(|earlier| earlier.labels.as_ref()),
+            ..Request::new(self.schema, spec, self.options)
+        }
     }
 
     pub fn read_nodes(&mut self, builder: &mut Builder<'_>) -> Result<()> {
-        let Self { schema, options, .. } = *self;
+        let schema = self.schema;
         let names_labels =
             schema.has_other_labels() || schema.nodes.iter().any(|it| it.label.is_some());
         for spec in &schema.nodes {
             let name = spec.type_name();
-            let like = self.earlier_columns(name);
-            if let Some(earlier) = builder.job.like.filter(|_| like.is_none()) {
+            let request = self.request(spec);
+            if let Some(earlier) = builder.job.like.filter(|_| request.like.is_none()) {
                 let problem = match earlier.node_types().iter().any(|it| it.name == name) {
                     true => "was not imported from tables".into(),
                     false => format!("has no node type '{name}'"),
@@ -79,20 +84,17 @@ impl<'a> Graph<'a> {
                 && !names_labels
                 && !schema.has_keys()
                 && builder.job.like.is_none();
-            let mut own = Nodes::read(
-                Request { like, may_guess_label, ..Request::new(schema, spec, options) },
-                builder,
-            )?;
+            let mut own = Nodes::read(Request { may_guess_label, ..request }, builder)?;
             if let Some(task) = Task::read(&mut own, None, builder)? {
                 self.goal = Some(Goal::Nodes(self.nodes.len(), task));
             }
             self.nodes.push(own);
         }
-        self.refuse_unused_options(builder)?;
+        self.refuse_unused_options()?;
         self.check_disk(builder)
     }
 
-    fn refuse_unused_options(&self, builder: &Builder<'_>) -> Result<()> {
+    fn refuse_unused_options(&self) -> Result<()> {
         let Self { schema, options, nodes, .. } = self;
         let has_negatives = schema.edges.iter().any(|spec| spec.negatives.is_some());
         if options.unknown_nodes == Some(UnknownNodes::Error)
@@ -107,7 +109,7 @@ impl<'a> Graph<'a> {
         let is_labelled =
             |at: usize| matches!(self.goal, Some(Goal::Nodes(labelled, _)) if labelled == at);
         let lacks_label = |at: usize| !schema.nodes[at].unlabelled.is_empty() && !is_labelled(at);
-        if builder.job.like.is_none() && (0..nodes.len()).any(lacks_label) {
+        if self.earlier.is_none() && (0..nodes.len()).any(lacks_label) {
             return Err(Error::Usage(format!("{} needs a label", schema.flag("unlabelled"))));
         }
         Ok(())
@@ -141,16 +143,12 @@ impl<'a> Graph<'a> {
         for spec in specs {
             let rows = self.open_edges(spec, builder)?;
             if spec.has_data() {
-                let like = self.earlier_columns(spec.rows.type_name());
-                let held = HeldEdges::read(rows, self.options, like, &mut self.nodes, builder)?;
+                let held =
+                    HeldEdges::read(rows, self.request(&spec.rows), &mut self.nodes, builder)?;
                 self.held.push(held);
             } else if spec.target {
-                self.goal = Some(Goal::Links(link_task::read(
-                    rows,
-                    asks_symmetry,
-                    &mut self.nodes,
-                    builder,
-                )?));
+                let links = link_task::read(rows, asks_symmetry, &mut self.nodes, builder)?;
+                self.goal = Some(Goal::Links(links.into()));
             } else {
                 self.messages.push(Messages::read(rows, &mut self.nodes, builder)?);
             }
@@ -166,6 +164,7 @@ impl<'a> Graph<'a> {
     pub fn read_keys_and_examples(&mut self, builder: &mut Builder<'_>) -> Result<()> {
         let schema = self.schema;
         self.keys = Key::read_all(&self.nodes, builder)?;
+        pass_times_on(&self.keys, &mut self.nodes, builder);
         let period =
             self.tables().filter_map(|rows| rows.times.as_ref()?.period()).reduce(Period::joined);
         let Some(period) = period else {
@@ -175,8 +174,9 @@ impl<'a> Graph<'a> {
             };
         };
         if let Some(spec) = &schema.examples {
-            let task = TimedTask::read(schema, spec, self.options, &self.nodes, period, builder)?;
-            self.goal = Some(Goal::Timed(task));
+            let request = Request { like: None, ..self.request(&spec.rows) };
+            self.goal =
+                TimedTask::read(spec, request, &self.nodes, period, builder)?.map(Goal::Timed);
         }
         if let Some(spec) = &schema.forecast {
             let database =
@@ -247,7 +247,7 @@ impl<'a> Graph<'a> {
         nodes.into_iter().try_for_each(|own| store_nodes(own, builder))?;
         match goal {
             Some(goal) => goal.store(&mut held, schema, builder)?,
-            None if builder.job.like.is_some() || builder.staged.is_some() => {}
+            None if builder.job.follows_earlier() || builder.staged.is_some() => {}
             None => builder.notes.push(format!(
                 "there are no labels to train on; {} names their column",
                 schema.flag("label")

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use graphmill_dataset::{EdgeExamples, NEVER, NodeColumns, RowsOf, Split};
+use graphmill_dataset::{EdgeExamples, NEVER, RowsOf, Split};
 
 use super::edges::EdgeRows;
 use super::nodes::Nodes;
@@ -14,7 +14,7 @@ use crate::builder::Builder;
 use crate::carrying::{BYTES_PER_ROW, CarryingEdges, Written, weight_problem};
 use crate::splits::Splits;
 use crate::times::RowTimes;
-use crate::{ImportOptions, Result};
+use crate::{Error, Result};
 
 const NO_ENDS: [u32; 2] = [EdgeExamples::NO_NODE; 2];
 
@@ -34,15 +34,15 @@ pub(super) struct HeldEdges<'a> {
 }
 
 impl<'a> HeldEdges<'a> {
-    /// `like` is what an earlier import made of its columns.
+    /// `request` is for its other columns.
     pub fn read(
         mut edges: EdgeRows<'a>,
-        options: &'a ImportOptions,
-        like: Option<&'a NodeColumns>,
+        request: Request<'a>,
         nodes: &mut [Nodes<'_>],
         builder: &mut Builder<'_>,
     ) -> Result<Self> {
         let EdgeRows { schema, spec, types, columns, .. } = edges;
+        let options = request.options;
         let mut taken = vec![
             Taken { column: columns[0], role: "the source" },
             Taken { column: columns[1], role: "the destination" },
@@ -60,14 +60,20 @@ impl<'a> HeldEdges<'a> {
         let ends = read_ends(&mut edges, nodes, builder)?;
         let (end_names, skipped) = (edges.end_names(), edges.note_on_skipped());
         builder.warnings.extend(edges.warning);
-        let request = Request { like, taken, ..Request::new(schema, &spec.rows, options) };
+        let request = Request { taken, ..request };
         let mut rows = Nodes::of_lines(request, edges.table, builder)?;
         if rows.rows as usize != ends.len() {
             return Err(rows.table().changed());
         }
         let listed = rows.listed.as_mut().expect("the rows are those of a table");
         listed.notes.extend(skipped);
-        // A weight may be a feature or the label too, and is then described as that.
+        if weight.is_some_and(|column| listed.roles.labels.contains(&column)) {
+            let flag = schema.flag("edge-weight");
+            return Err(Error::Usage(format!(
+                "{flag} names the label, which would then reach other predictions"
+            )));
+        }
+        // A weight may be a feature too, and is then described as that.
         if let Some(column) = weight.filter(|&it| listed.roles.fates[it].starts_with("unused")) {
             listed.roles.fates[column] = "the weight".into();
         }

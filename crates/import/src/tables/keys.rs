@@ -2,15 +2,17 @@
 
 use std::path::Path;
 
-use graphmill_dataset::{DAY, NEVER, Time};
+use graphmill_dataset::{ALWAYS, DAY, NEVER, Time};
 use rayon::prelude::*;
 
 use super::ids::IdTable;
 use super::nodes::Nodes;
+use super::request::Request;
 use super::rows::Row;
 use super::values::is_missing;
 use crate::builder::{Builder, Triplet, check_name};
 use crate::edges::Rules;
+use crate::times::RowTimes;
 use crate::{Earlier, Result};
 
 /// What a row whose cell is empty points to, and one whose cell is no id.
@@ -158,5 +160,45 @@ impl Key {
         let reverse = builder.add_held(reverse, reversed, rules, None, held)?;
         builder.writer.set_single(reverse);
         Ok(())
+    }
+}
+
+/// Dates each row of a table that takes its times from its `keys` by the latest row that they name.
+pub(super) fn pass_times_on(keys: &[Key], nodes: &mut [Nodes<'_>], builder: &mut Builder<'_>) {
+    for own_type in 0..nodes.len() {
+        let Request { schema, spec, .. } = nodes[own_type].request;
+        let Some(parent) = schema.timed_parent(spec) else { continue };
+        let name = spec.type_name();
+        if !spec.takes_times {
+            builder.warnings.push(format!(
+                "'{name}' has a key to '{parent}' and no `time`, so every example sees all its rows; \
+                 give it one, unless its rows were there from the start"
+            ));
+            continue;
+        }
+        let mut values = vec![ALWAYS; nodes[own_type].rows as usize];
+        for key in keys
+            .iter()
+            .filter(|key| key.own_type == own_type && nodes[key.other_type].times.is_some())
+        {
+            for (time, &other) in values.iter_mut().zip(&key.others) {
+                *time = match other {
+                    EMPTY => *time,
+                    // The row that it names may be one that an export did not reach.
+                    ABSENT => NEVER,
+                    row => nodes[key.other_type].time(row).max(*time),
+                };
+            }
+        }
+        values.iter_mut().filter(|time| **time == ALWAYS).for_each(|time| *time = NEVER);
+        let undated = values.iter().filter(|&&time| time == NEVER).count();
+        let mut note = format!(
+            "'{name}' has no `time`, so each row takes that of the latest row that its keys name"
+        );
+        note.extend(
+            (undated > 0).then(|| format!("; {undated} get none, and no example sees them")),
+        );
+        builder.notes.push(note);
+        nodes[own_type].times = Some(RowTimes { values, scale: Some(builder.scale()) });
     }
 }

@@ -9,6 +9,7 @@ use super::ids::IdTable;
 use super::label_form::LabelForm;
 use super::lists::for_each_item;
 use super::values::{Reading, is_missing, is_null, read_list, without_zero_fraction};
+use crate::EarlierLabels;
 use crate::label_rows::{LabelRows, UNKNOWN};
 use crate::shown;
 
@@ -142,9 +143,9 @@ impl LabelCells {
 
     /// Numbers the classes, as `earlier` does if it is given. An error is the end of a sentence on
     /// the column.
-    pub fn finish(self, earlier: Option<&graphmill_dataset::Task>) -> Result<Classes, String> {
+    pub fn finish(self, earlier: Option<&EarlierLabels>) -> Result<Classes, String> {
         let Some(earlier) = earlier else { return self.with_own_classes() };
-        let names = earlier.names();
+        let names = earlier.names.clone();
         let is_multilabel = earlier.kind == TaskKind::Multilabel;
         match self.form {
             LabelForm::Classes if is_multilabel => {

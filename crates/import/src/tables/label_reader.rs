@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use graphmill_dataset::Task as StoredTask;
-
 use super::amount_cells::AmountCells;
 use super::batch::Cell;
 use super::label_cells::{Classes, LabelCells};
@@ -15,7 +13,7 @@ use super::schema::Schema;
 use super::table::Table;
 use super::unlabelled::Unlabelled;
 use crate::label_rows::LabelRows;
-use crate::{Error, Result, TaskType, invalid, shown};
+use crate::{EarlierLabels, Error, Result, TaskType, invalid, shown};
 
 pub(super) struct LabelReader<'a> {
     cells: Collected<'a>,
@@ -76,7 +74,7 @@ impl<'a> LabelReader<'a> {
     pub fn finish(
         self,
         table: &Table,
-        earlier: Option<&StoredTask>,
+        earlier: Option<&EarlierLabels>,
         task: Option<TaskType>,
     ) -> Result<TableLabels> {
         let schema = self.schema;
@@ -109,7 +107,7 @@ fn refusal(table: &Table, column: usize, problem: &str) -> Error {
 fn finish_amounts(
     cells: AmountCells<'_>,
     table: &Table,
-    earlier: Option<&StoredTask>,
+    earlier: Option<&EarlierLabels>,
     schema: &Schema,
 ) -> Result<TableLabels> {
     let summaries = cells.summaries();
@@ -130,19 +128,21 @@ fn finish_amounts(
     };
     if summaries.iter().all(|(_, it)| it.is_empty()) {
         // Empty cells do not show how long their lists would be.
-        labels.rows = LabelRows::of_amounts(Vec::new(), earlier.classes).blank(labels.rows.rows());
+        labels.rows =
+            LabelRows::of_amounts(Vec::new(), earlier.names.len()).blank(labels.rows.rows());
     }
 
-    let earlier_names = earlier.names();
+    let earlier_names = earlier.names.clone();
     let earlier_places: HashMap<_, _> =
         earlier_names.iter().map(|it| it.to_lowercase()).zip(0..).collect();
     let has_moved = |(place, name): (usize, &String)| {
         earlier_places.get(&name.to_lowercase()).is_some_and(|&earlier: &usize| earlier != place)
     };
-    let problem = if labels.rows.width != earlier.classes {
+    let problem = if labels.rows.width != earlier.names.len() {
         format!(
             "the labels are {} numbers per node, and the earlier data set has {}",
-            labels.rows.width, earlier.classes
+            labels.rows.width,
+            earlier.names.len()
         )
     } else if labels.names.iter().enumerate().any(has_moved) {
         format!(

@@ -17,6 +17,7 @@ mod exact_ids;
 mod examples;
 mod feature;
 mod first_pass;
+mod flags;
 mod forecast;
 mod goal;
 mod graph;
@@ -42,6 +43,7 @@ mod named_columns;
 mod names;
 mod negatives;
 mod nodes;
+mod number_column;
 mod parquet;
 mod profile;
 mod readings;
@@ -74,15 +76,16 @@ use graphmill_dataset::Dataset;
 
 pub(crate) use self::clock::Clock;
 pub(crate) use self::database_schema::ExampleTable;
+pub use self::flags::Tables;
 use self::graph::Graph;
 pub use self::named_columns::{ColumnCells, NamedColumn, read_columns, read_features};
 pub use self::relation_column::relation_name;
 pub(crate) use self::replace::replace_edges;
+pub use self::schema::Decimal;
 pub(crate) use self::schema::{ColumnName, EdgeTable, NodeTable, Schema};
-pub use self::schema::{Decimal, Tables};
 pub use self::time_column::read_time;
 use crate::builder::{Builder, DEFAULT_RELATION};
-use crate::{Earlier, Error, Result, TaskType, invalid};
+use crate::{Earlier, Error, ImportOptions, Result, TaskType, invalid};
 
 pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     builder.options.refuse(&["--split-name", "--task-name"], "tables")?;
@@ -106,6 +109,7 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     let schema = &with_every_type(schema.merged_with(&mut builder.options)?)?;
     builder.options.undirected.get_or_insert(true);
     if schema.edges.is_empty() {
+        refuse_options_of_edges(schema, &builder.options)?;
         builder.direction = Some("each foreign key is a relation with its reverse".into());
     }
 
@@ -115,11 +119,27 @@ pub(crate) fn read(schema: &Schema, builder: &mut Builder<'_>) -> Result<()> {
     graph.read_nodes(builder)?;
     graph.read_edges(asks_symmetry, builder)?;
     graph.read_keys_and_examples(builder)?;
-    if !graph.has_goal() && like.is_some() {
+    if !graph.has_goal() && builder.job.follows_earlier() {
         // One schema serves labelled data and newer data without labels, so only flags must act.
         builder.options.restore_task_options(given);
     }
     graph.store(builder)
+}
+
+/// Refuses what cannot take effect on a schema that has keys, and no table of edges.
+fn refuse_options_of_edges(schema: &Schema, options: &ImportOptions) -> Result<()> {
+    let has_side_files = schema.nodes.iter().any(|nodes| nodes.node_features.is_some());
+    let unused = [
+        ("directed", options.undirected == Some(false)),
+        ("deduplicate", options.deduplicate),
+        ("unknown-nodes", options.unknown_nodes.is_some() && !has_side_files),
+    ];
+    match unused.into_iter().find(|(_, is_given)| *is_given) {
+        Some((key, _)) => Err(Error::Usage(format!(
+            "`{key}` concerns tables of edges, and has no effect on foreign keys"
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Gives the two ends the types that `--src-type` and `--dst-type` gave them in `earlier`.

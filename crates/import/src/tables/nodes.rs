@@ -1,12 +1,11 @@
 //! The nodes of one type: their ids, and where their features come from. The rows of a table of
 //! edges or of examples are read in the same way, without ids.
 
-use graphmill_dataset::{Column, ColumnEncoding, MAX_WIDTH};
+use graphmill_dataset::{ALWAYS, Column, ColumnEncoding, MAX_WIDTH, Time};
 
 use super::first_pass::{self, Listed};
 use super::ids::IdTable;
 use super::joined::Joined;
-use super::profile::Profile;
 use super::readings::Readings;
 use super::request::Request;
 use super::rows::{NodeRows, Row};
@@ -15,10 +14,9 @@ use super::side_file::SideFile;
 use super::survey::Survey;
 use super::table::Table;
 use super::time_column::{TimeColumn, Zones};
-use super::values::Reading;
 use crate::builder::Builder;
 use crate::times::RowTimes;
-use crate::{Error, Result, invalid, shown};
+use crate::{Error, Result, invalid};
 
 pub(super) struct Nodes<'a> {
     pub request: Request<'a>,
@@ -132,7 +130,12 @@ impl<'a> Nodes<'a> {
         self.rows.max(self.ids.len())
     }
 
-    fn listed(&self) -> &Listed<'a> {
+    /// That of one `row`, which is [`ALWAYS`] if they have none.
+    pub fn time(&self, row: u32) -> Time {
+        self.times.as_ref().map_or(ALWAYS, |times| times.values[row as usize])
+    }
+
+    pub fn listed(&self) -> &Listed<'a> {
         self.listed.as_ref().expect("only a table has columns")
     }
 
@@ -154,40 +157,6 @@ impl<'a> Nodes<'a> {
         take: impl FnMut(&[Row<'_>]) -> Result<()> + Send,
     ) -> Result<()> {
         self.listed().rows.read(wanted, &self.ids, self.rows, builder.monitor(), stage, take)
-    }
-
-    /// The number in each of those rows, or NaN. `check` may refuse one, with the end of a sentence.
-    pub fn read_numbers(
-        &self,
-        column: usize,
-        builder: &Builder<'_>,
-        check: impl Fn(f64) -> Option<&'static str> + Sync,
-    ) -> Result<Vec<f64>> {
-        let mut profile = Profile::new(column, 0);
-        self.read_rows(&[column], builder, "reading numbers", |rows| {
-            rows.iter().for_each(|&row| profile.add(row));
-            Ok(())
-        })?;
-        let readings = Readings::new(&self.listed().rows, &self.request, std::iter::once(&profile));
-        // A cell that is no number at all is named below, with advice that suits this column.
-        let reading = match profile.readable[0] == profile.filled {
-            true => readings.number_reading(&profile)?,
-            false => Reading::Point,
-        };
-        let mut numbers = Vec::with_capacity(self.rows as usize);
-        self.read_rows(&[column], builder, "reading numbers", |rows| {
-            for row in rows {
-                let number = reading.value(row.cell(column));
-                if let Some(problem) = number.map_or(Some("is not a number"), &check) {
-                    let (cell, title) =
-                        (shown(&row.cell(column).text()), self.table().title(column));
-                    return Err(row.error(column, format!("{cell} in {title} {problem}")));
-                }
-                numbers.extend(number);
-            }
-            Ok(())
-        })?;
-        Ok(numbers)
     }
 
     pub fn name(&self) -> &'a str {

@@ -3,11 +3,12 @@
 use graphmill_dataset::NodeType;
 
 use super::edges::EdgeRows;
+use super::flags::Tables;
 use super::ids::IdTable;
 use super::link_task;
 use super::nodes::Nodes;
 use super::request::Request;
-use super::schema::{NodeTable, Schema, Tables};
+use super::schema::{NodeTable, Schema};
 use crate::budget::Budget;
 use crate::builder::{Builder, DEFAULT_RELATION};
 use crate::{Error, Result, UnknownNodes};

@@ -6,13 +6,15 @@ use super::heading::Declared;
 use super::names;
 use super::schema::{NodeTable, Schema};
 use super::table::Table;
-use crate::{ImportOptions, Result, TaskType, invalid, shown};
+use crate::{EarlierLabels, ImportOptions, Result, TaskType, invalid, shown};
 
 pub(super) struct Request<'a> {
     pub schema: &'a Schema,
     pub spec: &'a NodeTable,
     pub options: &'a ImportOptions,
     pub like: Option<&'a NodeColumns>,
+    /// Those of an earlier import, of whichever table.
+    pub earlier_labels: Option<&'a EarlierLabels>,
     /// Whether a column named `label` is the label, for want of any other.
     pub may_guess_label: bool,
     /// The columns that another reader has put to use, such as the ends of edges.
@@ -27,7 +29,15 @@ pub(super) struct Taken {
 impl<'a> Request<'a> {
     /// For the table that `spec` describes, with no earlier one to follow.
     pub fn new(schema: &'a Schema, spec: &'a NodeTable, options: &'a ImportOptions) -> Self {
-        Self { schema, spec, options, like: None, may_guess_label: false, taken: Vec::new() }
+        Self {
+            schema,
+            spec,
+            options,
+            like: None,
+            earlier_labels: None,
+            may_guess_label: false,
+            taken: Vec::new(),
+        }
     }
 
     /// How the user gives the option `key` of this table.
@@ -43,7 +53,7 @@ impl<'a> Request<'a> {
 
     /// Whether its features are chosen later, from those rows that training can see.
     pub fn defers_features(&self) -> bool {
-        self.spec.time.is_some() || self.spec.is_of_others
+        self.spec.time.is_some() || self.spec.takes_times || self.spec.is_of_others
     }
 
     /// The column of each foreign key, with the node type that it points to.
@@ -85,6 +95,13 @@ impl<'a> Request<'a> {
             // Newer data may have no labels yet, though its schema still names them.
             Some(given) if !earlier.is_empty() && names::same(&earlier.join(","), given) => {
                 find_again(table, &earlier)
+            }
+            Some(given)
+                if earlier.is_empty()
+                    && self.earlier_labels.is_some()
+                    && table.column(given, "").is_err() =>
+            {
+                find_again(table, &label_names(table, given))
             }
             Some(given) => {
                 let flag = self.flag("label");

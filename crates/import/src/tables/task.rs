@@ -1,7 +1,7 @@
 //! The labels and the split of a table of nodes, of edges or of examples.
 
 use graphmill_base::Key;
-use graphmill_dataset::{Dataset, Split, Time};
+use graphmill_dataset::{Split, TaskKind, Time};
 
 use super::first_pass::Listed;
 use super::ids::IdTable;
@@ -15,7 +15,7 @@ use crate::label_rows::LabelRows;
 use crate::labels::{TaskParts, note_drawn_split, split_in_time, store_task};
 use crate::splits::{SplitNodes, Splits, stratified};
 use crate::time_split::TimedExamples;
-use crate::{Result, shown};
+use crate::{EarlierLabels, Result, shown};
 
 pub(super) struct Task {
     pub labels: LabelRows,
@@ -28,6 +28,8 @@ pub(super) struct Task {
 struct Cells<'a> {
     listed: &'a Listed<'a>,
     has_split: bool,
+    /// Whether a training row without a label is just in no split, as in tables that are only scored.
+    is_lenient: bool,
     labels: LabelReader<'a>,
     /// For each value that means "no label", whether a cell has it.
     has_unlabelled: Vec<bool>,
@@ -58,7 +60,7 @@ impl Cells<'_> {
             self.has_unlabelled[value] = true;
             marked += 1;
         }
-        if marked == roles.labels.len() {
+        if marked == roles.labels.len() || (self.is_lenient && !can_train) {
             // It is in no split, whichever the table has put it in.
             return Ok(());
         }
@@ -77,6 +79,22 @@ impl Cells<'_> {
 }
 
 impl Task {
+    /// That many `rows`, whose labels are of the `earlier` kind and all unknown.
+    pub fn unlabelled(earlier: &EarlierLabels, rows: u32) -> Self {
+        let count = earlier.names.len();
+        let labels = match earlier.kind {
+            TaskKind::Multiclass => LabelRows::unknown(0, 1),
+            TaskKind::Multilabel => LabelRows::unknown(0, count),
+            TaskKind::Regression => LabelRows::of_amounts(Vec::new(), count),
+        };
+        Self {
+            labels: labels.blank(rows as usize),
+            class_names: Some(earlier.names.clone()).filter(|names| *names != numbered(count)),
+            classes: count as u64,
+            splits: Splits::default(),
+        }
+    }
+
     /// `None` if the table has no labels. Those of rows with times are known after any `horizon`.
     pub fn read(
         nodes: &mut Nodes<'_>,
@@ -87,12 +105,14 @@ impl Task {
         let Listed { rows, roles, label_plan, .. } = &*listed;
         let schema = nodes.request.schema;
         let Some(labels) = LabelReader::new(label_plan, schema) else { return Ok(None) };
-        let earlier = builder.job.like.and_then(Dataset::task);
+        let earlier = nodes.request.earlier_labels;
         let has_split = !builder.options.makes_split()
             && (roles.split_column.is_some() || !roles.masks.is_empty());
         let mut cells = Cells {
             listed,
             has_split,
+            is_lenient: earlier.is_some()
+                && (nodes.request.defers_features() || builder.job.trained.is_some()),
             labels,
             has_unlabelled: vec![false; roles.unlabelled.values.len()],
             stored: Splits::default(),
@@ -102,7 +122,7 @@ impl Task {
         let (monitor, budget) = (builder.monitor(), builder.budget());
         rows.read(&cells.wanted(), &nodes.ids, nodes.rows, monitor, "reading labels", |rows| {
             rows.iter().try_for_each(|&row| cells.add(row))?;
-            let labels = cells.labels.bytes(earlier.map_or(0, |task| task.classes));
+            let labels = cells.labels.bytes(earlier.map_or(0, |labels| labels.names.len()));
             budget.spare(nodes.ids.bytes() + labels, "holding the ids and the labels").map(drop)
         })?;
         let Cells { labels, has_unlabelled, stored, times, .. } = cells;

@@ -12,7 +12,7 @@ use super::rows::Row;
 use super::values::is_missing;
 use crate::builder::Builder;
 use crate::times::{NumberedTimes, RowTimes};
-use crate::{Result, invalid, shown};
+use crate::{Error, Result, invalid, shown};
 
 const EXPECTED: &str = "write 2024-12-31, 2024-12-31 23:59:00 or a number";
 const AMBIGUOUS: &str = "may have the day or the month first; write dates as 2024-12-31";
@@ -180,14 +180,10 @@ impl TimeColumn {
         let mut clock = None;
         let times = if cells.times.is_empty() {
             cells.numbers.resize(cells.rows, f64::NAN);
-            let unfit = |at: usize| {
-                let number = cells.numbers[at];
-                invalid(
-                    path,
-                    format!("row {}: {number:e} in {title} is too large to be a time", at + 1),
-                )
+            let numbered = match NumberedTimes::of(&cells.numbers) {
+                Ok(numbered) => numbered,
+                Err(row) => return Err(unfit_number(nodes, column, row, builder)),
             };
-            let numbered = NumberedTimes::of(&cells.numbers).map_err(unfit)?;
             clock = numbered.clock;
             numbered.times
         } else {
@@ -213,6 +209,19 @@ impl TimeColumn {
         };
         Ok(Self { fate: describe(&times, clock), times, zones })
     }
+}
+
+/// The error for the number in `row`, which takes another pass to find in its file.
+fn unfit_number(nodes: &Nodes<'_>, column: usize, mut row: usize, builder: &Builder<'_>) -> Error {
+    let read = nodes.read_rows(&[column], builder, "reading times", |rows| {
+        let Some(found) = rows.get(row) else {
+            row -= rows.len();
+            return Ok(());
+        };
+        let (cell, title) = (shown(&found.cell(column).text()), nodes.table().title(column));
+        Err(found.error(column, format!("{cell} in {title} is not a time, as the others are")))
+    });
+    read.err().unwrap_or_else(|| nodes.table().changed())
 }
 
 fn describe(times: &RowTimes, clock: Option<Clock>) -> String {

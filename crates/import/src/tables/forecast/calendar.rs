@@ -1,12 +1,15 @@
 //! The times at which a forecast has examples. They lie one horizon apart, and no label reaches
 //! into the next split or past the data's end.
 
-use graphmill_dataset::{DAY, Period, Time, TimeScale};
+use graphmill_dataset::{DAY, MAX_TIME, Period, Time, TimeScale};
 
 use crate::time_split::Cutoffs;
 
 /// Without cut-offs, validation and testing each take one window in this many.
 const WINDOWS_PER_HELD_OUT: Time = 10;
+/// Of so many times or more, one in that many at either end may be a stray.
+const MIN_TIMES_TO_JUDGE: usize = 100;
+const TIMES_PER_STRAY: usize = 200;
 
 pub(super) struct Calendar {
     pub scale: TimeScale,
@@ -22,6 +25,19 @@ pub(super) struct Calendar {
 pub(super) struct Windows {
     pub first: Time,
     pub count: Time,
+}
+
+/// The period of `times`, but for a few at either end that lie far from all others, such as a
+/// mistyped year, or 1970 for "unknown".
+pub(super) fn period_without_strays(mut times: Vec<Time>) -> Option<Period> {
+    if times.len() < MIN_TIMES_TO_JUDGE {
+        return Period::of(times);
+    }
+    let few = times.len().div_ceil(TIMES_PER_STRAY);
+    let last_place = times.len() - 1 - few;
+    let [first, last] = [few, last_place].map(|place| *times.select_nth_unstable(place).1);
+    let reach = if first < last { last - first } else { MAX_TIME };
+    Period::of(times.into_iter().filter(|time| (first - reach..=last + reach).contains(time)))
 }
 
 impl Calendar {
@@ -43,7 +59,8 @@ impl Calendar {
     pub fn windows(&self, [valid, test]: [Time; 2]) -> [Windows; 3] {
         let fitting = |from: Time, to: Time| ((to - from) / self.horizon).max(0);
         // Rare events may end a little before the data does.
-        let end = self.events.last.max(self.end.min(test + self.horizon));
+        let last = self.events.last;
+        let end = if test < last { last.max(self.end.min(test + self.horizon)) } else { last };
         let before = fitting(self.events.first, valid);
         let first = valid - before * self.horizon;
         [
@@ -61,7 +78,7 @@ impl Calendar {
             [_, _, 0] => Some(format!(
                 "the horizon of {horizon} from `test-from`, {test}, reaches past the data's end at \
                  {}; give an earlier `test-from` or a shorter `horizon`",
-                self.scale.show(self.end)
+                self.scale.show(self.events.last)
             )),
             [_, 0, _] => Some(format!(
                 "the horizon of {horizon} from `valid-from`, {valid}, reaches past `test-from`, \
@@ -103,6 +120,9 @@ mod tests {
         assert!(until(120).problem([70, 100]).unwrap().contains("past the data's end"));
         assert!(until(200).problem([80, 100]).unwrap().contains("past `test-from`"));
         assert!(until(200).problem([20, 100]).unwrap().contains("for training"));
+        let with_a_later_table = Calendar { end: 500, ..until(120) };
+        assert_eq!(with_a_later_table.windows([70, 100]).map(|it| it.count), [2, 1, 1]);
+        assert_eq!(with_a_later_table.windows([70, 160]).map(|it| it.count), [2, 1, 0]);
         assert_eq!(until(60).windows([100, 165]).map(|it| it.count), [1, 0, 0]);
     }
 

@@ -4,9 +4,9 @@ mod calendar;
 mod events;
 mod target;
 
-use graphmill_dataset::{MAX_AMOUNT, MAX_NODES, Period, Time};
+use graphmill_dataset::{MAX_AMOUNT, MAX_NODES, Period, Split, Time};
 
-use self::calendar::{Calendar, Windows};
+use self::calendar::{Calendar, Windows, period_without_strays};
 pub(super) use self::events::Database;
 use self::events::Event;
 use self::target::{Aggregate, Target};
@@ -78,7 +78,19 @@ pub(super) fn make(
 
     // Newer tables only need to be scored, and may end anywhere.
     let is_for_training = !builder.job.follows_earlier();
-    let of_events = Period::of(events.iter().map(|event| event.time));
+    let times = events.iter().map(|event| event.time);
+    let of_events = period_without_strays(times.clone().collect());
+    if let Some((all, usual)) = Period::of(times).zip(of_events).filter(|(all, usual)| all != usual)
+    {
+        let stray = if all.first < usual.first { all.first } else { all.last };
+        builder.warnings.push(format!(
+            "a few rows of '{}' lie far outside {}, such as one at {}; no examples are made for \
+             their times, which are probably wrong",
+            spec.events,
+            usual.show(builder.scale()),
+            builder.scale().show(stray)
+        ));
+    }
     if of_events.is_none() && is_for_training {
         return Err(refusal(format!(
             "no row of '{}' is about a node of '{}'",
@@ -114,8 +126,13 @@ pub(super) fn make(
         events: events_by_node(&events, count),
     };
     let examples = labeller.examples(windows, builder)?;
-    if examples.splits[0].is_empty() && is_for_training {
-        return Err(refusal("no node has an example before `valid-from`; give a later one".into()));
+    let is_empty = |split: &Split| is_for_training && examples.splits[*split as usize].is_empty();
+    if let Some(split) = Split::ALL.into_iter().find(is_empty) {
+        let [valid, test] = starts.map(|time| calendar.scale.show(time));
+        return Err(refusal(format!(
+            "no node has an example in the {split} split, where validation begins at {valid} and \
+             the test at {test}; give another `valid-from` or `test-from`"
+        )));
     }
     let task = match target.aggregate.is_yes_or_no() {
         true => {
