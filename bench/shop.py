@@ -9,6 +9,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,9 @@ def write_shop(folder: Path, events: int) -> None:
 
 
 def costs(program: str, folder: Path, events: int, batches: int) -> dict[str, float]:
-    write_shop(folder, events)
+    # In another process, since a command's peak memory starts from that of its parent.
+    with ProcessPoolExecutor(1) as writer:
+        writer.submit(write_shop, folder, events).result()
     data = folder / "data"
     imported = measure(program, "import", folder / "shop.toml", "--out", data, "--json")
     words = [program, "bench", data, "--batch-size", 512, "--batches", batches, "--json"]

@@ -127,7 +127,8 @@ const OF_EDGE_DATA: [&[Value]; 8] = [
         ("forecast", "--batch-size 60", "latest: "),
         ("edge-labels", "--batch-size 50", "neighbor: "),
         ("timed-edge-labels", "--batch-size 50 --sampler neighbor", "windows"),
-        ("timed-links", "--batch-size 70", "windows"),
+        // Under a softmax, the gradient of the last bias is nothing but rounding.
+        ("timed-links", "--batch-size 70 --loss binary", "windows"),
         ("weights", "--batch-size 7 --sampler weighted --model rgcn", "weighted: "),
     ],
     &[("constant", "", ""), ("learned-rows", "--featureless embedding --input-dropout 0.2", "")],
