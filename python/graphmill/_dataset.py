@@ -115,7 +115,7 @@ class Dataset:
         left_out = [name for name in carried if name not in arguments]
         if edge_data is None and left_out:
             warnings.warn(
-                f"{' and '.join(left_out)} of this graph will not be used; "
+                f"this graph has data that will not be used ({', '.join(left_out)}); "
                 "Dataset.from_pyg(data, edge_data=True) takes that, and edge_data=False is quiet",
                 stacklevel=2,
             )

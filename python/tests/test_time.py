@@ -76,8 +76,8 @@ def test_from_pyg_takes_the_data_of_edges_when_asked_and_else_warns():
     typed = HeteroData(user={"num_nodes": 3, "time": torch.arange(3)}, item={"num_nodes": 2})
     typed["user", "buys", "item"].update({"edge_index": edge_index, "edge_weight": torch.ones(3)})
     for data, names, carried in [
-        (plain, "edge_attr and edge_time", {"features", "times"}),
-        (typed, "edge_weight and node_time", {"weighted"}),
+        (plain, "edge_attr, edge_time", {"features", "times"}),
+        (typed, "edge_weight, node_time", {"weighted"}),
     ]:
         with pytest.warns(UserWarning, match=names):
             without = graphmill.Dataset.from_pyg(data)

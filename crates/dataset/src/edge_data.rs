@@ -4,36 +4,11 @@
 use std::path::Path;
 
 use graphmill_base::{Error, Result};
-use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
-use crate::manifest::RelationEntry;
+use crate::manifest::{EdgeRowsEntry, EdgeTableEntry, RelationEntry};
 use crate::npy::Dtype;
-use crate::time::TimesEntry;
 use crate::{ArrayEntry, Column, MANIFEST_FILE, NodeColumns, Table, Times};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct EdgeTableEntry {
-    pub name: String,
-    pub count: u32,
-    pub features: Option<ArrayEntry>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub columns: Option<NodeColumns>,
-    pub times: Option<TimesEntry>,
-}
-
-impl EdgeTableEntry {
-    pub fn arrays(&self) -> impl Iterator<Item = &ArrayEntry> {
-        self.features.iter().chain(self.times.iter().map(|times| &times.values))
-    }
-}
-
-/// Which row of which table each edge of a relation is.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct EdgeRowsEntry {
-    pub table: usize,
-    pub values: ArrayEntry,
-}
 
 /// The rows of a table of edges, in the order that the user gave them.
 #[derive(Debug)]

@@ -4,29 +4,11 @@ use std::ops::Range;
 use std::path::Path;
 
 use graphmill_base::{Error, Result};
-use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
-use crate::manifest::Manifest;
+use crate::manifest::{ExamplesEntry, Manifest};
 use crate::npy::Dtype;
-use crate::time::TimesEntry;
-use crate::{ArrayEntry, MANIFEST_FILE, MAX_NODES, MAX_TIME, Time, Times};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-pub(crate) enum ExamplesEntry {
-    Timed { nodes: ArrayEntry, times: TimesEntry, horizon: Option<Time> },
-    Edges { relation: String, ends: ArrayEntry, known: Vec<Range<usize>> },
-}
-
-impl ExamplesEntry {
-    pub fn arrays(&self) -> Vec<&ArrayEntry> {
-        match self {
-            Self::Timed { nodes, times, .. } => vec![nodes, &times.values],
-            Self::Edges { ends, .. } => vec![ends],
-        }
-    }
-}
+use crate::{MANIFEST_FILE, MAX_NODES, MAX_TIME, Time, Times};
 
 /// What the examples of a task are. An example's number is its place among the labels.
 #[derive(Debug)]

@@ -4,10 +4,7 @@ use std::ops::Range;
 
 use graphmill_base::Result;
 
-use crate::edge_data::{EdgeRowsEntry, EdgeTableEntry};
-use crate::examples::ExamplesEntry;
-use crate::manifest::relation_file;
-use crate::time::TimesEntry;
+use crate::manifest::{EdgeRowsEntry, EdgeTableEntry, ExamplesEntry, TimesEntry, relation_file};
 use crate::{DatasetWriter, Period, Split, Time, TimeScale};
 
 /// The nodes of one type, or the rows of one table of edges.
@@ -31,8 +28,8 @@ impl RowsOf {
 impl DatasetWriter {
     /// Adds a table of `count` edges, which is known by the triplet of their relation.
     pub fn add_edge_table(&mut self, name: &str, count: u32) -> usize {
-        let (features, columns, times) = (None, None, None);
-        let entry = EdgeTableEntry { name: name.into(), count, features, columns, times };
+        let entry =
+            EdgeTableEntry { name: name.into(), count, features: None, columns: None, times: None };
         self.manifest.edge_tables.push(entry);
         self.manifest.edge_tables.len() - 1
     }

@@ -27,6 +27,7 @@ mod provenance;
 mod receivers;
 mod relation_writer;
 mod replace;
+mod row_times;
 mod sparse;
 mod table;
 mod task;
@@ -52,10 +53,9 @@ pub use part::Part;
 pub use parts::{MAX_PARTS, NodeTypeOutline, PartSummary, Parts, PartsWriter, check_parts_outside};
 pub use receivers::Receivers;
 pub use relation_writer::CscWriter;
+pub use row_times::Times;
 pub use sparse::SparseRows;
 pub use table::{MAX_WIDTH, Scaling, Table, Values};
 pub use task::{Labels, MAX_AMOUNT, MAX_CLASSES, Split, Task};
-pub use time::{
-    ALWAYS, DAY, MAX_TIME, NEVER, Period, TIME_UNIT, Time, TimeScale, Times, time_of_number,
-};
+pub use time::{ALWAYS, DAY, MAX_TIME, NEVER, Period, TIME_UNIT, Time, TimeScale, time_of_number};
 pub use writer::{DatasetWriter, NewTask};

@@ -1,20 +1,17 @@
 //! `manifest.json`. Unknown keys are ignored, so optional arrays can be added within a version.
 
-use std::ops::Not;
+use std::ops::{Not, Range};
 use std::path::{Path, PathBuf};
 
 use graphmill_base::{Result, durable};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::edge_data::{EdgeRowsEntry, EdgeTableEntry};
-use crate::examples::ExamplesEntry;
 use crate::links::LinksEntry;
 use crate::merged::MergedEntry;
 use crate::npy::{DATA_OFFSET, Dtype};
 use crate::provenance::Provenance;
-use crate::time::TimesEntry;
-use crate::{Column, NodeColumns, TimeScale};
+use crate::{Column, NodeColumns, Period, Time, TimeScale};
 
 /// The file that makes a folder a data set.
 pub const MANIFEST_FILE: &str = "manifest.json";
@@ -130,6 +127,51 @@ pub(crate) struct TaskEntry {
     /// Unless they are the nodes themselves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub examples: Option<ExamplesEntry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TimesEntry {
+    pub values: ArrayEntry,
+    pub period: Option<Period>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct EdgeTableEntry {
+    pub name: String,
+    pub count: u32,
+    pub features: Option<ArrayEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<NodeColumns>,
+    pub times: Option<TimesEntry>,
+}
+
+impl EdgeTableEntry {
+    pub fn arrays(&self) -> impl Iterator<Item = &ArrayEntry> {
+        self.features.iter().chain(self.times.iter().map(|times| &times.values))
+    }
+}
+
+/// Which row of which table each edge of a relation is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct EdgeRowsEntry {
+    pub table: usize,
+    pub values: ArrayEntry,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub(crate) enum ExamplesEntry {
+    Timed { nodes: ArrayEntry, times: TimesEntry, horizon: Option<Time> },
+    Edges { relation: String, ends: ArrayEntry, known: Vec<Range<usize>> },
+}
+
+impl ExamplesEntry {
+    pub fn arrays(&self) -> Vec<&ArrayEntry> {
+        match self {
+            Self::Timed { nodes, times, .. } => vec![nodes, &times.values],
+            Self::Edges { ends, .. } => vec![ends],
+        }
+    }
 }
 
 /// What a node's label is.

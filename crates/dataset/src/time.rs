@@ -1,15 +1,8 @@
 //! Times, and the lengths of time between them.
 
-use std::path::Path;
-
-use graphmill_base::Result;
 use jiff::civil::{self, DateTime};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
-
-use crate::ArrayEntry;
-use crate::array::Array;
-use crate::npy::Dtype;
 
 /// A time or a length of time, in millionths of the unit of its [`TimeScale`]. Times are whole
 /// numbers, so that two which are a second apart stay distinct however large they are.
@@ -120,37 +113,6 @@ impl Period {
             true => scale.show(self.first),
             false => format!("{} to {}", scale.show(self.first), scale.show(self.last)),
         }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct TimesEntry {
-    pub values: ArrayEntry,
-    pub period: Option<Period>,
-}
-
-/// A time for each row of a table.
-#[derive(Debug)]
-pub struct Times {
-    pub(crate) array: Array,
-    /// From the earliest to the latest, unless no row has a time.
-    pub period: Option<Period>,
-}
-
-impl Times {
-    pub(crate) fn open(folder: &Path, entry: &TimesEntry, rows: u64) -> Result<Self> {
-        let array = Array::open(folder, &entry.values)?.expect(Dtype::I64, &[Some(rows)])?;
-        let is_sound =
-            |it: Period| -MAX_TIME <= it.first && it.first <= it.last && it.last <= MAX_TIME;
-        if !entry.period.is_none_or(is_sound) {
-            return Err(array.damaged("the manifest's period of these times is wrong"));
-        }
-        Ok(Self { array, period: entry.period })
-    }
-
-    /// Those of all rows.
-    pub fn values(&self) -> &[Time] {
-        self.array.values()
     }
 }
 

@@ -317,14 +317,8 @@ impl Drawing<'_> {
         let mut degrees = Degrees { without_loops: Vec::new(), stored: Vec::with_capacity(count) };
         let mut weights = Weights::default();
         for picks in pieces {
-            let mut end = edges.sources.len() as u32;
-            for count in picks.counts {
-                end += count;
-                edges.offsets.push(end);
-            }
-            edges
-                .sources
-                .extend(picks.sources.into_iter().map(|it| self.place_of(stored.source, it)));
+            let sources = picks.sources.into_iter().map(|it| self.place_of(stored.source, it));
+            edges.add_lists(&picks.counts, sources);
             degrees.stored.extend(picks.degrees);
             weights.picked.extend(picks.weights);
         }

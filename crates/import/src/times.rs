@@ -90,7 +90,8 @@ impl Builder<'_> {
         if own == *others {
             return Ok(());
         }
-        let (own, others, first) = (in_words(own), in_words(*others), first.display());
+        let [own, others] = [own, *others].map(in_words);
+        let first = first.display();
         let problem =
             format!("its times are {own}, and those of {first} are {others}; write them alike");
         Err(invalid(path, problem))

@@ -24,6 +24,16 @@ impl Edges {
         Self::new(vec![0; destinations + 1], Vec::new())
     }
 
+    /// Appends more destinations, which have these `counts` of the `sources`.
+    pub fn add_lists(&mut self, counts: &[u32], sources: impl IntoIterator<Item = u32>) {
+        let mut end = self.sources.len() as u32;
+        for count in counts {
+            end += count;
+            self.offsets.push(end);
+        }
+        self.sources.extend(sources);
+    }
+
     /// The sources of one destination.
     #[inline]
     pub fn of(&self, destination: usize) -> &[u32] {

@@ -136,12 +136,7 @@ pub(crate) fn expand_by<S: Default>(
     let mut edges = Edges::none_into(0);
     let mut weights = Weights::default();
     for picks in pieces {
-        let mut end = edges.sources.len() as u32;
-        for count in picks.counts {
-            end += count;
-            edges.offsets.push(end);
-        }
-        edges.sources.extend(picks.sources);
+        edges.add_lists(&picks.counts, picks.sources);
         weights.picked.extend(picks.weights);
     }
     Ok(Edges { weights: Some(weights), ..edges })

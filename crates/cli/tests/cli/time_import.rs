@@ -85,7 +85,8 @@ fn a_horizon_past_the_end_of_the_data_is_refused() {
 #[test]
 fn a_node_whose_first_event_is_yet_to_come_is_not_active() {
     let tail = forecast("target = 'none'; horizon = 10; active-within = 15");
-    let sandbox = with_events("u,0,1 v,12,1 v,25,1 u,40,1", "valid-from = 20\ntest-from = 30", &tail);
+    let sandbox =
+        with_events("u,0,1 v,12,1 v,25,1 u,40,1", "valid-from = 20\ntest-from = 30", &tail);
     assert_eq!(examples(&sandbox, Split::Train), ["u@0=1", "u@10=1"]);
     assert_eq!(examples(&sandbox, Split::Valid), ["v@20=0"]);
 }

@@ -1,73 +1,10 @@
-//! The parts of a schema that speak of times, of keys, and of the data of edges.
+//! Settling and checking what a schema says of times, of keys, and of the data of edges.
 
-use std::path::{Path, PathBuf};
-
-use serde::Deserialize;
+use std::path::Path;
 
 use super::names;
-use super::schema::{ColumnName, EdgeTable, NodeTable, Schema, texts_or_numbers};
+use super::schema::{ColumnName, EdgeTable, NodeTable, Schema};
 use crate::{Error, ImportOptions, Result, TaskType, invalid};
-
-/// A time or a length of time, which TOML may have as a date or a number too.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "toml::Value")]
-pub(crate) struct Typed(pub String);
-
-impl From<toml::Value> for Typed {
-    fn from(value: toml::Value) -> Self {
-        match value {
-            toml::Value::String(text) => Self(text),
-            toml::Value::Datetime(date) => Self(date.to_string()),
-            toml::Value::Integer(number) => Self(number.to_string()),
-            toml::Value::Float(number) => Self(number.to_string()),
-            other => Self(other.type_str().into()),
-        }
-    }
-}
-
-impl From<String> for Typed {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-/// Labels that the user has made, each of a node at some time.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct ExampleTable {
-    pub r#type: String,
-    pub file: PathBuf,
-    pub id: ColumnName,
-    pub time: ColumnName,
-    pub label: ColumnName,
-    #[serde(alias = "split_column")]
-    pub split_column: Option<ColumnName>,
-    pub task: Option<TaskType>,
-    pub horizon: Option<Typed>,
-    #[serde(default, deserialize_with = "texts_or_numbers")]
-    pub unlabelled: Vec<String>,
-    pub delimiter: Option<String>,
-    pub encoding: Option<String>,
-    /// A file for each split, within the folder `file`.
-    #[serde(skip)]
-    pub split_files: Option<[PathBuf; 3]>,
-    /// Its label and time, which are read as those of nodes are.
-    #[serde(skip)]
-    pub rows: NodeTable,
-}
-
-/// Labels that are made from what happened next.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct Forecast {
-    pub r#type: String,
-    pub events: String,
-    pub key: Option<String>,
-    pub target: String,
-    pub horizon: Typed,
-    #[serde(alias = "active_within")]
-    pub active_within: Option<Typed>,
-}
 
 impl NodeTable {
     /// The options that say how some columns are encoded.

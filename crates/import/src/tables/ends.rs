@@ -2,10 +2,9 @@
 
 use graphmill_dataset::{Dataset, Relation};
 
-use super::names;
+use super::names::{self, USUAL_SPLIT_COLUMN};
 use super::schema::{EdgeTable, Schema};
 use super::table::Table;
-use super::target_rows::USUAL_SPLIT_COLUMN;
 use crate::{Error, Result, invalid};
 
 const KEYS: [&str; 2] = ["src", "dst"];

@@ -2,12 +2,11 @@
 
 use graphmill_dataset::{NEVER, Period, Time};
 
-use super::database_schema::{ExampleTable, Typed};
+use super::names::USUAL_SPLIT_COLUMN;
 use super::nodes::Nodes;
 use super::request::{Request, Taken};
-use super::schema::Schema;
+use super::schema::{ExampleTable, Schema, Typed};
 use super::table::Table;
-use super::target_rows::USUAL_SPLIT_COLUMN;
 use super::task::Task;
 use super::text::{Clues, Format};
 use crate::builder::Builder;

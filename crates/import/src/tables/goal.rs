@@ -110,8 +110,9 @@ impl Goal {
             }
             Self::Edges(place, task) => {
                 let edges = edges.remove(place);
-                let (source_type, ends, known) =
-                    (edges.types[0], edges.ends.clone(), edges.known_features()?);
+                let source_type = edges.types[0];
+                let ends = edges.ends.clone();
+                let known = edges.known_features()?;
                 // Where time does not hide a held-out edge, the graph must lack it.
                 let held_out = edges.rows.times.is_none().then_some(&task.splits);
                 let relation = edges.store(held_out, origin, builder)?.relation;

@@ -261,7 +261,9 @@ impl<'a> Graph<'a> {
 }
 
 fn store_nodes(own: Nodes<'_>, builder: &mut Builder<'_>) -> Result<()> {
-    let (name, added, is_listed) = (own.name(), own.count() - own.rows, own.is_listed());
+    let name = own.name();
+    let added = own.count() - own.rows;
+    let is_listed = own.is_listed();
     let node_type = builder.add_node_type(name, own.count().into(), own.request.schema.place())?;
     own.store(RowsOf::Nodes(node_type), builder)?;
     match (is_listed, added) {

@@ -6,10 +6,10 @@ use std::path::Path;
 use graphmill_dataset::{EdgeExamples, NEVER, RowsOf, Split};
 
 use super::edges::EdgeRows;
+use super::names::USUAL_SPLIT_COLUMN;
 use super::nodes::Nodes;
 use super::request::{Request, Taken};
 use super::schema::EdgeTable;
-use super::target_rows::USUAL_SPLIT_COLUMN;
 use crate::builder::Builder;
 use crate::carrying::{BYTES_PER_ROW, CarryingEdges, Written, weight_problem};
 use crate::splits::Splits;

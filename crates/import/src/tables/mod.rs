@@ -75,14 +75,13 @@ mod wishes;
 use graphmill_dataset::Dataset;
 
 pub(crate) use self::clock::Clock;
-pub(crate) use self::database_schema::ExampleTable;
 pub use self::flags::Tables;
 use self::graph::Graph;
 pub use self::named_columns::{ColumnCells, NamedColumn, read_columns, read_features};
 pub use self::relation_column::relation_name;
 pub(crate) use self::replace::replace_edges;
 pub use self::schema::Decimal;
-pub(crate) use self::schema::{ColumnName, EdgeTable, NodeTable, Schema};
+pub(crate) use self::schema::{ColumnName, EdgeTable, ExampleTable, NodeTable, Schema};
 pub use self::time_column::read_time;
 use crate::builder::{Builder, DEFAULT_RELATION};
 use crate::{Earlier, Error, ImportOptions, Result, TaskType, invalid};

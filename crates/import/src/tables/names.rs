@@ -4,6 +4,8 @@ use graphmill_dataset::Split;
 
 use super::values::has_digit;
 
+/// The column that holds the split, unless an option says otherwise.
+pub(super) const USUAL_SPLIT_COLUMN: &str = "split";
 const SOURCES: [&str; 5] = ["src", "source", "from", "head", "sender"];
 const DESTINATIONS: [&str; 7] = ["dst", "dest", "destination", "target", "to", "tail", "receiver"];
 const OTHER_USUAL: [&str; 9] =

@@ -3,11 +3,11 @@
 use graphmill_dataset::{Pair, Split};
 
 use super::edges::EdgeRows;
+use super::names::USUAL_SPLIT_COLUMN;
 use super::nodes::Nodes;
 use super::relation_column::RelationColumn;
 use super::schema::EdgeTable;
 use super::split_cells::split_named;
-use super::target_rows::USUAL_SPLIT_COLUMN;
 use crate::builder::Builder;
 use crate::links::Links;
 use crate::{Result, invalid};

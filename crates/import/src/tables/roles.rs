@@ -2,12 +2,11 @@
 
 use graphmill_dataset::Split;
 
-use super::names;
+use super::names::{self, USUAL_SPLIT_COLUMN};
 use super::request::{Request, is_named_index};
 use super::rows::NodeRows;
 use super::schema::ColumnName;
 use super::table::Table;
-use super::target_rows::USUAL_SPLIT_COLUMN;
 use super::unlabelled::Unlabelled;
 use super::wish::{Candidate, Wish};
 use super::wishes::Wishes;

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use graphmill_base::{durable, location};
 use serde::Deserialize;
 
-use super::database_schema::{ExampleTable, Forecast, Typed};
 use super::side_file::SideFile;
 use super::wish::{Demand, Scale, Wish};
 use crate::builder::{DEFAULT_NODE_TYPE, DEFAULT_RELATION, check_name};
@@ -45,9 +44,7 @@ impl From<NameOrNumber> for ColumnName {
     }
 }
 
-pub(super) fn texts_or_numbers<'de, D: serde::Deserializer<'de>>(
-    values: D,
-) -> Result<Vec<String>, D::Error> {
+fn texts_or_numbers<'de, D: serde::Deserializer<'de>>(values: D) -> Result<Vec<String>, D::Error> {
     Ok(Vec::<ColumnName>::deserialize(values)?.into_iter().map(|value| value.0).collect())
 }
 
@@ -188,6 +185,67 @@ pub(crate) struct EdgeTable {
     /// Its label, time and features, which are read as those of nodes are.
     #[serde(skip)]
     pub rows: NodeTable,
+}
+
+/// A time or a length of time, which TOML may have as a date or a number too.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "toml::Value")]
+pub(crate) struct Typed(pub String);
+
+impl From<toml::Value> for Typed {
+    fn from(value: toml::Value) -> Self {
+        match value {
+            toml::Value::String(text) => Self(text),
+            toml::Value::Datetime(date) => Self(date.to_string()),
+            toml::Value::Integer(number) => Self(number.to_string()),
+            toml::Value::Float(number) => Self(number.to_string()),
+            other => Self(other.type_str().into()),
+        }
+    }
+}
+
+impl From<String> for Typed {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+/// Labels that the user has made, each of a node at some time.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct ExampleTable {
+    pub r#type: String,
+    pub file: PathBuf,
+    pub id: ColumnName,
+    pub time: ColumnName,
+    pub label: ColumnName,
+    #[serde(alias = "split_column")]
+    pub split_column: Option<ColumnName>,
+    pub task: Option<TaskType>,
+    pub horizon: Option<Typed>,
+    #[serde(default, deserialize_with = "texts_or_numbers")]
+    pub unlabelled: Vec<String>,
+    pub delimiter: Option<String>,
+    pub encoding: Option<String>,
+    /// A file for each split, within the folder `file`.
+    #[serde(skip)]
+    pub split_files: Option<[PathBuf; 3]>,
+    /// Its label and time, which are read as those of nodes are.
+    #[serde(skip)]
+    pub rows: NodeTable,
+}
+
+/// Labels that are made from what happened next.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Forecast {
+    pub r#type: String,
+    pub events: String,
+    pub key: Option<String>,
+    pub target: String,
+    pub horizon: Typed,
+    #[serde(alias = "active_within")]
+    pub active_within: Option<Typed>,
 }
 
 impl NodeTable {

@@ -4,6 +4,7 @@ use graphmill_dataset::Pair;
 
 use super::edges::EdgeRows;
 use super::line::Line;
+use super::names::USUAL_SPLIT_COLUMN;
 use super::nodes::Nodes;
 use super::profile::Profile;
 use super::readings::Readings;
@@ -14,8 +15,6 @@ use crate::builder::Builder;
 use crate::links::Mention;
 use crate::{Error, Result};
 
-/// The column that holds the split, unless an option says otherwise.
-pub(super) const USUAL_SPLIT_COLUMN: &str = "split";
 /// A row while the list of them grows, or later a row with its lot and its place in a split.
 const BYTES_PER_ROW: u64 = 56;
 

@@ -4,12 +4,11 @@ use graphmill_dataset::{MAX_AMOUNT, NEVER, Time};
 use rayon::prelude::*;
 
 use crate::builder::Builder;
-use crate::tables::database_schema::Forecast;
 use crate::tables::held_edges::HeldEdges;
 use crate::tables::keys::Key;
 use crate::tables::names;
 use crate::tables::nodes::Nodes;
-use crate::tables::schema::Schema;
+use crate::tables::schema::{Forecast, Schema};
 use crate::{Result, invalid};
 
 /// An event, and its number while the column is read.
