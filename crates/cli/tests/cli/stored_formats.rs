@@ -149,6 +149,8 @@ fn merged_relations_of_version_3_predict_what_they_did_and_resume() {
 #[test]
 fn times_and_edge_data_of_version_4_predict_what_they_did_and_resume() {
     let sandbox = sample("v4-time");
+    sandbox.ok("predict forecast-run --data shop.toml --out now.csv");
+    assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("forecast.csv").concat());
     for (name, asked) in [("forecast", ""), ("edges", ""), ("links", "--pairs sales.csv")] {
         sandbox.ok(&format!("info {name} --verify"));
         sandbox.ok(&format!("predict {name}-run --data {name} {asked} --out now.csv"));
@@ -158,6 +160,4 @@ fn times_and_edge_data_of_version_4_predict_what_they_did_and_resume() {
             .ok(&format!("train {name} --out {name}-run --resume --max-steps 6"))
             .says("resuming after step 4");
     }
-    sandbox.ok("predict forecast-run --data shop.toml --out now.csv");
-    assert_same_cells(&sandbox.table("now.csv").concat(), &sandbox.table("forecast.csv").concat());
 }
