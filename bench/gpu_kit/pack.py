@@ -16,8 +16,8 @@ from pathlib import Path
 KIT = Path(__file__).resolve().parent
 ROOT = KIT.parent.parent
 MOST_BYTES = 40_000_000
-# Higher presets take several times as long, and save little.
-XZ_PRESET = 2
+# The fastest preset that leaves room under the limit.
+XZ_PRESET = 4
 ENTRY_POINT = "from gpu_kit.command_line import main\n\nmain()\n"
 
 # The same words as in test.sh, so that cargo finds everything built after it.
