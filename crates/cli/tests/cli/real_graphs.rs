@@ -191,8 +191,8 @@ fn a_forecast_has_the_labels_of_relbench() {
     sandbox.ok("import f1.toml --out data");
     let dataset = Dataset::open(&sandbox.path("data")).unwrap();
     let task = dataset.task().unwrap();
-    let (timed, Labels::Amounts { values, .. }) = (task.examples.timed().unwrap(), task.labels())
-    else {
+    let timed = task.examples.timed().unwrap();
+    let Labels::Amounts { values, .. } = task.labels() else {
         panic!("the labels are not amounts");
     };
     let key = |at: usize| {
