@@ -23,6 +23,8 @@ case "$*" in
   *) echo "usage: ./test.sh [quick]" >&2 && exit 2 ;;
 esac
 
+# Many tests start Python. Without the bytecode that the first leaves, each compiles torch again.
+unset PYTHONDONTWRITEBYTECODE
 pip install --quiet 'pip>=25.1'
 pip install --quiet --no-compile --group dev
 
@@ -58,4 +60,4 @@ else
 fi
 cargo test "${packages[@]}" --test cli --test ranks -- "${lacking[@]}"
 maturin develop --quiet
-pytest
+pytest --numprocesses 2 --dist worksteal
