@@ -9,6 +9,7 @@ use parquet::data_type::{ByteArrayType, DataType};
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
+use super::footer::TimeCount;
 use crate::tables::batch::{Batch, Cell, Slot};
 
 const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
@@ -20,8 +21,8 @@ const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 pub(super) struct LeafCursor {
     pub reader: ColumnReader,
     pub leaf: ColumnDescPtr,
-    /// If the column holds durations, how many of its units make a second.
-    pub units_per_second: Option<u32>,
+    /// If its plain integers count time.
+    pub count: Option<TimeCount>,
 }
 
 /// A time in UTC. Databases write "never" as the end of 9999 or later, so later times become that.
@@ -58,6 +59,13 @@ fn integer(leaf: &ColumnDescriptor, value: i128, unsigned: u64, batch: &mut Batc
         }
         _ => batch.add_text(itoa::Buffer::new().format(value)),
     }
+}
+
+fn counted(count: TimeCount, value: i64, batch: &mut Batch) -> Slot {
+    if !count.is_instant {
+        return Slot::Number(value as f64 / f64::from(count.units_per_second));
+    }
+    time(i128::from(value) * 1_000_000_000 / i128::from(count.units_per_second), batch)
 }
 
 fn float(value: f64) -> Slot {
@@ -110,8 +118,8 @@ impl LeafCursor {
             Of::Int32ColumnReader(it) => {
                 to.fill(it, |&it, batch| integer(leaf, it.into(), (it as u32).into(), batch))
             }
-            Of::Int64ColumnReader(it) => match self.units_per_second {
-                Some(units) => to.fill(it, |&it, _| Slot::Number(it as f64 / f64::from(units))),
+            Of::Int64ColumnReader(it) => match self.count {
+                Some(count) => to.fill(it, |&it, batch| counted(count, it, batch)),
                 None => to.fill(it, |&it, batch| integer(leaf, it.into(), it as u64, batch)),
             },
             Of::Int96ColumnReader(it) => {

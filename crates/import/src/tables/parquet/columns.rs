@@ -5,7 +5,7 @@ use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::cells::holds_lists_of_text;
-use super::footer::{Footer, RangeIndex};
+use super::footer::{Footer, RangeIndex, TimeCount};
 use super::vectors;
 use crate::tables::heading::Declared;
 
@@ -22,9 +22,9 @@ pub(super) struct Column {
 /// Where a column's cells come from. A leaf is a stored column, which is given by its number.
 pub(super) enum Origin {
     Leaf(usize),
-    Duration {
+    Counted {
         leaf: usize,
-        units_per_second: u32,
+        count: TimeCount,
     },
     /// The four leaves from this one on.
     SparkVector(usize),
@@ -76,16 +76,18 @@ fn range_column(range: RangeIndex, rows: u64) -> Column {
 
 fn stored_column(number: usize, leaf: &ColumnDescPtr, footer: &Footer) -> Column {
     let name = name_of(leaf);
-    let units = footer.durations.get(&name).filter(|_| leaf.physical_type() == Physical::INT64);
-    let origin = match units {
-        Some(&units_per_second) => Origin::Duration { leaf: number, units_per_second },
+    let is_marked_as_time =
+        matches!(leaf.logical_type_ref(), Some(LogicalType::Timestamp { .. } | LogicalType::Date));
+    let is_bare = leaf.physical_type() == Physical::INT64 && !is_marked_as_time;
+    let count = footer.counts.get(&name).copied().filter(|_| is_bare);
+    let origin = match count {
+        Some(count) => Origin::Counted { leaf: number, count },
         None => Origin::Leaf(number),
     };
     let is_single = leaf.physical_type() == Physical::FLOAT
         || matches!(leaf.logical_type_ref(), Some(LogicalType::Float16));
     // A level of a MultiIndex, or a time, orders the rows and does not name them.
-    let is_time =
-        matches!(leaf.logical_type_ref(), Some(LogicalType::Timestamp { .. } | LogicalType::Date));
+    let is_time = is_marked_as_time || count.is_some_and(|it| it.is_instant);
     let may_name_rows = footer.indexes.len() == 1 && !is_time;
     let is_float = is_single || leaf.physical_type() == Physical::DOUBLE;
     let declared = match leaf.max_rep_level() {
@@ -93,7 +95,7 @@ fn stored_column(number: usize, leaf: &ColumnDescPtr, footer: &Footer) -> Column
         1.. => None,
         _ if may_name_rows && footer.indexes.contains(&name) => Some(Declared::Index),
         _ if !is_float && footer.categories.contains(&name) => Some(Declared::Category),
-        _ if units.is_some() => Some(Declared::Duration),
+        _ if count.is_some_and(|it| !it.is_instant) => Some(Declared::Duration),
         _ => is_single.then_some(Declared::Single),
     };
     let unreadable = match leaf.max_rep_level() {

@@ -21,8 +21,16 @@ pub(super) struct Footer {
     /// An index that is not stored.
     pub range: Option<RangeIndex>,
     pub categories: HashSet<String>,
-    /// For each column of durations, how many of its units make a second.
-    pub durations: HashMap<String, u32>,
+    /// The columns of plain integers that count time.
+    pub counts: HashMap<String, TimeCount>,
+}
+
+/// What a column of plain integers counts.
+#[derive(Clone, Copy)]
+pub(super) struct TimeCount {
+    pub units_per_second: u32,
+    /// Whether it is a time, counted from 1970, and not a duration.
+    pub is_instant: bool,
 }
 
 /// pandas' `RangeIndex`: the numbers from `start`, `step` apart, that come before `stop`.
@@ -97,6 +105,10 @@ impl Footer {
         footer
     }
 
+    fn add_count(&mut self, name: &str, units_per_second: u32, is_instant: bool) {
+        self.counts.insert(name.into(), TimeCount { units_per_second, is_instant });
+    }
+
     fn add_pandas(&mut self, text: &str) {
         let Ok(note) = serde_json::from_str::<PandasNote>(text) else { return };
         for index in note.index_columns {
@@ -129,8 +141,11 @@ impl Footer {
                     TimeUnit::Microsecond => 1_000_000,
                     TimeUnit::Nanosecond => 1_000_000_000,
                 };
-                self.durations.insert(name.into(), per_second);
+                self.add_count(name, per_second, false);
             }
+            // Parquet has no such types, and Arrow's Rust library then writes the bare numbers.
+            DataType::Timestamp(TimeUnit::Second, _) => self.add_count(name, 1, true),
+            DataType::Date64 => self.add_count(name, 1_000, true),
             DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
                 if matches!(item.data_type(), DataType::Duration(_)) {
                     self.add_arrow_column(name, item.data_type());
@@ -153,7 +168,7 @@ impl Footer {
             if let ["interval", "day" | "hour" | "minute" | "second", ..] = words[..]
                 && let Some(name) = field["name"].as_str()
             {
-                self.durations.insert(name.into(), 1_000_000);
+                self.add_count(name, 1_000_000, false);
             }
         }
     }

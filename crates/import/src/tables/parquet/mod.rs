@@ -102,16 +102,14 @@ fn seekable(path: &Path, scratch: &Path) -> Result<File> {
 
 impl Cursor {
     fn open(column: &Column, group: &dyn RowGroupReader) -> Result<Self, ParquetError> {
-        let open_leaf = |leaf: usize, units_per_second| -> Result<_, ParquetError> {
+        let open_leaf = |leaf: usize, count| -> Result<_, ParquetError> {
             let reader = group.get_column_reader(leaf)?;
             let leaf = group.metadata().schema_descr().column(leaf);
-            Ok(LeafCursor { reader, leaf, units_per_second })
+            Ok(LeafCursor { reader, leaf, count })
         };
         Ok(match column.origin {
             Origin::Leaf(leaf) => Self::Leaf(open_leaf(leaf, None)?.into()),
-            Origin::Duration { leaf, units_per_second } => {
-                Self::Leaf(open_leaf(leaf, Some(units_per_second))?.into())
-            }
+            Origin::Counted { leaf, count } => Self::Leaf(open_leaf(leaf, Some(count))?.into()),
             Origin::SparkVector(first) => {
                 let leaves = first..first + vectors::FIELDS.len();
                 let fields = leaves.map(|leaf| open_leaf(leaf, None)).collect::<Result<_, _>>()?;
