@@ -1,13 +1,14 @@
 """Mini-batch training of graph neural networks on very large graphs.
 
 `train` runs graphmill's own models, and `tune` searches for the best of them. `Loader`, and
-`graphmill.pyg.NeighborLoader`, feed yours.
+the loaders of `graphmill.pyg`, feed yours.
 """
 
 from graphmill import _native
+from graphmill._batch import Batch, Block
 from graphmill._dataset import Dataset, open
 from graphmill._inference import layerwise_inference
-from graphmill._loader import Batch, Block, Loader
+from graphmill._loader import Loader
 from graphmill._run import Run
 from graphmill._training import train, tune
 

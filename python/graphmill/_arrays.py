@@ -25,11 +25,27 @@ def is_bfloat16(value: Any) -> bool:
     return is_tensor(value) and value.dtype == sys.modules["torch"].bfloat16
 
 
+def _array_of_tensor(tensor: Any) -> Array:
+    if hasattr(tensor, "as_tensor"):  # PyG's EdgeIndex, whose dense form is a whole matrix.
+        tensor = tensor.as_tensor()
+    tensor = tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
+    if is_bfloat16(tensor):
+        tensor = tensor.float()
+    # Not `tensor.numpy()`, after which torch would never again resize the user's tensor.
+    torch = sys.modules["torch"]
+    if tensor.dtype == torch.bool:
+        return np.from_dlpack(tensor.view(torch.uint8)).view(np.bool_)
+    return np.from_dlpack(tensor)
+
+
 def as_array(value: Any) -> Array:
-    """Share the memory of `value` where NumPy can."""
+    """Share the memory of `value` where NumPy can.
+
+    torch is free to move a tensor's memory later, so what comes of one must not outlive the call
+    that the user made.
+    """
     if is_tensor(value):
-        value = value.detach().cpu().to_dense()
-        return np.asarray((value.float() if is_bfloat16(value) else value).numpy())
+        return _array_of_tensor(value)
     return np.asarray(value.toarray() if hasattr(value, "toarray") else value)
 
 
@@ -81,6 +97,11 @@ def node_list(value: Any, count: int, name: str) -> tuple[NDArray[np.int64], boo
     if len(array) != count:
         raise ValueError(f"{name} is a mask of {len(array)} nodes, and there are {count}")
     return np.flatnonzero(array), True
+
+
+def as_targets(labels: Array) -> Array:
+    """Some stored labels as losses take them: classes as int64, and all others as float32."""
+    return labels.astype(np.int64 if labels.dtype == np.int32 else np.float32)
 
 
 def whole_number(value: Any, name: str, least: int, most: int = 2**63 - 1) -> int:

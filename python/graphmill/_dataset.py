@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from graphmill import _ingest, _job, _native
+from graphmill import _ingest, _job, _native, _networkx, _notebook, _tables
 from graphmill._arrays import Array, Relation, table_array
 from graphmill._progress import Progress
 from graphmill._temporary import TemporaryFolder
+from graphmill._times import Clock
 from numpy.typing import NDArray
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -22,13 +24,13 @@ PathLike: TypeAlias = str | os.PathLike[str]
 class Dataset:
     """A memory-mapped graph with its features, labels and splits.
 
-    Get one from `graphmill.open`, `from_arrays` or `from_pyg`. Processes that open the same folder
-    share its memory, and pickling one passes its path, not its arrays. Nodes are numbered from 0
-    within their type. Where a method takes a node type, the default is the labelled one, or the
-    only one.
+    Get one from `graphmill.open`, or from a method whose name starts with `from_`. Processes that
+    open the same folder share its memory, and pickling one passes its path, not its arrays. Nodes
+    are numbered from 0 within their type. Where a method takes a node type, the default is the
+    labelled one, or the only one.
 
     Of a graph in parts it is this rank's part. Counts, labels, splits and ids are then those of the
-    whole graph, and only a `Loader` gives features and edges.
+    whole graph, and only a loader gives features and edges.
     """
 
     def __init__(self, path: PathLike) -> None:
@@ -53,6 +55,7 @@ class Dataset:
         train: Any = None,
         valid: Any = None,
         test: Any = None,
+        split: int | None = None,
         num_nodes: int | Mapping[str, int] | None = None,
         ids: Any = None,
         class_names: Sequence[str] | None = None,
@@ -75,6 +78,7 @@ class Dataset:
                 and negative numbers mean unknown. If any number has a fraction, they are the
                 amounts of a regression, one or a row per node, and only NaN is unknown.
             train: The nodes of that split, as a list or a mask; likewise `valid` and `test`.
+            split: Where masks have a column for each of several splits, which to take, from 0.
             num_nodes: Needed only if nothing else has a row per node and the last has no edge.
             ids: Your own id for each node, all integers or all text, for predictions.
             class_names: A name for each class number, or for each column of `y`.
@@ -89,18 +93,72 @@ class Dataset:
             path: Where to keep it, in place of any data set there. By default it is temporary,
                 and lasts as long as the object.
         """
-        temporary = TemporaryFolder() if path is None else None
-        folder = temporary.path / "arrays" if temporary else Path(path or "")
         graph = _ingest.Graph(edge_index, x, y, ids, num_nodes)
-        splits = {"train": train, "valid": valid, "test": test}
+        splits = _ingest.one_split({"train": train, "valid": valid, "test": test}, split)
         labelled = graph.labelled(splits, class_names, task)
         nodes = graph.nodes(node_time)
         edges = graph.edges(edge_attr, edge_weight, edge_time)
-        with Progress() as progress:
-            _native.import_arrays(folder, nodes, edges, labelled, undirected, progress)
+
+        def write(folder: Path) -> None:
+            with Progress() as progress:
+                _native.import_arrays(folder, nodes, edges, labelled, undirected, progress)
+
+        return cls._written(write, path, "arrays")
+
+    @classmethod
+    def _written(cls, write: Callable[[Path], None], path: PathLike | None, name: str) -> Dataset:
+        """The data set that `write` puts at `path`, or else in a temporary folder, as `name`."""
+        temporary = TemporaryFolder() if path is None else None
+        folder = temporary.path / name if temporary else Path(path or "")
+        write(folder)
         dataset = cls(folder)
         dataset._temporary = temporary
         return dataset
+
+    @classmethod
+    def from_tables(
+        cls,
+        nodes: Any = None,
+        edges: Any = None,
+        *,
+        path: PathLike | None = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> Dataset:
+        """Import tables as `graphmill import` does. A table is a path, or a frame of pandas, polars
+        or Arrow, which gives the data set that its Parquet file would.
+
+        Args:
+            nodes: A table with a row per node; or, as in a schema, a dict with one for each node
+                type. In place of a table that may hold a dict of the schema's keys for it, with the
+                table under "table".
+            edges: A table with a row per edge; or such a dict, by (source type, name, destination
+                type).
+            path: As for `from_arrays`.
+            progress: Whether to show what was made of each column.
+            **options: The flags of `graphmill import`, such as `label="churned", ignore=["notes"]`.
+                With dicts of tables, `forecast` and `examples` take dicts of the schema's keys.
+        """
+        if isinstance(options.get("like"), Dataset):
+            options = options | {"like": options["like"].path}
+
+        def write(folder: Path) -> None:
+            _tables.import_tables(nodes, edges, options, folder, progress)
+
+        return cls._written(write, path, "tables")
+
+    @classmethod
+    def from_networkx(cls, graph: Any, **options: Any) -> Dataset:
+        """Import a NetworkX graph as two tables, whose columns are its attributes.
+
+        Its nodes are the ids; those that are neither text nor whole numbers go by `str`. It takes
+        the keywords of `from_tables`, such as `label="club"` or `edge_weight="weight"`.
+        """
+        folder = TemporaryFolder()
+        tables = _networkx.as_tables(graph, folder.path)
+        if "undirected" in options:
+            tables.pop("directed", None)
+        return cls.from_tables(**tables | options)
 
     @classmethod
     def from_pyg(cls, data: Any, *, edge_data: bool | None = None, **arguments: Any) -> Dataset:
@@ -135,6 +193,9 @@ class Dataset:
         )
         return f"Dataset({self._info['name']!r}, {counts})"
 
+    def _repr_html_(self) -> str:
+        return _notebook.dataset_html(self._info)
+
     @property
     def path(self) -> Path:
         """Its folder."""
@@ -161,7 +222,7 @@ class Dataset:
 
     @property
     def task(self) -> str | None:
-        """One of "classification", "multilabel" and "regression", if there are labels."""
+        """One of "classification", "multilabel", "regression" and "link", if there is any."""
         return self._info["task"]
 
     @property
@@ -180,6 +241,15 @@ class Dataset:
         self._need_whole("features()")
         table = self._native.features(self._type_number(node_type))
         return None if table is None else table_array(table)
+
+    def feature_names(self, node_type: str | None = None) -> list[str] | None:
+        """What each column of `features` is, such as "age" or "plan=team", if it came of tables."""
+        return self._native.feature_names(self._type_number(node_type))
+
+    def times(self, node_type: str | None = None) -> Array | None:
+        """When each node came to be, if the type has times. Dates are given as Unix seconds."""
+        stored = self._node_times(self._type_number(node_type))
+        return None if stored is None or self._clock is None else self._clock.shown(stored)
 
     def labels(self) -> Array:
         """The mapped, read-only class of each node, or its row of flags. Negative is unknown.
@@ -217,11 +287,30 @@ class Dataset:
     def _is_typed(self) -> bool:
         return (self.node_types, self.relations) != ([_ingest.ONLY_TYPE], [_ingest.ONLY_RELATION])
 
+    def _has_labels(self, node_type: int) -> bool:
+        """Whether the labels are of these nodes themselves, and not of timed examples or edges."""
+        return "labelled" not in self._info and self.labelled_type == self.node_types[node_type]
+
+    def _node_times(self, node_type: int) -> Array | None:
+        raw = self._native.node_times(node_type)
+        return None if raw is None else raw.view(np.int64)
+
+    @cached_property
+    def _clock(self) -> Clock | None:
+        has_dates = self._native.has_dates()
+        if has_dates is None:
+            return None
+        native = self._native
+        columns = [native.node_times(number) for number in range(len(self.node_types))]
+        columns += [native.edge_data(number)["times"] for number in range(len(self.relations))]
+        columns.append(native.example_times())
+        return Clock.of(has_dates, (it.view(np.int64) for it in columns if it is not None))
+
     def _need_whole(self, what: str) -> None:
         if self._is_part:
             raise ValueError(
                 f"{what} needs the whole graph, and {self.path} is in parts; "
-                "read those with graphmill.Loader, or open the whole data set"
+                "read those with a loader, or open the whole data set"
             )
 
     def _place(self) -> Path:

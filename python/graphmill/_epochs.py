@@ -1,16 +1,16 @@
-"""What both loaders share: fan-outs, ranks, threads, and the randomness of each epoch."""
+"""What all loaders share: fan-outs, ranks, threads, and the randomness of each epoch."""
 
 from __future__ import annotations
 
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from graphmill import _native
-from graphmill._arrays import Relation, whole_number
+from graphmill._arrays import Bytes, Relation, whole_number
 from graphmill._job import Place
 
 # Copying rows is bound by memory well before this, and the model needs cores too.
@@ -122,33 +122,27 @@ class EpochKeys:
         return int(np.random.randint(2**62, dtype=np.int64)), 0
 
 
+@dataclass(frozen=True)
+class Settings:
+    """All that a native loader is told beside its graph and its examples."""
+
+    fanouts: list[list[int]]
+    sampling: dict[str, Any]
+    schedule: Schedule
+    threads: int
+    storage: dict[str, str] = field(default_factory=dict)
+    derives_means: bool = False
+
+
+class NativeColumn(NamedTuple):
+    """An attribute whose rows are gathered ahead of their batch."""
+
+    rows_of: str
+    number: int
+    raw: Bytes
+    row_bytes: int
+
+
 def _rebuilt(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Unpickle a loader. Pickles of earlier releases name this function, in this module."""
     return cls(*args, **kwargs)
-
-
-class EpochLoader:
-    """The base of both loaders. A pickled or copied loader is built again from its arguments."""
-
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
-    _keys: EpochKeys
-    _native: _native.Loader
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        loader = super().__new__(cls)
-        loader._arguments = args, kwargs
-        return loader
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (type(self), *self._arguments), {"_keys": self._keys}
-
-    def __len__(self) -> int:
-        return len(self._native)
-
-    @property
-    def hit_rate(self) -> float | None:
-        """With features on disk, the share of the latest pass's rows that came from the cache."""
-        return self._native.hit_rate()
-
-    def set_epoch(self, epoch: int) -> None:
-        """Make the next pass that epoch of `seed`, as when resuming. Otherwise each is the next."""
-        self._keys.set_epoch(epoch)

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from graphmill._batch import Batch
 from graphmill._dataset import Dataset, as_dataset
 from graphmill._ingest import arguments_of_pyg
-from graphmill._loader import Batch, Loader
+from graphmill._loader import Loader
 
 
 def layerwise_inference(
@@ -44,6 +45,8 @@ def layerwise_inference(
         )
     dataset = as_dataset(data)
     dataset._need_whole("layerwise_inference")
+    if dataset._clock is not None:
+        raise ValueError("on a graph with times each example sees its own past; use a Loader")
     is_typed, first_type = dataset._is_typed, dataset.node_types[0]
     tables = x if x is None or isinstance(x, Mapping) else {first_type: x}
     tables = tables and {name: torch.as_tensor(it) for name, it in tables.items() if it is not None}

@@ -51,8 +51,8 @@ class Edges(NamedTuple):
 
 def _described(name: str, value: Any) -> Described:
     if is_bfloat16(value):
-        bits = value.detach().cpu().contiguous().view(sys.modules["torch"].int16).numpy()
-        return name, "bf16", bits.shape, as_bytes(bits)
+        words = as_array(value.detach().contiguous().view(sys.modules["torch"].int16))
+        return name, "bf16", words.shape, as_bytes(words)
     array = as_array(value)
     if array.dtype.kind == "M":
         microseconds = array.astype("datetime64[us]").astype(np.int64)
@@ -200,6 +200,24 @@ class Graph:
             for split, nodes in splits.items()
         ]
         return node_type, _described(self._name("y", node_type), labels), names, task, lists
+
+
+def one_split(splits: Mapping[str, Any], number: int | None) -> dict[str, Any]:
+    """Of each mask that has a column for each of several splits, the column of that `number`."""
+    arrays = {name: as_array(it) for name, it in splits.items() if it is not None}
+    widths = {name: it.shape[1] for name, it in arrays.items() if it.ndim == 2}
+    if number is None:
+        for name, width in widths.items():
+            if width > 1 and arrays[name].dtype == np.bool_:
+                raise ValueError(
+                    f"{name} has masks for {width} splits; choose one, from split=0 to "
+                    f"split={width - 1}"
+                )
+        return dict(splits)
+    if not widths:
+        raise ValueError("split has no effect: no mask has a column for each of several splits")
+    column = whole_number(number, "split", 0, min(widths.values()) - 1)
+    return dict(splits) | {name: arrays[name][:, column] for name in widths}
 
 
 def arguments_of_pyg(data: Any) -> dict[str, Any]:

@@ -2,89 +2,34 @@
 
 from __future__ import annotations
 
-import hashlib
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from graphmill import _job, _native
-from graphmill._arrays import (
-    STORED_TYPES,
-    Bytes,
-    as_bytes,
-    as_tensor,
-    node_list,
-    table_array,
-    whole_number,
-)
+from graphmill import _job, _loader_examples, _native
+from graphmill._arrays import STORED_TYPES, Bytes, as_tensor, table_array, whole_number
+from graphmill._batch import Batch, Block, with_arrays
 from graphmill._dataset import Dataset, as_dataset, is_in_parts
 from graphmill._epochs import (
     EpochKeys,
-    EpochLoader,
+    NativeColumn,
     Schedule,
+    Settings,
+    _rebuilt,
     fanouts_by_hop,
     storage_settings,
     thread_count,
 )
+from graphmill._examples import Nodes
+from graphmill._meetings import Meetings
+from graphmill._progress import Progress
 
-# By these the ranks tell whether they have begun an epoch of the same loader.
-_numbers_on_parts = itertools.count(1)
-
-
-@dataclass
-class Block:
-    """The bipartite graph of one layer. On a typed graph each field is a dict, by node type or,
-    for `edge_index`, by relation.
-
-    Attributes:
-        n_id: The source nodes. The destination nodes are the first of them.
-        num_dst: The number of destination nodes.
-        edge_index: [2, edges], as positions in `n_id`, grouped by destination.
-    """
-
-    n_id: Any
-    num_dst: Any
-    edge_index: Any
+if TYPE_CHECKING:
+    from graphmill._device_cache import DeviceCache
 
 
-@dataclass
-class Batch:
-    """One batch. Its arrays stay valid and unchanged for as long as you hold them.
-
-    Attributes:
-        blocks: A block per layer, the input layer's first.
-        x: The features of `blocks[0].n_id`; on a typed graph, a dict of the types that have any.
-        y: The seed nodes' classes as int64, or their flags as float32; negative is unknown.
-        seeds: The seed nodes, which are the destinations of the last block.
-        loss_weight: Multiply the *sum* of the seed nodes' losses by it. That gives their mean, and
-            under DistributedDataParallel the gradient of the mean over all ranks' nodes.
-    """
-
-    blocks: list[Block]
-    x: Any
-    y: Any
-    seeds: Any
-    loss_weight: float
-
-    @property
-    def batch_size(self) -> int:
-        """The number of seed nodes. With `distributed`, it can be 0."""
-        return len(self.seeds)
-
-
-def _mapped(batch: Batch, convert: Callable[[Any], Any]) -> Batch:
-    def each(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: convert(array) for key, array in value.items()}
-        return None if value is None else convert(value)
-
-    blocks = [Block(each(it.n_id), it.num_dst, each(it.edge_index)) for it in batch.blocks]
-    return Batch(blocks, each(batch.x), each(batch.y), each(batch.seeds), batch.loss_weight)
-
-
-class Loader(EpochLoader):
+class Loader:
     """Batches as `graphmill train` samples them, made ahead of their use on native threads.
 
     Args:
@@ -92,13 +37,23 @@ class Loader(EpochLoader):
             On parts, all ranks of `mpiexec` make the loader and begin each epoch together.
         num_neighbors: A fan-out per layer, from the seed nodes outwards; -1 is every neighbour.
             On a typed graph, it may be a dict with such a list per relation.
-        nodes: The seed nodes: "train", "valid" or "test", a list, a mask, or None for all.
+        nodes: The seed nodes: "train", "valid" or "test", a list, a mask, or None for all. Where
+            the examples are nodes at given times, a split brings those times.
         node_type: Their type; by default the labelled one.
-        batch_size: Seed nodes per batch, and with `distributed` per rank.
-        sampler: "neighbor", or "labor", which takes `layer_dependency` and `batch_dependency`.
+        pairs: In place of nodes: a split of links or of labelled edges, or [2, pairs]. No block
+            of a batch has that batch's pairs, or their reverses, as edges.
+        relation: Theirs, where there are several: a triplet, or its name.
+        negatives: How many nodes to draw for each pair, as wrong destinations.
+        time: On a graph with times, one for all examples or one for each. A node sees up to and
+            including it, and a pair only what is earlier.
+        batch_size: Examples per batch, and with `distributed` per rank.
+        sampler: "neighbor"; "labor", which takes `layer_dependency` and `batch_dependency`; or on
+            a graph with times "latest".
         features: Whether to gather `x`.
+        featureless: With "mean", a type without features takes the means of its neighbours'.
         device: None gives NumPy arrays. A torch device gives tensors there; they are not copied
             for "cpu", and otherwise move one batch ahead.
+        gpu_cache_size: Room on `device` for the rows of features that are most often sampled.
         seed: Fixes every epoch. By default each `iter()` draws from torch's generator, or from
             NumPy's if torch is not imported; with `distributed` the default is 0.
         distributed: Share each batch among the ranks of torch.distributed, torchrun, mpiexec or
@@ -114,6 +69,13 @@ class Loader(EpochLoader):
             for the whole job from here on, and is 300 until it is given.
     """
 
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        loader = super().__new__(cls)
+        loader._arguments = args, kwargs
+        return loader
+
     def __init__(
         self,
         data: Any,
@@ -121,6 +83,10 @@ class Loader(EpochLoader):
         nodes: Any = None,
         *,
         node_type: str | None = None,
+        pairs: Any = None,
+        relation: Any = None,
+        negatives: int = 0,
+        time: Any = None,
         batch_size: int = 1024,
         shuffle: bool = False,
         drop_last: bool = False,
@@ -128,7 +94,9 @@ class Loader(EpochLoader):
         layer_dependency: bool = False,
         batch_dependency: int = 1,
         features: bool = True,
+        featureless: str | None = None,
         device: Any = None,
+        gpu_cache_size: float | str | None = None,
         seed: int | None = None,
         distributed: bool | None = None,
         threads: int | None = None,
@@ -138,22 +106,20 @@ class Loader(EpochLoader):
         remote_cache_size: float | str | None = None,
         timeout: float | None = None,
     ) -> None:
-        if sampler not in ("neighbor", "labor"):
-            raise ValueError(f"sampler must be 'neighbor' or 'labor', not {sampler!r}")
-        labor = (
-            bool(layer_dependency),
-            whole_number(batch_dependency, "batch_dependency", 1, 2**32 - 1),
-        )
-        if sampler != "labor" and labor != (False, 1):
-            raise ValueError("layer_dependency and batch_dependency need sampler='labor'")
+        if pairs is None and (relation is not None or negatives != 0):
+            raise ValueError("relation and negatives need pairs")
+        if pairs is not None and (nodes is not None or node_type is not None):
+            raise ValueError("give either pairs, or nodes and node_type")
+        if gpu_cache_size is not None and device is None:
+            raise ValueError("gpu_cache_size needs a device to keep the rows on")
         is_on_parts = is_in_parts(data)
         if not is_on_parts and (remote_cache_size, timeout) != (None, None):
             raise ValueError("remote_cache_size and timeout are for a graph in parts")
         if is_on_parts and distributed is not None and not distributed:
             raise ValueError("distributed cannot be False on parts, which all ranks read together")
         place, distributed = _job.join(timeout) if is_on_parts else None, distributed or is_on_parts
-        self._keys, self._threads = EpochKeys(seed, distributed), thread_count(threads, place)
-        self._schedule = schedule = Schedule.of(batch_size, shuffle, drop_last, distributed, place)
+        self._keys = EpochKeys(seed, distributed)
+        schedule = Schedule.of(batch_size, shuffle, drop_last, distributed, place)
         self._device = None
         if device is not None:
             import torch
@@ -161,140 +127,213 @@ class Loader(EpochLoader):
             self._device = torch.device(device)
 
         self._dataset = dataset = as_dataset(data)
-        self._type = dataset._type_number(node_type)
-        self._has_labels = dataset.labelled_type == dataset.node_types[self._type]
-        tables = map(dataset._native.features, range(len(dataset.node_types) if features else 0))
-        self._tables = {number: table for number, table in enumerate(tables) if table is not None}
-        if remote_cache_size is not None and not self._tables:
-            raise ValueError("remote_cache_size has no effect: the loader reads no features")
-        seeds = _seed_nodes(dataset, node_type, nodes)
-        fanouts = fanouts_by_hop(num_neighbors, dataset.relations)
-        meeting = None
-        if is_on_parts:
-            facts = _facts(
-                num_neighbors=fanouts if dataset._is_typed else [n for hop in fanouts for n in hop],
-                nodes=f"{len(seeds)} with the digest {_digest(seeds)}",
-                node_type=dataset.node_types[self._type],
-                batch_size=schedule.batch_size,
-                shuffle=schedule.shuffle,
-                drop_last=schedule.drop_last,
-                sampler=sampler,
-                layer_dependency=labor[0],
-                batch_dependency=labor[1],
-                features=bool(features),
-                seed=seed or 0,
-                remote_cache_size=remote_cache_size,
-                timeout=timeout and float(timeout),
-            )
-            meeting = facts, self._threads
-        self._native = _native.Loader(
-            _native.Graph.of_dataset(dataset._native),
-            (self._type, seeds, None),
-            fanouts,
-            {"labor": labor if sampler == "labor" else None},
-            schedule,
-            storage_settings(
+        is_timed = dataset._clock is not None
+        reads_features = features and any(map(dataset.num_features, dataset.node_types))
+        caches = {"remote_cache_size": remote_cache_size, "gpu_cache_size": gpu_cache_size}
+        for name, value in (caches | {"featureless": featureless}).items():
+            if value is not None and not reads_features:
+                raise ValueError(f"{name} has no effect: the loader reads no features")
+        self._settings = settings = Settings(
+            fanouts=fanouts_by_hop(num_neighbors, dataset.relations),
+            sampling=_sampling(sampler, layer_dependency, batch_dependency, is_timed),
+            schedule=schedule,
+            threads=thread_count(threads, place),
+            storage=storage_settings(
                 features_on=features_on,
                 cpu_cache_size=cpu_cache_size,
                 cache_policy=cache_policy,
-                remote_cache_size=remote_cache_size,
+                **caches,
             ),
-            meeting,
+            derives_means=_derives_means(featureless, dataset),
         )
-        self._number = next(_numbers_on_parts) if is_on_parts else None
+        if pairs is None:
+            examples = _loader_examples.of_nodes(dataset, nodes, node_type, time)
+        else:
+            examples = _loader_examples.of_pairs(dataset, pairs, relation, negatives, time)
+        native = examples.native
+        ends = (native,) if isinstance(native, Nodes) else (native.sources, native.destinations)
+        self._seed_types = [it.node_type for it in ends]
+        self._labels = examples.labels
+        self._negatives = negatives
+
+        self._meetings = Meetings() if is_on_parts else None
+        facts = None
+        if self._meetings:
+            facts = self._meetings.of_loader(
+                native,
+                settings,
+                negatives=negatives,
+                features=bool(features),
+                seed=seed or 0,
+                timeout=timeout and float(timeout),
+            )
+        graph = _native.Graph.of_dataset(dataset._native, is_timed, False, settings.threads)
+        with Progress() as progress:
+            self._native = _native.Loader(graph, native, settings, facts, progress)
+        if self._meetings:
+            self._meetings.have_met()
+        self._tables = _by_number(self._native.tables() if features else [])
+        self._cache: DeviceCache | None = None
+        if self._device is not None and gpu_cache_size is not None:
+            from graphmill import _device_cache
+
+            kept = _by_number(self._native.take_kept_rows())
+            self._cache = _device_cache.DeviceCache(kept, self._device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._number:
+        """A pickled or copied loader is built again from its arguments."""
+        if self._meetings:
             raise TypeError("a loader on parts cannot be pickled or copied; make another")
-        return super().__reduce__()
+        return _rebuilt, (type(self), *self._arguments), {"_keys": self._keys}
+
+    def __len__(self) -> int:
+        return len(self._native)
 
     @property
     def rank(self) -> int:
         """This process among those that share the batches, from 0."""
-        return self._schedule.rank
+        return self._settings.schedule.rank
 
     @property
     def world_size(self) -> int:
         """The number of processes that share the batches."""
-        return self._schedule.ranks
+        return self._settings.schedule.ranks
+
+    @property
+    def hit_rate(self) -> float | None:
+        """With features on disk, the share of the latest pass's rows that came from the cache."""
+        return self._native.hit_rate()
 
     @property
     def remote_hit_rate(self) -> float | None:
         """With `remote_cache_size`, the share of the latest pass's remote rows that were kept."""
         return self._native.remote_hit_rate()
 
+    @property
+    def gpu_hit_rate(self) -> float | None:
+        """With `gpu_cache_size`, the share of the latest pass's rows that the device had."""
+        return self._cache.hit_rate if self._cache else None
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that epoch of `seed`, as when resuming. Otherwise each is the next."""
+        self._keys.set_epoch(epoch)
+
+    def num_features(self, node_type: str | None = None) -> int:
+        """The width of `x` for that type, which is 0 if it has none."""
+        table = self._tables.get(self._dataset._type_number(node_type))
+        return 0 if table is None else table[2]
+
     def __iter__(self) -> Iterator[Batch]:
         columns = [
-            ("features", number, raw, width * np.dtype(STORED_TYPES[stored]).itemsize)
+            NativeColumn("features", number, raw, width * np.dtype(STORED_TYPES[stored]).itemsize)
             for number, (raw, stored, width) in self._tables.items()
         ]
-        if self._has_labels:
-            labels = self._dataset.labels()
-            columns.append(("seeds", 0, as_bytes(labels), labels[:1].nbytes))
         key = self._keys.next()
-        facts = _facts(loader=f"number {self._number}", epoch=key[1]) if self._number else None
-        batches = map(self._batch, self._native.epoch(key, 0, columns, self._threads, facts))
+        facts = self._meetings.of_epoch(key[1]) if self._meetings else None
+        batches = map(self._batch, self._native.epoch(key, columns, None, facts))
         if self._device is None:
             return batches
         from graphmill._transfer import one_ahead
 
-        return one_ahead(batches, _mapped, self._device)
+        moved = one_ahead(batches, with_arrays, self._device)
+        if self._cache is None:
+            return moved
+        self._cache.restart()
+        return map(self._with_kept_rows, moved)
 
-    def _features(self, raw: Bytes, stored: str, width: int) -> Any:
+    def _keyed(self, keys: Sequence[Any], values: Sequence[Any]) -> Any:
+        """A dict on a typed graph, and otherwise the only value."""
+        if self._dataset._is_typed:
+            return dict(zip(keys, values, strict=True))
+        return next(iter(values), None)
+
+    def _by_featured_type(self, values: Sequence[Any]) -> Any:
+        types = self._dataset.node_types
+        return self._keyed([types[number] for number in self._tables], values)
+
+    def _with_kept_rows(self, batch: Batch) -> Batch:
+        assert self._cache is not None
+        partials = batch.x.values() if self._dataset._is_typed else [batch.x]
+        whole = list(map(self._cache.complete, self._tables, partials))
+        return replace(batch, x=self._by_featured_type(whole))
+
+    def _rows(self, raw: Bytes, stored: str, width: int) -> Any:
         if stored == "bf16" and self._device is not None:
             import torch
 
             return as_tensor(raw, torch.bfloat16, (len(raw) // (2 * width), width))
         return table_array((raw, stored, width))
 
-    def _batch(self, raw: _native.Batch) -> Batch:
-        dataset = self._dataset
-        types, is_typed = dataset.node_types, dataset._is_typed
-
-        def keyed(keys: Sequence[Any], values: Sequence[Any]) -> Any:
-            return dict(zip(keys, values, strict=True)) if is_typed else next(iter(values), None)
-
-        blocks = [
-            Block(
-                keyed(types, [nodes.view(np.int64) for nodes in sample["nodes"]]),
-                keyed(types, [counts[0] for counts in sample["nodes_per_hop"]]),
-                keyed(
-                    dataset.relations,
-                    [it.view(np.int64).reshape(2, -1) for it in sample["edge_index"]],
-                ),
+    def _features(self, raw: _native.Batch) -> Any:
+        features = []
+        for column, (number, table) in zip(raw["columns"], self._tables.items(), strict=True):
+            rows = self._rows(column, *table[1:])
+            features.append(
+                self._cache.partial(rows, raw["lookups"][number]) if self._cache else rows
             )
-            for sample in raw["samples"]
-        ]
-        columns = zip(raw["columns"], self._tables.values(), strict=False)
-        x = keyed(
-            [types[it] for it in self._tables],
-            [self._features(rows, *table[1:]) for rows, table in columns],
+        return self._by_featured_type(features)
+
+    def _block(self, sample: _native.Sample) -> Block:
+        types = self._dataset.node_types
+        pairs = [it.view(np.int64).reshape(2, -1) for it in sample["edge_index"]]
+        return Block(
+            n_id=self._keyed(types, [nodes.view(np.int64) for nodes in sample["nodes"]]),
+            num_dst=self._keyed(types, [counts[0] for counts in sample["nodes_per_hop"]]),
+            edge_index=self._keyed(self._dataset.relations, pairs),
         )
-        last = raw["samples"][-1]
-        seeds = last["nodes"][self._type].view(np.int64)[: last["nodes_per_hop"][self._type][0]]
-        y = None
-        if self._has_labels:
-            stored = dataset.labels()
-            y = raw["columns"][-1].view(stored.dtype).reshape(len(seeds), *stored.shape[1:])
-            y = y.astype(np.int64 if stored.dtype == np.int32 else np.float32)
-        return Batch(blocks, x, y, seeds, raw["loss_weight"])
+
+    def _batch(self, raw: _native.Batch) -> Batch:
+        places = raw["places"].view(np.int64)
+        count = len(places)
+        nodes = [raw["samples"][-1]["nodes"][it].view(np.int64) for it in self._seed_types]
+        batch = Batch(
+            blocks=[self._block(sample) for sample in raw["samples"]],
+            x=self._features(raw),
+            y=None if self._labels is None else self._labels[places],
+            seeds=nodes[0][:count],
+            loss_weight=raw["loss_weight"],
+        )
+        if raw["ends"]:
+            sources, destinations = (it.view(np.int64) for it in raw["ends"])
+            batch.pairs = np.stack([sources, destinations[:count]])
+            batch.seeds = np.stack([nodes[0][sources], nodes[1][destinations[:count]]], axis=1)
+            batch.negatives = destinations[count:].reshape(self._negatives, count).T.copy()
+        if clock := self._dataset._clock:
+            times = [clock.shown(it.view(np.int64)) for it in raw["samples"][0]["times"]]
+            batch.time = self._keyed(self._dataset.node_types, times)
+        return batch
 
 
-def _facts(**values: object) -> list[tuple[str, str]]:
-    return [(name, str(value)) for name, value in values.items()]
+def _by_number(tables: Sequence[Any]) -> dict[int, Any]:
+    return {number: table for number, table in enumerate(tables) if table is not None}
 
 
-def _digest(nodes: Any) -> str:
-    return hashlib.blake2b(np.ascontiguousarray(nodes).data, digest_size=6).hexdigest()
-
-
-def _seed_nodes(dataset: Dataset, node_type: str | None, nodes: Any) -> Any:
-    if nodes is None:
-        return np.arange(dataset.num_nodes(node_type))
-    if not isinstance(nodes, str):
-        return node_list(nodes, dataset.num_nodes(node_type), "nodes")[0]
-    if node_type not in (None, dataset.labelled_type):
+def _sampling(
+    sampler: str, layer_dependency: bool, batch_dependency: int, is_timed: bool
+) -> dict[str, Any]:
+    if sampler not in ("neighbor", "labor", "latest"):
+        raise ValueError(f"sampler must be 'neighbor', 'labor' or 'latest', not {sampler!r}")
+    labor = (
+        bool(layer_dependency),
+        whole_number(batch_dependency, "batch_dependency", 1, 2**32 - 1),
+    )
+    if sampler != "labor" and labor != (False, 1):
+        raise ValueError("layer_dependency and batch_dependency need sampler='labor'")
+    if sampler == ("labor" if is_timed else "latest"):
         raise ValueError(
-            f"the split {nodes!r} is of {dataset.labelled_type!r} nodes, not of {node_type!r}"
+            f"sampler={sampler!r} needs a data set {'without' if is_timed else 'with'} times"
         )
-    return dataset.split(nodes)
+    if is_timed:
+        return {"latest": sampler == "latest"}
+    return {"labor": labor if sampler == "labor" else None}
+
+
+def _derives_means(featureless: str | None, dataset: Dataset) -> bool:
+    if featureless not in (None, "mean"):
+        raise ValueError(
+            f"featureless must be 'mean' or None, not {featureless!r}; "
+            "for embeddings, index a torch.nn.Embedding with the first block's n_id"
+        )
+    if featureless and dataset._clock is not None:
+        raise ValueError("featureless='mean' would average later rows too, on a graph with times")
+    return featureless is not None

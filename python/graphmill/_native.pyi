@@ -3,6 +3,8 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
+from graphmill import _examples
+from graphmill._epochs import NativeColumn, Settings
 from graphmill._ingest import Edges, Nodes
 from numpy.typing import NDArray
 
@@ -10,8 +12,10 @@ __all__ = [
     "VERSION",
     "Dataset",
     "Epoch",
+    "Gatherer",
     "Graph",
     "Loader",
+    "Negatives",
     "Predictor",
     "command_line",
     "end_job",
@@ -20,15 +24,20 @@ __all__ = [
     "export",
     "fail_job",
     "import_arrays",
+    "import_flags",
+    "import_tables",
     "is_parts",
     "join_job",
     "launched_copies",
     "option_keywords",
     "prefer_cuda_libraries_in",
     "ranks_on_machine",
+    "schema_as_toml",
     "share_of_cores",
     "storage_keywords",
     "train",
+    "tune",
+    "write_parquet",
 ]
 
 _Bytes: TypeAlias = NDArray[np.uint8]
@@ -54,6 +63,24 @@ def fail_job(message: str) -> None: ...
 def end_job(status: int) -> None: ...
 def end_job_on_exit() -> bool: ...
 
+@type_check_only
+class EdgeData(TypedDict):
+    weights: _Bytes | None
+    rows: _Bytes | None
+    features: _Table | None
+    times: _Bytes | None
+
+@type_check_only
+class Target(TypedDict):
+    relation: int
+    reverse: int | None
+
+@type_check_only
+class LinkPairs(TypedDict):
+    sources: NDArray[np.int64]
+    destinations: NDArray[np.int64]
+    times: NDArray[np.int64] | None
+
 @final
 class Dataset:
     def __new__(cls, path: Path, observer: _Observer) -> Dataset: ...
@@ -64,6 +91,14 @@ class Dataset:
     def labels(self) -> _Bytes: ...
     def class_names(self) -> list[str] | None: ...
     def split(self, name: str) -> _Bytes: ...
+    def feature_names(self, node_type: int) -> list[str] | None: ...
+    def has_dates(self) -> bool | None: ...
+    def node_times(self, node_type: int) -> _Bytes | None: ...
+    def edge_data(self, relation: int) -> EdgeData: ...
+    def example_nodes(self) -> _Bytes | None: ...
+    def example_times(self) -> _Bytes | None: ...
+    def targets(self) -> list[Target]: ...
+    def link_pairs(self, split: str, target: int) -> LinkPairs: ...
     def ids(self, node_type: int) -> NDArray[np.int64] | list[str]: ...
     def csc(self, relation: int) -> tuple[_Bytes, _Bytes]: ...
 
@@ -76,10 +111,21 @@ def import_arrays(
     observer: _Observer,
 ) -> None: ...
 
+@type_check_only
+class ImportFlag(TypedDict):
+    name: str
+    is_switch: bool
+    is_list: bool
+
+def import_flags() -> list[ImportFlag]: ...
+def import_tables(words: Sequence[str], observer: _Observer) -> None: ...
+def schema_as_toml(schema: str) -> str: ...
+def write_parquet(stream: object, out: Path) -> None: ...
+
 @final
 class Graph:
     @staticmethod
-    def of_dataset(dataset: Dataset) -> Graph: ...
+    def of_dataset(dataset: Dataset, by_time: bool, by_weight: bool, threads: int) -> Graph: ...
     @staticmethod
     def of_edges(
         node_counts: Sequence[int], relations: Sequence[dict[str, Any]], threads: int
@@ -90,16 +136,24 @@ class Sample(TypedDict):
     nodes: list[_Bytes]
     nodes_per_hop: list[list[int]]
     owners: list[_Bytes]
+    times: list[_Bytes]
     edge_index: list[_Bytes]
     edge_ids: list[_Bytes]
     edges_per_hop: list[list[int]]
+
+@type_check_only
+class Lookup(TypedDict):
+    slots: _Bytes
+    missed: _Bytes
 
 @type_check_only
 class Batch(TypedDict):
     places: _Bytes
     loss_weight: float
     samples: list[Sample]
+    ends: list[_Bytes]
     columns: list[_Bytes]
+    lookups: list[Lookup]
 
 @final
 class Epoch:
@@ -107,28 +161,43 @@ class Epoch:
     def __next__(self) -> Batch: ...
 
 @final
+class Negatives:
+    def __new__(
+        cls,
+        per_pair: float,
+        sources: _examples.Candidates | None,
+        destinations: _examples.Candidates,
+    ) -> Negatives: ...
+
+@final
 class Loader:
     def __new__(
         cls,
         graph: Graph,
-        seeds: tuple[int, NDArray[np.int64], NDArray[np.int64] | None],
-        fanouts: Sequence[Sequence[int]],
-        sampling: dict[str, Any],
-        schedule: object,
-        storage: dict[str, str],
-        meeting: tuple[_Facts, int] | None = None,
+        examples: _examples.Nodes | _examples.Pairs,
+        settings: Settings,
+        facts: _Facts | None = None,
+        observer: _Observer | None = None,
     ) -> Loader: ...
     def hit_rate(self) -> float | None: ...
     def remote_hit_rate(self) -> float | None: ...
+    def tables(self) -> list[_Table | None]: ...
+    def take_kept_rows(self) -> list[_Table | None]: ...
     def __len__(self) -> int: ...
     def epoch(
         self,
         key: tuple[int, int],
-        first: int,
-        columns: Sequence[tuple[str, int, _Bytes, int]],
-        threads: int,
+        columns: Sequence[NativeColumn],
+        batches: Sequence[NDArray[np.int64]] | None = None,
         facts: _Facts | None = None,
     ) -> Epoch: ...
+
+@final
+class Gatherer:
+    def __new__(cls) -> Gatherer: ...
+    def gather(
+        self, table: _Bytes, row_bytes: int, rows: NDArray[np.int64], threads: int
+    ) -> _Bytes: ...
 
 @type_check_only
 class Module(TypedDict):
@@ -167,9 +236,8 @@ class Exported(TypedDict):
 @final
 class Predictor:
     def __new__(cls, run: _Run, observer: _Observer) -> Predictor: ...
-    def predict(
-        self, ids: Sequence[str] | None, at: str | None, what: str, observer: _Observer
-    ) -> _Bytes: ...
+    def predict(self, asked: object, observer: _Observer) -> _Bytes: ...
+    def predict_table(self, asked: object, out: Path, observer: _Observer) -> None: ...
     def scores(
         self, pairs: Sequence[tuple[str, str]], relation: str | None, observer: _Observer
     ) -> NDArray[np.float32]: ...
@@ -190,6 +258,7 @@ def train(
     settings: dict[str, Any],
     threads: int | None,
     observer: _Observer,
+    callbacks: object,
 ) -> str: ...
 def tune(
     data: Path,

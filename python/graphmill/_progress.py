@@ -13,12 +13,17 @@ def _score(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
+def _is_in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
 class Progress:
     """An observer for native calls. Use it in a `with`, which clears its last bar."""
 
     def __init__(self, shows_notes: bool = True, shows_bars: bool = True) -> None:
         # A notebook redraws a line after a carriage return too, but paints standard error red.
-        in_notebook = "ipykernel" in sys.modules
+        in_notebook = _is_in_notebook()
         self._out = sys.stdout if in_notebook else sys.stderr
         self._shows_notes = shows_notes
         self._shows_bars = shows_bars and (in_notebook or self._out.isatty())

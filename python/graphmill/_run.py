@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 import json
 import os
@@ -10,14 +11,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from graphmill import _native
+from graphmill import _native, _notebook
 from graphmill._arrays import Array, as_array, is_mask_of_numbers, is_tensor, whole_number
 from graphmill._dataset import Dataset, PathLike, as_dataset, is_in_parts
 from graphmill._progress import Progress
 from graphmill._scores import Scores
+from graphmill._temporary import TemporaryFolder
 from graphmill._tuning import Tuning
 
 NPY_HEADER_BYTES = 4096
+# For each kind of frame, the module and the function that read a Parquet file into one.
+FRAME_READERS = {
+    "pandas": ("pandas", "read_parquet"),
+    "polars": ("polars", "read_parquet"),
+    "arrow": ("pyarrow.parquet", "read_table"),
+}
 
 
 def checked_threads(threads: int | None) -> int | None:
@@ -46,6 +54,12 @@ class _Triplet(NamedTuple):
     source: str
     name: str
     destination: str
+
+
+class _Asked(NamedTuple):
+    what: str
+    ids: list[str] | None
+    at: str | None
 
 
 class _OpenedModel(NamedTuple):
@@ -83,6 +97,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, scores={self.scores}, baseline={self.scores.baseline})"
+
+    def _repr_html_(self) -> str:
+        return _notebook.run_html(self.path, self.scores, len(self.history))
 
     def _lines(self, event: str) -> list[dict[str, Any]]:
         path = self.path / "metrics.jsonl"
@@ -175,13 +192,29 @@ class Run:
         counts = {entry["name"]: entry["count"] for entry in record["node_types"]}
         return is_mask_of_numbers(as_array(ids), counts[record["task"]["node_type"]])
 
-    def _output(self, what: str, ids: Iterable[Any] | None, data: Any, at: Any = None) -> Array:
+    def _asked(self, what: str, ids: Iterable[Any] | None, at: Any = None) -> _Asked:
         texts = None if ids is None else _as_texts(ids)
         if texts and self._is_mask(ids, texts):
             raise TypeError("ids must be a list of ids, not a mask; index the result with the mask")
+        return _Asked(what, texts, _as_time(at))
+
+    def _frame(self, asked: _Asked, data: Any, kind: str) -> Any:
+        if kind not in FRAME_READERS:
+            raise ValueError(f"frame must be one of {list(FRAME_READERS)}, not {kind!r}")
+        module, function = FRAME_READERS[kind]
+        read = getattr(importlib.import_module(module), function)
+        predictor, _held = self._predictor(data)
+        folder = TemporaryFolder()
+        file = folder.path / "predictions.parquet"
+        with Progress(shows_notes=False) as shown:
+            predictor.predict_table(asked, file, shown)
+        # From memory, since a frame could otherwise keep a mapping of the file.
+        return read(io.BytesIO(file.read_bytes()))
+
+    def _output(self, asked: _Asked, data: Any) -> Array:
         predictor, _held = self._predictor(data)
         with Progress(shows_notes=False) as shown:
-            raw = predictor.predict(texts, _as_time(at), what, shown)
+            raw = predictor.predict(asked, shown)
         header = io.BytesIO(raw[:NPY_HEADER_BYTES].tobytes())
         np.lib.format.read_magic(header)
         shape, _, dtype = np.lib.format.read_array_header_1_0(header)
@@ -194,7 +227,8 @@ class Run:
         data: Any = None,
         probabilities: bool = False,
         at: Any = None,
-    ) -> Array:
+        frame: str | None = None,
+    ) -> Any:
         """The label of each node of the labelled type, or of those with your own `ids`.
 
         Labels are the class names where there are any, else class numbers; in a multi-label task,
@@ -203,8 +237,14 @@ class Run:
 
         A forecast is made `at` a date or a number, by default the end of the data. A model of
         labelled edges answers for each edge of the data set.
+
+        With `frame="pandas"`, `"polars"` or `"arrow"`, the result is such a table, with the columns
+        that `graphmill predict` writes: your ids, the prediction, its confidence and the split.
         """
-        output = self._output("probabilities" if probabilities else "labels", ids, data, at)
+        asked = self._asked("probabilities" if probabilities else "labels", ids, at)
+        if frame is not None:
+            return self._frame(asked, data, frame)
+        output = self._output(asked, data)
         are_classes = output.dtype == np.int64
         names = self._record()["task"]["class_names"] if are_classes else None
         return np.array(names, dtype=object)[output] if names else output
@@ -221,7 +261,7 @@ class Run:
         if "links" not in record:
             if node_type not in (None, record["task"]["node_type"]):
                 raise ValueError(f"this model embeds {record['task']['node_type']!r} nodes only")
-            return self._output("embeddings", ids, data)
+            return self._output(self._asked("embeddings", ids), data)
 
         predictor, held = self._predictor(data)
         if ids is None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from graphmill import _cuda, _native
@@ -73,6 +73,32 @@ def _settings(
     }
 
 
+Callback = Callable[[dict[str, Any]], object]
+
+
+class _Callbacks(NamedTuple):
+    """Each takes a line of JSON, and says whether training is to end."""
+
+    on_step: Callable[[str], bool] | None
+    on_epoch: Callable[[str], bool] | None
+
+
+def _of_lines(callback: Callback | None, name: str) -> Callable[[str], bool] | None:
+    if callback is None:
+        return None
+    if not callable(callback):
+        raise TypeError(f"{name} must be a function of one argument, not {callback!r}")
+
+    def ends_training(line: str) -> bool:
+        entry = json.loads(line)
+        del entry["event"]
+        answer = callback(entry)
+        # Not any true value, since `lambda it: file.write(...)` returns a number.
+        return isinstance(answer, bool | np.bool_) and bool(answer)
+
+    return ends_training
+
+
 @dataclass(frozen=True)
 class _Job:
     """The arguments that `train` and `tune` share."""
@@ -114,6 +140,8 @@ def train(
     resume: bool = False,
     threads: int | None = None,
     progress: bool = True,
+    on_step: Callback | None = None,
+    on_epoch: Callback | None = None,
     **options: Any,
 ) -> Run:
     """Train as `graphmill train` does. Ctrl-C saves a checkpoint, then raises KeyboardInterrupt.
@@ -123,6 +151,10 @@ def train(
         out: The folder of the run. By default it is temporary, and lasts as long as the result.
         progress: Whether to show the settings, a progress bar and a line per epoch. The lines
             that `log_every` asks for are shown either way.
+        on_step: Called after each step with a dict of `step`, `loss`, `train` and `seconds`, while
+            training waits. If it returns True, training ends there, and the best model so far is
+            kept and tested. If it raises, a checkpoint is saved and the exception goes on to you.
+        on_epoch: The same after each epoch, with its entry of `Run.history`.
         **options: The flags of the command line, such as `model="gat", num_neighbors=[10, 5]`.
     """
     if copies := _native.launched_copies():
@@ -133,7 +165,8 @@ def train(
         )
     refuse_parts(data, "train")
     job = _Job(data, out, resume, threads, progress)
-    return job.run(_native.train, _settings(recipe, config, options))
+    callbacks = _Callbacks(_of_lines(on_step, "on_step"), _of_lines(on_epoch, "on_epoch"))
+    return job.run(partial(_native.train, callbacks=callbacks), _settings(recipe, config, options))
 
 
 def tune(

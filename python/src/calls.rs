@@ -1,10 +1,11 @@
 //! Long calls: the GIL is released, Ctrl-C is answered, and errors become exceptions.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use graphmill::internal::{self, Watcher};
 use graphmill::{Context, ErrorKind, Event};
 use pyo3::exceptions::{
     PyFileNotFoundError, PyFloatingPointError, PyKeyboardInterrupt, PyMemoryError, PyOSError,
@@ -77,24 +78,83 @@ pub fn long_call_in<T: Send>(
     observer: Option<&Bound<'_, PyAny>>,
     work: impl FnOnce(&Context) -> PyResult<T> + Send,
 ) -> PyResult<T> {
-    let (sender, events) = channel();
-    let context = context.on_event(move |event| drop(to_json(event).map(|it| sender.send(it))));
-    let (stop, mut events) = (context.stop_flag(), Mutex::new(events));
+    watched_call(py, context, Listeners { observer, on_step: None, on_epoch: None }, work)
+}
+
+/// The Python functions that get the events of a call, as JSON.
+#[derive(Clone, Copy)]
+pub struct Listeners<'a, 'py> {
+    pub observer: Option<&'a Bound<'py, PyAny>>,
+    /// Training waits for these two, and ends if one returns true.
+    pub on_step: Option<&'a Bound<'py, PyAny>>,
+    pub on_epoch: Option<&'a Bound<'py, PyAny>>,
+}
+
+/// What the work sends to the calling thread.
+enum Message {
+    Event(String),
+    Question { line: String, is_of_step: bool, answer: Sender<bool> },
+}
+
+impl Listeners<'_, '_> {
+    fn hear(&self, message: &Message) -> PyResult<()> {
+        match message {
+            Message::Event(line) => self.observer.map_or(Ok(()), |it| it.call1((line,)).map(drop)),
+            Message::Question { line, is_of_step, answer } => {
+                if let Some(function) = if *is_of_step { self.on_step } else { self.on_epoch } {
+                    let _ = answer.send(function.call1((line,))?.is_truthy()?);
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Has `context` send all that these listen to.
+    fn connect(&self, context: Context, messages: Sender<Message>) -> Context {
+        let events = messages.clone();
+        let context = context
+            .on_event(move |event| drop(to_json(event).map(|it| events.send(Message::Event(it)))));
+        if self.on_step.or(self.on_epoch).is_none() {
+            return context;
+        }
+        let ask = move |event: Event<'_>| {
+            let (answer, answered) = channel();
+            let is_of_step = matches!(event, Event::Steps(_));
+            let line = to_json(event).unwrap_or_default();
+            let _ = messages.send(Message::Question { line, is_of_step, answer });
+            // A question that is dropped without an answer ends nothing.
+            answered.recv().unwrap_or(false)
+        };
+        let watcher = Watcher { of_steps: self.on_step.is_some(), ends_training: Arc::new(ask) };
+        internal::watched(context, watcher)
+    }
+}
+
+/// The same, with all kinds of `listeners`.
+pub fn watched_call<T: Send>(
+    py: Python<'_>,
+    context: Context,
+    listeners: Listeners<'_, '_>,
+    work: impl FnOnce(&Context) -> PyResult<T> + Send,
+) -> PyResult<T> {
+    let (sender, messages) = channel();
+    let context = listeners.connect(context, sender);
+    let stop = context.stop_flag();
+    let mut messages = Mutex::new(messages);
     std::thread::scope(|scope| {
         // The context goes with the work, so the channel closes when that ends.
         let worker = std::thread::Builder::new().spawn_scoped(scope, move || work(&context))?;
         let mut raised = None;
         loop {
             let next =
-                py.detach(|| events.get_mut().map(|it| it.recv_timeout(SIGNAL_INTERVAL)).ok());
-            let observed = match (next, observer) {
-                (None | Some(Err(std::sync::mpsc::RecvTimeoutError::Disconnected)), _) => break,
-                (Some(Ok(event)), Some(observer)) if raised.is_none() => {
-                    observer.call1((event,)).map(drop)
-                }
+                py.detach(|| messages.get_mut().map(|it| it.recv_timeout(SIGNAL_INTERVAL)).ok());
+            // The message lives until the flag is set, so work that waits for it takes no more steps.
+            let heard = match &next {
+                None | Some(Err(RecvTimeoutError::Disconnected)) => break,
+                Some(Ok(message)) if raised.is_none() => listeners.hear(message),
                 _ => Ok(()),
             };
-            if let Err(error) = observed.and_then(|()| py.check_signals()) {
+            if let Err(error) = heard.and_then(|()| py.check_signals()) {
                 stop.store(true, Ordering::Relaxed);
                 raised.get_or_insert(error);
             }

@@ -1,18 +1,19 @@
-//! Opening a data set, lending its arrays, and writing one from arrays.
+//! Opening a data set, and lending its arrays.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use graphmill_batches::arrays::LoaderJob;
-use graphmill_dataset::{Csc, CscBuf, Id, Labels, Parts, Split, Table};
-use graphmill_import::arrays::{Array, Arrays, Edges, Labelled, NodeIds, Nodes};
-use numpy::{IntoPyArray, PyReadonlyArray1};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use graphmill_dataset::{
+    Column, Csc, CscBuf, Examples, Id, Labels, Parts, Split, Table, TimeScale, Times,
+};
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::calls::{exception, long_call};
 use crate::job::with_ranks;
-use crate::memory::{Bytes, Held, lend};
+use crate::memory::{Bytes, lend};
 
 #[pyclass(frozen, module = "graphmill._native")]
 pub struct Dataset {
@@ -30,6 +31,53 @@ pub fn lend_table<'py>(py: Python<'py>, table: &Table) -> PyResult<(Bytes<'py>, 
 
 fn task(dataset: &graphmill_dataset::Dataset) -> PyResult<&graphmill_dataset::Task> {
     dataset.task().ok_or_else(|| PyValueError::new_err("the data set has no labels and no splits"))
+}
+
+fn split_named(name: &str) -> PyResult<Split> {
+    let unknown = || {
+        PyValueError::new_err(format!("the splits are 'train', 'valid' and 'test', not '{name}'"))
+    };
+    Split::ALL.into_iter().find(|it| it.name() == name).ok_or_else(unknown)
+}
+
+/// What the edges of one relation carry. Only the `weights` and the `rows` go by edge; the others go
+/// by those rows.
+#[derive(IntoPyObject)]
+struct EdgeData<'py> {
+    weights: Option<Bytes<'py>>,
+    rows: Option<Bytes<'py>>,
+    features: Option<(Bytes<'py>, String, usize)>,
+    times: Option<Bytes<'py>>,
+}
+
+/// A relation whose pairs are examples.
+#[derive(IntoPyObject)]
+struct Target {
+    relation: usize,
+    /// The relation that has them the other way round, if the data set says so.
+    reverse: Option<usize>,
+}
+
+/// The pairs of one split of a task on links, in one of its relations.
+#[derive(IntoPyObject)]
+struct LinkPairs<'py> {
+    sources: Bound<'py, PyArray1<i64>>,
+    destinations: Bound<'py, PyArray1<i64>>,
+    times: Option<Bound<'py, PyArray1<i64>>>,
+}
+
+type Stored = graphmill_dataset::Dataset;
+
+impl Dataset {
+    /// The array that `find` gives, if it gives one.
+    fn lend_any<'py, T: bytemuck::Pod>(
+        &self,
+        py: Python<'py>,
+        find: impl Fn(&Stored) -> Option<&[T]>,
+    ) -> PyResult<Option<Bytes<'py>>> {
+        let lent = || lend(py, &self.inner, |it| Ok(bytemuck::cast_slice(find(it).unwrap_or(&[]))));
+        find(&self.inner).is_some().then(lent).transpose()
+    }
 }
 
 #[pymethods]
@@ -81,14 +129,91 @@ impl Dataset {
     }
 
     fn split<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bytes<'py>> {
-        let unknown = || {
-            PyValueError::new_err(format!(
-                "the splits are 'train', 'valid' and 'test', not '{name}'"
-            ))
-        };
-        let split = Split::ALL.into_iter().find(|it| it.name() == name).ok_or_else(unknown)?;
+        let split = split_named(name)?;
         lend(py, &self.inner, |dataset| {
             Ok(bytemuck::cast_slice(task(dataset)?.split(split).map_err(exception)?))
+        })
+    }
+
+    fn feature_names(&self, node_type: usize) -> Option<Vec<String>> {
+        let columns = self.inner.node_types()[node_type].columns.as_ref()?;
+        Some(columns.features.iter().flat_map(Column::feature_names).collect())
+    }
+
+    /// Whether its times are dates, if it has any.
+    fn has_dates(&self) -> Option<bool> {
+        self.inner.time_scale().map(|scale| scale == TimeScale::Calendar)
+    }
+
+    fn node_times<'py>(&self, py: Python<'py>, node_type: usize) -> PyResult<Option<Bytes<'py>>> {
+        self.lend_any(py, |it| it.node_types()[node_type].times.as_ref().map(Times::values))
+    }
+
+    fn edge_data<'py>(&self, py: Python<'py>, relation: usize) -> PyResult<EdgeData<'py>> {
+        let table = self.inner.edge_rows(relation).map(|rows| rows.table);
+        let features = table.and_then(|table| self.inner.edge_tables()[table].features.as_ref());
+        Ok(EdgeData {
+            weights: self.lend_any(py, |it| it.relation(relation).lists.stored_weights())?,
+            rows: self.lend_any(py, |it| Some(it.edge_rows(relation)?.rows))?,
+            features: features.map(|it| lend_table(py, it)).transpose()?,
+            times: self
+                .lend_any(py, |it| Some(it.edge_tables()[table?].times.as_ref()?.values()))?,
+        })
+    }
+
+    /// The node of each timed example, or both ends of each labelled edge.
+    fn example_nodes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bytes<'py>>> {
+        self.lend_any(py, |dataset| match &dataset.task()?.examples {
+            Examples::Nodes => None,
+            Examples::Timed(timed) => Some(timed.nodes()),
+            Examples::Edges(edges) => Some(edges.ends().as_flattened()),
+        })
+    }
+
+    /// The time of each of those.
+    fn example_times<'py>(&self, py: Python<'py>) -> PyResult<Option<Bytes<'py>>> {
+        self.lend_any(py, |dataset| match &dataset.task()?.examples {
+            Examples::Nodes => None,
+            Examples::Timed(timed) => Some(timed.times.values()),
+            Examples::Edges(edges) => {
+                Some(dataset.edge_tables()[edges.table].times.as_ref()?.values())
+            }
+        })
+    }
+
+    /// The relations whose links or labels are predicted.
+    fn targets(&self) -> Vec<Target> {
+        let of_links = self.inner.links().into_iter().flat_map(|links| &links.relations);
+        let of_links = of_links.map(|it| Target { relation: it.relation, reverse: it.reverse });
+        let labelled = self.inner.task().and_then(|task| task.examples.edges());
+        of_links.chain(labelled.map(|it| Target { relation: it.relation, reverse: None })).collect()
+    }
+
+    /// `target` is a place among the `targets`.
+    fn link_pairs<'py>(
+        &self,
+        py: Python<'py>,
+        split: &str,
+        target: u32,
+    ) -> PyResult<LinkPairs<'py>> {
+        let split = split_named(split)?;
+        let no_links = || PyValueError::new_err("the data set has no task on links");
+        let links = self.inner.links().ok_or_else(no_links)?;
+        let mut sources = Vec::new();
+        let mut destinations = Vec::new();
+        let mut times = Vec::new();
+        for (at, pair) in links.pairs(split).iter().enumerate() {
+            let pair = pair.map_err(exception)?;
+            if pair.relation == target {
+                sources.push(i64::from(pair.source));
+                destinations.push(i64::from(pair.destination));
+                times.extend(links.times(split).map(|all| all[at]));
+            }
+        }
+        Ok(LinkPairs {
+            sources: sources.into_pyarray(py),
+            destinations: destinations.into_pyarray(py),
+            times: links.is_timed().then(|| times.into_pyarray(py)),
         })
     }
 
@@ -131,108 +256,4 @@ fn lend_csc<'py, T: Send + Sync + 'static>(
     let offsets = lend(py, whole, |it| Ok(bytemuck::cast_slice(csc(it).offsets)))?;
     let sources = lend(py, whole, |it| Ok(bytemuck::cast_slice(csc(it).sources)))?;
     Ok((offsets, sources))
-}
-
-/// Its name, its type, its shape and its bytes.
-#[derive(FromPyObject)]
-pub struct ArrayArgument<'py>(String, String, Vec<u64>, Bytes<'py>);
-
-impl ArrayArgument<'_> {
-    fn held(self) -> PyResult<Array> {
-        let Self(name, dtype, shape, bytes) = self;
-        let unknown = |_| PyTypeError::new_err(format!("{name} is not an array of plain numbers"));
-        let dtype = serde_json::from_value(dtype.into()).map_err(unknown)?;
-        Ok(Array { name, dtype, shape, bytes: Held::new(&bytes)? })
-    }
-}
-
-#[derive(FromPyObject)]
-pub enum IdsArgument<'py> {
-    Integers(PyReadonlyArray1<'py, i64>),
-    Texts(Vec<String>),
-}
-
-fn held(array: Option<ArrayArgument<'_>>) -> PyResult<Option<Array>> {
-    array.map(ArrayArgument::held).transpose()
-}
-
-#[derive(FromPyObject)]
-pub struct NodesArgument<'py> {
-    name: String,
-    #[pyo3(attribute("size"))]
-    count: u64,
-    features: Option<ArrayArgument<'py>>,
-    ids: Option<IdsArgument<'py>>,
-    times: Option<ArrayArgument<'py>>,
-}
-
-#[derive(FromPyObject)]
-pub struct EdgesArgument<'py> {
-    names: [String; 3],
-    ends: ArrayArgument<'py>,
-    features: Option<ArrayArgument<'py>>,
-    weights: Option<ArrayArgument<'py>>,
-    times: Option<ArrayArgument<'py>>,
-}
-
-impl EdgesArgument<'_> {
-    fn held(self) -> PyResult<Edges> {
-        Ok(Edges {
-            names: self.names,
-            ends: self.ends.held()?,
-            features: held(self.features)?,
-            weights: held(self.weights)?,
-            times: held(self.times)?,
-        })
-    }
-}
-
-#[derive(FromPyObject)]
-pub struct LabelsArgument<'py>(
-    String,
-    ArrayArgument<'py>,
-    Option<Vec<String>>,
-    Option<String>,
-    [ArrayArgument<'py>; 3],
-);
-
-#[pyfunction]
-pub fn import_arrays(
-    py: Python<'_>,
-    out: PathBuf,
-    nodes: Vec<NodesArgument<'_>>,
-    edges: Vec<EdgesArgument<'_>>,
-    labelled: Option<LabelsArgument<'_>>,
-    undirected: bool,
-    observer: &Bound<'_, PyAny>,
-) -> PyResult<()> {
-    let nodes = nodes.into_iter().map(|NodesArgument { name, count, features, ids, times }| {
-        let ids = ids.map(|ids| match ids {
-            IdsArgument::Integers(ids) => NodeIds::Integers(ids.as_array().to_vec()),
-            IdsArgument::Texts(ids) => NodeIds::Texts(ids),
-        });
-        Ok(Nodes { name, count, features: held(features)?, ids, times: held(times)? })
-    });
-    let labelled = labelled.map(|LabelsArgument(node_type, labels, class_names, task, splits)| {
-        let [train, valid, test] = splits.map(ArrayArgument::held);
-        let task = task.map(|name| name.parse());
-        PyResult::Ok(Labelled {
-            node_type,
-            labels: labels.held()?,
-            class_names,
-            task: task
-                .transpose()
-                .map_err(|problem| PyValueError::new_err(format!("task: {problem}")))?,
-            splits: [train?, valid?, test?],
-        })
-    });
-    let arrays = Arrays {
-        nodes: nodes.collect::<PyResult<_>>()?,
-        edges: edges.into_iter().map(EdgesArgument::held).collect::<PyResult<_>>()?,
-        labelled: labelled.transpose()?,
-        undirected,
-    };
-    long_call(py, None, Some(observer), |context| {
-        graphmill::internal::import_arrays(context, arrays, &out).map_err(exception)
-    })
 }

@@ -4,10 +4,16 @@
 use std::sync::Arc;
 
 use numpy::ndarray::ArrayView1;
-use numpy::{PyArray1, PyArrayMethods};
+use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 pub type Bytes<'py> = Bound<'py, PyArray1<u8>>;
+
+pub fn optional_slice<'a, T: Element>(
+    array: &'a Option<PyReadonlyArray1<'_, T>>,
+) -> PyResult<Option<&'a [T]>> {
+    Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
+}
 
 /// Keeps the memory of an array alive: it is the array's `base`.
 #[pyclass(frozen, module = "graphmill._native")]
@@ -63,10 +69,10 @@ impl Held {
 
 impl AsRef<[u8]> for Held {
     fn as_ref(&self) -> &[u8] {
-        // SAFETY: NumPy does not free or resize memory while an array refers to it. torch does so
-        // only to share it, and `_moving_tensors.py` first drops the epochs that read it. Its user
-        // can still write to it, as under any threaded reader; the docs say not to. These bytes are
-        // only ever copied, so no index or length can come from a torn read.
+        // SAFETY: NumPy does not free or resize memory while an array refers to it. torch may, so
+        // the package holds a tensor's bytes only during a call, while their user waits. An array
+        // can still be written to, as under any threaded reader; the docs say not to. These bytes
+        // are only ever copied, so no index or length can come from a torn read.
         unsafe { std::slice::from_raw_parts(self.start, self.length) }
     }
 }

@@ -1,6 +1,9 @@
 //! A run that stays open between predictions.
 
-use graphmill::{Prediction, Recommendation, internal};
+use std::path::PathBuf;
+
+use graphmill::internal::{self, Asked};
+use graphmill::{Prediction, Recommendation};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
@@ -12,6 +15,24 @@ use crate::runs::RunArgument;
 pub struct Predictor {
     inner: graphmill::Predictor,
     threads: Option<usize>,
+}
+
+#[derive(FromPyObject)]
+struct AskedArgument {
+    ids: Option<Vec<String>>,
+    at: Option<String>,
+    what: String,
+}
+
+impl AskedArgument {
+    fn view(&self) -> Asked<'_> {
+        let prediction = match self.what.as_str() {
+            "probabilities" => Prediction::Probabilities,
+            "embeddings" => Prediction::Embeddings,
+            _ => Prediction::Labels,
+        };
+        Asked { ids: self.ids.as_deref(), at: self.at.as_deref(), prediction }
+    }
 }
 
 #[derive(IntoPyObject)]
@@ -42,22 +63,28 @@ impl Predictor {
     fn predict<'py>(
         &self,
         py: Python<'py>,
-        ids: Option<Vec<String>>,
-        at: Option<&str>,
-        what: &str,
+        asked: AskedArgument,
         observer: &Bound<'_, PyAny>,
     ) -> PyResult<Bytes<'py>> {
-        let prediction = match what {
-            "probabilities" => Prediction::Probabilities,
-            "embeddings" => Prediction::Embeddings,
-            _ => Prediction::Labels,
-        };
         // Each call has threads of its own, so that a fork finds none in a half-way state.
         let bytes = long_call(py, self.threads, Some(observer), |context| {
-            internal::predict_as_npy(&self.inner, context, ids.as_deref(), at, prediction)
-                .map_err(exception)
+            internal::predict_as_npy(&self.inner, context, asked.view()).map_err(exception)
         })?;
         Ok(bytes.into_pyarray(py))
+    }
+
+    /// Writes a Parquet file.
+    fn predict_table(
+        &self,
+        py: Python<'_>,
+        asked: AskedArgument,
+        out: PathBuf,
+        observer: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        long_call(py, self.threads, Some(observer), |context| {
+            internal::predict_as_parquet(&self.inner, context, asked.view(), &out)
+                .map_err(exception)
+        })
     }
 
     fn scores<'py>(

@@ -9,7 +9,7 @@ use graphmill_base::settings::Declared;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::calls::{exception, long_call, long_call_in};
+use crate::calls::{Listeners, exception, long_call, long_call_in, watched_call};
 use crate::storage::StorageArgument;
 
 /// The `graphmill` command; returns its exit status.
@@ -63,6 +63,12 @@ impl SettingsArgument {
     }
 }
 
+#[derive(FromPyObject)]
+pub struct CallbacksArgument<'py> {
+    on_step: Option<Bound<'py, PyAny>>,
+    on_epoch: Option<Bound<'py, PyAny>>,
+}
+
 /// Returns the `done` line.
 #[pyfunction]
 pub fn train(
@@ -72,13 +78,19 @@ pub fn train(
     settings: SettingsArgument,
     threads: Option<usize>,
     observer: &Bound<'_, PyAny>,
+    callbacks: CallbacksArgument<'_>,
 ) -> PyResult<String> {
     let (out, resume) = output;
     let output = if resume { Output::Resume(&out) } else { Output::New(&out) };
     let context = settings.context(threads)?;
     let options = settings.options()?;
     let train = |context: &_| graphmill::train(context, &data, &options, output).map_err(exception);
-    let outcome = long_call_in(py, context, Some(observer), train)?;
+    let listeners = Listeners {
+        observer: Some(observer),
+        on_step: callbacks.on_step.as_ref(),
+        on_epoch: callbacks.on_epoch.as_ref(),
+    };
+    let outcome = watched_call(py, context, listeners, train)?;
     Ok(serde_json::json!(outcome).to_string())
 }
 

@@ -1,4 +1,4 @@
-"""What each rank does in test_parts.py: `ranks_on_parts.py ROLE FOLDER`. It imports no torch."""
+"""What each rank does in test_parts.py: `ranks_on_parts.py ROLE FOLDER`."""
 
 import os
 import pickle
@@ -45,9 +45,52 @@ def batches():
     keep("batches", results)
 
 
+def with_torch():
+    """The one role that imports it. Each batch is compared with that of the whole graph."""
+    import torch
+    from graphmill.pyg import LinkNeighborLoader, NeighborLoader
+    from graphs import canonical
+
+    part, graph = (graphmill.open(FOLDER / it) for it in ("typed-2", "typed"))
+    relation = ("author", "writes", "paper")
+    pairs = graph.edge_index(relation)[:, :25]
+    seen = []
+    for make, inputs, more in [
+        (NeighborLoader, "train", {"remote_cache_size": "1KiB"}),
+        (NeighborLoader, "train", {"subgraph_type": "induced", "features_on": "disk"}),
+        (LinkNeighborLoader, (relation, pairs), {"disjoint": True}),
+    ]:
+        shape = {key: it for key, it in more.items() if key in ("subgraph_type", "disjoint")}
+        reference = make(graph, [-1], inputs, **shape)
+        places = []
+        for batch in make(part, [-1], inputs, batch_size=12, shuffle=True, **more):
+            [own] = batch.input_id_dict.values()
+            expected = reference(own)
+            for store in expected.edge_stores:
+                del store.e_id
+            assert canonical(batch) == canonical(expected)
+            places += own.tolist()
+        seen.append(places)
+    batch = next(iter(NeighborLoader(part, [2, 2], "train", batch_size=12)))
+    assert torch.bincount(batch[relation].edge_index[1]).max() == 2
+    refused(lambda: NeighborLoader(part, [2], "train", replace=True), "needs the whole graph")
+    refused(lambda: NeighborLoader(part, [2], "train")([0]), "all ranks sample together")
+
+    given = {"relation": relation, "featureless": "mean", "device": "cpu", "negatives": 2}
+    made = graphmill.Loader(part, [3, 3], pairs=pairs, gpu_cache_size="1KiB", **given)
+    [whole_batch] = graphmill.Loader(graph, [-1, -1], pairs=pairs, **given)
+    for batch in made:
+        nodes = batch.blocks[0].n_id
+        assert torch.equal(batch.x["paper"], torch.tensor(graph.features("paper"))[nodes["paper"]])
+        means = whole_batch.x["tag"][whole_batch.blocks[0].n_id["tag"].argsort()]
+        torch.testing.assert_close(batch.x["tag"], means[nodes["tag"]])
+    assert 0 < made.gpu_hit_rate < 1
+    keep("with_torch", seen)
+
+
 def whole():
     made = loader("plain", distributed=True)
-    keep("whole", ([batch.seeds for batch in made], made._threads))
+    keep("whole", ([batch.seeds for batch in made], made._settings.threads))
 
 
 def unruly():

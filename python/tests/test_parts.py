@@ -68,6 +68,7 @@ def folder(tmp_path_factory):
     make(edges, x, {"paper": y}, num_nodes=counts, path=folder / "typed", **splits)
     make(edges[relations[0]], x["paper"], y, path=folder / "plain", **splits)
     partition(folder / "typed", 3, folder / "typed-3", "--method", "random")
+    partition(folder / "typed", 2, folder / "typed-2", "--method", "random")
     partition(folder / "plain", 2, folder / "other-2", "--method", "random")
     partition(folder / "plain", 2, folder / "plain-2")
     partition(folder / "plain", 1, folder / "plain-1")
@@ -106,6 +107,12 @@ def test_each_rank_gets_what_the_whole_graph_gives_for_its_share(folder):
     assert disk_hits[4] > 0
 
 
+def test_pygs_loaders_pairs_and_derived_features_are_those_of_the_whole_graph(folder):
+    first, second = played(2, "with_torch", folder)
+    places = [sorted(one + other) for one, other in zip(first, second, strict=True)]
+    assert places == [list(range(121)), list(range(121)), list(range(25))]
+
+
 def test_early_exits_nested_epochs_a_fork_and_differences_hang_nothing(folder):
     assert played(2, "unruly", folder) == []
 
@@ -142,7 +149,7 @@ def test_a_part_is_never_taken_for_the_whole_graph(folder):
     for call, message in [
         (part.features, "needs the whole graph"),
         (part.edge_index, "needs the whole graph"),
-        (lambda: NeighborLoader(part, [2]), "needs the whole graph"),
+        (lambda: graphmill.pyg.stores(part), "needs the whole graph"),
         (lambda: graphmill.layerwise_inference([], part), "needs the whole graph"),
         (lambda: graphmill.train(folder / "plain-2"), "mpiexec -n RANKS graphmill train"),
         (lambda: run.evaluate(part), "mpiexec -n RANKS graphmill evaluate"),
@@ -155,7 +162,7 @@ def test_a_part_is_never_taken_for_the_whole_graph(folder):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
-    for value in (part, graphmill.Loader(folder / "plain-1", [2])):
+    for value in (part, graphmill.Loader(folder / "plain-1", [2]), NeighborLoader(part, [2])):
         with pytest.raises(TypeError, match="cannot be pickled"):
             pickle.dumps(value)
 

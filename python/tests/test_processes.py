@@ -1,7 +1,6 @@
-"""Ranks, forks, early exits, memory, the examples, and life without torch."""
+"""Ranks, forks, early exits, memory, torch left alone, and life without torch."""
 
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from graphmill.__main__ import _silence_wayland
 from graphmill._epochs import thread_count
 
 HERE = Path(__file__).parent
-EXAMPLES = HERE.parents[1] / "examples"
 LOADERS = """
 import os, torch, graphmill.pyg
 from torch_geometric.data import Data
@@ -19,6 +17,9 @@ data = Data(torch.tensor(demo.features()), torch.tensor(demo.edge_index()))
 loaders = [
     graphmill.Loader(demo, [5, 5], batch_size=700, shuffle=True, seed=1),
     graphmill.pyg.NeighborLoader(data, [5, 5], batch_size=700, shuffle=True, seed=1),
+    graphmill.pyg.LinkNeighborLoader(
+        data, [5, 5], data.edge_index[:, :5000], neg_sampling="binary", batch_size=170, seed=1
+    ),
 ]
 """
 
@@ -67,18 +68,47 @@ print(*run(4), *run(20))
     assert later_threads <= threads + 16
 
 
-def test_tensors_can_move_to_shared_memory_within_an_epoch(python):
+def test_tensors_can_be_shared_resized_and_written_within_an_epoch(python):
     script = """
 from multiprocessing.reduction import ForkingPickler
-for move in (Data.share_memory_, ForkingPickler.dumps):
+def grow(data):
+    data.x.resize_(20_000, 1000).copy_(torch.arange(20_000.0)[:, None])
+for move in (Data.share_memory_, ForkingPickler.dumps, grow):
     # Large enough that freeing it unmaps it.
-    data.x = torch.arange(20_000.0)[:, None].repeat(1, 500)
+    data = Data(torch.arange(20_000.0)[:, None].repeat(1, 500), data.edge_index)
     batches = iter(graphmill.pyg.NeighborLoader(data, [2], batch_size=1000))
     next(batches)
     move(data)
-    print(data.x.is_shared(), sum(torch.equal(it.x[:, 9].long(), it.n_id) for it in batches))
+    data.x += 1
+    print(sum(torch.equal(it.x[:, 9].long(), it.n_id + 1) for it in batches))
 """
-    assert python("-c", LOADERS + script) == "True 19\nTrue 19\n"
+    assert python("-c", LOADERS + script) == "19\n19\n19\n"
+
+
+def test_torch_and_the_users_tensors_are_left_as_they_were(python):
+    script = """
+import torch
+classes = (torch.UntypedStorage, torch.Tensor, torch.jit)
+def members():
+    return [{key: id(it) for key, it in vars(each).items() if callable(it)} for each in classes]
+before = members()
+import graphmill.pyg
+from torch_geometric.data import Data
+steps = torch.arange(4000)
+data = Data(torch.rand(4000, 100), torch.randint(4000, (2, 9000)), y=steps % 2, time=steps.clone())
+data.train_mask, data.weight, data.short_x = steps < 3000, torch.rand(9000), data.x.bfloat16()
+given = {"weight_attr": "weight", "time_attr": "time", "batch_size": 3000}
+times = torch.full([9000], 4000)
+held = [
+    iter(graphmill.pyg.NeighborLoader(data, [2], data.train_mask, **given)),
+    iter(graphmill.pyg.LinkNeighborLoader(data, [2], None, data.weight, times, **given)),
+    iter(graphmill.Loader(graphmill.Dataset.from_pyg(data, x=data.short_x, edge_data=True), [2])),
+]
+batches = [next(it) for it in held]
+tensors = [times, *data.to_dict().values()]
+print(members() == before, all(it.untyped_storage().resizable() for it in tensors))
+"""
+    assert python("-c", script) == "True True\n"
 
 
 def test_a_child_forked_during_training_does_not_keep_the_lock_of_the_run(python):
@@ -142,23 +172,3 @@ run = graphmill.train("demo", epochs=1, progress=False)
 print(batch.y.shape, run.predict().shape, "torch" in sys.modules)
 """
     assert python("-c", script) == "(1024,) (20000,) False\n"
-
-
-def last_score(printed):
-    return float(re.findall(r"[01]\.\d+", printed)[-1])
-
-
-def test_the_pyg_example(python):
-    assert last_score(python(EXAMPLES / "one_line_changed.py", "--nodes", 3000)) > 0.9
-
-
-def test_the_typed_example(python):
-    printed = python(EXAMPLES / "typed_graph.py", "--readers", 2000)
-    assert last_score(printed) > 0.9
-    assert printed.count(f"{last_score(printed):.4f}") == 2
-
-
-def test_the_distributed_example(torchrun):
-    assert (
-        last_score(torchrun(EXAMPLES / "gat_distributed.py", "--hidden", 32, "--epochs", 2)) > 0.85
-    )

@@ -66,8 +66,8 @@ def test_a_prediction_at_a_time_sees_no_later_edge():
     assert np.array_equal(run.predict(at=day, data=earlier, probabilities=True), expected)
     assert not np.array_equal(run.predict(probabilities=True), expected)
     assert run.evaluate(as_of=day, metric="roc-auc") != run.evaluate(metric="roc-auc")
-    with pytest.raises(ValueError, match="times or labelled edges"):
-        graphmill.Loader(earlier, [2])
+    with pytest.raises(ValueError, match="each example sees its own past"):
+        graphmill.layerwise_inference([], earlier)
 
 
 def test_from_pyg_takes_the_data_of_edges_when_asked_and_else_warns():

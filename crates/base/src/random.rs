@@ -54,6 +54,11 @@ impl Key {
         ((u128::from(self.0) * u128::from(bound)) >> 64) as u64
     }
 
+    /// Uniform in `(0, 1]`.
+    pub fn fraction(self) -> f64 {
+        ((self.0 >> 11) + 1) as f64 / (1_u64 << 53) as f64
+    }
+
     /// Uniform in `[-1, 1)`.
     pub fn signed_unit(self) -> f32 {
         (self.0 >> 40) as f32 / (1 << 23) as f32 - 1.0

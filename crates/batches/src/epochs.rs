@@ -22,13 +22,20 @@ pub enum ExampleList<'a> {
     Listed(&'a [u32]),
     /// All below this one, which take no memory.
     Below(u32),
+    /// These, which someone else has put in order and cut into batches.
+    Batched {
+        /// One batch after another.
+        examples: &'a [u32],
+        /// Where each batch ends among them, ascending.
+        ends: &'a [usize],
+    },
 }
 
 impl ExampleList<'_> {
     /// How many there are.
     pub fn count(self) -> usize {
         match self {
-            Self::Listed(examples) => examples.len(),
+            Self::Listed(examples) | Self::Batched { examples, .. } => examples.len(),
             Self::Below(end) => end as usize,
         }
     }
@@ -56,7 +63,10 @@ pub struct Epochs<'a> {
 impl Epochs<'_> {
     /// The batches in one epoch.
     pub fn steps_per_epoch(&self) -> u64 {
-        self.batching.batches(self.examples.count())
+        match self.examples {
+            ExampleList::Batched { ends, .. } => ends.len() as u64,
+            examples => self.batching.batches(examples.count()),
+        }
     }
 
     /// The examples in the order of one epoch.
@@ -64,6 +74,7 @@ impl Epochs<'_> {
         let mut order = match self.examples {
             ExampleList::Listed(examples) => examples.to_vec(),
             ExampleList::Below(end) => (0..end).collect(),
+            ExampleList::Batched { examples, .. } => return examples.to_vec(),
         };
         if self.shuffle {
             Key::new(Purpose::Shuffle, self.seed).with(epoch).shuffle(&mut order);
@@ -74,6 +85,9 @@ impl Epochs<'_> {
     /// The batches of one epoch.
     pub fn schedule(&self, epoch: u64) -> Schedule {
         let mut schedule = Schedule::new(self.order(epoch), self.batching);
+        if let ExampleList::Batched { ends, .. } = self.examples {
+            return schedule.cut_at(ends);
+        }
         if let Some(owners) = self.parts {
             schedule.arrange(|example| self.meaning.owner(example, owners));
         }

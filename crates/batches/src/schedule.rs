@@ -43,21 +43,35 @@ pub struct Share<'a> {
 pub struct Schedule {
     examples: Vec<u32>,
     batching: Batching,
+    /// Where each batch ends, unless all have the size of `batching`.
+    ends: Option<Vec<usize>>,
 }
 
 impl Schedule {
     /// Takes `examples` in their order.
     pub fn new(examples: Vec<u32>, batching: Batching) -> Self {
-        Self { examples, batching }
+        Self { examples, batching, ends: None }
+    }
+
+    /// The same examples, in batches that have these `ends`.
+    pub(crate) fn cut_at(self, ends: &[usize]) -> Self {
+        Self { ends: Some(ends.to_vec()), ..self }
     }
 
     /// The number of batches, which is the same on every rank.
     pub fn batches(&self) -> u64 {
-        self.batching.batches(self.examples.len())
+        match &self.ends {
+            Some(ends) => ends.len() as u64,
+            None => self.batching.batches(self.examples.len()),
+        }
     }
 
     /// The examples of all ranks in a batch, one share after another.
     pub fn global(&self, batch: u64) -> &[u32] {
+        if let Some(ends) = &self.ends {
+            let start = (batch as usize).checked_sub(1).map_or(0, |before| ends[before]);
+            return &self.examples[start..ends[batch as usize]];
+        }
         let mut batches = self.examples.chunks(self.batching.global_size);
         batches.nth(batch as usize).unwrap_or_default()
     }

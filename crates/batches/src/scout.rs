@@ -1,7 +1,6 @@
 //! Sampling batches before their time, only to learn which rows they will read.
 
 use graphmill_base::{Key, Purpose};
-use graphmill_cluster::Owners;
 use graphmill_features::{Demand, InputNodes};
 use graphmill_sample::{Draw, Seeds};
 
@@ -40,12 +39,11 @@ impl<'a, E> Scout<'a, E> {
         sample(&epochs.meaning.seeds(share), share.draw)
     }
 
-    /// How often trial batches read each node of the other ranks, which all call this together.
-    /// There must be at least one batch in an epoch.
-    pub fn demand<'o>(&mut self, owners: Owners<'o>, node_counts: &[u32]) -> Result<Demand<'o>, E> {
+    /// Adds some trial batches to `demand`. On parts, all ranks call this together. There must be at
+    /// least one batch in an epoch.
+    pub fn try_out<'o>(&mut self, mut demand: Demand<'o>) -> Result<Demand<'o>, E> {
         // Without shuffling, the first batches would say little about the later ones.
         let schedule = Epochs { shuffle: true, ..self.epochs }.schedule(TRIAL_EPOCH);
-        let mut demand = Demand::new(owners, node_counts);
         for trial in 0..Demand::BATCHES {
             // Training never makes this draw.
             let draw = Draw { key: Key::new(Purpose::Foresee, trial), step: 0 };

@@ -8,7 +8,7 @@ use graphmill::internal::Job;
 use graphmill::{Metric, PartitionMethod, PredictOptions, Prediction, Storage};
 
 use crate::device_flags::DeviceFlags;
-use crate::import_flags::{ImportFlags, TableFlags};
+use crate::import_command::Import;
 use crate::job_flags::JobFlags;
 use crate::log_flags::LogFlags;
 use crate::storage_flags::{BudgetFlag, InferenceStorageFlags, StorageFlags};
@@ -38,21 +38,7 @@ pub enum Command {
   graphmill import ogbn-arxiv --directed --out arxiv")]
     #[command(override_usage = "graphmill import <SOURCE> --out <DATA> [OPTIONS]
        graphmill import --nodes <FILE> --edges <FILE> --label <COLUMN> --out <DATA> [OPTIONS]")]
-    Import {
-        /// A folder or archive of OGB, IGB, GraphBolt, Planetoid, PyG or DGL, a graph in one .npz or
-        /// .pt file, a schema .toml, or a name to download
-        #[arg(required_unless_present = "edges")]
-        source: Option<PathBuf>,
-        /// Where the data set goes; an earlier data set there is replaced
-        #[arg(long, value_name = "DATA")]
-        out: PathBuf,
-        #[command(flatten)]
-        flags: Box<ImportFlags>,
-        #[command(flatten)]
-        tables: Box<TableFlags>,
-        #[command(flatten)]
-        storage: BudgetFlag,
-    },
+    Import(Import),
     /// Describe a data set, or its parts
     #[command(after_help = "Example:
   graphmill info data")]
@@ -237,7 +223,7 @@ impl Command {
             Self::Predict { job, .. } => Job::join("predict", job.timeout),
             Self::Bench { job, .. } => Job::join("bench", job.timeout),
             Self::Tune { .. } => Job::alone("tune"),
-            Self::Import { .. } => Job::alone("import"),
+            Self::Import(_) => Job::alone("import"),
             Self::Partition { .. } => Job::alone("partition"),
             Self::Info { .. } | Self::Doctor { .. } | Self::Completions { .. } => {
                 Ok(Job::default())
@@ -284,7 +270,8 @@ impl Command {
 
     pub fn storage(&self) -> Storage {
         match self {
-            Self::Import { storage, .. } | Self::Partition { storage, .. } => storage.0.clone(),
+            Self::Import(import) => import.storage(),
+            Self::Partition { storage, .. } => storage.0.clone(),
             Self::Evaluate { storage, .. } | Self::Predict { storage, .. } => storage.0.clone(),
             Self::Train { storage, .. }
             | Self::Tune { storage, .. }

@@ -9,6 +9,7 @@ mod declared_flags;
 mod device_flags;
 mod display;
 mod foreign_flags;
+mod import_command;
 mod import_flags;
 mod job_flags;
 mod last_words;
@@ -30,6 +31,7 @@ use graphmill::{DeviceName, Error, ErrorKind, Options, Output, Result, TuneOptio
 
 use crate::arguments::{Arguments, Command};
 use crate::display::Display;
+pub use crate::import_command::{Import, ImportFlag};
 
 /// Runs the command line `words`, the program's name first, and returns the exit status. `program`
 /// is what would start graphmill again.
@@ -99,16 +101,9 @@ fn execute(arguments: Arguments, job: Job, device: DeviceName, display: &Arc<Dis
     // Only now, since MPI may set a handler of its own when it starts.
     bus_error::explain_bus_errors();
     match arguments.command {
-        Command::Import { source, out, flags, tables, .. } => {
+        Command::Import(import) => {
             display.hold_warnings();
-            let mut options = flags.options();
-            display.info(&match source {
-                Some(source) => {
-                    options.edges = tables.edges_alone();
-                    graphmill::import(&context, &source, &out, &options)?
-                }
-                None => graphmill::import_tables(&context, &tables.tables(), &out, &options)?,
-            });
+            display.info(&import.run(&context)?);
         }
         Command::Info { data, verify } => {
             let info = graphmill::info(&context, &data)?;

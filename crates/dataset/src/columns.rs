@@ -152,6 +152,21 @@ impl Column {
         self.encoding.width().saturating_add(self.marks_missing.into())
     }
 
+    /// A name for each of its features, such as `age`, `plan=team` or `vector[3]`.
+    pub fn feature_names(&self) -> Vec<String> {
+        use ColumnEncoding::{Categories, Commonest, Number, Tags, Time};
+        let name = if self.encoding.is_side_file() { "features" } else { &self.name };
+        let name_of = |at: usize| match &self.encoding {
+            Number { .. } | Time { .. } => name.to_owned(),
+            Categories { values } | Commonest { values } | Tags { values, .. } => {
+                format!("{name}={}", values.get(at).map_or("(other)", String::as_str))
+            }
+            _ => format!("{name}[{at}]"),
+        };
+        let mark = self.marks_missing.then(|| format!("{name} is missing"));
+        (0..self.encoding.width()).map(name_of).chain(mark).collect()
+    }
+
     /// Whether `columns`, if they are known, make just the `features` that are stored.
     pub(crate) fn add_up_to(columns: Option<&NodeColumns>, features: Option<&Table>) -> bool {
         let width =

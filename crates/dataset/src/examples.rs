@@ -76,14 +76,11 @@ impl Examples {
                 Ok(Self::Timed(TimedExamples { nodes, times, horizon: *horizon }))
             }
             Some(ExamplesEntry::Edges { relation, ends, known }) => {
-                let find = || {
-                    let number =
-                        manifest.relations.iter().position(|it| it.triplet() == *relation)?;
-                    let table = manifest.relations[number].rows.as_ref()?.table;
-                    Some((number, table, manifest.edge_tables.get(table)?))
-                };
-                let (relation, table, entry) =
-                    find().ok_or_else(|| damaged("the labelled edges have no table"))?;
+                let no_table = || damaged("the labelled edges have no table");
+                let relation = manifest.relations.iter().position(|it| it.triplet() == *relation);
+                let relation = relation.ok_or_else(no_table)?;
+                let table = manifest.relations[relation].rows.as_ref().ok_or_else(no_table)?.table;
+                let entry = manifest.edge_tables.get(table).ok_or_else(no_table)?;
                 let width = entry.features.as_ref().and_then(|it| it.shape.get(1)).unwrap_or(&0);
                 if !known.iter().all(|it| it.start < it.end && it.end as u64 <= *width) {
                     return Err(damaged("the known columns are not those of the edges"));

@@ -1,13 +1,15 @@
-//! Which of the other ranks' rows are worth keeping, by how often trial batches read them.
+//! Which rows are worth keeping, by how often trial batches read them.
 
-use graphmill_cluster::Owners;
+use graphmill_cluster::{Alone, Owners};
 
 /// A cached node is also in a list, and in a set of bits.
 const BOOKKEEPING_BYTES: usize = 8;
 
-/// How often some batches held each node of the other ranks.
+/// How often some batches held each node that a cache could keep.
 pub struct Demand<'a> {
     pub(crate) owners: Owners<'a>,
+    /// The rank whose nodes are at hand, and so are not counted.
+    at_hand: Option<usize>,
     counts: Vec<Vec<u8>>,
 }
 
@@ -15,9 +17,18 @@ impl<'a> Demand<'a> {
     /// The batches that are worth sampling: the hit rate hardly grows beyond them.
     pub const BATCHES: u64 = 32;
 
-    /// The demand before any batch, in a graph with these counts of nodes.
+    /// The demand for other ranks' nodes before any batch, in a graph with these counts of nodes.
     pub fn new(owners: Owners<'a>, node_counts: &[u32]) -> Self {
-        Self { owners, counts: node_counts.iter().map(|&count| vec![0; count as usize]).collect() }
+        Self { owners, at_hand: Some(owners.ranks.rank()), ..Self::for_all_nodes(node_counts) }
+    }
+
+    /// The same for every node, whoever owns it.
+    pub fn for_all_nodes(node_counts: &[u32]) -> Self {
+        Self {
+            owners: Owners { ranks: &Alone, part: None },
+            at_hand: None,
+            counts: node_counts.iter().map(|&count| vec![0; count as usize]).collect(),
+        }
     }
 
     /// The nodes of a type in the whole graph.
@@ -28,8 +39,8 @@ impl<'a> Demand<'a> {
     /// Counts a batch that reads these `nodes`, a list per type.
     pub fn add(&mut self, nodes: &[Vec<u32>]) {
         for (node_type, (nodes, counts)) in nodes.iter().zip(&mut self.counts).enumerate() {
-            let (owner, own) = (self.owners.of(node_type), self.owners.ranks.rank());
-            for &node in nodes.iter().filter(|&&node| owner(node) != own) {
+            let owner = self.owners.of(node_type);
+            for &node in nodes.iter().filter(|&&node| Some(owner(node)) != self.at_hand) {
                 counts[node as usize] = counts[node as usize].saturating_add(1);
             }
         }
@@ -37,16 +48,15 @@ impl<'a> Demand<'a> {
 
     /// Per type, the most wanted nodes whose rows fit in `bytes`, ascending. Room that is left
     /// goes to those that no batch held.
-    pub(crate) fn likeliest(&self, row_bytes: &[Option<usize>], mut bytes: u64) -> Vec<Vec<u32>> {
-        let own = self.owners.ranks.rank();
-        let remote = |node_type: usize| {
+    pub fn likeliest(&self, row_bytes: &[Option<usize>], mut bytes: u64) -> Vec<Vec<u32>> {
+        let counted = |node_type: usize| {
             let (owner, counts) = (self.owners.of(node_type), self.counts[node_type].iter());
-            (0..).zip(counts).filter(move |&(node, _)| owner(node) != own)
+            (0..).zip(counts).filter(move |&(node, _)| Some(owner(node)) != self.at_hand)
         };
         let sizes = || (0..row_bytes.len()).filter_map(|it| Some((it, row_bytes[it]?)));
         let mut quotas = vec![[0_u64; 1 << u8::BITS]; row_bytes.len()];
         for (node_type, _) in sizes() {
-            remote(node_type).for_each(|(_, &count)| quotas[node_type][usize::from(count)] += 1);
+            counted(node_type).for_each(|(_, &count)| quotas[node_type][usize::from(count)] += 1);
         }
         for count in (0..1 << u8::BITS).rev() {
             for (node_type, size) in sizes() {
@@ -60,7 +70,7 @@ impl<'a> Demand<'a> {
                 let quota = &mut quotas[usize::from(count)];
                 std::mem::replace(quota, quota.saturating_sub(1)) > 0
             };
-            remote(node_type).filter(has_room).map(|it| it.0).collect()
+            counted(node_type).filter(has_room).map(|it| it.0).collect()
         };
         quotas.into_iter().enumerate().map(choose).collect()
     }

@@ -19,6 +19,7 @@ mod store;
 pub use cache::{Access, CachePolicy, Directory, Hits, RowCache};
 pub use demand::Demand;
 pub use derivation::{Derivation, Scaled, plan_derivations};
+pub use derived_files::{MeansCache, derive_means};
 pub use disk::{Method, RowFile, probe};
 pub use memory::{Footprint, Limit, Spare, spare_memory};
 pub use on_disk::{DiskFeatures, InputNodes, Lookahead};

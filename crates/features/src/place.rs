@@ -28,7 +28,7 @@ impl Place<'_> {
     }
 
     /// The rows of `nodes`, in that order.
-    pub(crate) fn gather(self, node_type: usize, table: &Table, nodes: &[u32]) -> Result<Table> {
+    pub fn gather(self, node_type: usize, table: &Table, nodes: &[u32]) -> Result<Table> {
         let Some(owners) = self.parts else { return self.gather_own(table, nodes) };
         owners.fetch(node_type, nodes, table.row_bytes(), |asked| {
             let rows = self.gather_own(table, &owners.rows(node_type, asked))?;

@@ -1,6 +1,6 @@
 //! What the command line and the Python package need beyond the public functions. None of it is promised to stay.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use graphmill_base::Monitor;
 use graphmill_dataset::Dataset;
@@ -10,11 +10,11 @@ pub use graphmill_models::{Aggregation, SideKind, TorchClass, TorchModule, Torch
 
 pub use crate::config::{LOGGING, SAMPLING, WrongOption, options_from_json, parse_fanouts};
 use crate::data::{Data, Info};
-pub use crate::infer::predict_as_npy;
+pub use crate::infer::{Asked, predict_as_npy, predict_as_parquet};
 pub use crate::run::LOG_SUFFIX;
 pub use crate::runtime::gpu::prefer_cuda_libraries_in;
 use crate::runtime::{Context, DeviceName};
-pub use crate::runtime::{Finding, Job, PrecisionName, shown_score};
+pub use crate::runtime::{Finding, Job, PrecisionName, Watcher, shown_score};
 pub use crate::task::TargetStatistics;
 pub use crate::tools::{
     Benchmark, Exported, ExportedLayer, ExportedParameter, ExportedSide, RelationStatistics,
@@ -30,6 +30,17 @@ pub fn error(kind: ErrorKind, message: String) -> Error {
 /// Runs `work`, which reports progress and can be stopped, on the threads of `context`.
 pub fn monitored<T: Send>(context: &Context, work: impl FnOnce(Monitor<'_>) -> T + Send) -> T {
     context.monitored(work)
+}
+
+/// The same `context`, of one process, whose training asks `watcher` whether to go on.
+pub fn watched(mut context: Context, watcher: Watcher) -> Context {
+    context.watcher = Some(watcher);
+    context
+}
+
+/// Where imported data and derived features are kept.
+pub fn cache_folder(context: &Context) -> Result<PathBuf> {
+    context.cache().map(Path::to_owned)
 }
 
 /// How many GPUs of that name the ranks on this machine could share out.

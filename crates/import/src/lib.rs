@@ -37,7 +37,7 @@ pub use crate::earlier::{Earlier, EarlierLabels};
 pub use crate::options::{FeatureDtype, ImportOptions, TaskType, UnknownNodes};
 pub use crate::source::Source;
 pub use crate::tables::{ColumnCells, NamedColumn, read_columns, read_features, read_time};
-pub use crate::tables::{Decimal, Tables, relation_name};
+pub use crate::tables::{Decimal, Tables, relation_name, schema_as_toml};
 
 /// Why an import failed.
 #[derive(Debug, thiserror::Error)]

@@ -10,11 +10,7 @@ use super::error::Result;
 pub(crate) fn to_sample(block: &Block, pool: &Pool) -> Result<Sample> {
     let types = block.nodes.iter().zip(&block.destinations);
     Ok(Sample {
-        nodes: block
-            .nodes
-            .iter()
-            .map(|it| pool.indices([&it[..]].into_iter()))
-            .collect::<Result<_>>()?,
+        nodes: block.nodes.iter().map(|it| pool.list(it)).collect::<Result<_>>()?,
         nodes_per_hop: types
             .map(|(nodes, &destinations)| vec![destinations, nodes.len() - destinations])
             .collect(),

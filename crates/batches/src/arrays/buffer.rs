@@ -13,6 +13,11 @@ impl Pool {
         self.0.take(count, size).map_err(|_| Error::TooLarge)
     }
 
+    /// One `list`, as [`indices`](Self::indices) gives it.
+    pub fn list<T: Copy + Into<i64>>(&self, list: &[T]) -> Result<Buffer> {
+        self.indices([list].into_iter())
+    }
+
     /// The `lists` one after another, widened to the `i64` that PyTorch indexes with.
     pub fn indices<'a, T: Copy + Into<i64> + 'a>(
         &self,

@@ -7,36 +7,76 @@ use std::task::Poll;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use graphmill_cluster::Owners;
+
 use super::batch::Batch;
 use super::error::{Error, Result};
 use super::gather::Column;
 use super::job::{ENDING_INTERVAL, LoaderJob, Seat};
-use super::loader::{EpochKey, Loader};
+use super::loader::Loader;
 use super::maker::ArrayMaker;
+use super::sharing::GivenBatches;
+use crate::epochs::Epochs;
 use crate::stream::{Stream, StreamError, Threads};
 
 /// Batches here hold their features, so fewer are kept under way than in the engine.
 const MAX_PRODUCERS: usize = 3;
 
+/// What fixes the order and the samples of one epoch.
+#[derive(Clone, Copy, Default)]
+pub struct EpochKey {
+    /// The loader's seed.
+    pub seed: u64,
+    /// The epoch's number.
+    pub epoch: u64,
+}
+
+/// What one epoch is to yield.
+pub struct EpochPlan {
+    /// Whose epoch it is.
+    pub loader: Arc<Loader>,
+    /// Its randomness.
+    pub key: EpochKey,
+    /// Its batches, unless they are the loader's own.
+    pub batches: Option<GivenBatches>,
+    /// What each batch brings the rows of.
+    pub columns: Vec<Column>,
+    /// How many threads make the batches.
+    pub threads: usize,
+}
+
+impl EpochPlan {
+    fn epochs<'a>(&'a self, parts: Option<Owners<'a>>) -> Epochs<'a> {
+        let own = self.loader.epochs(self.key, parts);
+        Epochs {
+            examples: self.batches.as_ref().map_or(own.examples, GivenBatches::examples),
+            ..own
+        }
+    }
+
+    fn steps(&self) -> u64 {
+        self.epochs(None).steps_per_epoch()
+    }
+}
+
 /// All that the thread of an epoch needs.
 struct Driver {
-    loader: Arc<Loader>,
-    key: EpochKey,
+    plan: Arc<EpochPlan>,
     first: u64,
-    columns: Vec<Column>,
     threads: Threads,
     seat: Option<Seat>,
 }
 
 impl Driver {
     fn run(&self, sender: &SyncSender<Result<Batch>>) -> Result<()> {
-        let loader = &*self.loader;
+        let plan = &*self.plan;
+        let loader = &*plan.loader;
         let parts = self.seat.as_ref().map(|seat| loader.owners(seat)).transpose()?;
-        let source = loader.sample_source(parts)?;
-        let maker = ArrayMaker::new(loader, &source, self.key, &self.columns, parts)?;
+        let source = loader.sample_source(parts);
+        let maker = ArrayMaker::new(loader, &source, plan.epochs(parts), &plan.columns)?;
         let stream =
             Stream { threads: &self.threads, waits: maker.waits(), max_producers: MAX_PRODUCERS };
-        stream.drive(self.first..loader.steps(), &maker, &mut |batch| {
+        stream.drive(self.first..plan.steps(), &maker, &mut |batch| {
             let is_taken = match &self.seat {
                 Some(seat) => hand_over(sender, batch, seat.job),
                 None => sender.send(Ok(batch)).is_ok(),
@@ -60,28 +100,17 @@ struct Workers {
 /// On parts neither holds: the threads go on answering other ranks until all have left the epoch,
 /// and a child gets an error.
 pub struct Epoch {
-    loader: Arc<Loader>,
-    key: EpochKey,
-    columns: Vec<Column>,
-    threads: usize,
+    plan: Arc<EpochPlan>,
     next: u64,
     job: Option<&'static LoaderJob>,
     workers: Option<Workers>,
 }
 
 impl Epoch {
-    /// Starts making the epoch of `key` at step `first`, with the rows of `columns` in each batch.
-    /// On parts it needs a `seat`.
-    pub fn start(
-        loader: Arc<Loader>,
-        key: EpochKey,
-        first: u64,
-        columns: Vec<Column>,
-        threads: usize,
-        seat: Option<Seat>,
-    ) -> Result<Self> {
+    /// Starts making the batches of `plan`. On parts it needs a `seat`.
+    pub fn start(plan: EpochPlan, seat: Option<Seat>) -> Result<Self> {
         let job = seat.as_ref().map(|it| it.job);
-        let mut this = Self { loader, key, columns, threads, next: first, job, workers: None };
+        let mut this = Self { plan: Arc::new(plan), next: 0, job, workers: None };
         let workers = this.spawn(seat).inspect_err(|error| {
             job.inspect(|it| it.fail(&error.to_string(), 1));
         });
@@ -90,17 +119,16 @@ impl Epoch {
     }
 
     fn spawn(&self, seat: Option<Seat>) -> Result<Workers> {
-        self.columns.iter().try_for_each(|column| self.loader.check_column(column))?;
-        if seat.is_none() && self.loader.topology.dataset().is_some_and(|it| it.part().is_some()) {
+        let EpochPlan { loader, columns, threads, .. } = &*self.plan;
+        columns.iter().try_for_each(|column| loader.check_column(column))?;
+        if seat.is_none() && loader.topology.is_part() {
             return Err(Error::Invalid("an epoch on parts needs all ranks".into()));
         }
         let (sender, batches) = sync_channel(seat.is_some().into());
         let driver = Driver {
-            loader: Arc::clone(&self.loader),
-            key: self.key,
+            plan: Arc::clone(&self.plan),
             first: self.next,
-            columns: self.columns.clone(),
-            threads: Threads::for_batches_alone(self.threads)?,
+            threads: Threads::for_batches_alone(*threads)?,
             seat,
         };
         let running = self.job.map(LoaderJob::running_epoch);
@@ -136,7 +164,7 @@ impl Epoch {
 
     /// The next batch, or `None` after the last; or pending, if it takes longer than `patience`.
     pub fn poll(&mut self, patience: Duration) -> Result<Poll<Option<Batch>>> {
-        if self.next >= self.loader.steps() {
+        if self.next >= self.plan.steps() {
             self.stop();
             return Ok(Poll::Ready(None));
         }
@@ -157,7 +185,7 @@ impl Epoch {
         };
         workers.driver.thread().unpark();
         // An error ends the epoch.
-        self.next = if batch.is_ok() { self.next + 1 } else { self.loader.steps() };
+        self.next = if batch.is_ok() { self.next + 1 } else { self.plan.steps() };
         batch.map(|batch| Poll::Ready(Some(batch)))
     }
 }

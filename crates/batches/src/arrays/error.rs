@@ -30,6 +30,10 @@ pub enum Error {
 /// A result with a loader's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+pub(super) fn invalid<T>(problem: impl Into<String>) -> Result<T> {
+    Err(Error::Invalid(problem.into()))
+}
+
 impl From<StreamError> for Error {
     fn from(error: StreamError) -> Self {
         match error {

@@ -56,9 +56,13 @@ pub(super) struct Lease<'a> {
 }
 
 /// `None` if the features are read from memory.
-fn disk_cache(dataset: Option<&Dataset>, storage: &Storage) -> Result<Option<DiskCache>> {
+fn disk_cache(
+    dataset: Option<&Dataset>,
+    storage: &Storage,
+    derives: bool,
+) -> Result<Option<DiskCache>> {
     let ranks = LoaderJob::joined().map_or(1, LoaderJob::ranks_on_machine);
-    let footprint = dataset.map_or(Footprint::NONE, |it| Footprint::of(it, false, ranks));
+    let footprint = dataset.map_or(Footprint::NONE, |it| Footprint::of(it, derives, ranks));
     let is_on_disk = footprint.is_on_disk(storage).map_err(Error::Storage)?;
     let Some(dataset) = dataset.filter(|_| is_on_disk) else { return Ok(None) };
     let spare = || spare_memory(storage.memory, Footprint { features: 0, ..footprint }).bytes;
@@ -69,11 +73,12 @@ fn disk_cache(dataset: Option<&Dataset>, storage: &Storage) -> Result<Option<Dis
 }
 
 impl StoreKeeper {
-    pub fn new(dataset: Option<&Dataset>, storage: &Storage) -> Result<Self> {
+    /// If it `derives`, the types without features will get tables too.
+    pub fn new(dataset: Option<&Dataset>, storage: &Storage, derives: bool) -> Result<Self> {
         let node_types = dataset.map_or(&[][..], Dataset::node_types);
         Ok(Self {
             tables: node_types.iter().map(|it| it.features.clone()).collect(),
-            tiers: Tiers { disk: disk_cache(dataset, storage)?, remote: None },
+            tiers: Tiers { disk: disk_cache(dataset, storage, derives)?, remote: None },
             idle: Mutex::default(),
             disk_hits: HitCount::default(),
             remote_hits: HitCount::default(),

@@ -1,154 +1,182 @@
-//! A loader: a graph, its seed nodes, and how they are sampled. It outlasts its epochs.
+//! A loader: a graph, its examples, and how they are sampled. It outlasts its epochs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use graphmill_cluster::{Facts, Owners, RemoteSampler, facts_of};
-use graphmill_dataset::{Dataset, Graph};
-use graphmill_features::{RemoteCache, Storage};
-use graphmill_sample::{BlockBuilder, Draw, Fanout, Sampler, Seeds};
+use graphmill_cluster::{Owners, RemoteSampler};
+use graphmill_dataset::{Dataset, Graph, Table};
+use graphmill_features::{InputNodes, Storage};
+use graphmill_sample::{BlockBuilder, Draw, Fanout, NeighborSampler, Sampler, Seeds};
 
 use super::batch::Sample;
 use super::blocks;
 use super::buffer::Pool;
-use super::error::{Error, Result};
+use super::device_cache::DeviceCache;
+use super::epoch::EpochKey;
+use super::error::{Error, Result, invalid};
 use super::features::StoreKeeper;
 use super::gather::{Column, RowsOf};
-use super::job::{LoaderJob, Seat};
-use super::seed_list::{SeedList, SeedNodes};
-use super::sharing::Sharing;
+use super::job::Seat;
+use super::seed_list::{SeedList, Seeding};
+use super::sharing::{GivenBatches, Sharing};
 use super::subgraph::{SubgraphBuilder, SubgraphOptions};
 use super::topology::Topology;
 use crate::epochs::{Epochs, ExampleList};
 use crate::schedule::Batching;
 use crate::scout::Scout;
-use crate::stream::Threads;
 
 /// The shape of a sample.
 pub enum Sampling {
     /// A block per layer, exactly as `graphmill train` draws them. It needs a data set.
     Blocks(Arc<dyn Sampler + Send>),
+    /// A block per layer, in which each node sees as far as the time of its example.
+    TimedBlocks {
+        /// Whether the latest edges are taken, rather than any.
+        latest: bool,
+    },
     /// One subgraph, as PyG draws it.
     Subgraph(SubgraphOptions),
 }
 
-/// What fixes the order and the samples of one epoch.
-#[derive(Clone, Copy, Default)]
-pub struct EpochKey {
-    /// The loader's seed.
-    pub seed: u64,
-    /// The epoch's number.
-    pub epoch: u64,
+/// All that a loader is told beside its graph and its examples.
+pub struct LoaderSettings {
+    /// `[hop][relation]`, starting at the seed nodes; -1 is every neighbour.
+    pub fanouts: Vec<Vec<i64>>,
+    /// The shape of a sample.
+    pub sampling: Sampling,
+    /// How the examples are dealt out.
+    pub sharing: Sharing,
+    /// Where features lie, and the sizes of their caches.
+    pub storage: Storage,
+    /// If the types without features take their neighbours' means, graphmill's cache folder.
+    pub means_cache: Option<PathBuf>,
 }
 
-/// Makes batches from one graph and one list of seed nodes.
+/// Makes batches from one graph and one list of examples.
 pub struct Loader {
     pub(super) topology: Arc<Topology>,
     pub(super) seeds: SeedList,
+    pub(super) settings: LoaderSettings,
     /// `[hop][relation]`.
     fanouts: Vec<Vec<Fanout>>,
-    sampling: Sampling,
     pub(super) batching: Batching,
-    shuffle: bool,
     pub(super) buffers: Pool,
     pub(super) features: StoreKeeper,
+    pub(super) device_cache: Option<DeviceCache>,
 }
 
-/// What the builders of one epoch draw from.
-pub(super) enum SampleSource<'a> {
-    Blocks { graph: Graph<'a>, sampler: Arc<dyn Sampler + Send + 'a> },
-    Subgraph(SubgraphOptions),
+/// A data set's graph with one of the engine's samplers, which may ask other ranks.
+pub(super) struct SampledGraph<'a> {
+    pub graph: Graph<'a>,
+    pub sampler: Arc<dyn Sampler + Send + 'a>,
 }
+
+/// What the builders of one epoch draw from. It is `None` if they read the topology by themselves.
+pub(super) type SampleSource<'a> = Option<SampledGraph<'a>>;
 
 /// Draws samples on one thread.
 pub(super) enum Builder<'a> {
     Blocks(BlockBuilder<'a>),
+    TimedBlocks(SubgraphBuilder<'a>),
     Subgraph(SubgraphBuilder<'a>),
-}
-
-fn invalid<T>(problem: &str) -> Result<T> {
-    Err(Error::Invalid(problem.into()))
 }
 
 fn fanout(count: i64) -> Result<Fanout> {
     match u32::try_from(count) {
         Ok(most) => Ok(Fanout::AtMost(most)),
         Err(_) if count == -1 => Ok(Fanout::All),
-        Err(_) => invalid(&format!(
+        Err(_) => invalid(format!(
             "num_neighbors takes numbers from 0 to 2^32, or -1 for every neighbour, not {count}"
         )),
     }
 }
 
-impl Loader {
-    /// `fanouts[hop][relation]` starts at the seed nodes; -1 is every neighbour.
-    pub fn new(
-        topology: Arc<Topology>,
-        seeds: SeedNodes<'_>,
-        fanouts: &[Vec<i64>],
-        sampling: Sampling,
-        sharing: Sharing,
-        storage: &Storage,
-    ) -> Result<Self> {
-        let batching = sharing.batching()?;
-        if storage.gpu_placement().is_some() {
+impl Sampling {
+    /// Whether the examples of a batch keep their neighbourhoods apart.
+    fn is_disjoint(&self) -> bool {
+        match self {
+            Self::Blocks(_) => false,
+            Self::TimedBlocks { .. } => true,
+            Self::Subgraph(options) => options.disjoint,
+        }
+    }
+}
+
+impl LoaderSettings {
+    /// Refuses what cannot be combined, with each other or with the graph and the examples.
+    fn check(&self, topology: &Topology, seeds: &SeedList) -> Result<()> {
+        let mut but_for_device = self.storage.clone();
+        but_for_device.gpu_cache_size = None;
+        if but_for_device.gpu_placement().is_some() {
             return invalid(
                 "a loader's features_on is 'auto', 'cpu' or 'disk'; device= moves its batches",
             );
         }
-        let is_temporal = topology.relations().iter().any(|it| it.times.is_some());
-        match sampling {
-            Sampling::Blocks(_) if topology.dataset().is_none() || fanouts.is_empty() => {
-                return invalid("blocks need a data set, and num_neighbors a fan-out per layer");
-            }
+        if topology.has_times() && !(self.sampling.is_disjoint() && seeds.has_times()) {
+            return invalid("time_attr needs a time for each seed node; give input_time");
+        }
+        match self.sampling {
             Sampling::Subgraph(options) if options.induced && options.disjoint => {
-                return invalid(
-                    "subgraph_type='induced' cannot be combined with disjoint or time_attr",
-                );
+                invalid("subgraph_type='induced' cannot be combined with disjoint or time_attr")
             }
-            Sampling::Subgraph(options)
-                if is_temporal && !(options.disjoint && seeds.times.is_some()) =>
-            {
-                return invalid("time_attr needs a time for each seed node; give input_time");
+            Sampling::Subgraph(options) if options.replace && topology.is_part() => {
+                invalid("replace=True needs the whole graph, and this one is in parts")
             }
-            _ => {}
+            Sampling::Subgraph(_) => Ok(()),
+            _ if topology.dataset().is_none() || self.fanouts.is_empty() => {
+                invalid("blocks need a data set, and num_neighbors a fan-out per layer")
+            }
+            _ => Ok(()),
         }
-        let of_hop = |hop: &Vec<i64>| hop.iter().copied().map(fanout).collect();
-        Ok(Self {
-            seeds: SeedList::new(&seeds, &topology)?,
-            fanouts: fanouts.iter().map(of_hop).collect::<Result<_>>()?,
-            features: StoreKeeper::new(topology.dataset(), storage)?,
-            topology,
-            sampling,
-            batching,
-            shuffle: sharing.shuffle,
-            buffers: Pool::default(),
-        })
     }
+}
 
-    /// Makes a loader on parts ready, together with all other ranks, whose `facts` must be the same.
-    /// It keeps `cache_bytes` of their rows.
-    pub fn meet(
-        &mut self,
-        job: &'static LoaderJob,
-        mut facts: Facts,
-        cache_bytes: u64,
-        threads: usize,
-    ) -> Result<()> {
-        let threads = Threads::for_batches_alone(threads)?;
-        facts.extend(facts_of(self.part()?));
-        let seat = job.meet("a new Loader", facts)?;
-        let mut cache = RemoteCache::default();
-        if cache_bytes > 0 && self.steps() > 0 {
-            let filled = threads.compute(|| self.likeliest_rows(&seat, cache_bytes));
-            cache = filled.inspect_err(|error| job.fail(&error.to_string(), 1))?;
-        }
-        self.features.tiers.remote = Some(cache);
-        Ok(())
+impl Loader {
+    /// Checks all arguments. The loader is ready once it is [prepared](Self::prepare).
+    pub fn new(
+        topology: Arc<Topology>,
+        seeding: Seeding<'_>,
+        settings: LoaderSettings,
+    ) -> Result<Self> {
+        let batching = settings.sharing.batching()?;
+        let seeds = SeedList::new(seeding, settings.sampling.is_disjoint(), &topology)?;
+        settings.check(&topology, &seeds)?;
+        seeds.check_batch_size(settings.sharing.batch_size.min(seeds.count() as usize))?;
+        let of_hop = |hop: &Vec<i64>| hop.iter().copied().map(fanout).collect();
+        let derives = settings.means_cache.is_some();
+        Ok(Self {
+            fanouts: settings.fanouts.iter().map(of_hop).collect::<Result<_>>()?,
+            features: StoreKeeper::new(topology.dataset(), &settings.storage, derives)?,
+            topology,
+            seeds,
+            settings,
+            batching,
+            buffers: Pool::default(),
+            device_cache: None,
+        })
     }
 
     /// The batches in an epoch, the same on every rank.
     pub fn steps(&self) -> u64 {
-        self.batching.batches(self.seeds.places.len())
+        self.batching.batches(self.seeds.count() as usize)
+    }
+
+    /// Checks `batches` of places among its examples.
+    pub fn given_batches<'a>(
+        &self,
+        batches: impl IntoIterator<Item = &'a [i64]>,
+    ) -> Result<GivenBatches> {
+        if self.batching.ranks > 1 {
+            return invalid("ranks that share each batch cannot choose their own");
+        }
+        let given = GivenBatches::new(batches, self.seeds.count())?;
+        self.seeds.check_batch_size(given.largest())?;
+        Ok(given)
+    }
+
+    /// The features of each node type of a data set that has any, derived ones included.
+    pub fn tables(&self) -> &[Option<Table>] {
+        &self.features.tables
     }
 
     /// The share of the latest epoch's rows that came from the cache, if features are on disk.
@@ -161,16 +189,7 @@ impl Loader {
         self.features.remote_hits.rate()
     }
 
-    fn likeliest_rows(&self, seat: &Seat, bytes: u64) -> Result<RemoteCache> {
-        let owners = self.owners(seat)?;
-        let source = self.sample_source(Some(owners))?;
-        let mut scout = self.scout(self.epochs(EpochKey::default(), Some(owners)), &source);
-        let demand = scout.demand(owners, &self.topology.node_counts)?;
-        let StoreKeeper { tables, tiers, .. } = &self.features;
-        Ok(RemoteCache::fill(tables, &demand, bytes, tiers.disk.is_some())?)
-    }
-
-    fn part(&self) -> Result<&Dataset> {
+    pub(super) fn part(&self) -> Result<&Dataset> {
         let dataset = self.topology.dataset().filter(|it| it.part().is_some());
         dataset.map_or_else(|| invalid("the data set is not in parts"), Ok)
     }
@@ -182,31 +201,30 @@ impl Loader {
     /// Fails unless `column` still has a row for each node or edge.
     pub(super) fn check_column(&self, column: &Column) -> Result<()> {
         let Topology { node_counts, edge_counts, .. } = &*self.topology;
-        let rows = match (column.rows_of, &self.sampling) {
+        let rows = match (column.rows_of, &self.settings.sampling) {
             // The rows come from their owners.
             (RowsOf::Features(_), _) if self.features.tiers.remote.is_some() => return Ok(()),
-            (RowsOf::Seeds, _) => node_counts[self.seeds.node_type] as usize,
             (RowsOf::Nodes(node_type) | RowsOf::Features(node_type), _) => {
                 node_counts[node_type] as usize
             }
             (RowsOf::Edges(relation), Sampling::Subgraph(_)) => edge_counts[relation],
-            (RowsOf::Edges(_), Sampling::Blocks(_)) => return invalid("blocks have no edge ids"),
+            (RowsOf::Edges(_), _) => return invalid("blocks have no edge ids"),
         };
         if rows.checked_mul(column.row_bytes) != Some((*column.bytes).as_ref().len()) {
-            return invalid(&format!(
+            return invalid(format!(
                 "an attribute no longer has the {rows} rows of the graph; make a new loader"
             ));
         }
         Ok(())
     }
 
-    /// The passes over the seed nodes, from the epoch of `key` on.
+    /// The passes over all examples, from the epoch of `key` on.
     pub(super) fn epochs<'a>(&'a self, key: EpochKey, parts: Option<Owners<'a>>) -> Epochs<'a> {
         Epochs {
             meaning: &self.seeds,
-            examples: ExampleList::Listed(&self.seeds.places),
+            examples: ExampleList::Below(self.seeds.count()),
             batching: self.batching,
-            shuffle: self.shuffle,
+            shuffle: self.settings.sharing.shuffle,
             seed: key.seed,
             first_epoch: key.epoch,
             parts,
@@ -214,33 +232,31 @@ impl Loader {
     }
 
     /// On `parts`, each node's neighbours are drawn by its owner.
-    pub(super) fn sample_source<'a>(
-        &'a self,
-        parts: Option<Owners<'a>>,
-    ) -> Result<SampleSource<'a>> {
-        let local = match &self.sampling {
+    pub(super) fn sample_source<'a>(&'a self, parts: Option<Owners<'a>>) -> SampleSource<'a> {
+        let local = match &self.settings.sampling {
             Sampling::Blocks(local) => Arc::clone(local),
-            Sampling::Subgraph(options) if parts.is_none() => {
-                return Ok(SampleSource::Subgraph(*options));
-            }
-            Sampling::Subgraph(_) => return invalid("parts give blocks, and no subgraphs"),
+            _ if parts.is_some() => Arc::new(NeighborSampler),
+            _ => return None,
         };
-        let dataset = self.topology.dataset().expect("`new` refuses blocks without a data set");
         let sampler: Arc<dyn Sampler + Send> = match parts {
             Some(owners) => Arc::new(RemoteSampler { owners, local }),
             None => local,
         };
-        Ok(SampleSource::Blocks { graph: dataset.graph(), sampler })
+        Some(SampledGraph { graph: self.topology.dataset()?.graph(), sampler })
     }
 
     pub(super) fn builder<'a>(&'a self, source: &'a SampleSource<'a>) -> Builder<'a> {
-        match source {
-            SampleSource::Blocks { graph, sampler } => {
-                Builder::Blocks(BlockBuilder::new(graph, &**sampler, false))
+        let subgraphs = |options| SubgraphBuilder::new(&self.topology, options, source.as_ref());
+        match self.settings.sampling {
+            Sampling::Blocks(_) => {
+                let source = source.as_ref().expect("`new` refuses blocks without a data set");
+                Builder::Blocks(BlockBuilder::new(&source.graph, &*source.sampler, false))
             }
-            SampleSource::Subgraph(options) => {
-                Builder::Subgraph(SubgraphBuilder::new(&self.topology, *options))
+            Sampling::TimedBlocks { latest } => {
+                let options = SubgraphOptions { disjoint: true, latest, ..Default::default() };
+                Builder::TimedBlocks(subgraphs(options))
             }
+            Sampling::Subgraph(options) => Builder::Subgraph(subgraphs(options)),
         }
     }
 
@@ -251,8 +267,17 @@ impl Loader {
     ) -> Scout<'a, Error> {
         let mut builder = self.builder(source);
         Scout::new(epochs, move |seeds, draw| {
-            Ok(self.sample(&mut builder, seeds, draw)?[0].node_ids())
+            Ok(self.nodes_to_fetch(&self.sample(&mut builder, seeds, draw)?[0]))
         })
+    }
+
+    /// The nodes whose features a batch must bring, if its `first` sample is this.
+    pub(super) fn nodes_to_fetch(&self, first: &Sample) -> InputNodes {
+        let mut nodes = first.node_ids();
+        if let Some(cache) = &self.device_cache {
+            cache.retain_missing(&mut nodes);
+        }
+        nodes
     }
 
     /// A block per layer, the input layer's first; or the one subgraph.
@@ -268,10 +293,12 @@ impl Loader {
                 let blocks = blocks.map_err(|error| self.topology.explain(error))?;
                 blocks.iter().map(|block| blocks::to_sample(block, &self.buffers)).collect()
             }
+            Builder::TimedBlocks(builder) => {
+                builder.timed_blocks(seeds, &self.fanouts, draw, &self.buffers)
+            }
             Builder::Subgraph(builder) => {
-                // As in PyG, a subgraph depends on its whole batch, and so on the rank.
-                let key = draw.key.with(draw.step).with(self.batching.rank as u64);
-                Ok(vec![builder.sample(seeds, &self.fanouts, key, &self.buffers)?])
+                let rank = self.batching.rank;
+                Ok(vec![builder.sample(seeds, &self.fanouts, draw, rank, &self.buffers)?])
             }
         }
     }

@@ -3,7 +3,6 @@
 use std::sync::{Mutex, PoisonError};
 
 use graphmill_base::{Buffer, copy_rows};
-use graphmill_cluster::Owners;
 use graphmill_features::{FetchedRows, Lookahead};
 use graphmill_sample::Seeds;
 
@@ -11,7 +10,8 @@ use super::batch::{Batch, Sample};
 use super::error::{Error, Result};
 use super::features::Lease;
 use super::gather::{Column, RowsOf};
-use super::loader::{Builder, EpochKey, Loader, SampleSource};
+use super::loader::{Builder, Loader, SampleSource};
+use super::seed_list::SeedList;
 use crate::epochs::Epochs;
 use crate::schedule::Schedule;
 use crate::scout::Scout;
@@ -39,18 +39,16 @@ impl<'a> ArrayMaker<'a> {
     pub fn new(
         loader: &'a Loader,
         source: &'a SampleSource<'a>,
-        key: EpochKey,
+        epochs: Epochs<'a>,
         columns: &'a [Column],
-        parts: Option<Owners<'a>>,
     ) -> Result<Self> {
         let needs_store =
             !loader.features.is_in_memory() && columns.iter().any(Column::is_features);
-        let epochs = loader.epochs(key, parts);
         Ok(Self {
             loader,
             source,
             epochs,
-            schedule: epochs.schedule(key.epoch),
+            schedule: epochs.schedule(epochs.first_epoch),
             columns,
             store: needs_store.then(|| loader.features.lend()).transpose()?,
             scout: Mutex::new(loader.scout(epochs, source)),
@@ -65,19 +63,31 @@ impl<'a> ArrayMaker<'a> {
         }
     }
 
-    /// The rows of `column` for a batch whose `first` sample lists the nodes that it reads.
-    fn gather(&self, column: &Column, first: &Sample, seeds: &Seeds) -> Result<Buffer> {
-        let buffers = &self.loader.buffers;
-        let rows = match column.rows_of {
-            RowsOf::Seeds => {
-                let node_type = self.loader.seeds.node_type;
-                &first.nodes[node_type][..seeds.nodes(node_type).len() * size_of::<i64>()]
-            }
-            RowsOf::Features(_) if self.store.is_some() => return buffers.take(0, 0),
-            RowsOf::Nodes(node_type) | RowsOf::Features(node_type) => &first.nodes[node_type],
-            RowsOf::Edges(relation) => &first.edge_ids[relation],
+    /// The rows of each column, for a batch whose `first` sample lists the nodes that it reads.
+    fn gather(&self, first: &Sample) -> Result<Vec<Buffer>> {
+        let Loader { buffers, device_cache, .. } = self.loader;
+        let missing = device_cache.is_some().then(|| self.loader.nodes_to_fetch(first));
+        let gather_one = |column: &Column| {
+            let rows = match (column.rows_of, &missing) {
+                (RowsOf::Features(_), _) if self.store.is_some() => return buffers.take(0, 0),
+                (RowsOf::Features(node_type), Some(missing)) => {
+                    return column.gather(&missing[node_type], buffers);
+                }
+                (RowsOf::Nodes(node_type) | RowsOf::Features(node_type), _) => {
+                    &first.nodes[node_type]
+                }
+                (RowsOf::Edges(relation), _) => &first.edge_ids[relation],
+            };
+            column.gather::<i64>(bytemuck::cast_slice(rows), buffers)
         };
-        column.gather(bytemuck::cast_slice(rows), buffers)
+        self.columns.iter().map(gather_one).collect()
+    }
+
+    /// The [`ends`](Batch::ends) of the batch of `step`, which has these `seeds`.
+    fn ends(&self, step: u64, seeds: &Seeds) -> Result<Vec<Buffer>> {
+        let SeedList::Pairs(pairs) = &self.loader.seeds else { return Ok(Vec::new()) };
+        let positions = pairs.positions(self.schedule.share(step, self.epochs.draw(step)), seeds);
+        positions.iter().map(|it| self.loader.buffers.list(it)).collect()
     }
 }
 
@@ -97,12 +107,15 @@ impl<'a> BatchMaker for ArrayMaker<'a> {
 
     fn sample(&self, builder: &mut Builder<'a>, step: u64, seeds: &Seeds) -> Result<Sampled> {
         let samples = self.loader.sample(builder, seeds, self.epochs.draw(step))?;
-        let columns = self.columns.iter().map(|column| self.gather(column, &samples[0], seeds));
+        let Loader { buffers, device_cache, .. } = self.loader;
+        let lookups = device_cache.as_ref().map(|it| it.look_up(&samples[0].node_ids(), buffers));
         let batch = Batch {
-            places: self.loader.buffers.indices([self.schedule.own(step)].into_iter())?,
+            places: buffers.list(self.schedule.own(step))?,
             loss_weight: self.loader.batching.ranks as f64
                 / self.schedule.global(step).len() as f64,
-            columns: columns.collect::<Result<_>>()?,
+            ends: self.ends(step, seeds)?,
+            columns: self.gather(&samples[0])?,
+            lookups: lookups.transpose()?.unwrap_or_default(),
             samples,
         };
         Ok(Sampled { step, batch })
@@ -110,7 +123,7 @@ impl<'a> BatchMaker for ArrayMaker<'a> {
 
     fn fetch(&self, Sampled { step, mut batch }: Sampled) -> Result<Batch> {
         let Some(store) = &self.store else { return Ok(batch) };
-        let nodes = batch.samples[0].node_ids();
+        let nodes = self.loader.nodes_to_fetch(&batch.samples[0]);
         let nodes: Vec<_> = nodes.iter().map(Vec::as_slice).collect();
         let mut scout = self.scout.lock().unwrap_or_else(PoisonError::into_inner);
         let lookahead = Lookahead {

@@ -1,6 +1,7 @@
 //! A loader's batches as PyTorch's users describe them: by the size of one rank's share.
 
-use super::error::{Error, Result};
+use super::error::{Error, Result, invalid};
+use crate::epochs::ExampleList;
 use crate::schedule::Batching;
 
 /// How a loader deals out its seed nodes.
@@ -28,5 +29,41 @@ impl Sharing {
             return Err(Error::Invalid(format!("rank {rank} is not one of {ranks} ranks")));
         }
         Ok(Batching { global_size: batch_size.saturating_mul(ranks), drop_last, rank, ranks })
+    }
+}
+
+/// Batches that a sampler of the user's has chosen, in place of those of a [`Sharing`].
+pub struct GivenBatches {
+    places: Vec<u32>,
+    ends: Vec<usize>,
+}
+
+impl GivenBatches {
+    /// Each batch lists places among `count` examples. As in Python, -1 is the last.
+    pub fn new<'a>(batches: impl IntoIterator<Item = &'a [i64]>, count: u32) -> Result<Self> {
+        let mut given = Self { places: Vec::new(), ends: Vec::new() };
+        for batch in batches {
+            for &index in batch {
+                let place = if index < 0 { index + i64::from(count) } else { index };
+                if !(0..count.into()).contains(&place) {
+                    return invalid(format!(
+                        "the sampler gave the index {index}, and the loader has {count} inputs; \
+                         an index is a place among those, and no node's id"
+                    ));
+                }
+                given.places.push(place as u32);
+            }
+            given.ends.push(given.places.len());
+        }
+        Ok(given)
+    }
+
+    pub(super) fn largest(&self) -> usize {
+        let starts = [0].iter().chain(&self.ends);
+        self.ends.iter().zip(starts).map(|(end, start)| end - start).max().unwrap_or(0)
+    }
+
+    pub(super) fn examples(&self) -> ExampleList<'_> {
+        ExampleList::Batched { examples: &self.places, ends: &self.ends }
     }
 }

@@ -1,9 +1,10 @@
 //! What a model reads of each node type: stored features, derived ones or an embedding.
 
-use graphmill_dataset::{Dataset, MAX_WIDTH, NodeType, Scaling, Table};
-use graphmill_features::{ColumnStatistics, Place, Scaled, plan_derivations};
+use graphmill_dataset::{Dataset, NodeType, Scaling, Table};
+use graphmill_features::{
+    ColumnStatistics, MeansCache, Place, Scaled, derive_means, plan_derivations,
+};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::config::{DEFAULT_EMBEDDING_DIM, Featureless, Settings, Standardize};
 use crate::runtime::Context;
@@ -200,34 +201,16 @@ pub(crate) fn derive_tables(
     if !encodings.contains(&Encoding::NeighborMean) {
         return Ok(());
     }
-    let plan = plan_derivations(dataset, &tables.iter().map(Option::is_some).collect::<Vec<_>>());
-    let part =
-        dataset.part().map(|it| format!(" {} {}", it.digest(), it.number)).unwrap_or_default();
-    let key = xxh3_64(format!("{} {encodings:?} {plan:?}{part}", dataset.fingerprint()).as_bytes());
-    for derivation in plan {
-        let width = derivation.width(tables);
-        if width > MAX_WIDTH {
-            let problem = format!(
-                "the neighbours' features would take {width} columns, over the limit of \
-                 {MAX_WIDTH}; use --featureless embedding"
-            );
-            return Err(Error::in_file(dataset.path(), problem));
-        }
-        let name = format!("{key:016x}-{}", derivation.node_type);
-        let folder = context.cache()?.join("derived").join(name);
-        let derive = || {
-            Ok(context.monitored(|monitor| {
-                derivation.open_or_compute(dataset, tables, (&folder, place), monitor)
-            })?)
-        };
-        let ranks = context.ranks();
-        // Parts are averaged together; a whole graph once, and not once per rank.
-        let table = if place.parts.is_some() {
-            derive()
-        } else {
-            ranks.in_turn(|| ranks.patiently(derive))
-        }?;
-        tables[derivation.node_type] = Some(Scaled { table, scaling: None });
-    }
+    let cache = MeansCache { folder: context.cache()?, reading: &format!("{encodings:?}") };
+    let derive = || {
+        let mut all = tables.to_vec();
+        context.monitored(|monitor| derive_means(dataset, &mut all, cache, place, monitor))?;
+        Ok(all)
+    };
+    let ranks = context.ranks();
+    // Parts are averaged together; a whole graph once, and not once per rank.
+    let all =
+        if place.parts.is_some() { derive() } else { ranks.in_turn(|| ranks.patiently(derive)) };
+    tables.clone_from_slice(&all?);
     Ok(())
 }

@@ -17,5 +17,6 @@ pub(crate) use self::final_scores::{Comparison, FinalScores, OtherMetrics, compa
 pub(crate) use self::layerwise::Inference;
 pub(crate) use self::links::{Judged, LinkFindings};
 pub use self::predict::{
-    Answer, PredictOptions, Prediction, Predictor, Recommendation, predict, predict_as_npy,
+    Answer, Asked, PredictOptions, Prediction, Predictor, Recommendation, predict, predict_as_npy,
+    predict_as_parquet,
 };

@@ -13,6 +13,7 @@ use super::device_name::{DeviceName, Precision};
 use super::event::Event;
 use super::precision_name::PrecisionName;
 use super::ranks::Ranks;
+use super::watch::Watcher;
 use crate::Storage;
 use crate::config::Options;
 use crate::{Error, ErrorKind, Result};
@@ -30,6 +31,8 @@ pub struct Context {
     precision: PrecisionName,
     observer: Arc<dyn Fn(Event<'_>) + Send + Sync>,
     stop: Arc<AtomicBool>,
+    /// Only in a job of one rank.
+    pub(crate) watcher: Option<Watcher>,
 }
 
 impl Context {
@@ -57,6 +60,7 @@ impl Context {
             precision: PrecisionName::default(),
             observer: Arc::new(|_| {}),
             stop: Arc::default(),
+            watcher: None,
         })
     }
 
@@ -117,6 +121,7 @@ impl Context {
             precision: self.precision,
             observer: Arc::new(move |event| filter(event, &*observer)),
             stop: Arc::clone(&self.stop),
+            watcher: None,
         }
     }
 

@@ -15,6 +15,7 @@ mod ranks;
 mod results;
 mod timing;
 mod trial;
+mod watch;
 
 pub use self::context::Context;
 pub use self::device_name::{DeviceName, Precision};
@@ -28,3 +29,4 @@ pub(crate) use self::ranks::Ranks;
 pub use self::results::{Epoch, Exchange, LoggedSteps, Outcome, Profile, Spread, shown_score};
 pub use self::timing::{RankWork, Timing};
 pub use self::trial::{Trial, TrialEnd, WithoutEdges};
+pub use self::watch::Watcher;

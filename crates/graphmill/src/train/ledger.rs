@@ -41,6 +41,10 @@ pub(crate) struct Ledger<'a, D: Device> {
     pub saver: Saver<'a, D>,
     pub meter: Meter<'a>,
     step_log: Option<StepLog<'a, D>>,
+    /// Makes a line of each step, if a watcher wants those.
+    watched_steps: Option<StepLog<'a, D>>,
+    /// Whether the watcher has ended training.
+    pub is_called_off: bool,
 }
 
 impl<'a, D: Device> Ledger<'a, D> {
@@ -50,12 +54,15 @@ impl<'a, D: Device> Ledger<'a, D> {
         progress: Progress<'a>,
         folder: Option<&'a RunFolder>,
     ) -> Self {
+        let wants_steps = plan.context.watcher.as_ref().is_some_and(|it| it.of_steps);
         Self {
             plan,
             progress,
             saver: Saver::new(plan, folder),
             meter: Meter::new(plan.context.ranks(), plan.steps_per_epoch()),
             step_log: plan.settings().log_every.map(|every| StepLog::new(plan, every)),
+            watched_steps: wants_steps.then(|| StepLog::new(plan, 1)),
+            is_called_off: false,
         }
     }
 
@@ -66,6 +73,14 @@ impl<'a, D: Device> Ledger<'a, D> {
     pub fn is_finished(&self) -> bool {
         self.progress.position.history.len() as u64 >= self.plan.epoch_count()
             || self.is_out_of_patience()
+            || self.is_called_off
+    }
+
+    /// Shows `event` to the watcher, if there is one.
+    pub fn ask_watcher(&mut self, event: Event<'_>) {
+        if let Some(watcher) = &self.plan.context.watcher {
+            self.is_called_off |= (watcher.ends_training)(event);
+        }
     }
 
     /// The epoch after those that are closed.
@@ -85,8 +100,8 @@ impl<'a, D: Device> Ledger<'a, D> {
         step: &Step<'_>,
     ) -> Result<Then> {
         self.meter.add(step);
-        if let Some(log) = &mut self.step_log {
-            log.add(step);
+        if let Some(line) = self.step_log.as_mut().and_then(|log| log.add(step)) {
+            self.plan.context.emit(Event::Steps(&line));
         }
         self.progress.add_step(step.loss, step.weight);
         self.progress.scorer.add(step.examples, &step.outputs);
@@ -100,6 +115,13 @@ impl<'a, D: Device> Ledger<'a, D> {
             loss: Some(self.progress.mean_loss()),
             hit_rate: epoch.hits.rate(),
         });
+
+        if let Some(line) = self.watched_steps.as_mut().and_then(|log| log.add(step)) {
+            self.ask_watcher(Event::Steps(&line));
+        }
+        if self.is_called_off {
+            return Ok(Then::End);
+        }
 
         // After an epoch's last step, the checkpoint waits for the validation.
         if self.saver.is_due(done) && done < epoch.steps.end {

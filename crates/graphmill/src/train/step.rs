@@ -33,4 +33,6 @@ pub(crate) enum Then {
     GoOn,
     /// To see all steps up to the latest before another is taken, so that the model can be saved.
     CatchUp,
+    /// To take no further step.
+    End,
 }

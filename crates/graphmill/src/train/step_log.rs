@@ -1,10 +1,10 @@
-//! `--log-every`: a line for every so many steps.
+//! A line for every so many steps: for `--log-every`, and for a watcher.
 
 use graphmill_kernels::Device;
 
 use super::plan::TrainingPlan;
 use super::step::Step;
-use crate::runtime::{Event, LoggedSteps};
+use crate::runtime::LoggedSteps;
 use crate::task::Scorer;
 
 /// Sums over the steps that the next line will report.
@@ -22,8 +22,8 @@ impl<'a, D: Device> StepLog<'a, D> {
         Self { plan, every, loss: 0.0, weight: 0.0, seconds: 0.0, scorer: plan.scorer() }
     }
 
-    /// Counts a step, and emits a line if one is due.
-    pub fn add(&mut self, step: &Step<'_>) {
+    /// Counts a step, and returns a line if one is due.
+    pub fn add(&mut self, step: &Step<'_>) -> Option<LoggedSteps> {
         self.loss += step.loss;
         self.weight += step.weight;
         self.seconds += step.seconds;
@@ -33,17 +33,16 @@ impl<'a, D: Device> StepLog<'a, D> {
         if steps_until_line < self.plan.steps_per_epoch() {
             self.scorer.add(step.examples, &step.outputs);
         }
-        if steps_until_line == 0 {
-            self.emit(done);
-        }
+        (steps_until_line == 0).then(|| self.take_line(done))
     }
 
-    fn emit(&mut self, step: u64) {
+    fn take_line(&mut self, step: u64) -> LoggedSteps {
         let context = self.plan.context;
         let scorer = &mut self.scorer;
         let train = context.compute(|| scorer.score());
         let loss = self.loss / self.weight;
-        context.emit(Event::Steps(&LoggedSteps { step, loss, train, seconds: self.seconds }));
+        let line = LoggedSteps { step, loss, train, seconds: self.seconds };
         *self = Self::new(self.plan, self.every);
+        line
     }
 }

@@ -50,7 +50,8 @@ pub(crate) struct GpuHitRates {
 }
 
 impl<'a, D: Device> Trainer<'a, D> {
-    /// Takes the `steps`, which lie within one epoch, and shows each to `observer`.
+    /// Takes the `steps`, which lie within one epoch, and shows each to `observer`, who may end
+    /// them early.
     pub fn take_steps(
         &mut self,
         steps: Range<u64>,
@@ -71,6 +72,7 @@ impl<'a, D: Device> Trainer<'a, D> {
                 .with_resident(resident.as_deref());
         let mut unread = UnreadSteps::new(plan);
         let mut times = StageTimes::default();
+        let mut is_ended = false;
 
         // The loader samples and fetches the next batches while this one is being computed.
         let loading_times = loader.for_each(steps.clone(), &batches, |batch| {
@@ -78,15 +80,20 @@ impl<'a, D: Device> Trainer<'a, D> {
             let lag = self.lag_after(step.number, &steps);
             let results = self.step(batch, step.weight, &mut times)?;
             unread.push(step, results);
-            unread.report(lag, |step| observer(&self.state, step))?;
-            plan.context.check_stop_together()
+            let goes_on = unread.report(lag, |step| observer(&self.state, step))?;
+            plan.context.check_stop_together()?;
+            is_ended = !goes_on;
+            // Only an error stops the loader.
+            if goes_on { Ok(()) } else { Err(graphmill_base::Error::Interrupted.into()) }
         });
 
         // What is saved after an interruption must count every step.
         if loading_times.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
             unread.report(0, |step| observer(&self.state, step))?;
         }
-        times += loading_times?;
+        if !is_ended {
+            times += loading_times?;
+        }
         drop(unread);
         drop(batches);
         if plan.epochs().epoch_of(steps.end) == epoch {

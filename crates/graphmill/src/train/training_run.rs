@@ -130,7 +130,8 @@ impl<'a, D: Device> TrainingRun<'a, D> {
         // stays out of the checkpoint, so that a resumed run can be extended exactly.
         let every = plan.settings().eval_every;
         let is_scheduled = every > 0 && epoch.number.is_multiple_of(every);
-        let validates = is_scheduled || (every > 0 && epoch.steps.end == plan.last_step());
+        let is_last = epoch.steps.end == plan.last_step() || self.ledger.is_called_off;
+        let validates = is_scheduled || (every > 0 && is_last);
         let is_regular = epoch.length() == plan.steps_per_epoch() && validates == is_scheduled;
         if !is_regular {
             self.ledger.save(&self.trainer.state)?;
@@ -142,10 +143,10 @@ impl<'a, D: Device> TrainingRun<'a, D> {
         let per_rank = self.ledger.meter.close_epoch(&times, plan.device);
         let mut report = self.close(&epoch, scores, times.wait)?;
 
-        if is_regular
-            && (self.ledger.is_finished()
-                || self.ledger.saver.is_due_after_epoch(&self.ledger.progress))
-        {
+        let is_saved = !is_regular
+            || self.ledger.is_finished()
+            || self.ledger.saver.is_due_after_epoch(&self.ledger.progress);
+        if is_regular && is_saved {
             self.ledger.save(&self.trainer.state)?;
         }
 
@@ -156,6 +157,10 @@ impl<'a, D: Device> TrainingRun<'a, D> {
             report.per_rank = per_rank;
         }
         plan.context.emit(Event::Epoch(&report));
+        self.ledger.ask_watcher(Event::Epoch(&report));
+        if self.ledger.is_called_off && !is_saved {
+            self.ledger.save(&self.trainer.state)?;
+        }
         Ok(())
     }
 
@@ -167,6 +172,8 @@ impl<'a, D: Device> TrainingRun<'a, D> {
         let times =
             trainer.take_steps(left, |state, step| ledger.count_step(epoch, state, step))?;
         ledger.progress.position.times += times;
+        // A watcher may have cut the epoch short.
+        epoch.steps.end = ledger.progress.position.step;
         Ok(times)
     }
 

@@ -64,11 +64,13 @@ impl<'a, D: Device> UnreadSteps<'a, D> {
     }
 
     /// Reads all steps but the last `lag`, and shows each to `observer`, who may ask for the rest too.
+    /// Returns whether it wants to go on.
     pub fn report(
         &mut self,
         mut lag: usize,
         mut observer: impl FnMut(&Step<'_>) -> Result<Then>,
-    ) -> Result {
+    ) -> Result<bool> {
+        let mut goes_on = true;
         while self.steps.len() > lag
             && let Some(Queued { mut step, results, finished }) = self.steps.pop_front()
         {
@@ -78,15 +80,17 @@ impl<'a, D: Device> UnreadSteps<'a, D> {
             let finished = finished.filter(|_| !step.is_latest).unwrap_or_else(Instant::now);
             step.seconds = (finished - self.last_finished).as_secs_f64();
             self.last_finished = finished;
-            if observer(&step)? == Then::CatchUp {
+            let then = observer(&step)?;
+            if then != Then::GoOn {
                 lag = 0;
             }
+            goes_on &= then != Then::End;
             if step.is_latest {
                 // The observer may have saved a checkpoint, which is no part of the next step.
                 self.last_finished = Instant::now();
             }
         }
-        Ok(())
+        Ok(goes_on)
     }
 
     /// Fills in `step` with the loss and the outputs of all ranks, and refuses a loss that is not finite.

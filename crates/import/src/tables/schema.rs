@@ -327,6 +327,13 @@ impl EdgeTable {
     }
 }
 
+/// The TOML file for a `schema` that is given as JSON; or what is wrong with its keys.
+pub fn schema_as_toml(schema: &str) -> Result<String, String> {
+    let table: toml::Table = serde_json::from_str(schema).map_err(|error| error.to_string())?;
+    Schema::deserialize(table.clone()).map_err(|error| error.message().to_owned())?;
+    Ok(table.to_string())
+}
+
 impl Schema {
     pub fn read(path: &Path) -> Result<Self> {
         let schema = toml::from_str::<Self>(&durable::read_text(path)?);

@@ -1,13 +1,19 @@
 //! Sampling as PyG does it: one subgraph for all layers, in which each node is expanded once.
 
+mod from_owners;
+mod numbering;
 mod picks;
+mod timed_blocks;
 
-use foldhash::HashMap;
-use graphmill_base::Key;
-use graphmill_sample::{Fanout, IdMap, Seeds};
+use std::ops::Range;
 
+use graphmill_base::{Buffer, Key};
+use graphmill_sample::{Draw, Fanout, Seeds};
+
+use self::numbering::Numbering;
 use self::picks::{Expansion, Picks};
 use crate::arrays::buffer::Pool;
+use crate::arrays::loader::SampledGraph;
 use crate::arrays::topology::Adjacency;
 use crate::arrays::{Result, Sample, Topology};
 
@@ -24,140 +30,136 @@ pub struct SubgraphOptions {
     pub induced: bool,
 }
 
-/// The nodes of one type, numbered as they are first seen.
-#[derive(Default)]
-struct Numbering {
-    nodes: Vec<u32>,
-    shared: IdMap,
-    /// These two are for disjoint subgraphs, where a node counts once per seed node.
-    owners: Vec<u32>,
-    owned: HashMap<(u32, u32), u32>,
-    /// The number of nodes after the seed nodes, and after each hop.
-    totals: Vec<usize>,
-}
-
-impl Numbering {
-    /// In a disjoint subgraph, each of `seeds` owns itself, under a number from `first_owner` on.
-    fn restart(&mut self, seeds: &[u32], first_owner: Option<u32>) {
-        self.nodes.clear();
-        self.nodes.extend(seeds);
-        self.owners.clear();
-        self.owned.clear();
-        if let Some(first_owner) = first_owner {
-            for (position, &node) in (0..).zip(seeds) {
-                let owner = first_owner + position;
-                self.owners.push(owner);
-                self.owned.insert((owner, node), position);
-            }
-        }
-        self.totals = vec![0, seeds.len()];
-    }
-
-    fn position(&mut self, owner: u32, node: u32) -> u32 {
-        *self.owned.entry((owner, node)).or_insert_with(|| {
-            self.owners.push(owner);
-            self.nodes.push(node);
-            self.nodes.len() as u32 - 1
-        })
-    }
-}
-
 /// Draws the subgraphs of batches, and keeps its memory from one to the next.
 pub(crate) struct SubgraphBuilder<'a> {
     topology: &'a Topology,
     relations: Vec<Adjacency<'a>>,
     options: SubgraphOptions,
+    /// On parts, what asks the owners of the nodes for their neighbours.
+    owners: Option<&'a SampledGraph<'a>>,
     types: Vec<Numbering>,
 }
 
+/// One hop of one batch, over all relations.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    draw: Draw,
+    /// Hops from the seed nodes, from 0.
+    depth: usize,
+    /// Per relation.
+    fanouts: &'a [Fanout],
+    /// Whether it picks for all nodes so far, or only for those that the hop before has found.
+    is_afresh: bool,
+    /// As in PyG, a subgraph depends on its whole batch, and so on the rank. Blocks have none.
+    rank: Option<usize>,
+    seed_times: &'a [i64],
+}
+
+impl Step<'_> {
+    /// The positions of the nodes of one type that it picks for.
+    fn frontier(&self, nodes: &Numbering) -> Range<usize> {
+        let first = if self.is_afresh { 0 } else { nodes.totals[self.depth] };
+        first..nodes.totals[self.depth + 1]
+    }
+
+    fn key(&self, relation: usize) -> Key {
+        let key = self.draw.key.with(self.draw.step);
+        let key = self.rank.map_or(key, |rank| key.with(rank as u64));
+        key.with(self.depth as u64).with(relation as u64)
+    }
+}
+
+/// The positions of all sources of `picks`, and then those of all destinations.
+fn edge_index(picks: &[Picks], pool: &Pool) -> Result<Buffer> {
+    let sources = picks.iter().map(|it| &it.sources[..]);
+    pool.indices(sources.chain(picks.iter().map(|it| &it.destinations[..])))
+}
+
 impl<'a> SubgraphBuilder<'a> {
-    pub fn new(topology: &'a Topology, options: SubgraphOptions) -> Self {
+    pub(in crate::arrays) fn new(
+        topology: &'a Topology,
+        options: SubgraphOptions,
+        owners: Option<&'a SampledGraph<'a>>,
+    ) -> Self {
         let types = topology.node_counts.iter().map(|_| Numbering::default()).collect();
-        Self { topology, relations: topology.relations(), options, types }
+        Self { topology, relations: topology.relations(), options, owners, types }
     }
 
     pub fn sample(
         &mut self,
         seeds: &Seeds,
         fanouts: &[Vec<Fanout>],
-        key: Key,
+        draw: Draw,
+        rank: usize,
         pool: &Pool,
     ) -> Result<Sample> {
-        let mut earlier_seeds = 0;
-        for (node_type, numbering) in self.types.iter_mut().enumerate() {
-            let nodes = seeds.nodes(node_type);
-            numbering.restart(nodes, self.options.disjoint.then_some(earlier_seeds));
-            earlier_seeds += nodes.len() as u32;
-        }
+        let owner_count = if self.options.disjoint { u32::MAX } else { 0 };
+        self.restart(seeds, 0..owner_count);
+        let first = Step {
+            draw,
+            depth: 0,
+            fanouts: &[],
+            is_afresh: false,
+            rank: Some(rank),
+            seed_times: seeds.times(),
+        };
         let mut edges: Vec<Vec<Picks>> = self.relations.iter().map(|_| Vec::new()).collect();
         let mut edges_per_hop = vec![Vec::new(); edges.len()];
-        for (hop, fanouts) in fanouts.iter().enumerate() {
-            let mut found = Vec::new();
-            for (id, &fanout) in fanouts.iter().enumerate() {
-                let totals = &self.types[self.relations[id].destination].totals;
-                let expansion =
-                    self.expansion(id, fanout, key.with(hop as u64).with(id as u64), seeds.times());
-                found.push(
-                    expansion
-                        .run(totals[hop]..totals[hop + 1])
-                        .map_err(|it| self.topology.explain(it))?,
-                );
-            }
+        for (depth, fanouts) in fanouts.iter().enumerate() {
+            let mut found = self.pick(Step { depth, fanouts, ..first })?;
             self.number(&mut found);
             for (id, picks) in found.into_iter().enumerate() {
-                edges_per_hop[id].push(picks.iter().map(|it| it.ids.len()).sum());
+                edges_per_hop[id].push(picks.iter().map(|it| it.sources.len()).sum());
                 edges[id].extend(picks);
             }
         }
         if self.options.induced {
-            edges = self.induced_edges(key)?;
+            edges = self.induced_edges(Step { depth: fanouts.len(), ..first })?;
         }
 
-        let edge_index = |picks: &Vec<Picks>| {
-            let sources = picks.iter().map(|it| &it.sources[..]);
-            pool.indices(sources.chain(picks.iter().map(|it| &it.destinations[..])))
-        };
-        let per_type = |list: fn(&Numbering) -> &[u32]| -> Result<_> {
-            self.types.iter().map(|it| pool.indices([list(it)].into_iter())).collect()
-        };
+        let counts = |it: &Numbering| it.totals.windows(2).map(|it| it[1] - it[0]).collect();
+        let ids = |picks: &Vec<Picks>| pool.indices(picks.iter().map(|it| &it.ids[..]));
         Ok(Sample {
-            nodes: per_type(|it| &it.nodes)?,
-            owners: per_type(|it| &it.owners)?,
-            nodes_per_hop: self
-                .types
-                .iter()
-                .map(|it| it.totals.windows(2).map(|it| it[1] - it[0]).collect())
-                .collect(),
-            edge_index: edges.iter().map(edge_index).collect::<Result<_>>()?,
-            edge_ids: edges
-                .iter()
-                .map(|it| pool.indices(it.iter().map(|it| &it.ids[..])))
-                .collect::<Result<_>>()?,
+            nodes: self.types.iter().map(|it| pool.list(&it.nodes)).collect::<Result<_>>()?,
+            owners: self.types.iter().map(|it| pool.list(&it.owners)).collect::<Result<_>>()?,
+            nodes_per_hop: self.types.iter().map(counts).collect(),
+            edge_index: edges.iter().map(|it| edge_index(it, pool)).collect::<Result<_>>()?,
+            edge_ids: edges.iter().map(ids).collect::<Result<_>>()?,
             edges_per_hop,
+            ..Sample::default()
         })
     }
 
-    fn expansion<'b>(
-        &'b self,
-        relation_id: usize,
-        fanout: Fanout,
-        key: Key,
-        seed_times: &'b [i64],
-    ) -> Expansion<'b> {
-        let relation = self.relations[relation_id];
-        let Numbering { nodes, owners, .. } = &self.types[relation.destination];
-        let source_count = self.topology.node_counts[relation.source];
-        Expansion {
-            relation_id,
-            relation,
-            source_count,
-            fanout,
-            options: self.options,
-            key,
-            nodes,
-            owners,
-            seed_times,
+    /// Begins with `seeds`, which take their `owners` in turn, type after type.
+    fn restart(&mut self, seeds: &Seeds, mut owners: impl Iterator<Item = u32>) {
+        for (node_type, numbering) in self.types.iter_mut().enumerate() {
+            numbering.restart(seeds.nodes(node_type), &mut owners);
         }
+    }
+
+    /// Per relation, the edges that `step` picks. Their sources are still node ids.
+    fn pick(&self, step: Step<'_>) -> Result<Vec<Vec<Picks>>> {
+        let pick_here = |(relation_id, &relation): (usize, &Adjacency<'_>)| {
+            let numbering = &self.types[relation.destination];
+            let expansion = Expansion {
+                relation_id,
+                relation,
+                source_count: self.topology.node_counts[relation.source],
+                fanout: step.fanouts[relation_id],
+                options: self.options,
+                key: step.key(relation_id),
+                keys_by_time: step.rank.is_none(),
+                nodes: &numbering.nodes,
+                owners: &numbering.owners,
+                seed_times: step.seed_times,
+            };
+            expansion.run(step.frontier(numbering))
+        };
+        let picked = match self.owners {
+            Some(owners) => from_owners::pick(owners, step, &self.types),
+            None => self.relations.iter().enumerate().map(pick_here).collect(),
+        };
+        picked.map_err(|error| self.topology.explain(error))
     }
 
     /// Turns the sources of one hop, `found[relation]`, into positions.
@@ -187,30 +189,29 @@ impl<'a> SubgraphBuilder<'a> {
         }
     }
 
-    fn induced_edges(&mut self, key: Key) -> Result<Vec<Vec<Picks>>> {
+    /// Every edge between the nodes so far, which are those before the hop `last`.
+    fn induced_edges(&mut self, last: Step<'_>) -> Result<Vec<Vec<Picks>>> {
         for (Numbering { nodes, shared, .. }, &count) in
             self.types.iter_mut().zip(&self.topology.node_counts)
         {
             shared.reset(nodes, 0, count);
         }
-        let edges_of = |(id, relation): (usize, &Adjacency<'_>)| {
-            let all = self
-                .expansion(id, Fanout::All, key, &[])
-                .run(0..self.types[relation.destination].nodes.len());
-            let mut kept = Picks::default();
-            for picks in all.map_err(|error| self.topology.explain(error))? {
-                for ((source, destination), id) in
-                    picks.sources.into_iter().zip(picks.destinations).zip(picks.ids)
-                {
-                    if let Some(position) = self.types[relation.source].shared.position(source) {
+        let fanouts = &vec![Fanout::All; self.relations.len()];
+        let mut edges = self.pick(Step { fanouts, is_afresh: true, ..last })?;
+        for (all, relation) in edges.iter_mut().zip(&self.relations) {
+            let sampled = &self.types[relation.source].shared;
+            for picks in all {
+                let mut kept = Picks::default();
+                for (at, &source) in picks.sources.iter().enumerate() {
+                    if let Some(position) = sampled.position(source) {
                         kept.sources.push(position);
-                        kept.destinations.push(destination);
-                        kept.ids.push(id);
+                        kept.destinations.push(picks.destinations[at]);
+                        kept.ids.extend(picks.ids.get(at));
                     }
                 }
+                *picks = kept;
             }
-            Ok(vec![kept])
-        };
-        self.relations.iter().enumerate().map(edges_of).collect()
+        }
+        Ok(edges)
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Expansion<'a> {
     pub fanout: Fanout,
     pub options: SubgraphOptions,
     pub key: Key,
+    /// Whether a node's draws go by its seed node's time, and not by that node's place in the batch.
+    pub keys_by_time: bool,
     /// The nodes of the destination's type so far.
     pub nodes: &'a [u32],
     /// In a disjoint subgraph, the seed node that each belongs to.
@@ -121,15 +123,9 @@ impl Expansion<'_> {
             if count == list.len() && self.draws_with_replacement().is_none() {
                 places.extend(list.clone());
             } else if count > 0 {
-                // The trees of a disjoint subgraph are independent, even where they meet one node.
-                let owner = self.owners.get(*at).copied().unwrap_or_default();
                 reserve(&mut scratch.chosen, count)?;
                 scratch.chosen.resize(count, 0);
-                self.choose(
-                    self.key.with(u64::from(owner) << 32 | u64::from(self.nodes[*at])),
-                    list.clone(),
-                    scratch,
-                );
+                self.choose(self.key_of(*at), list.clone(), scratch);
                 places.extend(scratch.chosen.iter().map(|&chosen| list.start + chosen as usize));
             }
         }
@@ -148,6 +144,16 @@ impl Expansion<'_> {
         if is_sound { Ok(picks) } else { Err(self.damaged()) }
     }
 
+    /// The trees of a disjoint subgraph are independent, even where they meet one node.
+    fn key_of(&self, at: usize) -> Key {
+        let node = u64::from(self.nodes[at]);
+        let owner = self.owners.get(at).copied().unwrap_or_default();
+        match self.keys_by_time {
+            true => self.key.with(self.seed_times[owner as usize] as u64).with(node),
+            false => self.key.with(u64::from(owner) << 32 | node),
+        }
+    }
+
     /// Fills `scratch.chosen` with positions in `list`.
     fn choose(
         &self,
@@ -156,9 +162,7 @@ impl Expansion<'_> {
         Scratch { marks, chosen, ranked }: &mut Scratch,
     ) {
         let length = list.len() as u32;
-        // Uniform in (0, 1].
-        let unit =
-            |draw: u32| ((key.with(draw.into()).bits() >> 11) + 1) as f64 / (1_u64 << 53) as f64;
+        let unit = |draw: u32| key.with(draw.into()).fraction();
         let draws = (0..).zip(chosen.iter_mut());
         ranked.clear();
         match (self.relation.weights.map(|it| &it[list]), self.options.replace) {

@@ -24,4 +24,4 @@ pub use self::answer::Answer;
 pub use self::command::predict;
 pub use self::links::Recommendation;
 pub use self::options::{PredictOptions, Prediction};
-pub use self::predictor::{Predictor, predict_as_npy};
+pub use self::predictor::{Asked, Predictor, predict_as_npy, predict_as_parquet};

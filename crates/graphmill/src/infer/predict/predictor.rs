@@ -1,10 +1,12 @@
 //! A run that is opened once, and then answers for any nodes from any thread.
 
 use std::fmt::{self, Display};
+use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{panic, thread};
 
+use graphmill_base::IoContext;
 use graphmill_history::Pairs;
 use graphmill_kernels::Device;
 use graphmill_models::{Model, Spec};
@@ -16,7 +18,7 @@ use super::options::{OF_EDGES, Prediction};
 use super::outputs::{Wanted, write_outputs};
 use super::rows::{Layout, RowWriter};
 use super::subjects::Subjects;
-use super::{id_list, npy_file};
+use super::{id_list, npy_file, parquet_file};
 use crate::data::{AskedTimes, BoundData, BoundHistory, Data, Inputs, SideInputs};
 use crate::infer::one_batch;
 use crate::run::{Learned, RunRecord, StoredRun};
@@ -322,20 +324,36 @@ impl fmt::Debug for Predictor {
     }
 }
 
-/// As [`Predictor::predict`], into the bytes of an `.npy` file. Without `ids`, it has every node of
-/// the labelled type, or every labelled edge.
+/// What a [`Predictor`] is asked for.
+#[derive(Clone, Copy)]
+pub struct Asked<'a> {
+    /// Without them, every node of the labelled type, or every labelled edge.
+    pub ids: Option<&'a [String]>,
+    /// As for [`Predictor::predict_at`].
+    pub at: Option<&'a str>,
+    /// What each row holds.
+    pub prediction: Prediction,
+}
+
+impl Asked<'_> {
+    fn subjects(
+        self,
+        predictor: &Predictor,
+        context: &Context,
+        layout: &Layout<'_>,
+    ) -> Result<Vec<u32>> {
+        self.ids.map_or_else(|| Ok(layout.subjects.all(None)), |ids| predictor.find(context, ids))
+    }
+}
+
+/// As [`Predictor::predict`], into the bytes of an `.npy` file.
 pub fn predict_as_npy(
     predictor: &Predictor,
     context: &Context,
-    ids: Option<&[String]>,
-    at: Option<&str>,
-    prediction: Prediction,
+    asked: Asked<'_>,
 ) -> Result<Vec<u8>> {
-    let layout = &predictor.layout(at, prediction)?;
-    let nodes = match ids {
-        Some(ids) => predictor.find(context, ids)?,
-        None => layout.subjects.all(None),
-    };
+    let layout = &predictor.layout(asked.at, asked.prediction)?;
+    let nodes = asked.subjects(predictor, context, layout)?;
     let size = npy_file::size_in_bytes(layout, nodes.len());
     predictor.model.require_memory(context, size, "the result")?;
 
@@ -343,4 +361,18 @@ pub fn predict_as_npy(
     let writer = npy_file::Writer::new(&mut bytes, "memory".as_ref(), layout, nodes.len())?;
     predictor.model.write(context, layout, &nodes, Box::new(writer))?;
     Ok(bytes)
+}
+
+/// The same rows with the columns that [`predict`](crate::predict()) writes, into a new file at `out`.
+pub fn predict_as_parquet(
+    predictor: &Predictor,
+    context: &Context,
+    asked: Asked<'_>,
+    out: &Path,
+) -> Result {
+    let layout = &predictor.layout(asked.at, asked.prediction)?.with_splits()?;
+    let nodes = asked.subjects(predictor, context, layout)?;
+    let file = File::create_new(out).cannot("create", out)?;
+    let writer = parquet_file::Writer::new(&file, out, layout)?;
+    predictor.model.write(context, layout, &nodes, Box::new(writer))
 }

@@ -1,12 +1,11 @@
-//! The graph that a loader samples: a mapped data set, or edge lists sorted in memory.
-
-use std::sync::{Arc, OnceLock};
+//! Edge lists in any order, checked and sorted by destination in memory.
 
 use graphmill_base::Monitor;
-use graphmill_dataset::{Csc, Dataset, Lists, MAX_NODES, Merged};
+use graphmill_dataset::Csc;
 use rayon::prelude::*;
 
-use super::error::{Error, Result};
+use super::Adjacency;
+use crate::arrays::error::{Error, Result};
 
 /// Each sorting task reads all edges and places those of its own destinations, so more than a few
 /// would only compete for the memory bus.
@@ -18,13 +17,15 @@ const MAX_SORTING_TASKS: usize = 8;
 pub enum Indices<'a> {
     I32(&'a [i32]),
     I64(&'a [i64]),
+    U32(&'a [u32]),
 }
 
 impl Indices<'_> {
-    fn len(self) -> usize {
+    pub(super) fn len(self) -> usize {
         match self {
             Self::I32(ids) => ids.len(),
             Self::I64(ids) => ids.len(),
+            Self::U32(ids) => ids.len(),
         }
     }
 
@@ -33,6 +34,7 @@ impl Indices<'_> {
         match self {
             Self::I32(ids) => ids[at].into(),
             Self::I64(ids) => ids[at],
+            Self::U32(ids) => ids[at].into(),
         }
     }
 }
@@ -53,133 +55,13 @@ pub struct EdgeList<'a> {
 }
 
 /// In-edges by destination; within one, by time if there are times, and else in the user's order.
-pub(crate) struct Sorted {
+pub(super) struct Sorted {
     types: [usize; 2],
     offsets: Vec<u64>,
     sources: Vec<u32>,
     ids: Vec<u32>,
     weights: Option<Vec<f64>>,
     times: Option<Vec<i64>>,
-}
-
-/// One relation, ready to be sampled. The optional arrays go with `csc.sources`.
-#[derive(Clone, Copy)]
-pub(crate) struct Adjacency<'a> {
-    pub source: usize,
-    pub destination: usize,
-    pub lists: Lists<'a>,
-    /// Each edge's place in the user's list. Without them, its place here.
-    pub ids: Option<&'a [u32]>,
-    pub weights: Option<&'a [f64]>,
-    pub times: Option<&'a [i64]>,
-}
-
-enum Edges {
-    Mapped {
-        dataset: Arc<Dataset>,
-        /// Per node type whose lists are merged, the place of each edge within its own relation.
-        ids: Vec<OnceLock<Vec<u32>>>,
-    },
-    Sorted(Vec<Sorted>),
-}
-
-/// Numbers the edges of each of that many `relations` as they would lie in lists of its own.
-fn places_in_relations(merged: Merged<'_>, relations: usize) -> Vec<u32> {
-    let mut counts = vec![0_u32; relations];
-    let place = |&relation: &u32| match counts.get_mut(relation as usize) {
-        Some(count) => std::mem::replace(count, count.wrapping_add(1)),
-        // No relation finds a damaged edge.
-        None => 0,
-    };
-    merged.relations().iter().map(place).collect()
-}
-
-/// A typed graph that threads can share.
-pub struct Topology {
-    pub(crate) node_counts: Vec<u32>,
-    /// Per relation, the number of edges that the user has.
-    pub(crate) edge_counts: Vec<usize>,
-    edges: Edges,
-}
-
-impl Topology {
-    /// Samples `dataset` where it lies.
-    pub fn of_dataset(dataset: Arc<Dataset>) -> Self {
-        let graph = dataset.graph();
-        let edge_counts = graph.relations.iter().map(|it| it.lists.edge_count() as usize).collect();
-        let ids = vec![OnceLock::new(); graph.node_counts.len()];
-        Self { node_counts: graph.node_counts, edge_counts, edges: Edges::Mapped { dataset, ids } }
-    }
-
-    /// Checks and sorts a copy of `lists`, on the current rayon pool.
-    pub fn of_edges(
-        node_counts: &[u64],
-        lists: &[EdgeList<'_>],
-        monitor: Monitor<'_>,
-    ) -> Result<Self> {
-        if let Some(count) = node_counts.iter().find(|&&count| count > MAX_NODES) {
-            return Err(Error::Invalid(format!(
-                "{count} nodes of one type is over the limit of {MAX_NODES}"
-            )));
-        }
-        let node_counts: Vec<u32> = node_counts.iter().map(|&count| count as u32).collect();
-        let sort = |list: &EdgeList<'_>| {
-            let counts = list.types.map(|it| node_counts[it]);
-            check(list, counts)
-                .map_err(|problem| Error::Invalid(format!("{}: {problem}", list.name)))?;
-            Sorted::new(list, counts[1] as usize, monitor)
-        };
-        let edges = Edges::Sorted(lists.iter().map(sort).collect::<Result<_>>()?);
-        Ok(Self {
-            node_counts,
-            edge_counts: lists.iter().map(|it| it.ends[0].len()).collect(),
-            edges,
-        })
-    }
-
-    pub(crate) fn dataset(&self) -> Option<&Dataset> {
-        match &self.edges {
-            Edges::Mapped { dataset, .. } => Some(dataset),
-            Edges::Sorted(_) => None,
-        }
-    }
-
-    pub(crate) fn relations(&self) -> Vec<Adjacency<'_>> {
-        match &self.edges {
-            Edges::Mapped { dataset, ids } => (dataset.graph().relations.iter())
-                .map(|it| Adjacency {
-                    source: it.source,
-                    destination: it.destination,
-                    lists: it.lists,
-                    ids: it.lists.merged().map(|merged| {
-                        let number = || places_in_relations(merged, self.edge_counts.len());
-                        ids[it.destination].get_or_init(number).as_slice()
-                    }),
-                    weights: None,
-                    times: None,
-                })
-                .collect(),
-            Edges::Sorted(relations) => (relations.iter())
-                .map(|it| Adjacency {
-                    source: it.types[0],
-                    destination: it.types[1],
-                    lists: Csc { offsets: &it.offsets, sources: &it.sources }.into(),
-                    ids: Some(&it.ids),
-                    weights: it.weights.as_deref(),
-                    times: it.times.as_deref(),
-                })
-                .collect(),
-        }
-    }
-
-    pub(crate) fn explain(&self, error: graphmill_sample::Error) -> Error {
-        use graphmill_sample::Error::{Damaged, TooManyEdges};
-        match (&error, self.dataset()) {
-            (Damaged { relation }, Some(dataset)) => dataset.damaged_relation(*relation).into(),
-            (TooManyEdges, _) => Error::TooLarge,
-            _ => Error::Invalid(error.to_string()),
-        }
-    }
 }
 
 fn check(list: &EdgeList<'_>, counts: [u32; 2]) -> Result<(), String> {
@@ -222,7 +104,26 @@ fn check(list: &EdgeList<'_>, counts: [u32; 2]) -> Result<(), String> {
 type Visitor<'a> = &'a mut dyn FnMut(&[(u32, u32)]);
 
 impl Sorted {
-    fn new(list: &EdgeList<'_>, nodes: usize, monitor: Monitor<'_>) -> Result<Self> {
+    /// Checks and sorts a copy of `list`, in a graph with these counts of nodes.
+    pub fn new(list: &EdgeList<'_>, node_counts: &[u32], monitor: Monitor<'_>) -> Result<Self> {
+        let counts = list.types.map(|it| node_counts[it]);
+        check(list, counts)
+            .map_err(|problem| Error::Invalid(format!("{}: {problem}", list.name)))?;
+        Self::of_checked(list, counts[1] as usize, monitor)
+    }
+
+    pub fn adjacency(&self) -> Adjacency<'_> {
+        Adjacency {
+            source: self.types[0],
+            destination: self.types[1],
+            lists: Csc { offsets: &self.offsets, sources: &self.sources }.into(),
+            ids: Some(&self.ids),
+            weights: self.weights.as_deref(),
+            times: self.times.as_deref(),
+        }
+    }
+
+    fn of_checked(list: &EdgeList<'_>, nodes: usize, monitor: Monitor<'_>) -> Result<Self> {
         const EDGES_PER_CHECK: usize = 1 << 22;
         let ([from, to], edges) = (list.ends, list.ends[0].len());
         let step = nodes.div_ceil(rayon::current_num_threads().min(MAX_SORTING_TASKS)).max(1);
