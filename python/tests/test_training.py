@@ -188,7 +188,8 @@ def test_several_runs():
 
 
 def test_a_notebook_gets_a_bar_that_redraws_one_line(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
+    shell = types.SimpleNamespace(kernel=object())
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setattr("graphmill._progress.REDRAW_SECONDS", 0)
     train("demo", epochs=1, progress=True)
     printed = capsys.readouterr()
