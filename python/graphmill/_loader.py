@@ -153,6 +153,13 @@ class Loader:
         native = examples.native
         ends = (native,) if isinstance(native, Nodes) else (native.sources, native.destinations)
         self._seed_types = [it.node_type for it in ends]
+        featureless_ends = [it for it in self._seed_types if dataset._native.features(it) is None]
+        if featureless and pairs is not None and featureless_ends:
+            name = dataset.node_types[featureless_ends[0]]
+            raise ValueError(
+                f"with featureless='mean', each {name!r} would hold its side of the pairs that are "
+                "to be predicted; learn an embedding for that type"
+            )
         self._labels = examples.labels
         self._negatives = negatives
 

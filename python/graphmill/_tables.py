@@ -67,9 +67,10 @@ class _Files:
         try:
             _native.write_parquet(_exportable(frame).__arrow_c_stream__(), path)
         except (ValueError, TypeError, NotImplementedError, OverflowError) as problem:
+            cause = "; ".join(map(str, reversed(problem.args)))
             raise ValueError(
-                f"{name} cannot be read as a table, in which each column has values of one type: "
-                + "; ".join(map(str, reversed(problem.args)))
+                f"{name} cannot be read as a table ({cause}); a column that mixes types, or whose "
+                "type Parquet lacks, must first be converted or dropped, even if it is ignored"
             ) from None
         return path
 

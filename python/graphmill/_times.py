@@ -15,6 +15,7 @@ UNIT = 1_000_000
 MAX_TIME = 1 << 61
 # In the year 5138. A greater number is a Unix time in a smaller unit.
 MAX_UNIX_SECONDS = 10**11
+TIMES_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,21 @@ class Clock:
         is_whole = True
         last = -MAX_TIME
         for column in columns:
-            known = column[(column >= -MAX_TIME) & (column <= MAX_TIME)]
-            is_whole = is_whole and not (known % UNIT).any()
-            last = int(known.max(initial=last))
+            for start in range(0, len(column), TIMES_AT_ONCE):
+                times = column[start : start + TIMES_AT_ONCE]
+                known = times[(times >= -MAX_TIME) & (times <= MAX_TIME)]
+                is_whole = is_whole and not (known % UNIT).any()
+                last = int(known.max(initial=last))
         return cls(has_dates, is_whole, last)
 
     def shown(self, stored: Array) -> Array:
-        return stored // UNIT if self.is_whole else stored / UNIT
+        """Never later than `stored`, so that one which is handed back reveals nothing more."""
+        whole, millionths = np.divmod(stored, UNIT)
+        if self.is_whole:
+            return whole
+        nearest = whole + millionths / UNIT
+        is_later = (_in_millionths(nearest) > stored) & (stored >= -MAX_TIME)
+        return np.where(is_later, np.nextafter(nearest, -np.inf), nearest)
 
     def stored(self, value: Any, name: str) -> Array:
         times = as_array(value)
@@ -51,9 +60,13 @@ class Clock:
             raise ValueError(f"{name} has a time that is missing")
         if self.has_dates and (np.abs(times) > MAX_UNIX_SECONDS).any():
             raise ValueError(f"{name} must count seconds since 1970, or hold dates")
-        times = times.astype(np.float64).clip(-MAX_TIME // UNIT, MAX_TIME // UNIT)
-        whole = np.floor(times)
-        return whole.astype(np.int64) * UNIT + np.rint((times - whole) * UNIT).astype(np.int64)
+        return _in_millionths(times)
+
+
+def _in_millionths(numbers: Array) -> Array:
+    times = numbers.astype(np.float64).clip(-MAX_TIME // UNIT, MAX_TIME // UNIT)
+    whole = np.floor(times)
+    return whole.astype(np.int64) * UNIT + np.rint((times - whole) * UNIT).astype(np.int64)
 
 
 def _microseconds(dates: Array, name: str) -> Array:

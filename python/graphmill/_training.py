@@ -27,7 +27,7 @@ ALIASES["fanout"] = "num_neighbors"
 
 
 def _plain(value: Any) -> Any:
-    """What JSON can hold of an option."""
+    """What JSON can hold of a value, which may be an array or a tensor."""
     if isinstance(value, Mapping):
         return {
             key if isinstance(key, str) else ":".join(key): _plain(it) for key, it in value.items()
@@ -94,7 +94,7 @@ def _of_lines(callback: Callback | None, name: str) -> Callable[[str], bool] | N
         del entry["event"]
         answer = callback(entry)
         # Not any true value, since `lambda it: file.write(...)` returns a number.
-        return isinstance(answer, bool | np.bool_) and bool(answer)
+        return _plain(answer) is True
 
     return ends_training
 

@@ -100,6 +100,10 @@ def test_rows_follow_a_changed_output_and_a_subclass_is_heard():
         out.node = out.node.flip(0)
         return out
 
+    def overwrite(out):
+        out.node[0] = 1
+        return out
+
     class Marking(NeighborLoader):
         def filter_fn(self, out):
             return super().filter_fn(out), "filtered"
@@ -111,6 +115,8 @@ def test_rows_follow_a_changed_output_and_a_subclass_is_heard():
     data = small((1, 0), nodes=2, x=np.array([[10.0], [11.0]]))
     [batch] = NeighborLoader(data, [1], [0], transform_sampler_output=reverse)
     assert (batch.n_id.tolist(), batch.x.tolist()) == ([1, 0], [[11], [10]])
+    [batch] = NeighborLoader(data, [1], [0], transform_sampler_output=overwrite)
+    assert batch.x.tolist() == [[11], [11]]
     assert next(iter(Marking(data, [1])))[1] == "filtered"
     assert seeds(Collating(data, [1], batch_size=2)) == [[0]]
 
@@ -183,9 +189,8 @@ def test_pygs_own_loaders_run_on_our_stores_and_sampler(typed, workers):
     [expected] = NeighborLoader(dataset, [-1, -1], "train", batch_size=2)
     assert contents(found) == contents(expected)
 
-    links = theirs.LinkLoader(
-        data, NeighborSampler(data, [2]), WRITES if typed else None, neg_sampling="binary", **given
-    )
+    pairs = WRITES if typed else (None, data.edge_index)
+    links = theirs.LinkLoader(stores(dataset), sampler, pairs, neg_sampling="binary", **given)
     batch = next(iter(links))
     assert (batch[WRITES] if typed else batch).edge_label.tolist() == [1, 1, 0, 0]
 
@@ -255,6 +260,26 @@ def test_lightning_trains_on_pygs_data_module_for_links():
     # To predict, Lightning makes a loader again from its attributes, as it does for ranks.
     loader = LinkNeighborLoader(data, [2], neg_sampling="binary", batch_size=64, seed=1)
     assert torch.cat(trainer.predict(model, loader)).tolist() == list(range(150))
+
+
+def test_lightning_sets_the_epoch_of_a_loader_that_shares_its_batches_and_predicts(monkeypatch):
+    import lightning
+
+    class Model(lightning.LightningModule):
+        def predict_step(self, batch):
+            return batch.input_id.tolist()
+
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    data = random_graph(0, False)
+    loader = NeighborLoader(data, [2], batch_size=10, shuffle=True, distributed=True)
+    _, second = seeds(loader), seeds(loader)
+    loader.sampler.set_epoch(1)
+    assert seeds(loader) == second
+
+    trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    loader = NeighborLoader(data, [2], batch_size=20, distributed=True)
+    assert trainer.predict(Model(), loader) == [list(range(20, 40)), list(range(45, 50))]
 
 
 def test_typed_batches_can_be_of_a_class_of_the_users():

@@ -186,3 +186,35 @@ def test_a_timed_edge_of_a_data_set_brings_its_label_and_sees_only_earlier_ones(
 def test_what_is_wrong_is_named(arguments, kind, words):
     with pytest.raises(kind, match=words):
         LinkNeighborLoader(**{"data": random_graph(0, False), "num_neighbors": [2]} | arguments)
+
+
+@pytest.mark.parametrize("start", [0.5, 2e10 + 0.5, 1.6e9 + 0.25])
+def test_a_pair_of_a_split_never_sees_itself_however_large_its_time(start):
+    rows = np.arange(200)
+    table = pa.table({"src": rows % 20, "dst": 20 + rows // 20, "when": start + rows})
+    dataset = graphmill.Dataset.from_tables(
+        None, table, edge_time="when", task="link", progress=False
+    )
+    ages = []
+    for batch in LinkNeighborLoader(dataset, [-1], "test", time_attr="time"):
+        [own] = batch.collect("edge_label_time").values()
+        ages.append((own - torch.cat(list(batch.edge_time_dict.values()))).min().item())
+    assert min(ages) == pytest.approx(1, abs=1e-4)
+
+
+def test_the_next_epoch_follows_changed_negatives_and_inputs():
+    data = random_graph(0, False)
+    loader = LinkNeighborLoader(data, [1], neg_sampling="triplet", batch_size=4)
+    loader.neg_sampling.amount = 2
+    assert next(iter(loader)).dst_neg_index.shape == loader(range(4)).dst_neg_index.shape == (4, 2)
+    loader.neg_sampling = NegativeSampling("binary", 3)
+    loader.input_data.row[:4] = torch.tensor([7, 8, 9, 9])
+    sources = pairs_of(next(iter(loader)))[0]
+    assert (len(sources), sources[:4].tolist()) == (16, [7, 8, 9, 9])
+
+
+def test_a_negative_has_a_weight_even_if_no_such_node_is_there_yet():
+    data = small((0, 1), nodes=4, time=torch.arange(4))
+    wish = NegativeSampling("triplet", 5, dst_weight=torch.tensor([0.0, 0, 1, 1]))
+    [batch] = LinkNeighborLoader(data, [], None, None, [1], neg_sampling=wish, time_attr="time")
+    assert batch.n_id[batch.dst_neg_index].tolist() == [[2] * 5]

@@ -172,6 +172,11 @@ def test_the_cache_lies_on_the_device():
         ({"gpu_cache_size": 1}, "needs a device"),
         ({"featureless": "embedding"}, "torch.nn.Embedding"),
         ({"featureless": "mean", "features": False}, "reads no features"),
+        (
+            {"data": shop_with_featureless_users(), "pairs": [[0], [0]], "relation": BUYS}
+            | {"featureless": "mean"},
+            "each 'user' would hold",
+        ),
         ({"data": "demo-shop", "sampler": "labor"}, "a data set without times"),
         ({"data": "demo-shop", "featureless": "mean"}, "later rows"),
         ({"data": "demo-shop", "nodes": [0], "time": "soon"}, "must hold dates"),

@@ -7,6 +7,7 @@ import graphmill
 import nbformat
 import numpy as np
 import pytest
+import torch
 from nbclient import NotebookClient
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -50,7 +51,7 @@ def test_callbacks_see_every_step_and_epoch_and_change_nothing(dataset, capsys):
 def test_a_callback_ends_training_as_max_steps_would(
     dataset, tmp_path, callback, key, number, steps
 ):
-    run = train(dataset, tmp_path, **{callback: lambda it: np.int64(it[key]) == number})
+    run = train(dataset, tmp_path, **{callback: lambda it: torch.tensor(it[key]) == number})
     limited = train(dataset, max_steps=steps)
     assert (weights(run), run.scores) == (weights(limited), limited.scores)
     assert [it["loss"] for it in run.history] == [it["loss"] for it in limited.history]

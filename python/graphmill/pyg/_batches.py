@@ -14,8 +14,11 @@ class Gathered(NamedTuple):
     """Rows that were taken ahead of their batch. An output carries them as its `gathered`."""
 
     ids: torch.Tensor
-    """Those of their nodes or edges. A transform that puts others in the output voids the rows."""
+    """Those of their nodes or edges. A transform may put others in the output."""
     rows: torch.Tensor
+
+    def are_of(self, ids: torch.Tensor | None) -> bool:
+        return ids is self.ids or (ids is not None and torch.equal(ids, self.ids))
 
 
 def listed(graph: Graph, field: Any, names: list[Any], default: Any = None) -> list[Any]:
@@ -60,7 +63,7 @@ def batch_of(graph: Graph, out: Any, permutation: Any, gatherer: Gatherer, custo
         slot = attribute.slot
         own_ids = ids[slot.rows_of][slot.number]
         rows: Any
-        if slot in gathered and gathered[slot].ids is own_ids:
+        if slot in gathered and gathered[slot].are_of(own_ids):
             rows = gathered[slot].rows
         elif graph.is_part and attribute.is_features:
             raise ValueError("on parts, the nodes of a sampler's output cannot be changed")

@@ -23,6 +23,7 @@ from graphmill.pyg._graph import Graph
 from graphmill.pyg._mapped_graph import MappedGraph
 from graphmill.pyg._sampler import NeighborSampler
 from graphmill.pyg._sampling import Sampling, indices
+from graphmill.pyg._snapshot import Snapshot
 from graphmill.pyg._stores import graph_of
 from torch.utils.data import DataLoader, DistributedSampler
 
@@ -62,7 +63,19 @@ class Options:
 
 class _Prepared(NamedTuple):
     sampling: Sampling
+    inputs: Snapshot
     native: _native.Loader
+
+
+class _Shares(DistributedSampler[Any]):
+    """Says that a loader divides its batches itself. Lightning would replace any other sampler."""
+
+    def __init__(self, places: Any, schedule: Schedule, keys: EpochKeys) -> None:
+        super().__init__(places, schedule.ranks, schedule.rank, schedule.shuffle)
+        self._keys = keys
+
+    def set_epoch(self, epoch: int) -> None:
+        self._keys.set_epoch(epoch)
 
 
 class Loading(DataLoader[Any]):
@@ -99,6 +112,9 @@ class Loading(DataLoader[Any]):
         others = self._checked(options.others)
         self.custom_cls = others.pop("custom_cls", None)
         orders = {name: others.pop(name, None) for name in ("sampler", "batch_sampler")}
+        if isinstance(getattr(orders["batch_sampler"], "sampler", None), _Shares):
+            # To predict, Lightning wraps the loader's own order in a `batch_sampler`.
+            options.batch_size = orders.pop("batch_sampler").batch_size
         self._has_own_order = all(order is None for order in orders.values())
         collates_plainly = getattr(self.collate_fn, "__func__", None) is plain_collate_fn
         self._is_native = collates_plainly and _is_ours(self._sampler())
@@ -110,9 +126,7 @@ class Loading(DataLoader[Any]):
         places: Any = range(count)
         shuffle = options.shuffle
         if self._is_shared:
-            # Only a mark. Lightning would put its own in the place of any other kind.
-            place = self._schedule.ranks, self._schedule.rank
-            orders["sampler"] = DistributedSampler(places, *place, bool(shuffle))
+            orders["sampler"] = _Shares(places, self._schedule, self._keys)
             shuffle = False
         DataLoader.__init__(
             self,
@@ -197,10 +211,12 @@ class Loading(DataLoader[Any]):
         return seen[1]
 
     def _prepare(self) -> _Prepared:
-        """The native loader, which is made anew if the attributes of the sampler have changed."""
+        """The native loader, which is made anew if the sampler or the inputs have changed."""
         sampling = self._sampler()._sampling()
-        if self._prepared is not None and self._prepared.sampling == sampling:
-            return self._prepared
+        inputs = Snapshot(self.input_data, getattr(self, "neg_sampling", None))
+        known = self._prepared
+        if known is not None and known.sampling == sampling and known.inputs == inputs:
+            return known
         examples = self._examples(sampling)
         storage = storage_settings(
             features_on=self.features_on,
@@ -216,7 +232,7 @@ class Loading(DataLoader[Any]):
         native = _native.Loader(self._sampler()._topology, examples, settings, facts)
         if self._meetings:
             self._meetings.have_met()
-        prepared = _Prepared(sampling, native)
+        prepared = _Prepared(sampling, inputs, native)
         # Past `__setattr__`, which Lightning records in order to repeat it on its own loader.
         vars(self)["_prepared"] = prepared
         return prepared
@@ -276,7 +292,7 @@ class Loading(DataLoader[Any]):
     def __iter__(self) -> Any:
         if not self._is_native:
             return super().__iter__()
-        sampling, native = self._prepare()
+        sampling, _, native = self._prepare()
         vars(self)["_seen"] = None
         graph = self._graph()
         if (graph.counts, graph.relations) != (sampling.graph.counts, sampling.graph.relations):
@@ -294,6 +310,9 @@ class Loading(DataLoader[Any]):
             raw = _in_given_order(native, key, columns, self.batch_sampler)
         return _Epoch(self, sampling, raw, ahead)
 
+    def _filters_plainly(self) -> bool:
+        return self.filter_fn.__module__.startswith(f"{__package__}.")
+
     def _finish(self, sampling: Sampling, raw: _native.Batch, ahead: list[Attribute]) -> Any:
         graph = sampling.graph
         out = self._output(sampling, raw, self.input_data[indices(raw["places"])])
@@ -301,11 +320,15 @@ class Loading(DataLoader[Any]):
             "nodes": listed(graph, out.node, graph.node_types),
             "edges": listed(graph, out.edge, graph.relations),
         }
+        # Code of the user's may write to the output before it becomes a batch.
+        is_exposed = self.transform_sampler_output is not None or not self._filters_plainly()
         out.gathered = {}
         for attribute, column in zip(ahead, raw["columns"], strict=True):
             own_ids = ids[attribute.slot.rows_of][attribute.slot.number]
             rows = attribute.of_gathered(column, len(own_ids))
-            out.gathered[attribute.slot] = Gathered(own_ids, rows)
+            out.gathered[attribute.slot] = Gathered(
+                own_ids.clone() if is_exposed else own_ids, rows
+            )
         out.loss_weight = raw["loss_weight"] if self._is_shared else None
         batch = self.filter_fn(out)
         pins = self.pin_memory and hasattr(batch, "pin_memory") and _has_accelerator()

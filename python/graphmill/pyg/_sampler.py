@@ -13,6 +13,7 @@ from graphmill._epochs import EpochKeys, Schedule, Settings, fanouts_by_hop, thr
 from graphmill._examples import Nodes, Pairs
 from graphmill.pyg._graph import Graph
 from graphmill.pyg._sampling import Sampling
+from graphmill.pyg._snapshot import Snapshot
 from graphmill.pyg._stores import graph_of
 from torch_geometric.sampler import (
     BaseSampler,
@@ -30,7 +31,7 @@ def _choice(name: str, value: Any, choices: Sequence[str]) -> str:
 
 
 class _PreparedNegatives(NamedTuple):
-    wish: NegativeSampling
+    wish: Snapshot
     relation: Any
     native: _native.Negatives
 
@@ -59,9 +60,11 @@ class NeighborSampler(BaseSampler):
         is_sorted: bool = False,
         share_memory: bool = False,
         directed: bool = True,
+        sample_direction: str = "forward",
         *,
         threads: int | None = None,
     ) -> None:
+        _choice("sample_direction", sample_direction, ["forward"])
         self.num_neighbors = num_neighbors
         self.subgraph_type = subgraph_type if directed else "induced"
         self.replace = replace
@@ -97,6 +100,10 @@ class NeighborSampler(BaseSampler):
         return self._graph.native(self._weight_attr, self._time_attr, thread_count(self._threads))
 
     @property
+    def num_nodes(self) -> Any:
+        return self._graph.by_type(self._graph.counts)
+
+    @property
     def is_temporal(self) -> bool:
         return self._time_attr is not None
 
@@ -120,8 +127,9 @@ class NeighborSampler(BaseSampler):
         if wish is None:
             return None
         known = self._negatives
-        if known is None or known.wish is not wish or known.relation != relation:
-            known = _PreparedNegatives(wish, relation, self._sampling().negatives(wish, relation))
+        state = Snapshot(wish)
+        if known is None or known.wish != state or known.relation != relation:
+            known = _PreparedNegatives(state, relation, self._sampling().negatives(wish, relation))
             self._negatives = known
         return known.native
 

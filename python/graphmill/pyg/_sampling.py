@@ -107,7 +107,8 @@ class Sampling:
             owners = [it % count for it in owners]
 
         if wish is not None and wish.is_triplet():
-            negatives = destinations[count:].view(wish.amount, count).t().contiguous().squeeze(-1)
+            amount = len(destinations) // count - 1 if count else wish.amount
+            negatives = destinations[count:].view(amount, count).t().contiguous().squeeze(-1)
             metadata = (inputs.input_id, sources, destinations[:count], negatives, inputs.time)
             return self._output(sample, owners, metadata)
         labels = inputs.label

@@ -94,8 +94,9 @@ impl Candidates {
         };
         let place = match &self.running_weights {
             Some(sums) => {
-                let target = key.fraction() * sums[present - 1];
-                sums[..present].partition_point(|&sum| sum < target)
+                // Above 0, so that a node without weight is never taken.
+                let target = (key.fraction() * sums[present - 1]).max(f64::MIN_POSITIVE);
+                sums.partition_point(|&sum| sum < target).min(sums.len() - 1)
             }
             None => key.below(present as u64) as usize,
         };
