@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from graphmill import _native
-from graphmill._arrays import Array, as_array, as_bytes, as_tensor, integers
+from graphmill._arrays import Array, as_array, as_bytes, as_tensor
 from graphmill._epochs import NativeColumn
 
 
@@ -33,8 +33,9 @@ class Gatherer:
         if not (_is_plain(tensor) and dimension % tensor.ndim == 0):
             return tensor.index_select(dimension, index.to(tensor.device))
         row_bytes = math.prod(tensor.shape[1:]) * tensor.element_size()
-        table = as_array(tensor.view(-1).view(torch.uint8))
-        raw = self._native.gather(table, row_bytes, integers(index, "an index"), self._threads)
+        table: Array = np.from_dlpack(tensor.view(-1).view(torch.uint8))
+        rows: Array = np.from_dlpack(index.to("cpu", torch.int64).contiguous())
+        raw = self._native.gather(table, row_bytes, rows, self._threads)
         return as_tensor(raw, tensor.dtype, (len(index), *tensor.shape[1:]))
 
 

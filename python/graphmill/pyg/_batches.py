@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import torch
-from graphmill.pyg._attributes import Gatherer, Slot
+from graphmill.pyg._attributes import Attribute, Gatherer, Slot
 from graphmill.pyg._graph import Graph, Subgraph
 from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
 
 
 class Gathered(NamedTuple):
-    """Rows that were taken ahead of their batch. An output carries them as its `gathered`."""
+    """Rows that were taken ahead of their batch."""
 
     ids: torch.Tensor
     """Those of their nodes or edges. A transform may put others in the output."""
@@ -19,6 +19,15 @@ class Gathered(NamedTuple):
 
     def are_of(self, ids: torch.Tensor | None) -> bool:
         return ids is self.ids or (ids is not None and torch.equal(ids, self.ids))
+
+
+class FromEpoch(NamedTuple):
+    """What a sampler's output carries as its `from_epoch`, if a pass over a loader has made it."""
+
+    attributes: list[Attribute]
+    """As they were when the pass began."""
+    gathered: dict[Slot, Gathered]
+    loss_weight: float | None
 
 
 def listed(graph: Graph, field: Any, names: list[Any], default: Any = None) -> list[Any]:
@@ -58,8 +67,9 @@ def batch_of(graph: Graph, out: Any, permutation: Any, gatherer: Gatherer, custo
     batch = graph.bare_batch(subgraph, custom_cls)
     stores = {"nodes": graph.node_stores(batch), "edges": graph.edge_stores(batch)}
     ids: dict[str, Any] = {"nodes": subgraph.nodes, "edges": subgraph.edge_ids}
-    gathered: dict[Slot, Gathered] = getattr(out, "gathered", {})
-    for attribute in graph.attributes():
+    from_epoch = getattr(out, "from_epoch", None) or FromEpoch(graph.attributes(), {}, None)
+    gathered = from_epoch.gathered
+    for attribute in from_epoch.attributes:
         slot = attribute.slot
         own_ids = ids[slot.rows_of][slot.number]
         rows: Any
@@ -91,4 +101,6 @@ def batch_of(graph: Graph, out: Any, permutation: Any, gatherer: Gatherer, custo
         if original_sources[number] is not None:
             ends = [original_sources[number], original_destinations[number]]
             store._orig_edge_index = torch.stack(ends)
+    if from_epoch.loss_weight is not None:
+        batch.loss_weight = from_epoch.loss_weight
     return batch

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from graphmill import _job, _native
-from graphmill._arrays import integers, whole_number
+from graphmill._arrays import Bytes, integers, whole_number
 from graphmill._epochs import EpochKeys, Schedule, Settings, storage_settings, thread_count
 from graphmill._examples import Nodes, Pairs
 from graphmill._meetings import Meetings
-from graphmill.pyg._attributes import Attribute, Gatherer
-from graphmill.pyg._batches import Gathered, batch_of, listed
+from graphmill.pyg._attributes import Attribute, Gatherer, Slot
+from graphmill.pyg._batches import FromEpoch, Gathered, batch_of, listed
 from graphmill.pyg._graph import Graph
 from graphmill.pyg._mapped_graph import MappedGraph
 from graphmill.pyg._sampler import NeighborSampler
@@ -276,18 +276,15 @@ class Loading(DataLoader[Any]):
     def _transformed(self, out: Any) -> Any:
         if self.transform_sampler_output is None:
             return out
-        carried = {key: vars(out)[key] for key in ("gathered", "loss_weight") if key in vars(out)}
+        from_epoch = getattr(out, "from_epoch", None)
         out = self.transform_sampler_output(out)
-        vars(out).update(carried)
+        out.from_epoch = from_epoch
         return out
 
     def _batch_of(self, out: Any) -> Any:
         """With all fields but those of the inputs."""
         permutation = self._sampler().edge_permutation
-        batch = batch_of(self._graph(), out, permutation, self._gatherer, self.custom_cls)
-        if (weight := getattr(out, "loss_weight", None)) is not None:
-            batch.loss_weight = weight
-        return batch
+        return batch_of(self._graph(), out, permutation, self._gatherer, self.custom_cls)
 
     def __iter__(self) -> Any:
         if not self._is_native:
@@ -297,42 +294,7 @@ class Loading(DataLoader[Any]):
         graph = self._graph()
         if (graph.counts, graph.relations) != (sampling.graph.counts, sampling.graph.relations):
             raise ValueError("data now has other nodes or relations than it had; make a new loader")
-        # A bidirectional subgraph's edges are only known once PyG has mirrored them.
-        has_final_edges = sampling.subgraph_type != "bidirectional"
-        ready = [it for it in graph.attributes() if has_final_edges or it.slot.rows_of == "nodes"]
-        ahead = [it for it in ready if it.column() is not None]
-        columns: Any = [it.column() for it in ahead]
-        key = self._keys.next()
-        if self._has_own_order:
-            facts = self._meetings.of_epoch(key[1]) if self._meetings else None
-            raw: Iterator[_native.Batch] = native.epoch(key, columns, None, facts)
-        else:
-            raw = _in_given_order(native, key, columns, self.batch_sampler)
-        return _Epoch(self, sampling, raw, ahead)
-
-    def _filters_plainly(self) -> bool:
-        return self.filter_fn.__module__.startswith(f"{__package__}.")
-
-    def _finish(self, sampling: Sampling, raw: _native.Batch, ahead: list[Attribute]) -> Any:
-        graph = sampling.graph
-        out = self._output(sampling, raw, self.input_data[indices(raw["places"])])
-        ids = {
-            "nodes": listed(graph, out.node, graph.node_types),
-            "edges": listed(graph, out.edge, graph.relations),
-        }
-        # Code of the user's may write to the output before it becomes a batch.
-        is_exposed = self.transform_sampler_output is not None or not self._filters_plainly()
-        out.gathered = {}
-        for attribute, column in zip(ahead, raw["columns"], strict=True):
-            own_ids = ids[attribute.slot.rows_of][attribute.slot.number]
-            rows = attribute.of_gathered(column, len(own_ids))
-            out.gathered[attribute.slot] = Gathered(
-                own_ids.clone() if is_exposed else own_ids, rows
-            )
-        out.loss_weight = raw["loss_weight"] if self._is_shared else None
-        batch = self.filter_fn(out)
-        pins = self.pin_memory and hasattr(batch, "pin_memory") and _has_accelerator()
-        return batch.pin_memory() if pins else batch
+        return _Epoch(self, sampling, native, graph.attributes())
 
 
 def checked_input_id(given: Any, count: int) -> torch.Tensor | None:
@@ -373,19 +335,55 @@ class _Epoch(Iterator[Any]):
         self,
         loader: Loading,
         sampling: Sampling,
-        raw: Iterator[_native.Batch],
-        ahead: list[Attribute],
+        native: _native.Loader,
+        attributes: list[Attribute],
     ) -> None:
         self._loader = loader
         self._sampling = sampling
-        self._raw = raw
-        self._ahead = ahead
+        self._attributes = attributes
         self._lock = threading.Lock()
+        # Code of the user's may write to an output before it becomes a batch.
+        filters_plainly = loader.filter_fn.__module__.startswith(f"{__package__}.")
+        self._is_exposed = loader.transform_sampler_output is not None or not filters_plainly
+
+        # A bidirectional subgraph's edges are only known once PyG has mirrored them.
+        has_final_edges = sampling.subgraph_type != "bidirectional"
+        ready = [it for it in attributes if has_final_edges or it.slot.rows_of == "nodes"]
+        self._ahead = [it for it in ready if it.column() is not None]
+        columns: Any = [it.column() for it in self._ahead]
+        key = loader._keys.next()
+        if loader._has_own_order:
+            facts = loader._meetings.of_epoch(key[1]) if loader._meetings else None
+            self._raw: Iterator[_native.Batch] = native.epoch(key, columns, None, facts)
+        else:
+            self._raw = _in_given_order(native, key, columns, loader.batch_sampler)
 
     def __len__(self) -> int:
         return len(self._loader)
 
+    def _gathered(self, out: Any, columns: list[Bytes]) -> dict[Slot, Gathered]:
+        graph = self._sampling.graph
+        ids = {
+            "nodes": listed(graph, out.node, graph.node_types),
+            "edges": listed(graph, out.edge, graph.relations),
+        }
+        gathered = {}
+        for attribute, column in zip(self._ahead, columns, strict=True):
+            own = ids[attribute.slot.rows_of][attribute.slot.number]
+            rows = attribute.of_gathered(column, len(own))
+            gathered[attribute.slot] = Gathered(own.clone() if self._is_exposed else own, rows)
+        return gathered
+
     def __next__(self) -> Any:
+        loader = self._loader
         with self._lock:
             raw = next(self._raw)
-        return self._loader._finish(self._sampling, raw, self._ahead)
+        out = loader._output(self._sampling, raw, loader.input_data[indices(raw["places"])])
+        out.from_epoch = FromEpoch(
+            attributes=self._attributes,
+            gathered=self._gathered(out, raw["columns"]),
+            loss_weight=raw["loss_weight"] if loader._is_shared else None,
+        )
+        batch = loader.filter_fn(out)
+        pins = loader.pin_memory and hasattr(batch, "pin_memory") and _has_accelerator()
+        return batch.pin_memory() if pins else batch

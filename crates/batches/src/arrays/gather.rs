@@ -9,7 +9,7 @@ use super::error::{Result, invalid};
 use crate::stream::Threads;
 
 /// Fewer are copied sooner than threads are started.
-const MIN_BYTES_FOR_THREADS: usize = 1 << 20;
+const MIN_BYTES_FOR_THREADS: usize = 4 << 20;
 
 /// Which rows of an attribute a batch takes.
 #[derive(Clone, Copy, Debug)]
