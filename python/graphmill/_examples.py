@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from graphmill import _native
-from graphmill._arrays import Array, Relation, as_targets
+from graphmill._arrays import Array, Relation
 from graphmill._dataset import Dataset
 
 SPLITS = ("train", "valid", "test")
@@ -50,7 +50,8 @@ class StoredPairs(NamedTuple):
     ends: Array
     """[2, pairs]."""
     times: Array | None
-    labels: Array | None
+    numbers: Array | None
+    """If they are labelled, their places among the labels."""
 
 
 def timed_examples(dataset: Dataset, split: str) -> TimedExamples | None:
@@ -100,7 +101,7 @@ def stored_pairs(dataset: Dataset, split: str, relation: Any, name: str) -> Stor
         relation=targets[target],
         ends=np.array(ends.view(np.uint32).reshape(-1, 2)[numbers].T, np.int64, order="C"),
         times=None if times is None else times.view(np.int64)[numbers],
-        labels=as_targets(dataset.labels()[numbers]),
+        numbers=numbers,
     )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from graphmill import _job, _loader_examples, _native
-from graphmill._arrays import STORED_TYPES, Bytes, as_tensor, table_array, whole_number
+from graphmill._arrays import STORED_TYPES, Bytes, as_targets, as_tensor, table_array, whole_number
 from graphmill._batch import Batch, Block, with_arrays
 from graphmill._dataset import Dataset, as_dataset, is_in_parts
 from graphmill._epochs import (
@@ -161,6 +161,7 @@ class Loader:
                 "to be predicted; learn an embedding for that type"
             )
         self._labels = examples.labels
+        self._label_rows = examples.numbers
         self._negatives = negatives
 
         self._meetings = Meetings() if is_on_parts else None
@@ -296,10 +297,13 @@ class Loader:
         batch = Batch(
             blocks=[self._block(sample) for sample in raw["samples"]],
             x=self._features(raw),
-            y=None if self._labels is None else self._labels[places],
+            y=None,
             seeds=nodes[0][:count],
             loss_weight=raw["loss_weight"],
         )
+        if self._labels is not None:
+            rows = batch.seeds if self._label_rows is None else self._label_rows[places]
+            batch.y = as_targets(self._labels[rows])
         if raw["ends"]:
             sources, destinations = (it.view(np.int64) for it in raw["ends"])
             batch.pairs = np.stack([sources, destinations[:count]])

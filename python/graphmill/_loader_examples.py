@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from graphmill import _native
-from graphmill._arrays import Array, as_targets, edge_pairs, integers, node_list, whole_number
+from graphmill._arrays import Array, edge_pairs, integers, node_list, whole_number
 from graphmill._dataset import Dataset
 from graphmill._examples import (
     Candidates,
@@ -25,7 +25,9 @@ from graphmill._examples import (
 class Examples:
     native: Nodes | Pairs
     labels: Array | None
-    """One for each."""
+    """All of the data set's, if these examples have any."""
+    numbers: Array | None
+    """The place of each among those, unless that is its node."""
 
 
 def _given_times(dataset: Dataset, time: Any, count: int) -> Array:
@@ -66,11 +68,8 @@ def of_nodes(dataset: Dataset, nodes: Any, node_type: str | None, time: Any) -> 
         times: Array | None = _given_times(dataset, time, len(seeds))
     else:
         times = timed.times if timed else _default_times(dataset, number, seeds)
-    labels = None
-    if timed or dataset._has_labels(number):
-        rows = timed.numbers if timed else seeds
-        labels = as_targets(np.take(dataset.labels(), rows, axis=0, mode="clip"))
-    return Examples(Nodes(number, seeds, times), labels)
+    labels = dataset.labels() if timed or dataset._has_labels(number) else None
+    return Examples(Nodes(number, seeds, times), labels, timed.numbers if timed else None)
 
 
 def of_pairs(dataset: Dataset, pairs: Any, relation: Any, negatives: int, time: Any) -> Examples:
@@ -99,4 +98,4 @@ def of_pairs(dataset: Dataset, pairs: Any, relation: Any, negatives: int, time: 
         hidden_forward=[found.relation],
         hidden_reverse=reverses_of(dataset, found.relation),
     )
-    return Examples(native, found.labels)
+    return Examples(native, None if found.numbers is None else dataset.labels(), found.numbers)

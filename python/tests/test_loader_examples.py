@@ -2,6 +2,7 @@
 
 import graphmill
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from graphmill import Dataset, Loader
@@ -44,6 +45,17 @@ def test_pairs_and_negatives_are_rows_of_the_output():
         seen += map(tuple, batch.seeds.tolist())
     edges = dataset.edge_index(tuple(dataset._info["target_relations"][0].split(":")))
     assert sorted(seen) == sorted(map(tuple, edges.T.tolist()))
+
+
+def test_labelled_edges_bring_their_labels():
+    rows = np.arange(60)
+    table = pa.table({"src": rows % 10, "dst": rows // 10 + 10, "stars": rows % 3})
+    dataset = Dataset.from_tables(None, table, edge_label="stars", progress=False)
+    [batch] = Loader(dataset, [-1], pairs="train", shuffle=True)
+    sources, destinations = dataset.ids()[batch.seeds].T
+    assert batch.y.tolist() == ((sources + 10 * (destinations - 10)) % 3).tolist()
+    # All training edges are in the batch, and the graph lacks the others.
+    assert (batch.batch_size, sum(it.size for it in batch.blocks[0].edge_index.values())) == (51, 0)
 
 
 def timed_graph(later_destination=None):

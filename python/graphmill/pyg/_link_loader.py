@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 import torch_geometric.loader
 from graphmill import _native
-from graphmill._arrays import Array, Relation, as_array, edge_pairs
+from graphmill._arrays import Array, Relation, as_array, as_targets, edge_pairs
 from graphmill._examples import SPLITS, Pairs, relation_number, stored_pairs
 from graphmill.pyg._graph import Graph
 from graphmill.pyg._loading import Loading, Options, checked_input_id
@@ -195,7 +195,10 @@ class LinkNeighborLoader(Loading, torch_geometric.loader.LinkNeighborLoader):
         found = stored_pairs(graph.dataset, named.pairs, named.relation, "edge_label_index")
         # PyG admits edges of that very time, among which a pair would find itself.
         times = None if found.times is None else graph.shown(found.times - 1)
-        return _Inputs(graph.relations[found.relation], found.ends, found.labels, times)
+        labels = (
+            None if found.numbers is None else as_targets(graph.dataset.labels()[found.numbers])
+        )
+        return _Inputs(graph.relations[found.relation], found.ends, labels, times)
 
     def _labels(self, given: Any, count: int) -> torch.Tensor | None:
         if given is None:

@@ -27,7 +27,7 @@ fn fill_remote_cache<D: Device>(plan: &TrainingPlan<'_, D>, bytes: u64) -> Resul
         context.check_stop_together()?;
         Ok(blocks.swap_remove(0).nodes)
     });
-    let demand = scout.try_out(graphmill_features::Demand::new(owners, &graph.node_counts))?;
+    let demand = scout.try_out(Demand::new(owners, &graph.node_counts))?;
 
     let store = &inputs.store;
     let cache = context
