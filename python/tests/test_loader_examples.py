@@ -55,7 +55,8 @@ def test_labelled_edges_bring_their_labels():
     sources, destinations = dataset.ids()[batch.seeds].T
     assert batch.y.tolist() == ((sources + 10 * (destinations - 10)) % 3).tolist()
     # All training edges are in the batch, and the graph lacks the others.
-    assert (batch.batch_size, sum(it.size for it in batch.blocks[0].edge_index.values())) == (51, 0)
+    assert batch.batch_size == len(dataset.split("train")) > 0
+    assert not any(it.size for it in batch.blocks[0].edge_index.values())
 
 
 def timed_graph(later_destination=None):
