@@ -19,6 +19,7 @@ from graphmill._examples import (
     stored_pairs,
     timed_examples,
 )
+from graphmill._times import times_of
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ def _default_times(dataset: Dataset, node_type: int, nodes: Array) -> Array | No
     own = dataset._node_times(node_type)
     if own is None or not dataset._has_labels(node_type):
         return np.full(len(nodes), dataset._clock.last)
-    # Clipped, because a node that is out of range gets its own message later.
-    return np.minimum(np.take(own, nodes, mode="clip"), dataset._clock.last)
+    return np.minimum(times_of(nodes, own), dataset._clock.last)
 
 
 def of_nodes(dataset: Dataset, nodes: Any, node_type: str | None, time: Any) -> Examples:

@@ -63,6 +63,12 @@ class Clock:
         return _in_millionths(times)
 
 
+def times_of(nodes: Array, times: Array) -> Array:
+    """Those of `nodes` among the `times` of their type, before the nodes have been checked."""
+    # Clipped, because a node that is out of range gets its own message later.
+    return np.take(times, nodes, mode="clip")
+
+
 def _in_millionths(numbers: Array) -> Array:
     times = numbers.astype(np.float64).clip(-MAX_TIME // UNIT, MAX_TIME // UNIT)
     whole = np.floor(times)

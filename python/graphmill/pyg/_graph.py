@@ -12,6 +12,7 @@ import torch
 from graphmill import _native
 from graphmill._arrays import Array, Relation, as_array, integers
 from graphmill._ingest import ONLY_RELATION, ONLY_TYPE
+from graphmill._times import times_of
 from graphmill.pyg._attributes import Attribute
 
 
@@ -135,8 +136,7 @@ class ListedGraph(Graph):
             if number in edge_times:
                 times = self.stored_times(edge_times[number], "time_attr")
             elif (of_nodes := self.node_times(time_attr, types[0])) is not None and len(of_nodes):
-                # Clipped, because a source that is out of range gets its own message later.
-                times = np.take(of_nodes, pairs[0], mode="clip")
+                times = times_of(pairs[0], of_nodes)
             lists.append(
                 {
                     "name": name,

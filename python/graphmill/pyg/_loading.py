@@ -7,13 +7,13 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from graphmill import _job, _native
-from graphmill._arrays import Bytes, integers, whole_number
+from graphmill._arrays import Bytes, integers
 from graphmill._epochs import EpochKeys, Schedule, Settings, storage_settings, thread_count
 from graphmill._examples import Nodes, Pairs
 from graphmill._meetings import Meetings
@@ -58,7 +58,7 @@ class Options:
     cpu_cache_size: float | str | None
     cache_policy: str | None
     remote_cache_size: float | str | None
-    others: dict[str, Any] = field(default_factory=dict)
+    others: dict[str, Any]
 
 
 class _Prepared(NamedTuple):
@@ -191,11 +191,7 @@ class Loading(DataLoader[Any]):
         self._keys = EpochKeys(options.seed, self._is_shared, options.generator)
         self._thread_count = thread_count(options.threads, place)
         self._schedule = Schedule.of(
-            whole_number(options.batch_size, "batch_size", 1),
-            options.shuffle,
-            options.drop_last,
-            self._is_shared,
-            place,
+            options.batch_size, options.shuffle, options.drop_last, self._is_shared, place
         )
 
     def __getstate__(self) -> dict[str, Any]:

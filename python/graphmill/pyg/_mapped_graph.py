@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from graphmill import _native
-from graphmill._arrays import Array, Bytes, as_array, as_targets
+from graphmill._arrays import STORED_TYPES, Array, Bytes, as_array, as_targets
 from graphmill._dataset import Dataset
 from graphmill.pyg._attributes import Attribute, Slot
 from graphmill.pyg._graph import Graph, Subgraph
@@ -17,8 +17,8 @@ from torch_geometric.data import Data, HeteroData
 
 # Any of them stands for all the times that a data set has, of nodes and of edges.
 TIME_KEYS = ("time", "node_time", "edge_time")
-# NumPy has no bfloat16, and torch no view of uint16.
-ARRAY_TYPES = {"f32": np.float32, "f16": np.float16, "bf16": np.int16}
+# torch has no view of uint16.
+ARRAY_TYPES = STORED_TYPES | {"bf16": np.int16}
 
 
 def _table(slot: Slot, table: tuple[Bytes, str, int], **others: Any) -> Attribute:

@@ -10,6 +10,7 @@ import torch
 from graphmill import _native
 from graphmill._arrays import Array, Bytes, integers
 from graphmill._examples import Candidates, Nodes, Pairs
+from graphmill._times import times_of
 from graphmill.pyg._graph import Graph, as_weights
 from torch_geometric.sampler import (
     EdgeSamplerInput,
@@ -57,8 +58,7 @@ class Sampling:
             raise ValueError("input_time must have a time for each of input_nodes")
         own_times = self.graph.node_times(self.time_attr, node_type) if times is None else None
         if own_times is not None:
-            # Clipped, because a seed node that is out of range gets its own message later.
-            times = np.take(own_times, nodes, mode="clip")
+            times = times_of(nodes, own_times)
         return Nodes(node_type, nodes, times)
 
     def end_types(self, relation: Any) -> list[int]:
